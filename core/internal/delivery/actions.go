@@ -1,0 +1,37 @@
+package delivery
+
+import (
+	"context"
+
+	"github.com/esb/esb/sdk"
+)
+
+// Actions carries out decisions. Its methods are called concurrently and never change a record.
+type Actions interface {
+	// Perform carries out a send, an inject or a move, with its reply or fault sequence. Nil means
+	// that the message was handed off.
+	Perform(context.Context, Attempt) *Failure
+	// Park writes a record that could not be read to where an operator will find it.
+	Park(context.Context, *sdk.Record) error
+	// Deactivated runs the deactivate sequence after the processor has switched itself off. The
+	// record is nil if no message was the cause.
+	Deactivated(ctx context.Context, r *sdk.Record, reason string)
+}
+
+// Attempt is one action on one message.
+type Attempt struct {
+	Decision sdk.Decision
+	// Record is the stored one. For a move after failed attempts it is a copy with Failure set.
+	Record *sdk.Record
+	// Number counts from 1, from when the message was taken from the store.
+	Number int
+}
+
+// Failure is how an attempt failed.
+type Failure struct {
+	sdk.Outcome
+	// Reply is the start of the backend's reply.
+	Reply []byte
+	// Stuck means that the decision names nothing that exists, so no retry can help.
+	Stuck bool
+}

@@ -1,0 +1,79 @@
+package sdk
+
+import "context"
+
+// Plugin is a description and the code behind it. Set the function that its Kind calls for.
+type Plugin struct {
+	Description
+
+	// Check finds what the declared types cannot, such as two parameters that contradict each
+	// other. It is optional. `esb validate` calls it, so it opens nothing.
+	Check func(Params) []Finding
+
+	// OpenStore is called once for each message store of this class, all in one process. A store
+	// whose broker is away opens all the same, and returns [ErrUnavailable] until it is back.
+	OpenStore func(context.Context, StoreConfig) (Store, error)
+
+	// NewProcessor is called for each message processor of this class, and again whenever the
+	// plugin restarts. `esb validate` calls it too, so it opens nothing.
+	NewProcessor func(Params) (Processor, error)
+}
+
+// Description is what a plugin says about itself. It feeds validation, help and redaction.
+type Description struct {
+	// Name is the short name that `class` takes: lower-case letters, digits and hyphens.
+	Name    string `json:"name"`
+	Kind    Kind   `json:"kind"`
+	Version string `json:"version"`
+	Summary string `json:"summary"`
+	// Classes are the Java class names that the plugin also answers to.
+	Classes []string `json:"classes,omitempty"`
+	Params  []Param  `json:"parameters,omitempty"`
+	// Capabilities are what a store offers beyond [Store].
+	Capabilities []Capability `json:"capabilities,omitempty"`
+}
+
+// Kind is what a plugin provides.
+type Kind string
+
+// The kinds of plugin.
+const (
+	KindStore     Kind = "store"
+	KindProcessor Kind = "processor"
+)
+
+// Capability is something that not every store offers.
+type Capability string
+
+// The capabilities of a store.
+const (
+	// Durable stores keep their messages when the process dies. Any other earns a risk warning.
+	Durable Capability = "durable"
+	// CanCount stores implement [Counter].
+	CanCount Capability = "count"
+	// CanBrowse stores implement [Browser].
+	CanBrowse Capability = "browse"
+)
+
+// Finding is a problem with a plugin's parameters.
+type Finding struct {
+	// Param gives the finding its position; empty points at the whole artifact.
+	Param   string `json:"parameter,omitempty"`
+	Code    Code   `json:"code"`
+	Message string `json:"message"`
+}
+
+// Code classifies a [Finding].
+type Code string
+
+// Invalid, Unsupported and Unresolved stop esb from starting. Ignored and Risk are warnings.
+const (
+	Invalid     Code = "invalid"
+	Unsupported Code = "unsupported"
+	// Unresolved is a name, file or variable that is defined elsewhere.
+	Unresolved Code = "unresolved"
+	// Ignored is accepted, and harmless without its effect.
+	Ignored Code = "ignored"
+	// Risk can lose messages.
+	Risk Code = "risk"
+)

@@ -1,0 +1,70 @@
+package sdk
+
+import (
+	"context"
+	"time"
+)
+
+// Processor is a delivery policy. It keeps no state about messages, since it may be restarted
+// between any two calls.
+type Processor interface {
+	// Plan is asked once.
+	Plan() Plan
+	// Decide says what to do with a message now. It is called concurrently, and again whenever the
+	// action that it chose fails. There is no way to acknowledge: esb does that when the action
+	// succeeds. An error or an empty decision keeps the message.
+	Decide(context.Context, Delivery) (Decision, error)
+}
+
+// Plan is a processor's pace. The zero value takes one message at a time, in order, without pause.
+type Plan struct {
+	// Workers is how many messages are in flight at once; at least 1.
+	Workers int
+	// Interval is the least time between a worker's ticks. At a tick it takes one message.
+	Interval time.Duration
+	// Cron, a Quartz expression, sets the ticks instead of Interval.
+	Cron string
+	// Drain makes a worker go on after a tick until the store is empty, waiting Pause after each message.
+	Drain bool
+	Pause time.Duration
+	// First, if set, is every message's first decision, so that Decide sees only failures. It
+	// spares a call for each message.
+	First Decision
+}
+
+// Delivery is a message and what has become of it since it was taken from the store.
+type Delivery struct {
+	Message View
+	// Failures counts the actions that have failed, of every kind.
+	Failures int
+	// Last is the latest of them. It is zero while there is none.
+	Last Outcome
+}
+
+// Outcome is how an action failed.
+type Outcome struct {
+	Action Action
+	// Status is the backend's HTTP status, or 0 if none answered.
+	Status int
+	Error  string
+	// RetryAfter is the wait that the backend asked for, or 0.
+	RetryAfter time.Duration
+}
+
+// View reads a message. Each part is fetched when it is asked for, so ask only for what you use.
+// It is valid until the call that it was passed to returns. Only esb implements it, and it may
+// gain methods.
+type View interface {
+	ID() string
+	Method() string
+	// To is the address that the message was sent to, with its query.
+	To() string
+	// Header returns the first value of a transport header, named in any letter case, or "".
+	Header(name string) string
+	// HeaderNames lists each transport header once.
+	HeaderNames() []string
+	// Property returns the text of a property of the default scope, or "".
+	Property(name string) string
+	// Body returns bytes that the caller must not change.
+	Body() ([]byte, error)
+}

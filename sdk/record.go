@@ -1,0 +1,49 @@
+package sdk
+
+import "time"
+
+// Record is a message at rest: all that must survive a store. A store may keep it whole, as
+// [Record.MarshalBinary] encodes it, or keep Body apart from an encoding of the rest.
+type Record struct {
+	// ID is sent as ESB-Message-Id with every attempt. A move keeps it.
+	ID       string
+	StoredAt time.Time
+	// Method is the HTTP method, and To the address that the message was sent to.
+	Method string
+	To     string
+	// Headers are the end-to-end transport headers. A name may repeat.
+	Headers    []Header
+	Properties []Property
+	// Failure says why the message was parked. It is nil for any other.
+	Failure *Failure
+	Body    []byte
+}
+
+// Header is a transport header. Its value need not be UTF-8.
+type Header struct {
+	Name, Value string
+}
+
+// Property is a Synapse property in its text form.
+type Property struct {
+	// Scope is a Synapse scope such as "axis2"; empty is the default scope.
+	Scope string
+	Name  string
+	// Type is a Synapse type such as "INTEGER"; empty is STRING.
+	Type  string
+	Value string
+}
+
+// Failure is the story of a parked message.
+type Failure struct {
+	// Store is where the message was when it failed, and Processor what gave up on it.
+	Store     string
+	Processor string
+	At        time.Time
+	Attempts  int
+	// Status is the last HTTP status, or 0 if no backend answered.
+	Status int
+	Error  string
+	// Reply is the start of the last reply's body.
+	Reply []byte
+}
