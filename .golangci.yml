@@ -1,10 +1,34 @@
 version: "2"
+
 run:
-  timeout: 10m
+  timeout: 15m
+
 linters:
   default: standard
-  enable: [bodyclose, copyloopvar, durationcheck, errorlint, nolintlint, unconvert, usestdlibvars, wastedassign]
+  enable:
+    - bodyclose
+    - copyloopvar
+    - durationcheck
+    - errorlint
+    - gocheckcompilerdirectives
+    - nilnesserr
+    - nolintlint
+    - unconvert
+    - usestdlibvars
+    - wastedassign
+  settings:
+    nolintlint:
+      require-explanation: true
+      require-specific: true
   exclusions:
-    presets: [std-error-handling]
+    generated: strict
+    presets:
+      - std-error-handling
+
 formatters:
-  enable: [gofmt]
+  enable:
+    - gofmt
+
+issues:
+  max-issues-per-linter: 0
+  max-same-issues: 0
