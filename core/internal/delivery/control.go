@@ -1,0 +1,341 @@
+package delivery
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/esb/esb/core/internal/cron"
+	"github.com/esb/esb/sdk"
+)
+
+const (
+	// attemptGrace is how long a deactivation lets attempts in flight finish.
+	attemptGrace = 2 * time.Second
+	// flushGrace is how long acknowledgements may still take once attempts have been cancelled.
+	flushGrace = 3 * time.Second
+	// closeGrace is how long a caller then waits for what ignores its cancellation.
+	closeGrace = time.Second
+	// deactivatedTimeout bounds the deactivate sequence.
+	deactivatedTimeout = 5 * time.Minute
+
+	// A consumer that worked is replaced within firstReconnect, and none sooner than leastReconnect.
+	firstReconnect = 100 * time.Millisecond
+	leastReconnect = 10 * time.Millisecond
+)
+
+var (
+	// ErrNotSaved says that a change of state took effect, but would not survive a restart.
+	ErrNotSaved = errors.New("the state could not be saved, so a restart would undo it")
+	// ErrStopped refuses a change of state after [Loop.Stop].
+	ErrStopped = errors.New("the processor has been stopped")
+)
+
+// Config is what a loop runs with.
+type Config struct {
+	// Name is the processor's, and Store the name of its Source.
+	Name, Store string
+	// Source should also be an [sdk.Counter] if it can, which tells a slow store from an empty one
+	// at a cron firing.
+	Source    sdk.Source
+	Processor sdk.Processor
+	// Params holds the values of [Params], and may hold others.
+	Params  sdk.Params
+	Actions Actions
+	States  *States
+	// Logger is given the attribute "processor" here.
+	Logger *slog.Logger
+}
+
+// Status is a processor's state, and what it has done since [Start].
+type Status struct {
+	State  State
+	Reason string
+	Since  time.Time
+	// InFlight counts the messages that are being tried or wait for a retry.
+	InFlight int
+	// Parked counts unreadable records and moves that followed a failed send or inject. Any other
+	// hand-off is Delivered. Retried counts attempts, not messages.
+	Delivered, Retried, Parked, Dropped int64
+	LastError                           string
+}
+
+// Loop is a running processor. Its methods may be called concurrently.
+type Loop struct {
+	config   Config
+	params   sdk.Params
+	plan     sdk.Plan
+	schedule *cron.Schedule
+	window   int64
+	paces    []pace
+	log      *slog.Logger
+
+	// alive ends when Stop runs out of patience, and done when every goroutine has returned.
+	alive       context.Context
+	abort       context.CancelFunc
+	done        chan struct{}
+	deactivated sync.WaitGroup
+
+	delivered, retried, parked, dropped atomic.Int64
+	lastError                           atomic.Pointer[string]
+	attemptLog, storeLog                limiter
+	cronEnded                           sync.Once
+
+	// control is held from deciding on a state, through saving it, to obeying it. It is taken before mu.
+	control sync.Mutex
+
+	mu      sync.Mutex
+	changed sync.Cond
+	state   savedState
+	stopped bool
+	// activated is when the processor last became active, or started. Each activation has its own pointer.
+	activated *time.Time
+	// session is the latest, which may have ended.
+	session *session
+	// ackInDoubt is set when a session ends with acknowledgements unconfirmed, until one is confirmed.
+	ackInDoubt bool
+}
+
+// Start runs a processor in its saved state, or else as is.active says. It does not wait for the store.
+func Start(c Config) (*Loop, error) {
+	if c.Source == nil || c.Processor == nil || c.Actions == nil || c.States == nil {
+		return nil, fmt.Errorf("processor %q needs a source, a policy, actions and states", c.Name)
+	}
+	l := &Loop{
+		config: c,
+		params: withDefaults(c.Params),
+		plan:   c.Processor.Plan(),
+		log:    cmp.Or(c.Logger, slog.Default()).With("processor", c.Name),
+		done:   make(chan struct{}),
+	}
+	for _, f := range Check(c.Params, l.plan) {
+		if f.Code == sdk.Invalid || f.Code == sdk.Unsupported {
+			return nil, fmt.Errorf("processor %q: %s", c.Name, f.Message)
+		}
+	}
+	if l.plan.Cron != "" {
+		schedule, err := cron.Parse(l.plan.Cron)
+		if err != nil {
+			return nil, fmt.Errorf("processor %q: %w", c.Name, err)
+		}
+		l.schedule = &schedule
+	}
+	l.window = int64(l.params.Int(paramAckWindow))
+	l.paces = make([]pace, max(1, l.plan.Workers))
+	for i := range l.paces {
+		l.paces[i].loop = l
+	}
+	l.changed.L = &l.mu
+	l.activated = new(time.Now())
+
+	var saved bool
+	if l.state, saved = c.States.get(c.Name); !saved {
+		l.state = savedState{State: Active, Since: time.Now()}
+		if !l.params.Bool(paramActive) {
+			l.state.State, l.state.Reason = Deactivated, "is.active is false"
+		}
+	} else if l.state.State != Active {
+		l.log.Warn("processor stays "+string(l.state.State), "reason", l.state.Reason, "since", l.state.Since)
+	}
+	l.alive, l.abort = context.WithCancel(context.Background())
+	go l.run()
+	return l, nil
+}
+
+// Status never waits for the store or the disk.
+func (l *Loop) Status() Status {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	status := Status{
+		State: l.state.State, Reason: l.state.Reason, Since: l.state.Since,
+		Delivered: l.delivered.Load(), Retried: l.retried.Load(), Parked: l.parked.Load(), Dropped: l.dropped.Load(),
+	}
+	if l.session != nil {
+		status.InFlight = l.session.inFlight
+	}
+	if text := l.lastError.Load(); text != nil {
+		status.LastError = *text
+	}
+	return status
+}
+
+// Activate sets the processor to work. A message that it had given back starts again at attempt 1.
+func (l *Loop) Activate() error {
+	_, err := l.command(Active, "")
+	return err
+}
+
+// Pause returns once untried messages are back in the store and finished ones are acknowledged, or
+// after a few seconds if the store hangs. It does not wait for the messages in flight.
+func (l *Loop) Pause(reason string) error {
+	s, err := l.command(Paused, reason)
+	s.settle()
+	return err
+}
+
+// Deactivate returns once every message is acknowledged or back in the store, or after a few
+// seconds if the store hangs. No attempt starts afterwards.
+func (l *Loop) Deactivate(reason string) error {
+	s, err := l.command(Deactivated, reason)
+	s.settle()
+	return err
+}
+
+// Stop ends the loop and leaves the state as it is. Attempts in flight may finish until ctx ends.
+// Cancelling them then is no error, since their messages stay in the store; leaving a delivered
+// message unacknowledged is.
+func (l *Loop) Stop(ctx context.Context) error {
+	l.control.Lock()
+	l.mu.Lock()
+	l.stopped = true
+	s := l.session
+	working := s != nil && !s.closed
+	if working {
+		s.end()
+	}
+	l.changed.Broadcast()
+	l.mu.Unlock()
+	l.control.Unlock()
+
+	defer l.abort()
+	select {
+	case <-l.done:
+	case <-ctx.Done():
+		l.abort()
+		select {
+		case <-l.done:
+		case <-time.After(flushGrace + closeGrace):
+			return fmt.Errorf("processor %q: an attempt or a call to its store did not end when it was cancelled", l.config.Name)
+		}
+	}
+	if err := l.config.States.flush(); err != nil {
+		l.log.Error("processor states not saved", "error", err)
+	}
+	if working && s.finished > s.confirmed {
+		return fmt.Errorf("processor %q: store %q did not confirm the removal of %s, which may be delivered again",
+			l.config.Name, l.config.Store, count(int(s.finished-s.confirmed), "message"))
+	}
+	return nil
+}
+
+// command carries out an operator's order, and returns the session that it was passed on to.
+func (l *Loop) command(to State, reason string) (*session, error) {
+	l.control.Lock()
+	defer l.control.Unlock()
+	if l.stopped {
+		return nil, ErrStopped
+	}
+	next := savedState{State: to, Reason: clip(reason), Since: time.Now()}
+	if l.state.State == to {
+		if next.Since = l.state.Since; l.state.Self {
+			next = l.state // its reason is the one that an operator needs
+		}
+	}
+	l.log.Info("processor "+string(to), "reason", next.Reason)
+	return l.enter(next)
+}
+
+// giveUp deactivates the processor on its own account, unless s no longer speaks for it.
+func (l *Loop) giveUp(s *session, r *sdk.Record, reason string) {
+	l.control.Lock()
+	defer l.control.Unlock()
+	current := s.waits.Err() == nil
+	if r == nil {
+		// The store is the cause, so s has ended already.
+		current = !l.stopped && l.state.State == Active && l.activated == s.activation
+	}
+	if !current {
+		return
+	}
+	l.log.Error("processor deactivated itself", "reason", reason)
+	_, _ = l.enter(savedState{State: Deactivated, Reason: reason, Since: time.Now(), Self: true}) // enter reports its own error
+	l.deactivated.Go(func() {
+		// The sequence may look for the message in the store.
+		s.settle()
+		ctx, cancel := context.WithTimeout(l.alive, deactivatedTimeout)
+		defer cancel()
+		l.config.Actions.Deactivated(ctx, r, reason)
+	})
+}
+
+// enter saves a state and then obeys it, so that no state is seen that a crash would undo. The
+// caller holds control.
+func (l *Loop) enter(next savedState) (*session, error) {
+	err := l.config.States.set(l.config.Name, next)
+	if err != nil {
+		l.log.Error("processor state not saved, so a restart would undo it", "state", next.State, "error", err)
+		err = fmt.Errorf("processor %q is %s, but %w: %w", l.config.Name, next.State, ErrNotSaved, err)
+		l.setLastError(err.Error())
+	}
+
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	was := l.state.State
+	l.state = next
+	if next.State != was {
+		if next.State == Active {
+			l.activated = new(time.Now())
+		}
+		if l.session != nil {
+			l.session.obey()
+		}
+		l.changed.Broadcast()
+	}
+	return l.session, err
+}
+
+// run starts one session after another for as long as the processor is active.
+func (l *Loop) run() {
+	defer close(l.done)
+	defer l.deactivated.Wait()
+	limit, interval := l.params.Int(paramConnectAttempts), l.params.Duration(paramConnectInterval)
+	var (
+		activation *time.Time
+		failures   int
+		delay      time.Duration
+	)
+	for s := l.nextSession(); s != nil; s = l.nextSession() {
+		if s.startedIn != activation {
+			failures, delay = 0, 0
+		}
+		reached, err := s.run(delay)
+		activation = s.activation
+		if err == nil {
+			continue // an order ended it
+		}
+		if reached {
+			failures, delay = 0, min(interval, firstReconnect)
+		} else {
+			failures, delay = failures+1, interval
+		}
+		delay = max(delay, leastReconnect)
+		text := clip(err.Error())
+		l.setLastError(fmt.Sprintf("store %q: %s", l.config.Store, text))
+		l.storeLog.warn(l.log, "processor cannot use its store", "store", l.config.Store, "error", text)
+		if limit > 0 && failures >= limit {
+			l.giveUp(s, nil, fmt.Sprintf("store %q could not be used in %s (%s); last error: %s",
+				l.config.Store, count(failures, "attempt"), paramConnectAttempts, text))
+		}
+	}
+}
+
+// nextSession waits until the processor is active, and returns nil once it is stopped.
+func (l *Loop) nextSession() *session {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	for !l.stopped && l.state.State != Active {
+		l.changed.Wait()
+	}
+	if l.stopped {
+		return nil
+	}
+	l.session = newSession(l)
+	return l.session
+}
+
+func (l *Loop) setLastError(text string) { l.lastError.Store(&text) }

@@ -1,0 +1,231 @@
+package delivery
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/esb/esb/sdk"
+)
+
+const (
+	decideTimeout = 30 * time.Second
+	// A decision or the parking of an unreadable record gets maxTries in a row, with a wait that
+	// starts at firstBackoff and doubles.
+	maxTries     = 5
+	firstBackoff = 250 * time.Millisecond
+	// maxAway is how long one decision waits for a plugin that is restarting.
+	maxAway = time.Minute
+
+	// After spinFailures, a retry that asks for no delay waits spinDelay.
+	spinFailures = 10
+	spinDelay    = 50 * time.Millisecond
+)
+
+// message is what has become of a record since it was taken.
+type message struct {
+	record *sdk.Record
+	// sends counts sends and injects.
+	sends, moves, failures int
+	last                   sdk.Outcome
+	// story tells of the last failed send or inject.
+	story *sdk.Failure
+}
+
+// deliver works on a message until it is handed off or dropped. It returns false, and the message
+// stays, only once taking has ended before the first attempt, or the session is ending.
+func (s *session) deliver(taking context.Context, lease sdk.Lease) bool {
+	if lease.Unreadable != nil {
+		return s.park(taking, lease)
+	}
+	m := message{record: lease.Record}
+	for waits := taking; ; waits = s.waits {
+		d, ok := s.decide(waits, &m)
+		if m.failures >= spinFailures && d.Delay < time.Millisecond {
+			d.Delay = spinDelay
+		}
+		if !ok || !s.proceed(waits, d.Delay) {
+			return false
+		}
+		switch d.Action {
+		case sdk.ActionDrop:
+			s.log.Warn("message dropped", "id", m.record.ID, "reason", clip(d.Reason), "attempts", m.attempts(), "error", m.last.Error)
+			s.dropped.Add(1)
+			return true
+		case sdk.ActionDeactivate:
+			s.giveUp(s, m.record, m.reason(cmp.Or(d.Reason, "the processor chose to deactivate")))
+			return false
+		}
+
+		failure := s.config.Actions.Perform(s.attempts, s.attempt(&m, d))
+		switch {
+		case failure == nil && d.Action == sdk.ActionMove && m.story != nil:
+			s.log.Warn("message parked", "id", m.record.ID, "store", d.Target, "attempts", m.sends, "error", m.story.Error)
+			s.parked.Add(1)
+			return true
+		case failure == nil:
+			s.delivered.Add(1)
+			return true
+		case !s.proceed(s.waits, 0):
+			return false
+		}
+		if s.failed(&m, d, failure); failure.Stuck {
+			s.giveUp(s, m.record, m.reason("no retry can help"))
+			return false
+		}
+	}
+}
+
+// proceed waits, and reports whether work on a lease may go on.
+func (s *session) proceed(ctx context.Context, delay time.Duration) bool {
+	if !sleep(ctx, delay) {
+		return false
+	}
+	// A process that was frozen must not start on a void lease before the session has noticed.
+	select {
+	case <-s.revoked:
+		s.lose(errRevoked)
+		return false
+	default:
+		return true
+	}
+}
+
+// decide returns a decision that can be carried out, or false if ctx ends or the processor gives none.
+func (s *session) decide(ctx context.Context, m *message) (sdk.Decision, bool) {
+	if m.failures == 0 && s.plan.First.Action != "" {
+		return s.plan.First, true
+	}
+	var awaySince time.Time
+	for tries := 0; ctx.Err() == nil; {
+		call, cancel := context.WithTimeout(ctx, decideTimeout)
+		d, err := s.config.Processor.Decide(call, sdk.Delivery{Message: m.record.View(), Failures: m.failures, Last: m.last})
+		late := call.Err() != nil
+		cancel()
+		if err == nil {
+			if err = checkDecision(d); err == nil {
+				return d, true
+			}
+		} else if late {
+			err = fmt.Errorf("no decision within %v: %w", decideTimeout, err)
+		}
+		if ctx.Err() != nil {
+			break
+		}
+
+		text := clip(err.Error())
+		s.setLastError("deciding: " + text)
+		s.attemptLog.warn(s.log, "processor gave no decision", "id", m.record.ID, "error", text)
+		wait := firstBackoff
+		if errors.Is(err, sdk.ErrUnavailable) {
+			if awaySince.IsZero() {
+				awaySince = time.Now()
+			}
+			if time.Since(awaySince) >= maxAway {
+				s.giveUp(s, m.record, m.reason(fmt.Sprintf("the processor's plugin was away, or kept dying, for %v (%s)", maxAway, text)))
+				break
+			}
+		} else {
+			wait <<= tries
+			if tries++; tries == maxTries {
+				s.giveUp(s, m.record, m.reason(fmt.Sprintf("the processor failed to decide %d times in a row (%s)", tries, text)))
+				break
+			}
+		}
+		sleep(ctx, wait)
+	}
+	return sdk.Decision{}, false
+}
+
+// attempt counts an action that is about to be performed. Moves are numbered apart from the rest.
+func (s *session) attempt(m *message, d sdk.Decision) Attempt {
+	a := Attempt{Decision: d, Record: m.record}
+	if d.Action == sdk.ActionMove {
+		m.moves++
+		a.Number = m.moves
+		if m.story != nil {
+			a.Record = withFailure(m.record, m.story)
+		}
+	} else {
+		m.sends++
+		a.Number = m.sends
+	}
+	if a.Number > 1 {
+		s.retried.Add(1)
+	}
+	return a
+}
+
+func (s *session) failed(m *message, d sdk.Decision, f *Failure) {
+	m.failures++
+	m.last = f.Outcome
+	m.last.Action, m.last.Error = d.Action, clip(f.Error)
+	if f.Error == "" && f.Status != 0 {
+		m.last.Error = fmt.Sprintf("the backend answered %d", f.Status)
+	}
+	number := m.moves
+	if d.Action != sdk.ActionMove {
+		number = m.sends
+		m.story = s.story(m.last.Error)
+		m.story.Attempts, m.story.Status, m.story.Reply = m.sends, f.Status, f.Reply
+	}
+	s.setLastError(m.last.Error)
+	s.attemptLog.warn(s.log, "attempt failed", "id", m.record.ID, "action", d.Action, "target", d.Target, "attempt", number, "error", m.last.Error)
+}
+
+// park sets an unreadable record aside, with the cause in its Failure. It returns as deliver does.
+func (s *session) park(taking context.Context, lease sdk.Lease) bool {
+	cause := clip(lease.Unreadable.Error())
+	record := withFailure(lease.Record, s.story("unreadable record: "+cause))
+	if !s.proceed(taking, 0) {
+		return false
+	}
+	for tries := 1; ; tries++ {
+		err := s.config.Actions.Park(s.attempts, record)
+		if err == nil {
+			s.log.Error("unreadable record parked", "id", record.ID, "store", s.config.Store, "bytes", len(record.Body), "error", cause)
+			s.parked.Add(1)
+			return true
+		}
+		if s.waits.Err() != nil {
+			return false
+		}
+		text := clip(err.Error())
+		s.setLastError("parking an unreadable record: " + text)
+		if tries == maxTries {
+			s.giveUp(s, record, fmt.Sprintf("an unreadable record (%s) could not be parked in %s; last error: %s", cause, count(tries, "attempt"), text))
+			return false
+		}
+		s.attemptLog.warn(s.log, "parking failed", "id", record.ID, "attempt", tries, "error", text)
+		if !s.proceed(s.waits, firstBackoff<<tries) {
+			return false
+		}
+	}
+}
+
+func (s *session) story(text string) *sdk.Failure {
+	return &sdk.Failure{Store: s.config.Store, Processor: s.config.Name, At: time.Now(), Error: text}
+}
+
+func withFailure(r *sdk.Record, f *sdk.Failure) *sdk.Record {
+	c := *r
+	c.Failure = f
+	return &c
+}
+
+// attempts counts the tries to deliver, which for a processor that only moves are its moves.
+func (m *message) attempts() int { return cmp.Or(m.sends, m.moves) }
+
+// reason tells an operator why a message deactivated the processor.
+func (m *message) reason(why string) string {
+	text := fmt.Sprintf("message %q, after %s: %s", clip(m.record.ID), count(m.attempts(), "attempt"), clip(why))
+	switch {
+	case m.story != nil && m.last.Action == sdk.ActionMove:
+		text += fmt.Sprintf("; last error: %s; moving it failed: %s", m.story.Error, m.last.Error)
+	case m.failures > 0:
+		text += "; last error: " + m.last.Error
+	}
+	return text
+}

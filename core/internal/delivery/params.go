@@ -1,0 +1,121 @@
+package delivery
+
+import (
+	"errors"
+	"fmt"
+	"reflect"
+	"time"
+
+	"github.com/esb/esb/core/internal/cron"
+	"github.com/esb/esb/sdk"
+)
+
+const (
+	maxWorkers   = 10_000
+	maxAckWindow = 100_000
+)
+
+const (
+	paramActive          = "is.active"
+	paramAckWindow       = "ack.window"
+	paramConnectAttempts = "max.store.connection.attempts"
+	paramConnectInterval = "store.connection.retry.interval"
+	paramCron            = "cronExpression"
+
+	// A parameter with this help is declared so that it is refused, and not passed over as unknown.
+	notSupported = "not supported by this version of esb"
+)
+
+// Params is what the core takes for every processor, whatever its class.
+var Params = []sdk.Param{
+	{Name: paramActive, Type: sdk.Bool, Default: "true", Help: "whether the processor starts active; a saved state beats it"},
+	{Name: paramAckWindow, Type: sdk.Int, Default: "64", Help: "how many delivered messages may wait for the store to confirm their removal, and so repeat after a crash"},
+	{Name: paramConnectAttempts, Type: sdk.Int, Default: "-1", Help: "failed tries in a row to reach the store before the processor deactivates; -1 is no limit"},
+	{Name: paramConnectInterval, Type: sdk.Duration, Default: "1000", Help: "the wait between tries to reach the store"},
+	{Name: "message.processor.deactivate.sequence", Type: sdk.SequenceName, Help: "runs when the processor deactivates itself"},
+
+	{Name: "throttle", Ignored: true, Help: "interval alone sets the pace"},
+	{Name: "throttle.interval", Ignored: true, Help: "interval alone sets the pace"},
+	{Name: "cron.expression", Ignored: true, Help: "the schedule is read from cronExpression"},
+	{Name: "axis2.repo", Ignored: true, Help: "esb does not use Axis2"},
+	{Name: "axis2.config", Ignored: true, Help: "esb does not use Axis2"},
+	{Name: "pinnedServers", Ignored: true, Help: "a processor runs on every node that is configured with it"},
+	{Name: "bind.processor.server", Ignored: true, Help: "a processor runs on every node that is configured with it"},
+
+	{Name: "rate.limit", Help: notSupported},
+	{Name: "ordering.key", Help: notSupported},
+	{Name: "reactivate.after", Help: notSupported},
+}
+
+// Check finds what is wrong with the values of [Params] and with a processor's plan.
+func Check(params sdk.Params, plan sdk.Plan) []sdk.Finding {
+	var findings []sdk.Finding
+	report := func(param string, code sdk.Code, format string, args ...any) {
+		findings = append(findings, sdk.Finding{Param: param, Code: code, Message: fmt.Sprintf(format, args...)})
+	}
+
+	for _, p := range Params {
+		if p.Help == notSupported && params[p.Name] != "" {
+			report(p.Name, sdk.Unsupported, "parameter %q is %s; remove it", p.Name, notSupported)
+		}
+	}
+	params = withDefaults(params)
+	if n := params.Int(paramAckWindow); n < 0 || n > maxAckWindow {
+		report(paramAckWindow, sdk.Invalid, "parameter %q is %d: write a number from 0 to %d", paramAckWindow, n, maxAckWindow)
+	}
+	if n := params.Int(paramConnectAttempts); n < 1 && n != -1 {
+		report(paramConnectAttempts, sdk.Invalid, "parameter %q is %d: write 1 or more, or -1 for no limit", paramConnectAttempts, n)
+	}
+
+	if plan.Workers < 0 || plan.Workers > maxWorkers {
+		report("", sdk.Invalid, "the processor asks for %d messages in flight, and may have from 1 to %d; see member.count and concurrency", plan.Workers, maxWorkers)
+	}
+	if plan.Interval < 0 || plan.Pause < 0 {
+		report("", sdk.Invalid, "the processor's plan has a negative interval or pause")
+	}
+	if plan.Pause > 0 && !plan.Drain {
+		report("", sdk.Ignored, "the pause in the processor's plan has no effect, since the plan does not drain")
+	}
+	if plan.Cron != "" {
+		if schedule, err := cron.Parse(plan.Cron); err != nil {
+			report(paramCron, sdk.Invalid, "parameter %q is %q: %v", paramCron, clip(plan.Cron), err)
+		} else if schedule.Next(time.Now()).IsZero() {
+			// Only a warning, since the passing of time must not keep a server from starting.
+			report(paramCron, sdk.Risk, "parameter %q is %q, which never fires again, so no message will be delivered", paramCron, plan.Cron)
+		}
+	}
+	if !reflect.ValueOf(plan.First).IsZero() {
+		if err := checkDecision(plan.First); err != nil {
+			report("", sdk.Invalid, "the first decision in the processor's plan cannot be carried out: %v", err)
+		} else if plan.First.Action == sdk.ActionDrop {
+			report("", sdk.Risk, "the processor drops every message")
+		}
+	}
+	return findings
+}
+
+func checkDecision(d sdk.Decision) error {
+	switch d.Action {
+	case sdk.ActionSend, sdk.ActionDrop, sdk.ActionDeactivate:
+		return nil
+	case sdk.ActionInject, sdk.ActionMove:
+		if d.Target == "" {
+			return fmt.Errorf("the decision to %s names no target", d.Action)
+		}
+		return nil
+	case "":
+		return errors.New("the decision is empty")
+	}
+	return fmt.Errorf("esb knows no action %q", clip(string(d.Action)))
+}
+
+// withDefaults returns the values of [Params] alone, so that an absent one never reads as zero.
+func withDefaults(given sdk.Params) sdk.Params {
+	params := sdk.Params{}
+	for _, p := range Params {
+		if params[p.Name] = given[p.Name]; params[p.Name] == "" {
+			params[p.Name] = p.Default
+		}
+	}
+	return params
+}

@@ -1,0 +1,192 @@
+package policy
+
+import (
+	"errors"
+	"fmt"
+	"math"
+	"slices"
+	"strings"
+
+	"github.com/esb/esb/sdk"
+)
+
+const version = "1.0.0"
+
+// Names of the shared parameters.
+const (
+	Interval      = "interval"
+	Cron          = "cronExpression"
+	members       = "member.count"
+	retryInterval = "client.retry.interval"
+	attempts      = "max.delivery.attempts"
+	// apacheAttempts is no alias, since 0 means another thing there.
+	apacheAttempts = "max.deliver.attempts"
+	drop           = "max.delivery.drop"
+	failStore      = "message.processor.failMessagesStore"
+	faultSequence  = "message.processor.fault.sequence"
+
+	// DefaultInterval is the default of both interval and client.retry.interval.
+	DefaultInterval = "1000"
+
+	notSupported = "not supported by this version of esb"
+)
+
+// FailStore is the parameter of the processors that can park a message.
+var FailStore = sdk.Param{Name: failStore, Type: sdk.StoreName, Help: "takes a message whose attempts have run out"}
+
+// Unsupported declares a parameter so that it is refused, and not passed over as unknown.
+func Unsupported(name string) sdk.Param { return sdk.Param{Name: name, Help: notSupported} }
+
+// Class is one kind of processor.
+type Class struct {
+	Name, Summary string
+	Classes       []string
+	// Params are the class's own.
+	Params []sdk.Param
+	// Attempts is the default limit; 0 is none.
+	Attempts int
+	// Read returns the pace and the action.
+	Read func(*Reader) (sdk.Plan, sdk.Decision)
+}
+
+// Plugin adds the shared parameters to the class. Check and NewProcessor read them the same way, so
+// nothing that one refuses is let through by the other.
+func (c Class) Plugin() sdk.Plugin {
+	limit := "no limit"
+	if c.Attempts > 0 {
+		limit = fmt.Sprint(c.Attempts)
+	}
+	params := slices.Concat(c.Params, []sdk.Param{
+		{Name: Interval, Type: sdk.Duration, Default: DefaultInterval, Help: "a worker starts a message at most this often"},
+		{Name: Cron, Help: "a Quartz cron expression that says when messages go"},
+		{Name: members, Type: sdk.Int, Default: "1", Help: "how many work in parallel; above 1, order is not kept"},
+		{Name: retryInterval, Aliases: []string{"retry.interval"}, Type: sdk.Duration, Default: DefaultInterval, Help: "the wait after a failed attempt"},
+		// A Default would hide whether both spellings were written.
+		{Name: attempts, Type: sdk.Int, Help: "attempts for a message, counting the first; 0 or less is no limit (default: " + limit + ")"},
+		{Name: apacheAttempts, Type: sdk.Int, Help: "Apache Synapse's " + attempts + ", in which 0 deactivates at the first message"},
+		{Name: drop, Aliases: []string{"max.deliver.drop"}, Default: "Disabled", Help: "Enabled or true discards a message whose attempts have run out"},
+		{Name: faultSequence, Type: sdk.SequenceName, Help: "runs after each failed attempt"},
+		Unsupported("retry.backoff.multiplier"),
+		Unsupported("retry.backoff.max"),
+	})
+	read := func(given sdk.Params) (Policy, []sdk.Finding) {
+		r := &Reader{Params: given}
+		for _, p := range params {
+			if p.Help == notSupported && given[p.Name] != "" {
+				r.Report(p.Name, sdk.Unsupported, "is %s; remove it", notSupported)
+			}
+		}
+		pace, action := c.Read(r)
+		p := Policy{Pace: pace, Action: action.OnFault(given[faultSequence]), Retry: r.retry(c.Attempts)}
+		if given[apacheAttempts] != "" && given.Int(apacheAttempts) == 0 {
+			p.Action = sdk.Deactivate(apacheAttempts + " is 0")
+		}
+		return p, r.findings
+	}
+	return sdk.Plugin{
+		Description: sdk.Description{
+			Name: c.Name, Kind: sdk.KindProcessor, Version: version, Summary: c.Summary,
+			Classes: c.Classes, Params: slices.Clone(params),
+		},
+		Check: func(given sdk.Params) []sdk.Finding {
+			_, findings := read(given)
+			return findings
+		},
+		NewProcessor: func(given sdk.Params) (sdk.Processor, error) {
+			p, findings := read(given)
+			for _, f := range findings {
+				if f.Code == sdk.Invalid || f.Code == sdk.Unsupported {
+					return nil, errors.New(f.Message)
+				}
+			}
+			return p, nil
+		},
+	}
+}
+
+// Reader reads parameters and gathers findings.
+type Reader struct {
+	Params   sdk.Params
+	findings []sdk.Finding
+}
+
+// Report adds a finding, whose text follows the parameter's name.
+func (r *Reader) Report(param string, code sdk.Code, format string, args ...any) {
+	message := fmt.Sprintf("parameter %q ", param) + fmt.Sprintf(format, args...)
+	r.findings = append(r.findings, sdk.Finding{Param: param, Code: code, Message: message})
+}
+
+// Count reads a number of workers. It is capped where two can still be multiplied, which is above
+// what esb allows.
+func (r *Reader) Count(param string) int {
+	n := r.Params.Int(param)
+	if n < 1 && r.Params[param] != "" {
+		r.Report(param, sdk.Invalid, "is %d: write 1 or more", n)
+	}
+	return min(max(n, 1), math.MaxInt16)
+}
+
+// Pace returns a plan of one message a tick.
+func (r *Reader) Pace() sdk.Plan {
+	plan := sdk.Plan{Workers: r.Count(members), Cron: r.Params[Cron]}
+	if plan.Cron == "" {
+		plan.Interval = r.Params.Duration(Interval)
+	}
+	return plan
+}
+
+// Drain makes each of a plan's ticks empty the store. Under a cron, interval follows each message.
+func (r *Reader) Drain(plan sdk.Plan) sdk.Plan {
+	if plan.Drain = true; plan.Cron != "" {
+		plan.Pause = r.Params.Duration(Interval)
+	}
+	return plan
+}
+
+// IgnoreChanged reports a time that has no effect, unless it has the default that editors write out.
+func (r *Reader) IgnoreChanged(param, why string) {
+	if r.Params[param] != "" && r.Params.Duration(param) != (sdk.Params{param: DefaultInterval}).Duration(param) {
+		r.Report(param, sdk.Ignored, "has no effect: %s", why)
+	}
+}
+
+func (r *Reader) retry(defaultAttempts int) Retry {
+	p := r.Params
+	retry := Retry{Attempts: defaultAttempts, Limit: attempts, Interval: p.Duration(retryInterval), FailStore: p[failStore]}
+	if p[attempts] != "" {
+		retry.Attempts = max(p.Int(attempts), 0)
+	}
+	if p[apacheAttempts] != "" {
+		n := p.Int(apacheAttempts)
+		if p[attempts] != "" && (n == 0 || max(n, 0) != retry.Attempts) {
+			r.Report(apacheAttempts, sdk.Invalid, "sets the same limit as %q but differs; remove one", attempts)
+		}
+		retry.Attempts, retry.Limit = max(n, 0), apacheAttempts
+	}
+	switch strings.ToLower(p[drop]) {
+	case "enabled", "true":
+		retry.Drop = true
+	case "disabled", "false", "":
+	default:
+		r.Report(drop, sdk.Invalid, "is %q: write Enabled or Disabled", p[drop])
+	}
+
+	switch {
+	case retry.Attempts == 0:
+		const endless = "has no effect unless %s is 1 or more"
+		if retry.Drop {
+			r.Report(drop, sdk.Ignored, endless, retry.Limit)
+		}
+		if retry.FailStore != "" {
+			r.Report(failStore, sdk.Ignored, endless, retry.Limit)
+		}
+	case retry.Drop && retry.FailStore != "":
+		r.Report(drop, sdk.Risk, "discards a message whose attempts run out, and beats %s, so nothing reaches %q; remove it to keep such messages there", failStore, retry.FailStore)
+	case retry.Drop:
+		r.Report(drop, sdk.Risk, "discards a message whose attempts run out; remove it to keep such messages")
+	}
+	if retry.Attempts == 1 {
+		r.IgnoreChanged(retryInterval, "with one attempt there is no retry")
+	}
+	return retry
+}
