@@ -1,0 +1,151 @@
+package admin
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"net/http"
+	"net/url"
+	"strconv"
+	"time"
+
+	"github.com/esb/esb/internal/adminapi"
+	"github.com/esb/esb/internal/near"
+	"github.com/esb/esb/sdk"
+)
+
+// browseTimeout is long because a store may read all that it holds to find an ID.
+const browseTimeout = 30 * time.Second
+
+func (a *api) browser(r *http.Request) (Store, sdk.Browser, error) {
+	s, err := a.store(r)
+	if err != nil {
+		return s, nil, err
+	}
+	browser, ok := offers[sdk.Browser](s, sdk.CanBrowse)
+	if !ok {
+		return s, nil, refuse(http.StatusNotImplemented, "message store %q is of class %s, which cannot be browsed", s.Name, s.Description.Name)
+	}
+	return s, browser, nil
+}
+
+func (a *api) listMessages(r *http.Request) (any, error) {
+	s, browser, err := a.browser(r)
+	if err != nil {
+		return nil, err
+	}
+	after, limit, err := paging(r.URL.RawQuery)
+	if err != nil {
+		return nil, err
+	}
+	ctx, cancel := context.WithTimeout(r.Context(), browseTimeout)
+	defer cancel()
+	page, err := browser.Browse(ctx, after, limit)
+	if errors.Is(err, sdk.ErrNotFound) {
+		return nil, refuse(http.StatusBadRequest, "after is %q, which is no place in message store %q; use the next of an earlier page", after, s.Name)
+	} else if err != nil {
+		return nil, s.failed(ctx, err)
+	}
+	out := adminapi.Page{Messages: make([]adminapi.Message, len(page.Records)), Next: page.Next}
+	for i, record := range page.Records {
+		out.Messages[i] = message(record)
+	}
+	return out, nil
+}
+
+func paging(rawQuery string) (after string, limit int, err error) {
+	query, err := url.ParseQuery(rawQuery)
+	if err != nil {
+		return "", 0, refuse(http.StatusBadRequest, "bad query: %v", err)
+	}
+	for name, values := range query {
+		if name != "after" && name != "limit" {
+			return "", 0, refuse(http.StatusBadRequest, "no query parameter %q%s", name, near.Hint(name, []string{"after", "limit"}))
+		} else if len(values) > 1 {
+			return "", 0, refuse(http.StatusBadRequest, "%s is given more than once", name)
+		}
+	}
+	limit = adminapi.DefaultLimit
+	if text := query.Get("limit"); text != "" {
+		if limit, err = strconv.Atoi(text); err != nil || limit < 1 || limit > adminapi.MaxLimit {
+			return "", 0, refuse(http.StatusBadRequest, "limit is %q; write a number from 1 to %d", text, adminapi.MaxLimit)
+		}
+	}
+	return query.Get("after"), limit, nil
+}
+
+func (a *api) showMessage(r *http.Request) (any, error) {
+	record, err := a.record(r)
+	if err != nil {
+		return nil, err
+	}
+	return message(record), nil
+}
+
+func (a *api) showBody(r *http.Request) (any, error) {
+	record, err := a.record(r)
+	if err != nil {
+		return nil, err
+	}
+	return rawBody(record.Body), nil
+}
+
+func (a *api) record(r *http.Request) (*sdk.Record, error) {
+	s, browser, err := a.browser(r)
+	if err != nil {
+		return nil, err
+	}
+	ctx, cancel := context.WithTimeout(r.Context(), browseTimeout)
+	defer cancel()
+	id := r.PathValue("id")
+	record, err := browser.Find(ctx, id)
+	if errors.Is(err, sdk.ErrNotFound) {
+		return nil, refuse(http.StatusNotFound, "message store %q holds no message %q; it may have been delivered or moved", s.Name, id)
+	} else if err != nil {
+		return nil, s.failed(ctx, err)
+	}
+	return record, nil
+}
+
+func (s Store) failed(ctx context.Context, err error) error {
+	status := http.StatusInternalServerError
+	if ctx.Err() != nil || errors.Is(err, sdk.ErrUnavailable) {
+		status = http.StatusServiceUnavailable
+	}
+	return refuse(status, "read message store %q: %s", s.Name, s.explain(ctx, err))
+}
+
+func message(r *sdk.Record) adminapi.Message {
+	m := adminapi.Message{
+		ID:         r.ID,
+		StoredAt:   r.StoredAt.UTC(),
+		Method:     r.Method,
+		To:         maskAddresses(r.To),
+		Headers:    make([]adminapi.Header, len(r.Headers)),
+		Properties: make([]adminapi.Property, len(r.Properties)),
+		BodySize:   len(r.Body),
+	}
+	for i, h := range r.Headers {
+		m.Headers[i] = adminapi.Header{Name: h.Name, Value: maskValue(h.Name, h.Value)}
+	}
+	for i, p := range r.Properties {
+		m.Properties[i] = adminapi.Property{
+			Scope: cmp.Or(p.Scope, "default"),
+			Name:  p.Name,
+			Type:  cmp.Or(p.Type, "STRING"),
+			Value: maskValue(p.Name, p.Value),
+		}
+	}
+	if f := r.Failure; f != nil {
+		m.Failure = &adminapi.Failure{
+			Store:     f.Store,
+			Processor: f.Processor,
+			At:        f.At.UTC(),
+			Attempts:  f.Attempts,
+			Status:    f.Status,
+			Error:     maskAddresses(f.Error),
+			Reply:     string(f.Reply),
+		}
+	}
+	return m
+}

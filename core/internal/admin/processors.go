@@ -1,0 +1,90 @@
+package admin
+
+import (
+	"errors"
+	"net/http"
+	"slices"
+	"strings"
+
+	"github.com/esb/esb/core/internal/delivery"
+	"github.com/esb/esb/internal/adminapi"
+	"github.com/esb/esb/sdk"
+)
+
+// Processor is a running message processor.
+type Processor struct {
+	Name, Class, Store string
+	Loop               Loop
+}
+
+// Loop is the part of [delivery.Loop] that an operator drives.
+type Loop interface {
+	Activate() error
+	Pause(reason string) error
+	Deactivate(reason string) error
+	Status() delivery.Status
+}
+
+var _ Loop = (*delivery.Loop)(nil)
+
+func activate(l Loop) error   { return l.Activate() }
+func pause(l Loop) error      { return l.Pause("paused by an operator") }
+func deactivate(l Loop) error { return l.Deactivate("deactivated by an operator") }
+
+func (a *api) processor(r *http.Request) (Processor, error) {
+	return named(r, "message processor", a.Processors(), func(p Processor) string { return p.Name })
+}
+
+func (a *api) listProcessors(*http.Request) (any, error) {
+	list := []adminapi.Processor{}
+	for _, p := range a.Processors() {
+		list = append(list, p.describe())
+	}
+	slices.SortFunc(list, func(a, b adminapi.Processor) int { return strings.Compare(a.Name, b.Name) })
+	return list, nil
+}
+
+func (a *api) showProcessor(r *http.Request) (any, error) {
+	p, err := a.processor(r)
+	if err != nil {
+		return nil, err
+	}
+	return p.describe(), nil
+}
+
+// change makes the route that changes a processor's state, and answers with the new one.
+func (a *api) change(verb string, apply func(Loop) error) route {
+	return func(r *http.Request) (any, error) {
+		p, err := a.processor(r)
+		if err != nil {
+			return nil, err
+		}
+		a.Logger.Info("admin request", "action", verb, "processor", p.Name, "from", r.RemoteAddr)
+		if err := apply(p.Loop); err != nil {
+			status := http.StatusInternalServerError
+			if errors.Is(err, sdk.ErrUnavailable) {
+				status = http.StatusServiceUnavailable
+			}
+			return nil, refuse(status, "%s message processor %q: %s", verb, p.Name, maskAddresses(err.Error()))
+		}
+		return p.describe(), nil
+	}
+}
+
+func (p Processor) describe() adminapi.Processor {
+	s := p.Loop.Status()
+	return adminapi.Processor{
+		Name:      p.Name,
+		Class:     p.Class,
+		Store:     p.Store,
+		State:     string(s.State),
+		Reason:    maskAddresses(s.Reason),
+		Since:     s.Since.UTC(),
+		InFlight:  int64(s.InFlight),
+		Delivered: int64(s.Delivered),
+		Retried:   int64(s.Retried),
+		Parked:    int64(s.Parked),
+		Dropped:   int64(s.Dropped),
+		LastError: maskAddresses(s.LastError),
+	}
+}

@@ -1,0 +1,82 @@
+package admin
+
+import (
+	"context"
+	"errors"
+	"net/http"
+	"slices"
+	"strings"
+	"sync"
+	"time"
+
+	"github.com/esb/esb/internal/adminapi"
+	"github.com/esb/esb/sdk"
+)
+
+// countTimeout keeps a store that is away from holding up the list, which is when it is needed most.
+const countTimeout = 2 * time.Second
+
+// Store is an open message store.
+type Store struct {
+	Name        string
+	Description sdk.Description
+	Params      sdk.Params
+	Store       sdk.Store
+}
+
+func (a *api) store(r *http.Request) (Store, error) {
+	return named(r, "message store", a.Stores(), func(s Store) string { return s.Name })
+}
+
+func (a *api) listStores(r *http.Request) (any, error) {
+	stores := a.Stores()
+	list := make([]adminapi.Store, len(stores))
+	var counting sync.WaitGroup
+	for i, s := range stores {
+		counting.Go(func() { list[i] = s.describe(r.Context()) })
+	}
+	counting.Wait()
+	slices.SortFunc(list, func(a, b adminapi.Store) int { return strings.Compare(a.Name, b.Name) })
+	return list, nil
+}
+
+func (a *api) showStore(r *http.Request) (any, error) {
+	s, err := a.store(r)
+	if err != nil {
+		return nil, err
+	}
+	return s.describe(r.Context()), nil
+}
+
+func (s Store) describe(ctx context.Context) adminapi.Store {
+	out := adminapi.Store{
+		Name:         s.Name,
+		Class:        s.Description.Name,
+		Capabilities: append([]sdk.Capability{}, s.Description.Capabilities...),
+		Parameters:   s.maskedParams(),
+	}
+	if counter, ok := offers[sdk.Counter](s, sdk.CanCount); ok {
+		ctx, cancel := context.WithTimeout(ctx, countTimeout)
+		defer cancel()
+		if depth, err := counter.Count(ctx); err != nil {
+			out.Error = s.explain(ctx, err)
+		} else {
+			out.Depth = &depth.Messages
+		}
+	}
+	return out
+}
+
+// offers goes by the description first, because a store in another process has every method.
+func offers[T any](s Store, c sdk.Capability) (T, bool) {
+	t, ok := s.Store.(T)
+	return t, ok && slices.Contains(s.Description.Capabilities, c)
+}
+
+// explain words the failure of a call that was made with ctx.
+func (s Store) explain(ctx context.Context, err error) string {
+	if ctx.Err() != nil && !errors.Is(err, sdk.ErrUnavailable) {
+		return "the store did not answer in time"
+	}
+	return s.maskSecrets(err.Error())
+}

@@ -1,0 +1,98 @@
+// Package adminapi holds the JSON shapes of the admin API, for its server and its commands to share.
+// Scripts read them, so a field keeps its name and meaning for good.
+package adminapi
+
+import (
+	"time"
+
+	"github.com/esb/esb/sdk"
+)
+
+// Prefix starts the path of every route that needs the token.
+const Prefix = "/api/v1"
+
+// The number of messages on a page, if the request names none, and at most.
+const (
+	DefaultLimit = 50
+	MaxLimit     = 1000
+)
+
+// Error is the body of every answer that is not a success.
+type Error struct {
+	Message string `json:"error"`
+}
+
+// Store is a message store.
+type Store struct {
+	Name  string `json:"name"`
+	Class string `json:"class"`
+	// Depth is null if the store cannot count, or if it failed to, which Error explains.
+	Depth        *int64            `json:"depth"`
+	Error        string            `json:"error,omitempty"`
+	Capabilities []sdk.Capability  `json:"capabilities"`
+	Parameters   map[string]string `json:"parameters"`
+}
+
+// Page is a part of a store's messages, oldest first.
+type Page struct {
+	Messages []Message `json:"messages"`
+	// Next is the `after` of the following page. It is empty on the last.
+	Next string `json:"next"`
+}
+
+// Message is a stored message without its body.
+type Message struct {
+	ID         string     `json:"id"`
+	StoredAt   time.Time  `json:"storedAt,omitzero"`
+	Method     string     `json:"method"`
+	To         string     `json:"to"`
+	Headers    []Header   `json:"headers"`
+	Properties []Property `json:"properties"`
+	BodySize   int        `json:"bodySize"`
+	// Failure is null unless the message is parked.
+	Failure *Failure `json:"failure"`
+}
+
+// Header is a transport header. A name may repeat.
+type Header struct {
+	Name  string `json:"name"`
+	Value string `json:"value"`
+}
+
+// Property is a Synapse property in its text form.
+type Property struct {
+	Scope string `json:"scope"`
+	Name  string `json:"name"`
+	Type  string `json:"type"`
+	Value string `json:"value"`
+}
+
+// Failure says why a message was parked.
+type Failure struct {
+	Store     string    `json:"store"`
+	Processor string    `json:"processor"`
+	At        time.Time `json:"at,omitzero"`
+	Attempts  int       `json:"attempts"`
+	// Status is 0 if no backend answered.
+	Status int    `json:"status"`
+	Error  string `json:"error"`
+	// Reply is the start of the last reply's body.
+	Reply string `json:"reply"`
+}
+
+// Processor is a message processor. Its counts start at 0 when the server starts.
+type Processor struct {
+	Name  string `json:"name"`
+	Class string `json:"class"`
+	Store string `json:"store"`
+	// State is active, paused or deactivated.
+	State     string    `json:"state"`
+	Reason    string    `json:"reason"`
+	Since     time.Time `json:"since,omitzero"`
+	InFlight  int64     `json:"inFlight"`
+	Delivered int64     `json:"delivered"`
+	Retried   int64     `json:"retried"`
+	Parked    int64     `json:"parked"`
+	Dropped   int64     `json:"dropped"`
+	LastError string    `json:"lastError"`
+}
