@@ -1,0 +1,104 @@
+// Package badger is the message store that keeps its messages on the local disk. An append or an
+// acknowledgement that returned nil has been synced.
+//
+// All the stores of a directory share one Badger database and one writer, which commits whatever
+// is waiting in one transaction (writer.go). That transaction also rewrites each changed queue's
+// contents, the set of sequence numbers that it holds (format.go). That set says what is queued,
+// and the presence of a key does not: Badger's garbage collection can bring a deleted key back.
+// reclaim.go gives disk space back, and disk.go keeps Badger from running out of it.
+package badger
+
+import (
+	"context"
+	"fmt"
+	"log/slog"
+	"slices"
+
+	"github.com/esb/esb/sdk"
+	"github.com/esb/esb/stores/internal/queue"
+)
+
+// Plugin returns the store class "badger". A write that fails, or cannot be synced, ends the
+// process: what is on disk is then unknown until the database has been recovered.
+func Plugin() sdk.Plugin {
+	return sdk.Plugin{
+		Description: sdk.Description{
+			Name:         "badger",
+			Kind:         sdk.KindStore,
+			Version:      "1.0.0",
+			Summary:      "Keeps messages on the local disk, synced before they are accepted.",
+			Params:       queue.LimitParams(""),
+			Capabilities: []sdk.Capability{sdk.Durable, sdk.CanCount, sdk.CanBrowse},
+		},
+		Check:     queue.CheckLimits,
+		OpenStore: openStore,
+	}
+}
+
+func openStore(ctx context.Context, c sdk.StoreConfig) (sdk.Store, error) {
+	if c.Logger == nil {
+		c.Logger = slog.Default()
+	}
+	db, err := acquire(ctx, c.Dir, c.Logger)
+	if err != nil {
+		return nil, fmt.Errorf("open the Badger database in %s: %w", c.Dir, err)
+	}
+	s := db.shelf(c.Name)
+	return &store{Handle: s.queue.Open(c.Name, db.release), shelf: s, limits: queue.LimitsOf(c)}, nil
+}
+
+type store struct {
+	*queue.Handle
+	shelf  *shelf
+	limits queue.Limits
+}
+
+func (s *store) Append(ctx context.Context, records []*sdk.Record) []error {
+	results := make([]error, 0, len(records))
+	for len(records) > 0 {
+		r := &request{shelf: s.shelf, limits: s.limits}
+		for len(r.records) < len(records) && !r.weight.full() {
+			r.weight.add(int64(records[len(r.records)].Size()))
+			r.records = records[:len(r.records)+1]
+		}
+		err := s.Err(ctx)
+		if err == nil {
+			err = s.shelf.db.submit(ctx, r)
+		}
+		if err != nil {
+			return append(results, slices.Repeat([]error{err}, len(records))...)
+		}
+		results, records = append(results, r.results...), records[len(r.records):]
+	}
+	return results
+}
+
+// Find compares the hash that each key carries, and reads only the records that match. It works
+// in steps, so that it never keeps the database from being reopened for long.
+func (s *store) Find(ctx context.Context, id string) (*sdk.Record, error) {
+	const step = 20_000
+	end := s.shelf.queue.Contents().Next
+	for from := uint64(0); ; {
+		if err := s.Err(ctx); err != nil {
+			return nil, err
+		}
+		seqs := s.shelf.queue.Held(from, step)
+		if len(seqs) == 0 || from >= end {
+			return nil, s.NotFound(id)
+		}
+		from = seqs[len(seqs)-1].To
+		candidates, err := s.shelf.match(seqs, id)
+		if err != nil {
+			return nil, err
+		}
+		for _, seq := range candidates {
+			entries, err := s.shelf.Load(queue.Runs{{From: seq, To: seq + 1}})
+			if err != nil {
+				return nil, err
+			}
+			if e := entries[0]; !e.Missing && e.Record.ID == id {
+				return s.Show(e), nil
+			}
+		}
+	}
+}

@@ -1,0 +1,174 @@
+package badger
+
+import (
+	"errors"
+	"fmt"
+	"io/fs"
+	"log/slog"
+	"os"
+	"path/filepath"
+	"sync"
+	"syscall"
+	"time"
+
+	"github.com/esb/esb/sdk"
+)
+
+// Badger writes through mappings of sparse files, so a full disk is a SIGBUS and not an error. And
+// if a compaction cannot create a file, it drops that file's keys without a word.
+const (
+	// Appends stop at a reserve: 5% of the file system within these bounds, and twice the tree,
+	// which takes a key for each acknowledgement and is copied by a compaction.
+	minReserve = 48 << 20
+	maxReserve = 512 << 20
+	// The ballast is deleted if others fill the disk, so that the queues can still be drained.
+	ballastFile = "BALLAST"
+	ballastSize = 24 << 20
+	// Below floor nothing at all is written. It is what one memtable and its table need.
+	floor = memTableSize
+
+	// maxFiles stays below Linux's default limit on a process's mappings.
+	maxFiles   = 60_000
+	spareFiles = 128
+)
+
+// disk knows how much room the database has.
+type disk struct {
+	dir      string
+	log      *slog.Logger
+	maxFiles int64
+
+	mu      sync.Mutex
+	ballast bool
+	usage   usage
+	warned  time.Time
+}
+
+// usage is what the database's files take, in allocated bytes.
+type usage struct {
+	total, tree, largestLog int64
+	files, tables           int64
+}
+
+// room is what may still be written.
+type room struct {
+	free, reserve int64
+	files         int64
+}
+
+func newDisk(dir string, log *slog.Logger) (*disk, error) {
+	var limit syscall.Rlimit
+	if err := syscall.Getrlimit(syscall.RLIMIT_NOFILE, &limit); err != nil {
+		return nil, os.NewSyscallError("getrlimit", err)
+	}
+	d := &disk{dir: dir, log: log, maxFiles: int64(min(limit.Cur, maxFiles))}
+	path := filepath.Join(dir, ballastFile)
+	if info, err := os.Stat(path); err == nil {
+		if d.ballast = info.Size() == ballastSize; !d.ballast {
+			_ = os.Remove(path) // cut short by a kill, and written again when there is room
+		}
+	}
+	if _, err := d.survey(); err != nil {
+		return nil, err
+	}
+	_, err := d.room()
+	return d, err
+}
+
+// survey measures the files.
+func (d *disk) survey() (u usage, err error) {
+	entries, err := os.ReadDir(d.dir)
+	if err != nil {
+		return u, err
+	}
+	for _, e := range entries {
+		info, err := e.Info()
+		if errors.Is(err, fs.ErrNotExist) || e.Name() == ballastFile {
+			continue
+		} else if err != nil {
+			return u, err
+		}
+		size := info.Sys().(*syscall.Stat_t).Blocks * 512
+		u.total += size
+		u.files++
+		switch filepath.Ext(e.Name()) {
+		case ".sst":
+			u.tree += size
+			u.tables++
+		case ".vlog":
+			u.largestLog = max(u.largestLog, size)
+		}
+	}
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	d.usage = u
+	return u, nil
+}
+
+// room drops or restores the ballast as needed. It fails if nothing at all may be written.
+func (d *disk) room() (room, error) {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	path := filepath.Join(d.dir, ballastFile)
+	r, err := d.measure()
+	switch {
+	case err != nil:
+	case d.ballast && r.free < 2*floor:
+		d.log.Warn("the disk is full; the Badger store gives up its ballast to keep delivering", "dir", d.dir)
+		d.ballast = false
+		err = os.Remove(path)
+		if errors.Is(err, fs.ErrNotExist) || err == nil {
+			r, err = d.measure()
+		}
+	case !d.ballast && r.free >= r.reserve:
+		if d.ballast = os.WriteFile(path, make([]byte, ballastSize), 0o600) == nil; !d.ballast {
+			_ = os.Remove(path) // tried again at the next write
+		}
+		r, err = d.measure()
+	}
+	if err == nil && r.free < floor {
+		err = fmt.Errorf("%w: its disk has %d MiB free, and nothing can be written below %d MiB", sdk.ErrFull, r.free>>20, floor>>20)
+	}
+	return r, err
+}
+
+func (d *disk) measure() (room, error) {
+	var st syscall.Statfs_t
+	if err := syscall.Statfs(d.dir, &st); err != nil {
+		return room{}, &fs.PathError{Op: "statfs", Path: d.dir, Err: err}
+	}
+	r := room{
+		free:    int64(st.Bavail * uint64(st.Bsize)),
+		reserve: min(max(int64(st.Blocks*uint64(st.Bsize)/20), minReserve), maxReserve) + 2*d.usage.tree,
+		files:   d.maxFiles - d.usage.files,
+	}
+	if !d.ballast {
+		r.reserve += ballastSize
+	}
+	if st.Files > 0 { // zero where inodes are not limited
+		r.files = min(r.files, int64(min(st.Ffree, maxFiles)))
+	}
+	r.files -= 2*d.usage.tables + spareFiles
+	return r, nil
+}
+
+// admit returns an error that wraps [sdk.ErrFull] unless so many bytes may be appended.
+func (r room) admit(bytes int64) error {
+	if r.free-bytes < r.reserve {
+		return fmt.Errorf("%w: its disk has %d MiB free, and %d MiB stay free for delivering what it holds", sdk.ErrFull, r.free>>20, r.reserve>>20)
+	}
+	if r.files <= 0 {
+		return fmt.Errorf("%w: it is close to the limit on open files, or its disk is running out of inodes", sdk.ErrFull)
+	}
+	return nil
+}
+
+// refused tells the operator, once a minute.
+func (d *disk) refused(cause error) {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	if time.Since(d.warned) >= time.Minute {
+		d.warned = time.Now()
+		d.log.Warn("the Badger store refuses new messages", "dir", d.dir, "error", cause)
+	}
+}

@@ -1,0 +1,83 @@
+package badger
+
+import (
+	"fmt"
+	"log/slog"
+	"os"
+	"strings"
+
+	"github.com/dgraph-io/badger/v4"
+	"github.com/dgraph-io/badger/v4/options"
+)
+
+const (
+	memTableSize = 8 << 20
+	valueLogSize = 16 << 20
+)
+
+// openEngine opens Badger in a directory that the caller has locked.
+func openEngine(dir string, log *slog.Logger) (*badger.DB, error) {
+	opts := badger.DefaultOptions(dir).
+		WithLogger(engineLog{log}).
+		WithMetricsEnabled(false).
+		WithBypassLockGuard(true).
+		WithSyncWrites(true).
+		WithVerifyValueChecksum(true).
+		WithDetectConflicts(false).
+		// Records go to the value log, so that the tree holds little but keys and stays small.
+		WithValueThreshold(128).
+		WithValueLogFileSize(valueLogSize).
+		WithMemTableSize(memTableSize).
+		WithNumMemtables(2).
+		WithBlockCacheSize(0).
+		WithCompression(options.None).
+		WithNumCompactors(2).
+		// With four tables Badger may merge level 0 into itself and lose their order, which alone
+		// tells a value's new place from the one that garbage collection has deleted.
+		WithNumLevelZeroTables(1).
+		WithNumLevelZeroTablesStall(3).
+		WithCompactL0OnClose(true)
+	opts.TableSizeMultiplier = 1 // a table is built in memory
+
+	// A kill can leave log files empty. Each attempt fails on one of them, and repairs it.
+	for attempt := 0; ; attempt++ {
+		db, err := badger.Open(opts)
+		if err == nil || attempt == 100 || !strings.Contains(err.Error(), "Create a new file") {
+			return db, err
+		}
+	}
+}
+
+// die ends the process, which the host starts again.
+func die(log *slog.Logger, cause error) {
+	log.Error("the Badger store stops, because it cannot vouch for what is on disk", "error", cause)
+	os.Exit(1)
+}
+
+// engineLog is Badger's logger.
+type engineLog struct{ log *slog.Logger }
+
+// Errorf is fatal, since it is all that Badger does about a failed sync of the value log: the
+// commit would go on to succeed.
+func (l engineLog) Errorf(format string, args ...any) {
+	cause := strings.TrimSpace(fmt.Sprintf(format, args...))
+	// A damaged value becomes an unreadable lease, and a failed Open returns its error.
+	for _, reported := range []string{"Unable to read: ", "Key: ", "Invalid read: ", "Received err: "} {
+		if strings.HasPrefix(format, reported) {
+			l.log.Debug("Badger reports an error", "error", cause)
+			return
+		}
+	}
+	die(l.log, fmt.Errorf("badger: %s", cause))
+}
+
+func (l engineLog) Warningf(format string, args ...any) {
+	if cause := strings.TrimSpace(fmt.Sprintf(format, args...)); !strings.Contains(cause, nothingToCompact) {
+		l.log.Warn("Badger warns", "warning", cause)
+	}
+}
+
+func (engineLog) Infof(string, ...any)  {}
+func (engineLog) Debugf(string, ...any) {}
+
+const nothingToCompact = "Unable to fill tables"
