@@ -81,10 +81,10 @@ func (p Processor) describe() adminapi.Processor {
 		Reason:    maskAddresses(s.Reason),
 		Since:     s.Since.UTC(),
 		InFlight:  int64(s.InFlight),
-		Delivered: int64(s.Delivered),
-		Retried:   int64(s.Retried),
-		Parked:    int64(s.Parked),
-		Dropped:   int64(s.Dropped),
+		Delivered: s.Delivered,
+		Retried:   s.Retried,
+		Parked:    s.Parked,
+		Dropped:   s.Dropped,
 		LastError: maskAddresses(s.LastError),
 	}
 }
