@@ -1,0 +1,100 @@
+// Package command is the command line of esb.
+//
+// Results go to standard output and diagnostics to standard error. Text that comes from a message,
+// a configuration or a plugin reaches a terminal with its control characters spelled out. Start at [Run].
+package command
+
+import (
+	"errors"
+	"fmt"
+	"io"
+	"log/slog"
+	"strings"
+
+	"github.com/urfave/cli/v2"
+
+	"github.com/esb/esb/plugins"
+	"github.com/esb/esb/sdk"
+)
+
+const (
+	exitFailure = 1
+	exitUsage   = 2
+)
+
+// usageError is bad usage or configuration: trying again will not help.
+type usageError struct{ error }
+
+func usagef(format string, args ...any) error { return usageError{fmt.Errorf(format, args...)} }
+
+// program is what every command works with.
+type program struct {
+	stdout, stderr io.Writer
+	bundled        []sdk.Description
+}
+
+// Run carries out the command that args name, and returns the exit code.
+func Run(args []string, stdout, stderr io.Writer, bundled []sdk.Plugin) int {
+	p := &program{stdout: stdout, stderr: stderr}
+	for _, b := range bundled {
+		p.bundled = append(p.bundled, b.Description)
+	}
+	app := p.app()
+	args, err := arrange(app.Commands, args)
+	if err == nil {
+		err = app.Run(args)
+	}
+	if err == nil {
+		return 0
+	}
+	p.note("esb: %v", err)
+	if _, usage := errors.AsType[usageError](err); usage {
+		return exitUsage
+	}
+	return exitFailure
+}
+
+func (p *program) app() *cli.App {
+	app := &cli.App{
+		Name:  "esb",
+		Usage: "a service bus for guaranteed delivery that runs Synapse XML",
+		Description: describe("",
+			"esb start --config examples/quickstart",
+			"esb store ls",
+			"esb help store browse"),
+		Commands: []*cli.Command{
+			p.startCommand(), p.validateCommand(), p.storeCommand(), p.processorCommand(), p.pluginCommand(), p.versionCommand(),
+		},
+		Writer:                    p.stdout,
+		ErrWriter:                 p.stderr,
+		HideHelpCommand:           true,
+		DisableSliceFlagSeparator: true,
+		OnUsageError:              onUsageError,
+		// Left to itself the library exits, with a failed plugin's own code.
+		ExitErrHandler: func(*cli.Context, error) {},
+	}
+	var finish func([]*cli.Command)
+	finish = func(commands []*cli.Command) {
+		for _, c := range commands {
+			c.HideHelpCommand, c.OnUsageError = true, onUsageError
+			finish(c.Subcommands)
+		}
+	}
+	finish(app.Commands)
+	return app
+}
+
+func onUsageError(_ *cli.Context, err error, _ bool) error { return usageError{err} }
+
+// describe makes the body of a help page.
+func describe(text string, example string, more ...string) string {
+	return strings.TrimSpace(text + "\n\nExample:\n  " + strings.Join(append([]string{example}, more...), "\n  "))
+}
+
+func (p *program) logger(level slog.Level) *slog.Logger {
+	return slog.New(slog.NewTextHandler(p.stderr, &slog.HandlerOptions{Level: level}))
+}
+
+func (p *program) host(s settings, logger *slog.Logger) *plugins.Host {
+	return plugins.NewHost(plugins.Options{Dir: s.text(pluginsDir), Bundled: p.bundled, Logger: logger})
+}

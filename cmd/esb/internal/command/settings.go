@@ -1,0 +1,143 @@
+package command
+
+import (
+	"os"
+	"path/filepath"
+	"strings"
+	"unicode"
+
+	"github.com/urfave/cli/v2"
+)
+
+// setting is a flag that is also an ESB_* variable and a key of the settings file.
+type setting struct {
+	name string
+	// usage names the value between back quotes.
+	usage    string
+	fallback string
+	list     bool
+	// path makes a value in the settings file relative to the file.
+	path bool
+}
+
+var (
+	configPaths  = &setting{name: "config", usage: "a configuration file or folder at `PATH`", fallback: "esb.xml", list: true, path: true}
+	dataDir      = &setting{name: "data", usage: "the `DIR` of the server's messages, state and admin token", fallback: ".esb/data", path: true}
+	pluginsDir   = &setting{name: "plugins", usage: "the `DIR` of installed plugins", fallback: ".esb/plugins", path: true}
+	httpAddr     = &setting{name: "http", usage: "the `ADDR` of proxies and APIs", fallback: "127.0.0.1:8280"}
+	httpsAddr    = &setting{name: "https", usage: "the `ADDR` of proxies and APIs over TLS"}
+	adminAddr    = &setting{name: "admin", usage: "the `ADDR` of the admin API", fallback: "127.0.0.1:9191"}
+	tlsCert      = &setting{name: "tls-cert", usage: "a PEM `FILE` with the certificate chain for --https", path: true}
+	tlsKey       = &setting{name: "tls-key", usage: "a PEM `FILE` with the private key for --https", path: true}
+	caFile       = &setting{name: "ca-file", usage: "a PEM `FILE` with more authorities to trust when calling backends", path: true}
+	maxBody      = &setting{name: "max-body", usage: "the largest `SIZE` of a message body", fallback: "32MiB"}
+	destinations = &setting{name: "allow-destination", usage: "a `HOST` that a caller's own address may lead to", list: true}
+	logLevel     = &setting{name: "log-level", usage: "the least `LEVEL` to log: debug, info, warn or error", fallback: "info"}
+
+	// serverSettings are all that the settings file may hold. Each command reads those that it has flags for.
+	serverSettings = []*setting{
+		configPaths, dataDir, pluginsDir, httpAddr, httpsAddr, adminAddr, tlsCert, tlsKey, caFile, maxBody, destinations, logLevel,
+	}
+	settingsFile = &setting{name: "settings", usage: "a TOML `FILE` of settings, which flags and variables override"}
+)
+
+// tokenVariable has no flag, because any user of a machine can read a command line.
+const tokenVariable = "ESB_ADMIN_TOKEN"
+
+func tokenFromEnvironment() string { return strings.TrimSpace(os.Getenv(tokenVariable)) }
+
+func (s *setting) variable() string {
+	return "ESB_" + strings.ToUpper(strings.ReplaceAll(s.name, "-", "_"))
+}
+
+// flags makes the flags of some settings, and --settings. The library is not told of their variables,
+// because it would not say where a value came from, nor split a list of paths.
+func flags(of ...*setting) []cli.Flag {
+	var out []cli.Flag
+	for _, s := range append(of[:len(of):len(of)], settingsFile) {
+		usage := s.usage
+		if s.fallback != "" {
+			usage += " (default: " + s.fallback + ")"
+		}
+		usage += " [$" + s.variable() + "]"
+		if s.list {
+			out = append(out, &cli.StringSliceFlag{Name: s.name, Usage: usage})
+		} else {
+			out = append(out, &cli.StringFlag{Name: s.name, Usage: usage})
+		}
+	}
+	return out
+}
+
+// value is what a setting was given, and where, so that an error can say what to change.
+type value struct {
+	texts  []string
+	source string
+}
+
+type settings map[*setting]value
+
+// action gives a command its settings: a flag beats a variable, which beats the file.
+func action(run func(*cli.Context, settings) error) cli.ActionFunc {
+	return func(c *cli.Context) error {
+		all := settings{}
+		if file, ok := settingsFile.given(c); ok {
+			var err error
+			if all, err = readSettings(file.texts[0]); err != nil {
+				return usageError{err}
+			}
+		}
+		for _, s := range serverSettings {
+			if v, ok := s.given(c); ok {
+				all[s] = v
+			} else if len(all[s].texts) == 0 && s.fallback != "" {
+				all[s] = value{[]string{s.fallback}, "--" + s.name}
+			}
+		}
+		return run(c, all)
+	}
+}
+
+// given returns the value of the flag, or else of the variable.
+func (s *setting) given(c *cli.Context) (value, bool) {
+	v := value{source: "--" + s.name}
+	switch text := os.Getenv(s.variable()); {
+	case c.IsSet(s.name) && s.list:
+		v.texts = c.StringSlice(s.name)
+	case c.IsSet(s.name):
+		v.texts = []string{c.String(s.name)}
+	case s.list && s.path:
+		v = value{filepath.SplitList(text), s.variable()}
+	case s.list:
+		v = value{strings.FieldsFunc(text, func(r rune) bool { return r == ',' || unicode.IsSpace(r) }), s.variable()}
+	default:
+		v = value{[]string{text}, s.variable()}
+	}
+	v.texts = trimmed(v.texts)
+	return v, len(v.texts) > 0
+}
+
+// trimmed drops stray spaces, and the texts that are nothing else.
+func trimmed(texts []string) []string {
+	var out []string
+	for _, t := range texts {
+		if t = strings.TrimSpace(t); t != "" {
+			out = append(out, t)
+		}
+	}
+	return out
+}
+
+func (all settings) list(s *setting) []string { return all[s].texts }
+
+func (all settings) text(s *setting) string {
+	if texts := all[s].texts; len(texts) > 0 {
+		return texts[0]
+	}
+	return ""
+}
+
+// bad refuses a setting's value.
+func (all settings) bad(s *setting, advice string) error {
+	return usagef("%s is %q: %s", all[s].source, all.text(s), advice)
+}

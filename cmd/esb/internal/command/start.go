@@ -1,0 +1,127 @@
+package command
+
+import (
+	"context"
+	"errors"
+	"log/slog"
+	"os"
+	"os/signal"
+	"runtime"
+	"strings"
+	"syscall"
+	"time"
+
+	"github.com/urfave/cli/v2"
+
+	"github.com/esb/esb/core"
+	"github.com/esb/esb/internal/units"
+)
+
+const (
+	drainTimeout = 30 * time.Second
+	// ballastSize is the least garbage between two collections. A busy server keeps only a few
+	// megabytes alive, and would collect many times a second. A higher GOGC would cure that too, but
+	// would multiply the memory that large bodies take. The ballast's own pages are never touched.
+	ballastSize = 32 << 20
+)
+
+func (p *program) startCommand() *cli.Command {
+	return &cli.Command{
+		Name:  "start",
+		Usage: "run a configuration in the foreground",
+		Description: describe("The first SIGINT or SIGTERM lets the work in progress finish, for 30 seconds at most.\n"+
+			"The second stops at once. The admin token is "+tokenVariable+", or else kept in the data directory.",
+			"esb start --config examples/quickstart",
+			"esb start --config shared.xml --config orders --http :8280 --data /var/lib/esb"),
+		Flags:  flags(serverSettings...),
+		Action: action(p.start),
+	}
+}
+
+func (p *program) start(c *cli.Context, s settings) error {
+	server, err := p.coreSettings(s)
+	if err != nil {
+		return err
+	}
+	if os.Getenv("GOGC") == "" && os.Getenv("GOMEMLIMIT") == "" {
+		defer runtime.KeepAlive(make([]byte, ballastSize))
+	}
+
+	signals := make(chan os.Signal, 2)
+	signal.Notify(signals, os.Interrupt, syscall.SIGTERM)
+	defer signal.Stop(signals)
+	ctx, stop := context.WithCancel(c.Context)
+	defer stop()
+	done := make(chan error, 1)
+	go func() { done <- p.serve(ctx, s, server) }()
+
+	for {
+		select {
+		case err := <-done:
+			return err
+		case sig := <-signals:
+			if ctx.Err() != nil {
+				// This is no worse than a crash: the stores keep what was not acknowledged, and plugins die with their host.
+				return errors.New("stopped at once; messages that were in flight will be delivered again")
+			}
+			server.Logger.Info("draining; signal again to stop at once", "signal", sig.String(), "limit", drainTimeout)
+			stop()
+		}
+	}
+}
+
+// serve runs a server until ctx ends or the server fails.
+func (p *program) serve(ctx context.Context, s settings, with core.Settings) error {
+	host := p.host(s, with.Logger)
+	defer host.Close()
+	config, findings := core.Load(s.list(configPaths), host)
+	p.noteFindings(findings)
+	if config == nil {
+		return invalid(findings)
+	}
+
+	server, err := core.Start(ctx, config, with)
+	switch {
+	case errors.Is(err, core.ErrSettings):
+		return usageError{err}
+	case err != nil && ctx.Err() != nil:
+		return nil
+	case err != nil:
+		return err
+	}
+	select {
+	case err = <-server.Failed():
+	case <-ctx.Done():
+	}
+	drain, cancel := context.WithTimeout(context.WithoutCancel(ctx), drainTimeout)
+	defer cancel()
+	return errors.Join(err, server.Stop(drain))
+}
+
+var logLevels = map[string]slog.Level{
+	"debug": slog.LevelDebug, "info": slog.LevelInfo, "warn": slog.LevelWarn, "warning": slog.LevelWarn, "error": slog.LevelError,
+}
+
+func (p *program) coreSettings(s settings) (core.Settings, error) {
+	level, known := logLevels[strings.ToLower(s.text(logLevel))]
+	if !known {
+		return core.Settings{}, s.bad(logLevel, "write debug, info, warn or error")
+	}
+	size, err := units.ParseSize(s.text(maxBody))
+	if err != nil || size < 1 {
+		return core.Settings{}, s.bad(maxBody, "write a size above zero, in bytes or with a unit such as 32MiB")
+	}
+	return core.Settings{
+		Data:              s.text(dataDir),
+		HTTP:              s.text(httpAddr),
+		HTTPS:             s.text(httpsAddr),
+		Admin:             s.text(adminAddr),
+		TLSCert:           s.text(tlsCert),
+		TLSKey:            s.text(tlsKey),
+		CAFile:            s.text(caFile),
+		AdminToken:        tokenFromEnvironment(),
+		MaxBody:           size,
+		AllowDestinations: s.list(destinations),
+		Logger:            p.logger(level),
+	}, nil
+}

@@ -1,0 +1,175 @@
+package command
+
+import (
+	"bytes"
+	"fmt"
+	"net/http"
+	"net/url"
+	"strconv"
+	"unicode/utf8"
+
+	"github.com/urfave/cli/v2"
+
+	"github.com/esb/esb/internal/adminapi"
+	"github.com/esb/esb/internal/units"
+)
+
+// shownBody is how much of a body goes below a message's headers.
+const shownBody = 64 << 10
+
+func (p *program) storeCommand() *cli.Command {
+	return &cli.Command{
+		Name:        "store",
+		Usage:       "look into the message stores of a running server",
+		Description: describe("Looking consumes nothing.", "esb store ls", "esb store browse orders"),
+		Subcommands: []*cli.Command{{
+			Name:        "ls",
+			Usage:       "list the stores and how many messages each holds",
+			Description: describe("", "esb store ls --json"),
+			Flags:       clientFlags(),
+			Action:      remote(p.listStores),
+		}, {
+			Name:        "browse",
+			Usage:       "list a page of a store's messages, oldest first",
+			ArgsUsage:   "NAME",
+			Description: describe("", "esb store browse orders --limit 10"),
+			Flags: clientFlags(
+				&cli.StringFlag{Name: "limit", Usage: fmt.Sprintf("list at most `N` messages, up to %d (default: %d)", adminapi.MaxLimit, adminapi.DefaultLimit)},
+				&cli.StringFlag{Name: "after", Usage: "go on from the `PLACE` where an earlier page ended"}),
+			Action: remote(p.browseStore),
+		}, {
+			Name:      "show",
+			Usage:     "print a message with its headers, properties and body",
+			ArgsUsage: "NAME ID",
+			Description: describe("The ID is one that esb store browse lists.",
+				"esb store show orders ID",
+				"esb store show orders ID --body > order.xml"),
+			Flags:  clientFlags(switchFlag("body", "print the body alone, byte for byte unless to a terminal")),
+			Action: remote(p.showMessage),
+		}},
+	}
+}
+
+func (p *program) listStores(c *cli.Context, server *client) error {
+	var stores []adminapi.Store
+	if err := server.call(http.MethodGet, route("stores"), &stores); err != nil {
+		return err
+	}
+	return p.result(c, stores, func(r *report) {
+		var rows [][]string
+		for _, s := range stores {
+			depth := "-"
+			if s.Depth != nil {
+				depth = strconv.FormatInt(*s.Depth, 10)
+			}
+			rows = append(rows, []string{s.Name, s.Class, depth, s.Error})
+		}
+		r.table([]string{"NAME", "CLASS", "DEPTH", "ERROR"}, rows)
+	})
+}
+
+func (p *program) browseStore(c *cli.Context, server *client) error {
+	query := url.Values{"limit": {c.String("limit")}, "after": {c.String("after")}}
+	var page adminapi.Page
+	if err := server.call(http.MethodGet, route("stores", c.Args().First(), "messages")+"?"+query.Encode(), &page); err != nil {
+		return err
+	}
+	err := p.result(c, page, func(r *report) {
+		var rows [][]string
+		for _, m := range page.Messages {
+			var failure string
+			if m.Failure != nil {
+				failure = brief(m.Failure.Error)
+			}
+			rows = append(rows, []string{m.ID, when(m.StoredAt), m.Method, brief(m.To), units.Size(int64(m.BodySize)), failure})
+		}
+		r.table([]string{"ID", "STORED", "METHOD", "TO", "BODY", "FAILURE"}, rows)
+	})
+	if err == nil && page.Next != "" && !c.Bool("json") {
+		p.note("There are more; add --after %s", page.Next)
+	}
+	return err
+}
+
+// wholeMessage has a body that is UTF-8 as text, and any other in base64.
+type wholeMessage struct {
+	adminapi.Message
+	Body       *string `json:"body,omitempty"`
+	BodyBase64 []byte  `json:"bodyBase64,omitempty"`
+}
+
+func (p *program) showMessage(c *cli.Context, server *client) error {
+	if c.Bool("body") && c.Bool("json") {
+		return usagef("use either --body or --json")
+	}
+	path := route("stores", c.Args().Get(0), "messages", c.Args().Get(1))
+	body, err := server.fetch(http.MethodGet, path+"/body")
+	if err != nil {
+		return err
+	}
+	if c.Bool("body") {
+		if isTerminal(p.stdout) {
+			return p.result(c, nil, func(r *report) { r.block(string(body)) })
+		}
+		_, err := p.stdout.Write(body)
+		return err
+	}
+
+	var m wholeMessage
+	if err := server.call(http.MethodGet, path, &m.Message); err != nil {
+		return err
+	}
+	if utf8.Valid(body) {
+		m.Body = new(string(body))
+	} else {
+		m.BodyBase64 = body
+	}
+	return p.result(c, m, func(r *report) {
+		r.message(m.Message)
+		r.body(body)
+	})
+}
+
+func (r *report) message(m adminapi.Message) {
+	r.fields("", []string{"ID:", m.ID}, []string{"Stored:", when(m.StoredAt)}, []string{"Method:", m.Method}, []string{"To:", m.To})
+	if len(m.Headers) > 0 {
+		r.line("Headers:")
+	}
+	for _, h := range m.Headers {
+		r.line("  %s: %s", h.Name, h.Value)
+	}
+	if len(m.Properties) > 0 {
+		r.line("Properties:")
+	}
+	for _, p := range m.Properties {
+		r.line("  %s (%s, %s): %s", p.Name, p.Scope, p.Type, p.Value)
+	}
+	if f := m.Failure; f != nil {
+		number := func(n int) string {
+			if n == 0 {
+				return ""
+			}
+			return strconv.Itoa(n)
+		}
+		r.line("Failure:")
+		r.fields("  ", []string{"Store:", f.Store}, []string{"Processor:", f.Processor}, []string{"At:", when(f.At)},
+			[]string{"Attempts:", number(f.Attempts)}, []string{"Status:", number(f.Status)},
+			[]string{"Error:", f.Error}, []string{"Reply:", f.Reply})
+	}
+}
+
+func (r *report) body(body []byte) {
+	size := units.Size(int64(len(body)))
+	switch {
+	case len(body) == 0:
+		r.line("Body: none")
+	case bytes.IndexByte(body, 0) >= 0:
+		r.line("Body (%s): binary; save it with --body > FILE", size)
+	case len(body) > shownBody:
+		r.line("Body (the first %s of %s; --body prints it all):", units.Size(shownBody), size)
+		r.block(string(body[:shownBody]))
+	default:
+		r.line("Body (%s):", size)
+		r.block(string(body))
+	}
+}
