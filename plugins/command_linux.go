@@ -1,0 +1,17 @@
+package plugins
+
+import (
+	"os"
+	"syscall"
+)
+
+// The parent-death signal ends even a frozen plugin, which would never see its pipe close.
+func processAttributes() *syscall.SysProcAttr {
+	return &syscall.SysProcAttr{Setpgid: true, Pdeathsig: syscall.SIGKILL}
+}
+
+// ownProgram still names the running esb after an upgrade has replaced or removed its file.
+func ownProgram(string) string { return "/proc/self/exe" }
+
+// nameProcess sets what top shows, which would otherwise be "exe".
+func nameProcess(name string) { _ = os.WriteFile("/proc/self/comm", []byte(name), 0) }

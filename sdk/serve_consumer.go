@@ -1,0 +1,148 @@
+//go:build !wasip1
+
+package sdk
+
+import (
+	"context"
+	"sync"
+
+	"github.com/esb/esb/plugins/protocol"
+)
+
+func (s *server) Consume(stream protocol.Plugin_ConsumeServer) error {
+	first, err := stream.Recv()
+	if err != nil {
+		return err
+	}
+	open := first.GetOpen()
+	err = useStore(stream.Context(), s, open.GetStore(), func(ctx context.Context, source Source) error {
+		opening, opened := context.WithCancel(ctx)
+		consumer, err := source.Consume(opening, ConsumerConfig{Name: string(open.GetName()), Ordered: open.GetOrdered()})
+		opened()
+		if err == nil {
+			serveConsumer(ctx, consumer, stream)
+		}
+		return err
+	})
+	if err != nil {
+		return stream.Send(&protocol.ConsumeResponse{Op: protocol.Op_OP_OPEN, Error: wireError(err)})
+	}
+	return nil
+}
+
+// consumerLane runs one kind of call, one at a time, as [Consumer] promises.
+type consumerLane struct {
+	calls chan func()
+	// cancel ends the latest call. Only the stream's reader uses it.
+	cancel context.CancelFunc
+}
+
+// serveConsumer closes the consumer however the stream ends, which gives its leases back.
+func serveConsumer(ctx context.Context, consumer Consumer, stream protocol.Plugin_ConsumeServer) {
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+	send := sharedSend(stream.Send)
+	send(&protocol.ConsumeResponse{Op: protocol.Op_OP_OPEN})
+
+	var workers sync.WaitGroup
+	lanes := map[protocol.Op]*consumerLane{}
+	for _, op := range []protocol.Op{protocol.Op_OP_RECEIVE, protocol.Op_OP_ACK, protocol.Op_OP_RELEASE} {
+		lane := &consumerLane{calls: make(chan func(), 1), cancel: func() {}}
+		lanes[op] = lane
+		workers.Go(func() {
+			for {
+				select {
+				case call := <-lane.calls:
+					call()
+				case <-ctx.Done():
+					return
+				}
+			}
+		})
+	}
+	if revocable, ok := consumer.(Revocable); ok {
+		workers.Go(func() {
+			select {
+			case <-revocable.Revoked():
+				send(&protocol.ConsumeResponse{Op: protocol.Op_OP_REVOKED})
+			case <-ctx.Done():
+			}
+		})
+	}
+
+	ended := make(chan struct{})
+	go func() {
+		defer close(ended)
+		for {
+			req, err := stream.Recv()
+			lane := lanes[req.GetOp()]
+			if err != nil || lane == nil {
+				return
+			}
+			if req.Cancel {
+				lane.cancel()
+				continue
+			}
+			callCtx, done := context.WithCancel(ctx)
+			lane.cancel = done
+			call := func() {
+				send(callConsumer(callCtx, consumer, req))
+				done()
+			}
+			select {
+			case lane.calls <- call:
+			case <-ctx.Done():
+				return
+			}
+		}
+	}()
+	select {
+	case <-ended:
+	case <-ctx.Done():
+	}
+
+	err := consumer.Close()
+	cancel()
+	workers.Wait()
+	send(&protocol.ConsumeResponse{Op: protocol.Op_OP_CLOSE, Error: wireError(err)})
+}
+
+func callConsumer(ctx context.Context, consumer Consumer, req *protocol.ConsumeRequest) *protocol.ConsumeResponse {
+	resp := &protocol.ConsumeResponse{}
+	receipts := make([]Receipt, len(req.Receipts))
+	for i, r := range req.Receipts {
+		receipts[i] = Receipt(r)
+	}
+	var err error
+	switch req.Op {
+	case protocol.Op_OP_ACK:
+		err = consumer.Ack(ctx, receipts)
+	case protocol.Op_OP_RELEASE:
+		err = consumer.Release(ctx, receipts)
+	default:
+		var leases []Lease
+		if leases, err = consumer.Receive(ctx, int(req.Limit)); err == nil {
+			resp, err = wireLeases(leases)
+		}
+	}
+	resp.Op, resp.Error = req.Op, wireError(err)
+	return resp
+}
+
+func wireLeases(leases []Lease) (*protocol.ConsumeResponse, error) {
+	resp := &protocol.ConsumeResponse{Receipts: make([]uint64, len(leases)), Records: make([][]byte, len(leases))}
+	for i, lease := range leases {
+		record, err := wireRecord(lease.Record)
+		if err != nil {
+			return &protocol.ConsumeResponse{}, err
+		}
+		resp.Receipts[i], resp.Records[i] = uint64(lease.Receipt), record
+		if lease.Unreadable != nil {
+			if resp.Unreadable == nil {
+				resp.Unreadable = map[uint32]*protocol.Error{}
+			}
+			resp.Unreadable[uint32(i)] = wireError(lease.Unreadable)
+		}
+	}
+	return resp, nil
+}

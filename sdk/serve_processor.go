@@ -1,0 +1,114 @@
+//go:build !wasip1
+
+package sdk
+
+import (
+	"errors"
+	"fmt"
+	"sync"
+	"time"
+
+	"github.com/esb/esb/plugins/protocol"
+)
+
+func (s *server) Processor(req *protocol.ProcessorRequest, stream protocol.Plugin_ProcessorServer) error {
+	processor, err := guarded("NewProcessor", func() (Processor, error) { return s.plugin.NewProcessor(paramsOf(req.Params)) })
+	if err == nil && processor == nil {
+		err = errors.New("NewProcessor returned neither a processor nor an error")
+	}
+	var plan Plan
+	if err == nil {
+		plan, err = guarded("Plan", func() (Plan, error) { return processor.Plan(), nil })
+	}
+	if err != nil {
+		return stream.Send(&protocol.ProcessorResponse{Error: wireError(err)})
+	}
+	s.processors.Store(req.Handle, processor)
+	defer s.processors.Delete(req.Handle)
+	if err := stream.Send(&protocol.ProcessorResponse{Plan: wirePlan(plan)}); err != nil {
+		return err
+	}
+	<-stream.Context().Done()
+	return nil
+}
+
+func (s *server) Decide(stream protocol.Plugin_DecideServer) error {
+	first, err := stream.Recv()
+	if err != nil {
+		return err
+	}
+	decision, err := s.decide(stream, first.GetDelivery())
+	if err != nil {
+		return stream.Send(&protocol.DecideResponse{Step: &protocol.DecideResponse_Error{Error: wireError(err)}})
+	}
+	return stream.Send(&protocol.DecideResponse{Step: &protocol.DecideResponse_Decision{Decision: wireDecision(decision)}})
+}
+
+func (s *server) decide(stream protocol.Plugin_DecideServer, d *protocol.Delivery) (Decision, error) {
+	processor, ok := s.processors.Load(d.GetProcessor())
+	if !ok {
+		return Decision{}, fmt.Errorf("the processor is closed: %w", ErrUnavailable)
+	}
+	var record Record
+	if err := record.UnmarshalBinary(d.GetRecord()); err != nil {
+		return Decision{}, err
+	}
+	view := &hostView{View: record.View(), stream: stream}
+	view.body = sync.OnceValues(func() ([]byte, error) {
+		return view.ask(&protocol.Question{About: &protocol.Question_Body{Body: true}})
+	})
+	defer view.expire()
+	last := d.GetLast()
+	return guarded("Decide", func() (Decision, error) {
+		return processor.(Processor).Decide(stream.Context(), Delivery{
+			Message:  view,
+			Failures: int(d.GetFailures()),
+			Last: Outcome{
+				Action: Action(last.GetAction()), Status: int(last.GetStatus()),
+				Error: string(last.GetError()), RetryAfter: time.Duration(last.GetRetryAfter()),
+			},
+		})
+	})
+}
+
+// hostView asks esb for the parts of a message that did not come with the delivery.
+type hostView struct {
+	View
+	body func() ([]byte, error)
+
+	mu     sync.Mutex
+	stream protocol.Plugin_DecideServer // nil once Decide has returned
+}
+
+func (v *hostView) Body() ([]byte, error) { return v.body() }
+
+// Property can drop an error: only a broken stream gives one, and no decision crosses that.
+func (v *hostView) Property(name string) string {
+	value, _ := v.ask(&protocol.Question{About: &protocol.Question_Property{Property: []byte(name)}})
+	return string(value)
+}
+
+func (v *hostView) ask(q *protocol.Question) ([]byte, error) {
+	v.mu.Lock()
+	defer v.mu.Unlock()
+	if v.stream == nil {
+		return nil, errors.New("the message was used after Decide returned")
+	}
+	if err := v.stream.Send(&protocol.DecideResponse{Step: &protocol.DecideResponse_Question{Question: q}}); err != nil {
+		return nil, err
+	}
+	reply, err := v.stream.Recv()
+	if err != nil {
+		return nil, err
+	}
+	if reply.Error != nil {
+		return nil, errors.New(string(reply.Error.Text))
+	}
+	return reply.Answer, nil
+}
+
+func (v *hostView) expire() {
+	v.mu.Lock()
+	defer v.mu.Unlock()
+	v.stream = nil
+}

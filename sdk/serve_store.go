@@ -1,0 +1,212 @@
+//go:build !wasip1
+
+package sdk
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/esb/esb/plugins/protocol"
+)
+
+// leaveTimeout is how long a store's cancelled calls get to return before it is closed under them.
+const leaveTimeout = 5 * time.Second
+
+var errStoreClosed = fmt.Errorf("the store is closed: %w", ErrUnavailable)
+
+// servedStore is an open store and the calls that are using it.
+type servedStore struct {
+	Store
+	// open ends when the store starts to close.
+	open  context.Context
+	mu    sync.Mutex // orders users.Add before users.Wait
+	users sync.WaitGroup
+}
+
+func (s *server) Store(stream protocol.Plugin_StoreServer) error {
+	first, err := stream.Recv()
+	if err != nil {
+		return err
+	}
+	store, err := s.openStore(stream.Context(), first.GetOpen())
+	if err != nil {
+		return stream.Send(&protocol.StoreResponse{Error: wireError(err)})
+	}
+	open, shut := context.WithCancel(stream.Context())
+	served, handle := &servedStore{Store: store, open: open}, first.GetOpen().GetHandle()
+	s.stores.Store(handle, served)
+	send := sharedSend(stream.Send)
+	send(&protocol.StoreResponse{})
+
+	served.appendBatches(stream, send)
+
+	s.stores.Delete(handle)
+	served.mu.Lock()
+	shut()
+	served.mu.Unlock()
+	left := make(chan struct{})
+	go func() {
+		served.users.Wait()
+		close(left)
+	}()
+	select {
+	case <-left:
+	case <-time.After(leaveTimeout):
+	}
+	send(&protocol.StoreResponse{Closed: true, Error: wireError(store.Close())})
+	<-left
+	return nil
+}
+
+func (s *server) openStore(ctx context.Context, open *protocol.StoreRequest_Open) (Store, error) {
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+	name := string(open.GetName())
+	store, err := guarded("OpenStore", func() (Store, error) {
+		return s.plugin.OpenStore(ctx, StoreConfig{
+			Name: name, Params: paramsOf(open.GetParams()), Derived: open.GetDerived(),
+			Dir: string(open.GetDir()), Logger: slog.With("store", name),
+		})
+	})
+	if err != nil {
+		return nil, err
+	}
+	if store == nil {
+		return nil, errors.New("OpenStore returned neither a store nor an error")
+	}
+	_, counts := store.(Counter)
+	_, browses := store.(Browser)
+	switch declared := s.plugin.Capabilities; {
+	case slices.Contains(declared, CanCount) && !counts:
+		err = fmt.Errorf("%s declares the capability %q, but its store is no sdk.Counter", s.plugin.Name, CanCount)
+	case slices.Contains(declared, CanBrowse) && !browses:
+		err = fmt.Errorf("%s declares the capability %q, but its store is no sdk.Browser", s.plugin.Name, CanBrowse)
+	default:
+		return store, nil
+	}
+	return nil, errors.Join(err, store.Close())
+}
+
+// appendBatches runs until the stream ends. esb bounds the batches in flight.
+func (s *servedStore) appendBatches(stream protocol.Plugin_StoreServer, send func(*protocol.StoreResponse)) {
+	var running sync.Map // batch to context.CancelFunc
+	for {
+		req, err := stream.Recv()
+		if err != nil {
+			return
+		}
+		if req.Cancel {
+			if cancel, ok := running.Load(req.Batch); ok {
+				cancel.(context.CancelFunc)()
+			}
+			continue
+		}
+		ctx, cancel := context.WithCancel(s.open)
+		running.Store(req.Batch, cancel)
+		s.users.Go(func() {
+			send(s.appendBatch(ctx, req))
+			running.Delete(req.Batch)
+			cancel()
+		})
+	}
+}
+
+func (s *servedStore) appendBatch(ctx context.Context, req *protocol.StoreRequest) *protocol.StoreResponse {
+	records := make([]*Record, len(req.Records))
+	var failed error
+	for i := 0; i < len(records) && failed == nil; i++ {
+		records[i] = new(Record)
+		failed = records[i].UnmarshalBinary(req.Records[i])
+	}
+	req.Records = nil // a large record is not held twice while the store works
+	var results []error
+	if failed == nil {
+		if results = s.Append(ctx, records); len(results) != len(records) {
+			failed = fmt.Errorf("the store returned %d results for %d records", len(results), len(records))
+		}
+	}
+	if failed != nil {
+		results = slices.Repeat([]error{failed}, len(records))
+	}
+	resp := &protocol.StoreResponse{Batch: req.Batch}
+	for i, err := range results {
+		if err == nil {
+			resp.Stored++
+			continue
+		}
+		if resp.Refused == nil {
+			resp.Refused = map[uint32]*protocol.Error{}
+		}
+		resp.Refused[uint32(i)] = wireError(err)
+	}
+	return resp
+}
+
+// useStore runs a call on an open store that is a T. Closing the store cancels the call and waits for it.
+func useStore[T any](ctx context.Context, s *server, handle uint64, call func(context.Context, T) error) error {
+	found, ok := s.stores.Load(handle)
+	if !ok {
+		return errStoreClosed
+	}
+	served := found.(*servedStore)
+	store, ok := served.Store.(T)
+	if !ok {
+		return fmt.Errorf("%s does not have that capability", s.plugin.Name)
+	}
+	served.mu.Lock()
+	if served.open.Err() != nil {
+		served.mu.Unlock()
+		return errStoreClosed
+	}
+	served.users.Add(1)
+	served.mu.Unlock()
+	defer served.users.Done()
+
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+	defer context.AfterFunc(served.open, cancel)()
+	return call(ctx, store)
+}
+
+func (s *server) Count(ctx context.Context, req *protocol.CountRequest) (*protocol.CountResponse, error) {
+	var depth Depth
+	err := useStore(ctx, s, req.Store, func(ctx context.Context, store Counter) (err error) {
+		depth, err = store.Count(ctx)
+		return err
+	})
+	return &protocol.CountResponse{Messages: depth.Messages, Error: wireError(err)}, nil
+}
+
+func (s *server) Browse(ctx context.Context, req *protocol.BrowseRequest) (*protocol.BrowseResponse, error) {
+	var page Page
+	err := useStore(ctx, s, req.Store, func(ctx context.Context, store Browser) (err error) {
+		page, err = store.Browse(ctx, string(req.After), int(req.Limit))
+		return err
+	})
+	return wirePage(page, err), nil
+}
+
+func (s *server) Find(ctx context.Context, req *protocol.FindRequest) (*protocol.BrowseResponse, error) {
+	var record *Record
+	err := useStore(ctx, s, req.Store, func(ctx context.Context, store Browser) (err error) {
+		record, err = store.Find(ctx, string(req.Id))
+		return err
+	})
+	return wirePage(Page{Records: []*Record{record}}, err), nil
+}
+
+func wirePage(page Page, err error) *protocol.BrowseResponse {
+	records := make([][]byte, len(page.Records))
+	for i := 0; i < len(records) && err == nil; i++ {
+		records[i], err = wireRecord(page.Records[i])
+	}
+	if err != nil {
+		return &protocol.BrowseResponse{Error: wireError(err)}
+	}
+	return &protocol.BrowseResponse{Records: records, Next: []byte(page.Next)}
+}
