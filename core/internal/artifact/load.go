@@ -1,0 +1,109 @@
+// Package artifact turns the files of a configuration into all that a server runs. It opens no
+// port and no store.
+package artifact
+
+import (
+	"maps"
+	"slices"
+
+	"github.com/esb/esb/core/internal/config"
+	"github.com/esb/esb/core/internal/flow"
+	"github.com/esb/esb/core/internal/listener"
+	"github.com/esb/esb/core/internal/mediator"
+	"github.com/esb/esb/core/internal/store"
+	"github.com/esb/esb/sdk"
+)
+
+// Set is the artifacts of a configuration that has no errors.
+type Set struct {
+	flow.Artifacts
+	Services   listener.Services
+	Stores     []store.Definition
+	Processors []Processor
+	Names      flow.Names
+}
+
+// Classes finds the plugin for a class.
+type Classes interface {
+	Find(kind sdk.Kind, class string) (plugin sdk.Plugin, origin string, found bool)
+	Names(kind sdk.Kind) []string
+}
+
+type loader struct {
+	*Set
+	mediators *mediator.Builder
+	classes   Classes
+}
+
+var builders = map[string]func(*loader, *config.Element){
+	"api":              func(l *loader, e *config.Element) { l.Services.AddAPI(l.mediators, e) },
+	"endpoint":         (*loader).addEndpoint,
+	"messageProcessor": (*loader).addProcessor,
+	"messageStore":     (*loader).addStore,
+	"proxy":            func(l *loader, e *config.Element) { l.Services.AddProxy(l.mediators, e) },
+	"sequence":         (*loader).addSequence,
+}
+
+var refused = map[string]string{
+	"eventSource":      "use a message store for each subscriber",
+	"import":           "connectors need a JVM; call the service's HTTP API with <call>",
+	"inboundEndpoint":  "take the messages with a proxy or an API",
+	"localEntry":       "write its value where it is used",
+	"priorityExecutor": "use a message store for each priority",
+	"task":             "post the message from a scheduler such as cron",
+	"template":         "use a named sequence or endpoint",
+}
+
+var ignored = map[string]string{
+	"registry":    "esb has no registry provider",
+	"taskManager": "esb schedules processors itself",
+}
+
+// Build builds the artifacts in the files' root elements. The set is not usable if their report has failed.
+func Build(roots []*config.Element, classes Classes) *Set {
+	set := &Set{Artifacts: flow.Artifacts{Sequences: map[string]*flow.Sequence{}, Endpoints: map[string]flow.Endpoint{}}}
+	l := &loader{Set: set, mediators: &mediator.Builder{Names: &set.Names}, classes: classes}
+	for _, root := range roots {
+		switch {
+		case !root.IsSynapse():
+			root.Invalid("<%s> is in the namespace %q; use %s, or none", root.Name, root.Space, config.Namespace)
+			root.Skip()
+		case root.Name == "definitions":
+			for _, e := range root.Rest() {
+				l.add(e)
+			}
+		default:
+			l.add(root)
+		}
+	}
+	return set
+}
+
+func (l *loader) add(e *config.Element) {
+	switch build, known := builders[e.Name]; {
+	case known:
+		build(l, e)
+	case refused[e.Name] != "":
+		e.Refuse(refused[e.Name])
+	case ignored[e.Name] != "":
+		e.Report(sdk.Ignored, "<%s> has no effect: %s", e.Name, ignored[e.Name])
+		e.Skip()
+	default:
+		e.Unknown("artifact", append(slices.Collect(maps.Keys(builders)), "definitions"))
+	}
+}
+
+func (l *loader) addSequence(e *config.Element) {
+	name := e.Need("name")
+	s := l.mediators.NamedSequence(name.Trimmed(), e)
+	if l.Names.Define(flow.KindSequence, name) {
+		l.Sequences[s.Name] = s
+	}
+}
+
+func (l *loader) addEndpoint(e *config.Element) {
+	name, endpoint := e.Need("name"), l.mediators.Endpoint(e)
+	if l.Names.Define(flow.KindEndpoint, name) {
+		l.Endpoints[name.Trimmed()] = endpoint
+	}
+}

@@ -1,0 +1,148 @@
+package artifact
+
+import (
+	"slices"
+	"strings"
+
+	"github.com/esb/esb/core/internal/config"
+	"github.com/esb/esb/core/internal/flow"
+	"github.com/esb/esb/internal/near"
+	"github.com/esb/esb/sdk"
+)
+
+// parameters is the <parameter> children of a store or a processor.
+type parameters struct {
+	owner *config.Element
+	given map[string]config.Value
+	// broken is set once a finding has made the values unfit to show to a plugin.
+	broken      bool
+	declaration sdk.Description
+}
+
+func readParameters(owner *config.Element) *parameters {
+	p := &parameters{owner: owner, given: map[string]config.Value{}}
+	for _, e := range owner.Children("parameter") {
+		name, value := e.Need("name").Trimmed(), e.Text()
+		e.Attr("locked") // Axis2's, and it means nothing here
+		if attr := e.Attr("value"); attr.Set && value.Empty() {
+			value.Raw = attr.Raw
+		}
+		for _, other := range []config.Value{e.Attr("key"), e.Attr("expression")} {
+			if !other.Empty() {
+				other.Unsupported("a parameter from %s is not supported; write its value, $SYSTEM:NAME or $FILE:name", other.Name)
+				p.broken = true
+			}
+		}
+		if strings.Contains(value.Raw, "vault-lookup(") {
+			value.Unsupported("the secure vault is not supported; write $SYSTEM:NAME or $FILE:name")
+			p.broken = true
+		}
+		value, found := value.Injected()
+		if p.broken = p.broken || !found; found && name != "" {
+			p.add(name, value)
+		}
+	}
+	return p
+}
+
+func (p *parameters) add(name string, value config.Value) {
+	first, again := p.given[name]
+	switch {
+	case !again || first.Empty():
+		p.given[name] = value
+	case !value.Empty() && first.Trimmed() != value.Trimmed():
+		value.Invalid("the parameter %q has another value at %s; remove one", name, first.Pos)
+	}
+}
+
+var referenceKinds = map[sdk.Type]flow.Kind{
+	sdk.EndpointName: flow.KindEndpoint, sdk.SequenceName: flow.KindSequence, sdk.StoreName: flow.KindStore,
+}
+
+// resolve checks the values against the plugin's parameters and the core's, and returns them all.
+func (p *parameters) resolve(plugin sdk.Plugin, core []sdk.Param, names *flow.Names) sdk.Params {
+	p.declaration = plugin.Description
+	p.declaration.Params = slices.Concat(plugin.Params, core)
+	text := make(map[string]string, len(p.given))
+	for name, value := range p.given {
+		text[name] = value.Raw
+	}
+	values, findings := p.declaration.Resolve(text)
+	if p.broken {
+		// A value that could not be had would be reported again, as missing.
+		findings = slices.DeleteFunc(findings, func(f sdk.Finding) bool { return f.Param == "" })
+	}
+	p.report(findings)
+	for _, param := range p.declaration.Params {
+		if kind, refers := referenceKinds[param.Type]; refers {
+			names.Require(kind, config.Value{Pos: p.position(param.Name), Raw: values[param.Name]})
+		}
+	}
+	if plugin.Check != nil && !p.broken {
+		p.report(plugin.Check(only(values, plugin.Params)))
+	}
+	return values
+}
+
+func (p *parameters) report(findings []sdk.Finding) {
+	for _, f := range findings {
+		p.position(f.Param).Report(f.Code, "%s", f.Message)
+		p.broken = p.broken || f.Code != sdk.Ignored && f.Code != sdk.Risk
+	}
+}
+
+// position finds where a parameter was written, under whichever of its names.
+func (p *parameters) position(name string) config.Pos {
+	if value, ok := p.given[name]; ok {
+		return value.Pos
+	}
+	for written, value := range p.given {
+		if declared, ok := p.declaration.Param(written); ok && declared.Name == name {
+			return value.Pos
+		}
+	}
+	return p.owner.Pos
+}
+
+// only returns the values of some of the parameters.
+func only(values sdk.Params, declared []sdk.Param) sdk.Params {
+	out := sdk.Params{}
+	for _, param := range declared {
+		if value, set := values[param.Name]; set {
+			out[param.Name] = value
+		}
+	}
+	return out
+}
+
+// findClass returns the plugin for a class, or reports that there is none and skips the element.
+func (l *loader) findClass(kind sdk.Kind, e *config.Element, class config.Value) (sdk.Plugin, string, bool) {
+	name := class.Trimmed()
+	plugin, origin, found := l.classes.Find(kind, name)
+	if found {
+		return plugin, origin, true
+	}
+	e.Skip()
+	switch hint := near.Hint(name, l.classes.Names(kind)); {
+	case name == "":
+	case missingClasses[name] != "":
+		class.Unsupported("no %s plugin answers to %s; %s", kind, name, missingClasses[name])
+	case hint != "":
+		class.Invalid("no %s class %q%s", kind, name, hint)
+	default:
+		class.Unsupported("no %s plugin answers to %q; `esb plugin ls` lists those that esb has, and `esb plugin install` adds one", kind, name)
+	}
+	return plugin, "", false
+}
+
+const useDurable = `use class="badger", which is durable too, or install a plugin for it`
+
+// missingClasses are Synapse's own classes that no bundled plugin answers to.
+var missingClasses = map[string]string{
+	"org.apache.synapse.message.store.impl.jms.JmsStore":                       useDurable,
+	"org.wso2.carbon.message.store.persistence.jms.JMSMessageStore":            useDurable,
+	"org.apache.synapse.message.store.impl.rabbitmq.RabbitMQStore":             useDurable,
+	"org.apache.synapse.message.store.impl.jdbc.JDBCMessageStore":              useDurable,
+	"org.apache.synapse.message.store.impl.resequencer.ResequenceMessageStore": "esb delivers in the order of arrival; resequence in the backend",
+	"org.apache.synapse.message.processors.resequence.ResequencingProcessor":   "esb delivers in the order of arrival; resequence in the backend",
+}

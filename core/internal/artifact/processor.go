@@ -1,0 +1,77 @@
+package artifact
+
+import (
+	"io"
+
+	"github.com/esb/esb/core/internal/config"
+	"github.com/esb/esb/core/internal/delivery"
+	"github.com/esb/esb/core/internal/flow"
+	"github.com/esb/esb/sdk"
+)
+
+// Processor is a <messageProcessor>.
+type Processor struct {
+	Name, Store string
+	Plugin      sdk.Plugin
+	Origin      string
+	// Params are the plugin's, and CoreParams those of every processor.
+	Params, CoreParams sdk.Params
+}
+
+func (l *loader) addProcessor(e *config.Element) {
+	name, storeName := e.Need("name"), l.Names.Require(flow.KindStore, e.Need("messageStore"))
+	isNew := l.Names.Define(flow.KindProcessor, name)
+	plugin, origin, found := l.findClass(sdk.KindProcessor, e, e.Need("class"))
+	if !found {
+		return
+	}
+	p := readParameters(e)
+	if target := e.Attr("targetEndpoint"); !target.Empty() {
+		// As in Synapse, the attribute beats the parameter.
+		if beaten := p.given[flow.TargetEndpoint]; !beaten.Empty() && beaten.Trimmed() != target.Trimmed() {
+			beaten.Report(sdk.Ignored, "the attribute targetEndpoint beats this parameter; remove one")
+		}
+		p.given[flow.TargetEndpoint] = target
+	}
+	values := p.resolve(plugin, delivery.Params, &l.Names)
+	d := Processor{
+		Name: name.Trimmed(), Store: storeName, Plugin: plugin, Origin: origin,
+		Params: only(values, plugin.Params), CoreParams: only(values, delivery.Params),
+	}
+	for _, param := range plugin.Params {
+		if param.Type == sdk.StoreName && storeName != "" && values[param.Name] == storeName {
+			p.position(param.Name).Invalid("%s is the store that the processor reads, so a message would go round for ever; name another", param.Name)
+		}
+	}
+	if !p.broken {
+		l.checkPlan(d, p)
+	}
+	if isNew {
+		l.Processors = append(l.Processors, d)
+	}
+}
+
+var targetKinds = map[sdk.Action]flow.Kind{
+	sdk.ActionSend: flow.KindEndpoint, sdk.ActionInject: flow.KindSequence, sdk.ActionMove: flow.KindStore,
+}
+
+func (l *loader) checkPlan(d Processor, p *parameters) {
+	processor, err := d.Plugin.NewProcessor(d.Params)
+	if err != nil {
+		p.owner.Invalid("%s refuses its parameters: %v", d.Plugin.Name, err)
+		return
+	}
+	if closer, ok := processor.(io.Closer); ok {
+		defer closer.Close()
+	}
+	plan := processor.Plan()
+	p.report(delivery.Check(d.CoreParams, plan))
+	kind, refers := targetKinds[plan.First.Action]
+	for _, param := range d.Plugin.Params {
+		// A declared name is checked already, at its own position.
+		refers = refers && (referenceKinds[param.Type] != kind || d.Params[param.Name] != plan.First.Target)
+	}
+	if refers {
+		l.Names.Require(kind, config.Value{Pos: p.owner.Pos, Raw: plan.First.Target})
+	}
+}

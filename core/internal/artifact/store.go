@@ -1,0 +1,64 @@
+package artifact
+
+import (
+	"slices"
+
+	"github.com/esb/esb/core/internal/config"
+	"github.com/esb/esb/core/internal/flow"
+	"github.com/esb/esb/core/internal/store"
+	"github.com/esb/esb/sdk"
+)
+
+const (
+	paramGuaranteed = "store.producer.guaranteed.delivery.enable"
+	paramFailover   = "store.failover.message.store.name"
+	// defaultStoreClass is what Synapse means by a store with no class.
+	defaultStoreClass = "org.apache.synapse.message.store.impl.memory.InMemoryStore"
+)
+
+// storeParams is what the core takes for every store, whatever its class.
+var storeParams = []sdk.Param{
+	{Name: paramGuaranteed, Type: sdk.Bool, Help: "whether the failover store is used; writes are always confirmed"},
+	{Name: paramFailover, Type: sdk.StoreName, Help: "the store that takes a message when this one cannot"},
+	{Name: "message.ttl"},
+	{Name: "idempotency.key"},
+	{Name: "idempotency.window"},
+}
+
+func (l *loader) addStore(e *config.Element) {
+	name, class := e.Need("name"), e.Attr("class")
+	isNew := l.Names.Define(flow.KindStore, name)
+	if class.Empty() {
+		class.Raw = defaultStoreClass
+	}
+	plugin, origin, found := l.findClass(sdk.KindStore, e, class)
+	if !found {
+		return
+	}
+	if old := e.Attr("sequence"); !old.Empty() {
+		old.Report(sdk.Ignored, "sequence has no effect on a store, here as in WSO2; put it on the <store> mediator")
+	}
+	if !slices.Contains(plugin.Capabilities, sdk.Durable) {
+		e.Report(sdk.Risk, `the store %q keeps messages in memory, and loses them when esb stops; use class="badger" to keep them`, name.Trimmed())
+	}
+	p := readParameters(e)
+	values := p.resolve(plugin, storeParams, &l.Names)
+	d := store.Definition{Name: name.Trimmed(), Plugin: plugin, Origin: origin, Params: only(values, plugin.Params)}
+	for _, lacking := range []string{"message.ttl", "idempotency.key", "idempotency.window"} {
+		if values[lacking] != "" && d.Params[lacking] == "" {
+			p.position(lacking).Unsupported("the parameter %q is not supported; remove it", lacking)
+		}
+	}
+	switch failover, at := values[paramFailover], p.position(paramFailover); {
+	case failover == "":
+	case failover == d.Name:
+		at.Invalid("a store cannot be its own failover store; name another")
+	case !values.Bool(paramGuaranteed):
+		at.Report(sdk.Ignored, "the failover store is not used; set %s to true", paramGuaranteed)
+	default:
+		d.Failover = failover
+	}
+	if isNew {
+		l.Stores = append(l.Stores, d)
+	}
+}

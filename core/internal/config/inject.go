@@ -1,0 +1,83 @@
+package config
+
+import (
+	"os"
+	"path/filepath"
+	"strings"
+
+	"github.com/magiconair/properties"
+
+	"github.com/esb/esb/core/internal/charset"
+	"github.com/esb/esb/internal/near"
+	"github.com/esb/esb/sdk"
+)
+
+const fileProperties = "conf/file.properties"
+
+// Injected replaces a value that is $SYSTEM:NAME or $FILE:name. It returns false after reporting
+// one that has no value.
+func (v Value) Injected() (Value, bool) {
+	marker, name, _ := strings.Cut(v.Trimmed(), ":")
+	name = strings.TrimSpace(name)
+	var found bool
+	switch strings.ToUpper(marker) {
+	case "$SYSTEM":
+		if v.Raw, found = os.LookupEnv(name); !found {
+			v.Report(sdk.Unresolved, "the environment variable %s is not set; set it before esb starts", name)
+		}
+	case "$FILE":
+		v.Raw, found = v.fileProperty(name)
+	default:
+		if strings.Contains(v.Raw, "${configs.") {
+			v.Unsupported("${configs.…} is not supported; write $SYSTEM:NAME or $FILE:name")
+			return v, false
+		}
+		return v, true
+	}
+	return v, found
+}
+
+func (v Value) fileProperty(name string) (string, bool) {
+	path, found := v.file.Locate(fileProperties)
+	if !found {
+		v.Report(sdk.Unresolved, "$FILE:%s needs the file %s; put it in the configuration's folder or the working directory", name, fileProperties)
+		return "", false
+	}
+	all, err := readProperties(path)
+	if err != nil {
+		v.Invalid("$FILE:%s cannot be read from %s: %v", name, path, err)
+		return "", false
+	}
+	value, found := all.Get(name)
+	if !found {
+		v.Report(sdk.Unresolved, "%s has no property %q%s", path, name, near.Hint(name, all.Keys()))
+	}
+	return value, found
+}
+
+// readProperties reads UTF-8, and else Latin-1, as Java does.
+func readProperties(path string) (*properties.Properties, error) {
+	data, err := readFile(path)
+	if err != nil {
+		return nil, err
+	}
+	loader := properties.Loader{Encoding: properties.UTF8, DisableExpansion: true}
+	if data, err = charset.Decode(data, ""); err != nil {
+		loader.Encoding = properties.ISO_8859_1
+	}
+	return loader.LoadBytes(data)
+}
+
+// Locate finds a path that the file names: from the file's folder, from the configuration's, and
+// then from the working directory.
+func (f *File) Locate(path string) (string, bool) {
+	if !filepath.IsAbs(path) {
+		for _, dir := range f.dirs {
+			if _, err := os.Stat(filepath.Join(dir, path)); err == nil {
+				return filepath.Join(dir, path), true
+			}
+		}
+	}
+	_, err := os.Stat(path)
+	return path, err == nil
+}

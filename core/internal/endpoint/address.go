@@ -1,0 +1,176 @@
+package endpoint
+
+import (
+	"errors"
+	"fmt"
+	"net/url"
+	"regexp"
+	"slices"
+	"strings"
+
+	"github.com/esb/esb/core/internal/config"
+	"github.com/esb/esb/core/internal/flow"
+)
+
+var placeholder = regexp.MustCompile(`\$\{([^}]+)\}`)
+
+func buildAddress(name string, e *config.Element) flow.Endpoint {
+	l := buildLeaf(name, e)
+	uri, ok := e.Need("uri").Injected()
+	if !ok || !e.Attr("uri").Set {
+		return l
+	}
+	text := uri.Trimmed()
+	if !placeholder.MatchString(text) {
+		fixed := checkURL(uri, text)
+		l.locate = func(*flow.Message) (*url.URL, error) { return fixed, nil }
+		return l
+	}
+	if !strings.HasPrefix(text, "${") {
+		checkURL(uri, placeholder.ReplaceAllString(text, "1"))
+	}
+	l.locate = func(m *flow.Message) (*url.URL, error) { return fillAddress(text, m) }
+	return l
+}
+
+// fillAddress replaces each ${name} by that property, escaped for the part of the URL that it is in.
+func fillAddress(text string, m *flow.Message) (*url.URL, error) {
+	var out strings.Builder
+	done := 0
+	for _, at := range placeholder.FindAllStringSubmatchIndex(text, -1) {
+		out.WriteString(text[done:at[0]])
+		name := text[at[2]:at[3]]
+		v, set := m.Property(flow.Default, name)
+		if !set {
+			return nil, fmt.Errorf("the property %q, which the address needs, is not set", name)
+		}
+		_, afterScheme, _ := strings.Cut(out.String(), "://")
+		switch value := strings.TrimSpace(v.Text); {
+		case at[0] == 0:
+			out.WriteString(value)
+		case strings.Contains(afterScheme, "?"):
+			out.WriteString(url.QueryEscape(value))
+		case strings.Contains(afterScheme, "/") || strings.HasPrefix(value, "/"):
+			out.WriteString((&url.URL{Path: value}).EscapedPath())
+		case strings.ContainsAny(value, `/\?#@`):
+			return nil, fmt.Errorf("the property %q is no host or port", name)
+		default:
+			out.WriteString(value)
+		}
+		done = at[1]
+	}
+	return parseFilled(out.String() + text[done:])
+}
+
+// errScheme is kept apart because another transport is unsupported, where other faults are invalid.
+type errScheme string
+
+func (e errScheme) Error() string {
+	return fmt.Sprintf("the transport %q is not supported; use an http or https address", string(e))
+}
+
+// parseURL never quotes the text, which may hold a password.
+func parseURL(text string) (*url.URL, error) {
+	u, err := url.Parse(text)
+	switch {
+	case err != nil:
+		return nil, errors.New("the address is no valid URL; write one such as http://host:9000/path")
+	case u.Scheme != "http" && u.Scheme != "https" && u.Scheme != "" && !startsWithPort(u.Opaque):
+		return nil, errScheme(u.Scheme)
+	case u.Hostname() == "" || u.Scheme == "":
+		return nil, errors.New("the address must start with http:// or https:// and a host")
+	}
+	u.RawQuery = strings.ReplaceAll(u.RawQuery, " ", "%20")
+	return u, nil
+}
+
+// startsWithPort recognises host:9000/path, which parses as a scheme.
+func startsWithPort(opaque string) bool { return opaque != "" && opaque[0] >= '0' && opaque[0] <= '9' }
+
+// parseFilled parses a URL that holds values from a message.
+func parseFilled(text string) (*url.URL, error) {
+	u, err := parseURL(text)
+	if err == nil && HasDotSegment(u.Path) {
+		return nil, errDotSegment
+	}
+	return u, err
+}
+
+func checkURL(at config.Value, text string) *url.URL {
+	u, err := parseURL(text)
+	if _, other := errors.AsType[errScheme](err); other {
+		at.Unsupported("%v", err)
+	} else if err != nil {
+		at.Invalid("%v", err)
+	}
+	return u
+}
+
+var errDotSegment = errors.New(`the path has a "." or ".." segment`)
+
+// HasDotSegment reports whether a decoded path could lead a backend out of its endpoint's path.
+func HasDotSegment(path string) bool {
+	if !strings.Contains(path, ".") {
+		return false
+	}
+	return slices.ContainsFunc(strings.FieldsFunc(path, func(r rune) bool { return r == '/' || r == '\\' }), func(segment string) bool {
+		segment, _, _ = strings.Cut(segment, ";")
+		return segment == "." || segment == ".."
+	})
+}
+
+// withPostfix appends REST_URL_POSTFIX, keeping the escapes that it came with.
+func withPostfix(base *url.URL, postfix string) (*url.URL, error) {
+	if postfix == "" {
+		return base, nil
+	}
+	u := *base
+	path, query, _ := strings.Cut(postfix, "?")
+	if path != "" {
+		u.RawPath = strings.TrimSuffix(base.EscapedPath(), "/") + "/" + escapeUnsafe(strings.TrimPrefix(path, "/"), "\"<>\\^`{|}")
+		var err error
+		if u.Path, err = url.PathUnescape(u.RawPath); err != nil {
+			return nil, fmt.Errorf("%s: %w", flow.Postfix, err)
+		}
+		if HasDotSegment(u.Path) {
+			return nil, errDotSegment
+		}
+	}
+	if query != "" && u.RawQuery != "" {
+		u.RawQuery += "&"
+	}
+	u.RawQuery += escapeUnsafe(query, "")
+	return &u, nil
+}
+
+// escapeUnsafe escapes what would end or break a request line, and the bytes in also.
+func escapeUnsafe(text, also string) string {
+	var out strings.Builder
+	for _, c := range []byte(text) {
+		if c <= ' ' || c >= 0x7f || c == '#' || strings.IndexByte(also, c) >= 0 {
+			fmt.Fprintf(&out, "%%%02X", c)
+		} else {
+			out.WriteByte(c)
+		}
+	}
+	return out.String()
+}
+
+// To is the endpoint of a send or call that names none: the message's To address.
+var To flow.Endpoint = &leaf{label: "To address", timeout: defaultTimeout, locate: locateTo, whole: true}
+
+func locateTo(m *flow.Message) (*url.URL, error) {
+	if m.To == "" || m.To[0] == '/' {
+		return nil, errors.New(`the message has none; give the mediator an endpoint, set <header name="To">, or answer with <respond/>`)
+	}
+	u, err := parseURL(m.To)
+	if err != nil || m.To == m.Text(flow.Addressing, flow.ChosenTo) {
+		return u, err
+	}
+	for _, allowed := range m.AllowedDestinations {
+		if strings.EqualFold(allowed, u.Host) || strings.EqualFold(allowed, u.Hostname()) {
+			return u, nil
+		}
+	}
+	return nil, fmt.Errorf("the caller chose the host %q, which --allow-destination does not name", u.Host)
+}

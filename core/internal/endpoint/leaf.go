@@ -1,0 +1,109 @@
+package endpoint
+
+import (
+	"context"
+	"fmt"
+	"net/url"
+	"strings"
+	"time"
+
+	"github.com/esb/esb/core/internal/config"
+	"github.com/esb/esb/core/internal/flow"
+	"github.com/esb/esb/sdk"
+)
+
+// defaultTimeout is Micro Integrator's global time-out.
+const defaultTimeout = 2 * time.Minute
+
+// leaf is an endpoint that sends to one URL.
+type leaf struct {
+	// label starts the text of a fault. It never holds the URL, whose query may be secret.
+	label  string
+	locate func(*flow.Message) (*url.URL, error)
+	method string
+	// whole means that the URL has the path and query already, so that no postfix is added.
+	whole   bool
+	timeout time.Duration
+	// discard is responseAction="discard": no fault sequence runs for a time-out.
+	discard    bool
+	suspension *suspension
+}
+
+var refusedOptions = map[string]string{
+	"enableSec":        "WS-Security needs a gateway in front of the backend; use HTTPS",
+	"enableRM":         "use a message store and a forwarding processor for reliable delivery",
+	"enableAddressing": "remove it if the backend does not need WS-Addressing headers",
+	"authentication":   `set an Authorization header with <header scope="transport">, or put user:password@ in the URL`,
+}
+
+func buildLeaf(name string, e *config.Element) *leaf {
+	l := &leaf{label: "endpoint", timeout: defaultTimeout, suspension: buildSuspension(e)}
+	if name != "" {
+		l.label = fmt.Sprintf("endpoint %q", name)
+	}
+	if timeout := e.Child("timeout"); timeout != nil {
+		if duration := timeout.ChildText("duration"); strings.HasPrefix(duration.Trimmed(), "{") {
+			duration.Unsupported("a time-out from an expression is not supported; write milliseconds")
+		} else if d := duration.Duration(0); d > 0 {
+			l.timeout = d
+		}
+		action := timeout.ChildText("responseAction")
+		if old := timeout.ChildText("action"); !action.Set {
+			action = old
+		}
+		l.discard = action.OneOf("fault", "fault", "discard", "never", "none") == "discard"
+	}
+	for option, instead := range refusedOptions {
+		for _, child := range e.Children(option) {
+			child.Refuse(instead)
+		}
+	}
+	if retry := e.Child("retryConfig"); retry != nil {
+		retry.Report(sdk.Ignored, "<retryConfig> has no effect outside a failover or load-balance group; remove it")
+		retry.Skip()
+	}
+	if format := e.Attr("format"); !format.Empty() && !format.Is("rest") && !format.Is("leave-as-is") {
+		format.Unsupported("format=%q is not supported; remove it to send the message as it came", format.Trimmed())
+	}
+	if optimize := e.Attr("optimize"); !optimize.Empty() && !optimize.Is("leave-as-is") {
+		optimize.Unsupported("MTOM and SwA are not supported; remove optimize to send attachments as they came")
+	}
+	if encoding := e.Attr("encoding"); !encoding.Empty() {
+		encoding.Unsupported("encoding is not supported; remove it to send the body in the encoding that it has")
+	}
+	return l
+}
+
+func (l *leaf) Send(ctx context.Context, m *flow.Message, call flow.Call) (*flow.Reply, error) {
+	watched := l.suspension != nil && !call.Attempt
+	if watched {
+		if left := l.suspension.remaining(); left > 0 {
+			return nil, flow.Faultf(flow.CodeSuspended, "%s is suspended for another %s", l.label, left.Round(time.Millisecond))
+		}
+	}
+	target, err := l.locate(m)
+	if err == nil && !l.whole && (l.method == "" || call.Blocking) && !m.IsSOAP() {
+		target, err = withPostfix(target, m.Text(flow.Axis2, flow.Postfix))
+	}
+	if err != nil {
+		return nil, flow.Faultf(flow.CodeGeneral, "%s: %w", l.label, err)
+	}
+	reply, fault := l.roundTrip(ctx, m, target, call)
+	// A status that only esb calls a fault, that of a one-way message, says nothing of the endpoint's health.
+	if watched && ctx.Err() == nil {
+		if fault == nil || fault.Reply != nil && !call.Blocking {
+			l.suspension.succeeded()
+		} else {
+			l.suspension.failed(fault.Code)
+		}
+	}
+	if fault == nil {
+		return reply, nil
+	}
+	fault.Err = fmt.Errorf("%s (%s): %w", l.label, target.Host, fault.Err)
+	fault.Settled = l.discard && fault.Code == flow.CodeTimeout
+	if call.Blocking && fault.Reply == nil {
+		fault.Code = flow.CodeBlockingFailed
+	}
+	return nil, fault
+}

@@ -1,0 +1,100 @@
+package endpoint
+
+import (
+	"fmt"
+	"net/http"
+	"net/url"
+	"regexp"
+	"strings"
+
+	stduritemplate "github.com/std-uritemplate/std-uritemplate/go/v2"
+
+	"github.com/esb/esb/core/internal/config"
+	"github.com/esb/esb/core/internal/flow"
+)
+
+// Methods are the HTTP methods that a configuration may name.
+var Methods = []string{
+	http.MethodGet, http.MethodPost, http.MethodPut, http.MethodPatch, http.MethodDelete, http.MethodHead, http.MethodOptions,
+}
+
+var templatePart = regexp.MustCompile(`\{([+/.?&;]?)\s*([^{}]*?)\s*\}`)
+
+// variable is one {…} of a template, and the literal text before it.
+type variable struct {
+	literal, operator string
+	names             []string
+}
+
+func buildHTTP(name string, e *config.Element) flow.Endpoint {
+	l := buildLeaf(name, e)
+	if method := e.Attr("method"); !method.Is("leave_as_is") {
+		l.method = method.OneOf("", Methods...)
+	}
+	template, ok := e.Need("uri-template").Injected()
+	if !ok || !e.Attr("uri-template").Set {
+		return l
+	}
+	text := template.Trimmed()
+	if strings.HasPrefix(text, "legacy-encoding:") {
+		template.Unsupported("legacy-encoding: is not supported; write {+name} for a value that is encoded already")
+		return l
+	}
+	variables, tail := splitTemplate(template, text)
+	if !strings.HasPrefix(text, "{") {
+		fixed := checkURL(template, templatePart.ReplaceAllString(text, "1"))
+		if len(variables) == 0 {
+			l.locate = func(*flow.Message) (*url.URL, error) { return fixed, nil }
+			return l
+		}
+	}
+	l.locate = func(m *flow.Message) (*url.URL, error) {
+		var out strings.Builder
+		for _, v := range variables {
+			value, err := v.expand(m)
+			if err != nil {
+				return nil, err
+			}
+			out.WriteString(v.literal + value)
+		}
+		return parseFilled(out.String() + tail)
+	}
+	return l
+}
+
+func splitTemplate(at config.Value, text string) (variables []variable, tail string) {
+	if strings.ContainsAny(templatePart.ReplaceAllString(text, ""), "{}") {
+		at.Invalid("uri-template has a brace without its pair; write a variable as {uri.var.name}")
+	}
+	done := 0
+	for _, m := range templatePart.FindAllStringSubmatchIndex(text, -1) {
+		v := variable{literal: text[done:m[0]], operator: text[m[2]:m[3]]}
+		if m[0] == 0 && v.operator == "" {
+			v.operator = "+"
+		}
+		for name := range strings.SplitSeq(text[m[4]:m[5]], ",") {
+			name = strings.TrimSpace(name)
+			if !strings.HasPrefix(name, "uri.var.") && !strings.HasPrefix(name, "query.param.") {
+				at.Invalid("uri-template cannot fill {%s}; a variable's name starts with uri.var. or query.param.", name)
+			}
+			v.names = append(v.names, name)
+		}
+		variables, done = append(variables, v), m[1]
+	}
+	return variables, text[done:]
+}
+
+func (v variable) expand(m *flow.Message) (string, error) {
+	// The library refuses some names that Synapse allows, so it is given the names in escaped form.
+	escape := strings.NewReplacer("-", "%2D")
+	values := stduritemplate.Substitutions{}
+	for _, name := range v.names {
+		value, set := m.Property(flow.Default, name)
+		if set {
+			values[escape.Replace(name)] = value.Text
+		} else if v.operator != "?" && v.operator != "&" && !strings.HasPrefix(name, "query.param.") {
+			return "", fmt.Errorf("the property %q, which uri-template needs, is not set", name)
+		}
+	}
+	return stduritemplate.Expand("{"+v.operator+escape.Replace(strings.Join(v.names, ","))+"}", values)
+}

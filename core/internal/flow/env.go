@@ -1,0 +1,71 @@
+package flow
+
+import (
+	"context"
+	"log/slog"
+	"net/http"
+
+	"github.com/esb/esb/core/internal/budget"
+	"github.com/esb/esb/sdk"
+)
+
+// Artifacts are the named parts of a configuration that flows refer to. They never change.
+type Artifacts struct {
+	Sequences map[string]*Sequence
+	Endpoints map[string]Endpoint
+}
+
+// Env is a configuration and the running server that its flows use.
+type Env struct {
+	Artifacts
+	Stores    Stores
+	Transport http.RoundTripper
+	// Replies bounds the backends' replies that are held in memory.
+	Replies *budget.Budget
+	// AllowedDestinations are the hosts to which an address from a caller is followed.
+	AllowedDestinations []string
+	Logger              *slog.Logger
+}
+
+// Stores is the message stores, as the store mediator sees them.
+type Stores interface {
+	// Store returns nil once the named store, or else its failover store, has the record durably.
+	Store(ctx context.Context, name string, r *sdk.Record) error
+}
+
+// Endpoint is a backend.
+type Endpoint interface {
+	// Send leaves the message unchanged. Its errors are faults.
+	Send(context.Context, *Message, Call) (*Reply, error)
+}
+
+// Call is how a message is sent.
+type Call struct {
+	// Accept says which statuses are replies rather than faults. Nil accepts all.
+	Accept func(status int) bool
+	// Blocking is Synapse's blocking sender, which has its own codes and always appends the postfix.
+	Blocking bool
+	// Attempt marks a processor's attempt: it is always really sent, and an accepted status is a
+	// delivery even if the body after it is cut short.
+	Attempt bool
+	// Discard says that nobody will read the body of an accepted reply.
+	Discard bool
+}
+
+// Reply is a backend's answer.
+type Reply struct {
+	Status int
+	Header http.Header
+	Body   []byte
+	// Cut is why Body is not whole.
+	Cut error
+}
+
+// IsSuccess reports whether a status is 2xx.
+func IsSuccess(status int) bool { return status/100 == 2 }
+
+// IsBlockingReply reports whether Synapse's blocking sender hands a reply with this status to the
+// flow, rather than raising an error.
+func IsBlockingReply(status int) bool {
+	return IsSuccess(status) || status == http.StatusBadRequest || status == http.StatusConflict || status == http.StatusInternalServerError
+}

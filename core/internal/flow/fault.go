@@ -1,0 +1,155 @@
+package flow
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"net/http"
+	"strconv"
+	"sync/atomic"
+
+	"github.com/esb/esb/core/internal/budget"
+	"github.com/esb/esb/core/internal/config"
+	"github.com/esb/esb/sdk"
+)
+
+// Synapse's error codes.
+const (
+	CodeGeneral          = 0
+	CodeSendFailed       = 101500
+	CodeReceiveFailed    = 101501
+	CodeConnectFailed    = 101503
+	CodeTimeout          = 101504
+	CodeConnectionClosed = 101505
+	CodeConnectTimeout   = 101508
+	CodeSuspended        = 303001
+	CodeBlockingFailed   = 401002
+)
+
+// Fault is a mediation error.
+type Fault struct {
+	Code int
+	Err  error
+	// At is the mediator that failed.
+	At config.Pos
+	// Reply is the backend's answer, if that is what failed.
+	Reply *Reply
+	// Handler is the failed endpoint's own onError sequence.
+	Handler string
+	// Unstored marks a failed store, which no drop excuses.
+	Unstored bool
+	// Settled faults reach no further handler.
+	Settled bool
+}
+
+// Faultf returns a fault with a code and a message.
+func Faultf(code int, format string, args ...any) *Fault {
+	return &Fault{Code: code, Err: fmt.Errorf(format, args...)}
+}
+
+// AsFault returns the fault that err is, or wraps err in a general one.
+func AsFault(err error) *Fault {
+	if f, ok := errors.AsType[*Fault](err); ok {
+		return f
+	}
+	return &Fault{Code: CodeGeneral, Err: err}
+}
+
+func (f *Fault) Error() string { return f.Err.Error() }
+
+func (f *Fault) Unwrap() error { return f.Err }
+
+// Status is what a caller gets if nobody handles the fault.
+func (f *Fault) Status() int {
+	if errors.Is(f, sdk.ErrFull) || errors.Is(f, sdk.ErrUnavailable) || errors.Is(f, budget.ErrBusy) {
+		return http.StatusServiceUnavailable
+	}
+	return http.StatusInternalServerError
+}
+
+// SetError puts a fault into the ERROR_* properties.
+func (m *Message) SetError(f *Fault) {
+	m.SetText(Default, ErrorCode, strconv.Itoa(f.Code))
+	m.SetText(Default, ErrorMessage, f.Error())
+	m.SetText(Default, ErrorDetail, f.Error())
+	m.SetText(Default, ErrorException, f.Error())
+	// A handler that only responds must not answer with a status that was meant for success.
+	switch {
+	case f.Unstored:
+		m.SetStatus(f.Status())
+	case f.Reply != nil:
+		m.SetStatus(f.Reply.Status)
+	case m.Status() == http.StatusAccepted:
+		m.RemoveProperty(Axis2, HTTPStatus)
+	}
+}
+
+// rescue tracks whether a fault handler has made up for its fault. Handlers nest, and branches share it.
+type rescue struct {
+	outer    *rescue
+	unstored bool
+	// saved means stored or sent; excused means answered or dropped.
+	saved, excused atomic.Bool
+}
+
+// Handle runs a fault handler. It returns nil only if the handler answered a waiting caller, stored
+// the message, sent it or dropped it. A handler that ends otherwise settles the fault, since only
+// the innermost one runs; one that fails passes its own fault on to the next.
+func (m *Message) Handle(ctx context.Context, handler Mediator, err error) error {
+	f := AsFault(err)
+	if f.Settled {
+		return f
+	}
+	m.SetError(f)
+	r := &rescue{outer: m.rescue, unstored: f.Unstored}
+	m.rescue, m.late = r, false
+	_, err = handler.Mediate(ctx, m)
+	m.rescue = r.outer
+	switch {
+	case err != nil:
+		next := AsFault(err)
+		if f.Unstored && !r.saved.Load() && !next.Unstored {
+			next.Unstored, next.Err = true, fmt.Errorf("%w; then the fault sequence failed: %w", f.Err, next.Err)
+		}
+		return next
+	case r.saved.Load() || r.excused.Load():
+		return nil
+	}
+	f.Settled = true
+	return f
+}
+
+// HandedOff notes that a store or a backend has taken the message.
+func (m *Message) HandedOff() {
+	m.handOffs++
+	for r := m.rescue; r != nil; r = r.outer {
+		r.saved.Store(true)
+	}
+}
+
+// Drop notes that the configuration asked to end the flow, and logs it if that excuses a fault.
+func (m *Message) Drop() {
+	if m.inFault {
+		return
+	}
+	counts := false
+	for r := m.rescue; r != nil; r = r.outer {
+		if !r.unstored && !r.saved.Load() {
+			r.excused.Store(true)
+			counts = true
+		}
+	}
+	if counts {
+		m.Logger.Warn("message dropped by a fault sequence", "id", m.ID, "error", m.Text(Default, ErrorMessage))
+	}
+}
+
+// unstored reports whether the message is in the handler of a failed store, and is not yet safe.
+func (m *Message) unstored() bool {
+	for r := m.rescue; r != nil; r = r.outer {
+		if r.unstored && !r.saved.Load() {
+			return true
+		}
+	}
+	return false
+}

@@ -1,0 +1,131 @@
+package flow
+
+import (
+	"strconv"
+	"strings"
+)
+
+// Scope is where a property lives. Transport headers are kept in Message.Header instead.
+type Scope int
+
+// The scopes. Addressing holds the header mediator's From, ReplyTo and the like.
+const (
+	Default Scope = iota
+	Axis2
+	Axis2Client
+	Operation
+	Addressing
+	scopes
+)
+
+// scopeNames are part of the stored format.
+var scopeNames = [scopes]string{"", "axis2", "axis2-client", "operation", "addressing"}
+
+// Value is a property. It is kept as text with its type, so it is the same after any store.
+type Value struct {
+	// Type is a Synapse type such as INTEGER; empty is STRING.
+	Type string
+	Text string
+}
+
+// Names of the properties that esb itself reads or sets.
+const (
+	OutOnly         = "OUT_ONLY"
+	ResponseFlag    = "RESPONSE"
+	TargetEndpoint  = "target.endpoint"
+	ForceAccepted   = "FORCE_SC_ACCEPTED"
+	HTTPStatus      = "HTTP_SC"
+	HTTPMethod      = "HTTP_METHOD"
+	Postfix         = "REST_URL_POSTFIX"
+	NoEntityBody    = "NO_ENTITY_BODY"
+	NoKeepAlive     = "NO_KEEPALIVE"
+	HostHeader      = "REQUEST_HOST_HEADER"
+	AllHeaders      = "TRANSPORT_HEADERS"
+	ErrorCode       = "ERROR_CODE"
+	ErrorMessage    = "ERROR_MESSAGE"
+	ErrorDetail     = "ERROR_DETAIL"
+	ErrorException  = "ERROR_EXCEPTION"
+	AttemptProperty = "ESB_ATTEMPT"
+	ProxyName       = "proxy.name"
+	APIName         = "SYNAPSE_REST_API"
+	APIContext      = "REST_API_CONTEXT"
+	// ChosenTo, in the scope Addressing, is a To that the configuration gave rather than the caller.
+	ChosenTo = "To"
+)
+
+// Property returns a property, and whether it is set.
+func (m *Message) Property(scope Scope, name string) (Value, bool) {
+	if scope == Axis2 && name == HTTPMethod {
+		return Value{Text: m.Method}, m.Method != ""
+	}
+	v, ok := m.properties[scope][name]
+	return v, ok
+}
+
+// Text returns a property without the spaces around it, or "".
+func (m *Message) Text(scope Scope, name string) string {
+	v, _ := m.Property(scope, name)
+	return strings.TrimSpace(v.Text)
+}
+
+// Flag reports whether a property is true.
+func (m *Message) Flag(scope Scope, name string) bool {
+	return strings.EqualFold(m.Text(scope, name), "true")
+}
+
+// SetText sets a property of type STRING.
+func (m *Message) SetText(scope Scope, name, text string) {
+	m.SetProperty(scope, name, Value{Text: text})
+}
+
+// SetProperty sets a property.
+func (m *Message) SetProperty(scope Scope, name string, v Value) {
+	if scope == Axis2 && name == HTTPMethod {
+		m.Method = strings.ToUpper(strings.TrimSpace(v.Text))
+		return
+	}
+	if m.properties[scope] == nil {
+		m.properties[scope] = map[string]Value{}
+	}
+	m.properties[scope][name] = v
+	if scope == Default && name == ResponseFlag && m.Flag(scope, name) {
+		m.Response = true
+	}
+}
+
+// RemoveProperty removes a property.
+func (m *Message) RemoveProperty(scope Scope, name string) {
+	switch {
+	case scope == Axis2 && name == HTTPMethod:
+		m.Method = ""
+	case scope == Axis2 && name == AllHeaders:
+		// Synapse keeps the content type apart from the headers, so it survives them.
+		for header := range m.Header {
+			if header != "Content-Type" && header != "Content-Encoding" {
+				delete(m.Header, header)
+			}
+		}
+	}
+	delete(m.properties[scope], name)
+}
+
+// OneWay reports whether no reply is expected. Like Synapse, it does not recognise a BOOLEAN.
+func (m *Message) OneWay() bool {
+	v, _ := m.Property(Default, OutOnly)
+	return v.Type == "" && m.Flag(Default, OutOnly)
+}
+
+// Status is the HTTP_SC property, or 0.
+func (m *Message) Status() int {
+	text := m.Text(Axis2, HTTPStatus)
+	if text == "" {
+		return 0
+	}
+	status, _ := strconv.Atoi(text)
+	return status
+}
+
+// SetStatus sets the HTTP_SC property.
+func (m *Message) SetStatus(status int) {
+	m.SetProperty(Axis2, HTTPStatus, Value{Type: "INTEGER", Text: strconv.Itoa(status)})
+}

@@ -1,0 +1,111 @@
+package flow
+
+import (
+	"maps"
+	"slices"
+	"strings"
+
+	"github.com/esb/esb/core/internal/config"
+	"github.com/esb/esb/internal/near"
+	"github.com/esb/esb/sdk"
+)
+
+// Kind is a kind of artifact, in the words of findings.
+type Kind string
+
+// The kinds of artifact.
+const (
+	KindProxy     Kind = "proxy"
+	KindAPI       Kind = "API"
+	KindSequence  Kind = "sequence"
+	KindEndpoint  Kind = "endpoint"
+	KindStore     Kind = "message store"
+	KindProcessor Kind = "message processor"
+)
+
+// Kinds lists the kinds in the order that a message meets them.
+var Kinds = []Kind{KindProxy, KindAPI, KindSequence, KindStore, KindProcessor, KindEndpoint}
+
+// Plural is the kind's name for more than one.
+func (k Kind) Plural() string {
+	if stem, ok := strings.CutSuffix(string(k), "y"); ok {
+		return stem + "ies"
+	}
+	return string(k) + "s"
+}
+
+// Names tracks which artifacts a configuration defines and which it refers to.
+type Names struct {
+	defined map[Kind]map[string]config.Pos
+	refs    []ref
+}
+
+type ref struct {
+	kind  Kind
+	name  config.Value
+	vital bool
+}
+
+// Define claims a name, and reports whether it is usable and new.
+func (n *Names) Define(kind Kind, name config.Value) bool {
+	if name.Empty() {
+		return false
+	}
+	if first, taken := n.defined[kind][name.Trimmed()]; taken {
+		name.Invalid("the %s %q is already defined at %s; rename or remove one", kind, name.Trimmed(), first)
+		return false
+	}
+	if n.defined == nil {
+		n.defined = map[Kind]map[string]config.Pos{}
+	}
+	if n.defined[kind] == nil {
+		n.defined[kind] = map[string]config.Pos{}
+	}
+	n.defined[kind][name.Trimmed()] = name.Pos
+	return true
+}
+
+// Count is how many artifacts of a kind are defined.
+func (n *Names) Count(kind Kind) int { return len(n.defined[kind]) }
+
+// Refer notes a name that is a warning if it is not defined, and a fault if it is then reached.
+func (n *Names) Refer(kind Kind, name config.Value) string {
+	if kind == KindSequence && name.Trimmed() == FaultSequence {
+		return FaultSequence // it has a default
+	}
+	return n.add(ref{kind, name, false})
+}
+
+// Require notes a name without which messages would be lost or stuck.
+func (n *Names) Require(kind Kind, name config.Value) string { return n.add(ref{kind, name, true}) }
+
+func (n *Names) add(r ref) string {
+	if !r.name.Empty() {
+		n.refs = append(n.refs, r)
+	}
+	return r.name.Trimmed()
+}
+
+// Check reports the names that are not defined.
+func (n *Names) Check() {
+	// The search for a near name costs a pass over all names, so a flood of findings goes without.
+	hints := 200
+	for _, r := range n.refs {
+		name := r.name.Trimmed()
+		if _, ok := n.defined[r.kind][name]; ok {
+			continue
+		}
+		var hint string
+		if hints--; hints >= 0 {
+			hint = near.Hint(name, slices.Collect(maps.Keys(n.defined[r.kind])))
+		}
+		if hint == "" {
+			hint = "; define it, or add the file that does with --config"
+		}
+		if r.vital {
+			r.name.Report(sdk.Unresolved, "no %s %q%s", r.kind, name, hint)
+		} else {
+			r.name.Warn(sdk.Unresolved, "no %s %q, so a message that gets here faults%s", r.kind, name, hint)
+		}
+	}
+}

@@ -1,0 +1,174 @@
+package listener
+
+import (
+	"cmp"
+	"net"
+	"net/http"
+	"net/url"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/esb/esb/core/internal/config"
+	"github.com/esb/esb/core/internal/flow"
+	"github.com/esb/esb/core/internal/mediator"
+	"github.com/esb/esb/sdk"
+)
+
+// The sequences that may replace an API's 404 and 405.
+const (
+	mismatchHandler   = "_resource_mismatch_handler_"
+	notAllowedHandler = "_method_not_allowed_handler_"
+)
+
+type api struct {
+	name string
+	// context is escaped, and has no slash at its end.
+	context   string
+	hostname  string
+	port      int
+	schemes   schemes
+	resources []*resource
+}
+
+// AddAPI builds an <api>.
+func (s *Services) AddAPI(b *mediator.Builder, e *config.Element) {
+	name, context := e.Need("name"), e.Need("context")
+	a := &api{
+		name: name.Trimmed(), context: escapePath(strings.TrimRight(context.Trimmed(), "/")),
+		hostname: e.Attr("hostname").Trimmed(), port: e.Attr("port").Int(0), schemes: buildSchemes(e.Attr("transports")),
+	}
+	if !context.Empty() && !strings.HasPrefix(context.Trimmed(), "/") {
+		context.Invalid("a context starts with a slash; write %q", "/"+context.Trimmed())
+	}
+	if version, kind := e.Attr("version"), e.Attr("version-type"); !version.Empty() || !kind.Empty() && !kind.Is("none") {
+		version.Unsupported("API versions are not supported; write the version into the context")
+	}
+	if bound := e.Attr("binds-to"); !bound.Empty() && !bound.Is("default") {
+		bound.Unsupported("binds-to is not supported; remove it to offer the API on esb's own listeners")
+	}
+	if swagger := e.Attr("publishSwagger"); !swagger.Empty() {
+		swagger.Report(sdk.Ignored, "publishSwagger has no effect: esb serves no API descriptions")
+	}
+	for _, handlers := range e.Children("handlers") {
+		if handlers.HasChildren() {
+			handlers.Refuse("a handler is a Java class; do its work in the resource's inSequence")
+		}
+	}
+	for _, r := range e.Children("resource") {
+		a.resources = append(a.resources, buildResource(b, r))
+	}
+	if len(a.resources) == 0 {
+		e.Invalid("<api> needs a <resource>")
+	}
+	slices.SortStableFunc(a.resources, func(x, y *resource) int { return cmp.Compare(y.rank, x.rank) })
+	if !b.Names.Define(flow.KindAPI, name) {
+		return
+	}
+	for _, other := range s.apis {
+		if other.context == a.context && other.hostname == a.hostname && other.port == a.port && other.schemes == a.schemes {
+			context.Invalid("the API %q has the same context; change one", other.name)
+		}
+	}
+	at, _ := slices.BinarySearchFunc(s.apis, a, func(x, y *api) int {
+		return cmp.Or(cmp.Compare(len(y.context), len(x.context)), cmp.Compare(y.hostname, x.hostname), cmp.Compare(y.port, x.port))
+	})
+	s.apis = slices.Insert(s.apis, at, a)
+}
+
+// escapePath gives a path from a configuration the form that it has in a request.
+func escapePath(path string) string {
+	if decoded, err := url.PathUnescape(path); err == nil {
+		return (&url.URL{Path: decoded, RawPath: path}).EscapedPath()
+	}
+	return (&url.URL{Path: path}).EscapedPath()
+}
+
+// match returns what follows the context in a request for this API.
+func (a *api) match(r *http.Request, path string) (string, bool) {
+	sub, ok := strings.CutPrefix(path, a.context)
+	if !ok || sub != "" && sub[0] != '/' || !a.schemes.allow(r) {
+		return "", false
+	}
+	if a.hostname == "" && a.port <= 0 {
+		return sub, true
+	}
+	host := url.URL{Host: r.Host}
+	port := host.Port()
+	if local, ok := r.Context().Value(http.LocalAddrContextKey).(*net.TCPAddr); ok && port == "" {
+		port = strconv.Itoa(local.Port)
+	}
+	return sub, (a.hostname == "" || strings.EqualFold(a.hostname, host.Hostname())) && (a.port <= 0 || port == strconv.Itoa(a.port))
+}
+
+func (a *api) dispatch(r *http.Request, m *flow.Message, sub string) (service, *refusal) {
+	query := parseQuery(r.URL.RawQuery)
+	setPostfix(m, sub, r)
+	m.SetText(flow.Default, flow.APIName, a.name)
+	m.SetText(flow.Default, flow.APIContext, cmp.Or(a.context, "/"))
+	m.SetText(flow.Default, "REST_FULL_REQUEST_PATH", withQuery(a.context+sub, r))
+	m.SetText(flow.Default, "REST_SUB_REQUEST_PATH", withQuery(cmp.Or(sub, "/"), r))
+	m.SetText(flow.Default, "REST_METHOD", r.Method)
+	for name, value := range query {
+		m.SetText(flow.Default, "query.param."+name, value)
+	}
+	var allowed []string
+	for _, res := range a.resources {
+		variables, ok := res.match(sub, query)
+		if !ok || !res.schemes.allow(r) {
+			continue
+		}
+		if len(res.methods) > 0 && !slices.Contains(res.methods, r.Method) {
+			allowed = append(allowed, res.methods...)
+			continue
+		}
+		if r.Method == http.MethodOptions && len(res.methods) == 0 {
+			allowed = append(allowed, allMethods...)
+			continue
+		}
+		for name, value := range variables {
+			m.SetText(flow.Default, "uri.var."+name, value)
+		}
+		return res.service, nil
+	}
+	return unmatched(r, m, allowed)
+}
+
+func unmatched(r *http.Request, m *flow.Message, allowed []string) (service, *refusal) {
+	slices.Sort(allowed)
+	no := &refusal{status: http.StatusMethodNotAllowed, reason: "the resource does not take this method", allow: strings.Join(slices.Compact(allowed), ", ")}
+	handler := notAllowedHandler
+	switch {
+	case len(allowed) == 0:
+		no.status, no.reason, handler = http.StatusNotFound, "the API has no resource with this path", mismatchHandler
+	case r.Method == http.MethodOptions:
+		no.status, no.reason, handler = http.StatusOK, "", ""
+	}
+	if custom := m.Sequences[handler]; custom != nil {
+		// The request was not taken, so a handler that says nothing else still refuses it.
+		m.SetStatus(no.status)
+		return service{in: custom}, no
+	}
+	return service{}, no
+}
+
+// parseQuery decodes a query, in which the last of a name wins. Unlike url.ParseQuery, it keeps a
+// pair that has a semicolon or a stray percent sign.
+func parseQuery(raw string) map[string]string {
+	if raw == "" {
+		return nil
+	}
+	decode := func(text string) string {
+		if decoded, err := url.QueryUnescape(text); err == nil {
+			return decoded
+		}
+		return text
+	}
+	query := map[string]string{}
+	for pair := range strings.SplitSeq(raw, "&") {
+		if name, value, _ := strings.Cut(pair, "="); name != "" {
+			query[decode(name)] = decode(value)
+		}
+	}
+	return query
+}

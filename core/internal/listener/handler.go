@@ -1,0 +1,171 @@
+package listener
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"io"
+	"net/http"
+	"os"
+	"slices"
+	"strconv"
+	"time"
+
+	"github.com/esb/esb/core/internal/budget"
+	"github.com/esb/esb/core/internal/endpoint"
+	"github.com/esb/esb/core/internal/flow"
+	"github.com/esb/esb/internal/units"
+)
+
+// Handler serves a configuration's proxies and APIs.
+type Handler struct {
+	Services *Services
+	Env      *flow.Env
+	Bodies   *budget.Budget
+	// Flows ends the flows in progress. A caller who hangs up does not, so that a flow which has
+	// begun to hand a message over also runs its fault sequence.
+	Flows context.Context
+}
+
+func (h *Handler) ServeHTTP(w http.ResponseWriter, r *http.Request) {
+	if endpoint.HasDotSegment(r.URL.Path) {
+		refuse(w, &refusal{status: http.StatusBadRequest, reason: `the path has a "." or ".." segment`})
+		return
+	}
+	exchange := &flow.Exchange{Env: h.Env, Waiting: true}
+	defer exchange.Close()
+	m := exchange.NewMessage()
+	s, refused := h.Services.dispatch(r, m)
+	if refused != nil && s.in == nil {
+		refuse(w, refused)
+		return
+	}
+	var hold budget.Hold
+	defer hold.Release()
+	body, err := h.Bodies.Read(r.Context(), &pacedBody{body: r.Body, control: http.NewResponseController(w)}, r.ContentLength, &hold)
+	if err != nil {
+		w.Header().Set("Connection", "close")
+		refuse(w, h.unread(err))
+		return
+	}
+	flow.RemoveConnectionHeaders(r.Header)
+	credentials := http.Header{"Authorization": r.Header["Authorization"], "Cookie": r.Header["Cookie"]}
+	m.Method, m.To, m.Header = r.Method, r.RequestURI, r.Header
+	m.Header["Host"] = []string{r.Host}
+	m.SetBody(body)
+
+	fault := s.run(h.Flows, m)
+	switch answer := exchange.Answer(); {
+	case fault != nil:
+		h.Env.Logger.Error("request failed", "id", m.ID, "path", r.URL.Path, "at", fault.At, "code", fault.Code, "error", fault.Err)
+		refuse(w, failure(fault, m.ID))
+	case answer != nil:
+		respond(w, answer, credentials)
+	case refused != nil:
+		refuse(w, refused)
+	default:
+		allowWrite(w, 0)
+		w.Header()["ESB-Message-Id"] = []string{m.ID}
+		w.WriteHeader(http.StatusAccepted)
+	}
+}
+
+func (h *Handler) unread(err error) *refusal {
+	switch {
+	case errors.Is(err, budget.ErrTooLarge):
+		return &refusal{status: http.StatusRequestEntityTooLarge, reason: "the body is larger than --max-body, " + units.Size(h.Bodies.MaxBody())}
+	case errors.Is(err, budget.ErrBusy):
+		return &refusal{status: http.StatusServiceUnavailable, reason: "too many bytes are in progress; try again"}
+	case errors.Is(err, os.ErrDeadlineExceeded):
+		return &refusal{status: http.StatusRequestTimeout, reason: "the body came too slowly"}
+	}
+	return &refusal{status: http.StatusBadRequest, reason: "the body did not arrive whole"}
+}
+
+// failure tells the caller no more than where to look: a fault's text may name what lies behind esb.
+func failure(f *flow.Fault, id string) *refusal {
+	r := &refusal{status: f.Status(), reason: "the message was not accepted"}
+	if r.status == http.StatusServiceUnavailable {
+		r.reason += ": a message store is full or away; try again"
+	}
+	r.reason += " (error " + strconv.Itoa(f.Code) + "; esb's log has the cause under id " + id + ")"
+	return r
+}
+
+const retryAfter = "1"
+
+func refuse(w http.ResponseWriter, r *refusal) {
+	allowWrite(w, 0)
+	if r.allow != "" {
+		w.Header().Set("Allow", r.allow)
+	}
+	if r.status == http.StatusServiceUnavailable {
+		w.Header().Set("Retry-After", retryAfter)
+	}
+	if r.reason == "" {
+		w.WriteHeader(r.status)
+		return
+	}
+	http.Error(w, r.reason, r.status)
+}
+
+func respond(w http.ResponseWriter, m *flow.Message, credentials http.Header) {
+	header := w.Header()
+	m.WriteHeaders(header)
+	// A flow that answers with the request's own headers must not send its credentials back.
+	for name, sent := range credentials {
+		if slices.Equal(header[name], sent) {
+			delete(header, name)
+		}
+	}
+	if header["Content-Type"] == nil {
+		header["Content-Type"] = nil // or net/http guesses one
+	}
+	status, body := cmp.Or(m.Status(), http.StatusOK), m.Body()
+	if status == http.StatusServiceUnavailable && header["Retry-After"] == nil {
+		header.Set("Retry-After", retryAfter)
+	}
+	if m.Flag(flow.Axis2, flow.NoEntityBody) || status == http.StatusNoContent || status == http.StatusNotModified {
+		body = nil
+	}
+	if len(body) > 0 {
+		header["Content-Length"] = []string{strconv.Itoa(len(body))}
+	} else if m.Method == http.MethodHead {
+		header["Content-Length"] = m.Header["Content-Length"]
+	}
+	allowWrite(w, len(body))
+	w.WriteHeader(status)
+	_, _ = w.Write(body) // a caller who has gone can be told nothing
+}
+
+// A caller has Patience, and another second for each minRate bytes, to send a body or take an answer.
+const (
+	Patience = 30 * time.Second
+	minRate  = 16 << 10
+)
+
+func timeFor(bytes int) time.Duration { return Patience + time.Duration(bytes)*(time.Second/minRate) }
+
+func allowWrite(w http.ResponseWriter, bytes int) {
+	_ = http.NewResponseController(w).SetWriteDeadline(time.Now().Add(timeFor(bytes))) // fails only on a closed connection
+}
+
+// pacedBody times out a body that stalls or trickles.
+type pacedBody struct {
+	body    io.Reader
+	control *http.ResponseController
+	start   time.Time
+	read    int
+}
+
+func (p *pacedBody) Read(b []byte) (int, error) {
+	now := time.Now()
+	if p.start.IsZero() {
+		p.start = now
+	}
+	left := min(Patience, timeFor(p.read)-now.Sub(p.start))
+	_ = p.control.SetReadDeadline(now.Add(left)) // fails only on a closed connection, as the read then does
+	n, err := p.body.Read(b)
+	p.read += n
+	return n, err
+}

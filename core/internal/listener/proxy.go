@@ -1,0 +1,100 @@
+package listener
+
+import (
+	"net/http"
+	"net/url"
+	"strings"
+
+	"github.com/esb/esb/core/internal/config"
+	"github.com/esb/esb/core/internal/flow"
+	"github.com/esb/esb/core/internal/mediator"
+	"github.com/esb/esb/sdk"
+)
+
+const proxyRoot = "/services/"
+
+type proxy struct {
+	service
+	name    string
+	schemes schemes
+	started bool
+}
+
+var refusedInProxy = map[string]string{
+	"publishWSDL":      "remove it, and give clients the backend's WSDL",
+	"enableSec":        "WS-Security needs a gateway in front of esb; use HTTPS",
+	"policy":           "WS-Policy needs a gateway in front of esb",
+	"enableRM":         "use a message store for reliable delivery",
+	"enableAddressing": "remove it if callers do not need WS-Addressing headers in replies",
+}
+
+// AddProxy builds a <proxy>.
+func (s *Services) AddProxy(b *mediator.Builder, e *config.Element) {
+	name := e.Need("name")
+	p := &proxy{name: name.Trimmed(), schemes: buildSchemes(e.Attr("transports")), started: e.Attr("startOnLoad").Bool(true)}
+	if strings.Contains(p.name, "/") {
+		name.Invalid("a proxy's name is one segment of its path; remove the slash")
+	}
+	e.Attr("serviceGroup") // only a label in WSO2's console
+	if pinned := e.Attr("pinnedServers"); !pinned.Empty() {
+		pinned.Unsupported("pinnedServers is not supported; give the proxy only to the nodes that should run it")
+	}
+	for option, instead := range refusedInProxy {
+		for _, child := range e.Children(option) {
+			child.Refuse(instead)
+		}
+	}
+	for _, parameter := range e.Children("parameter") {
+		parameter.Report(sdk.Ignored, "the parameter %q has no effect on an HTTP proxy; remove it", parameter.Attr("name").Trimmed())
+		parameter.Skip()
+	}
+	if target := e.Child("target"); target == nil {
+		e.Invalid("<proxy> needs a <target> with an inSequence or an endpoint")
+	} else {
+		p.service = buildService(b, target)
+		if to := b.EndpointOf(target); to != nil {
+			steps := flow.Steps{{Mediator: mediator.Send(to), At: target.Pos}}
+			if p.in != nil {
+				steps = append(flow.Steps{{Mediator: p.in, At: target.Pos}}, steps...)
+			}
+			p.in = steps
+		} else if p.in == nil && target.Child("endpoint") == nil {
+			target.Invalid("<target> needs an inSequence or an endpoint")
+		}
+	}
+	if s.proxies == nil {
+		s.proxies = map[string]*proxy{}
+	}
+	if b.Names.Define(flow.KindProxy, name) {
+		s.proxies[p.name] = p
+	}
+}
+
+// findProxy returns the proxy that a path names, if any, and what follows a service's name in it.
+func (s *Services) findProxy(path string) (*proxy, string) {
+	rest, ok := strings.CutPrefix(path, proxyRoot)
+	if !ok {
+		return nil, path
+	}
+	segment, _, _ := strings.Cut(rest, "/")
+	name, _ := url.PathUnescape(segment)
+	p := s.proxies[name]
+	// WSO2's WSDLs address a proxy by its port, as in Orders.OrdersHttpSoap11Endpoint.
+	if dot := strings.LastIndexByte(name, '.'); p == nil && dot > 0 && strings.HasSuffix(name, "Endpoint") {
+		p = s.proxies[name[:dot]]
+	}
+	return p, rest[len(segment):]
+}
+
+func (p *proxy) admit(r *http.Request, m *flow.Message) (service, *refusal) {
+	switch {
+	case !p.schemes.allow(r):
+		return service{}, &refusal{status: http.StatusNotFound, reason: "the proxy is not offered over this transport"}
+	case !p.started:
+		return service{}, &refusal{status: http.StatusServiceUnavailable, reason: "the proxy is not started"}
+	case r.Method == http.MethodGet && strings.EqualFold(r.URL.RawQuery, "wsdl"):
+		return service{}, &refusal{status: http.StatusNotFound, reason: "the proxy publishes no WSDL"}
+	}
+	m.SetText(flow.Default, flow.ProxyName, p.name)
+	return p.service, nil
+}

@@ -1,0 +1,144 @@
+// Package listener takes HTTP requests, finds their proxy or API, runs the flow and answers.
+// It answers 202 only after the flow has ended without an unhandled fault.
+package listener
+
+import (
+	"context"
+	"net/http"
+	"slices"
+	"strings"
+
+	"github.com/esb/esb/core/internal/config"
+	"github.com/esb/esb/core/internal/flow"
+	"github.com/esb/esb/core/internal/mediator"
+)
+
+// service is the three sequences of a proxy, a resource or main. Any may be nil.
+type service struct {
+	in, out, fault flow.Mediator
+}
+
+func buildService(b *mediator.Builder, e *config.Element) service {
+	return service{
+		in:    b.SequenceOf(e, "inSequence"),
+		out:   b.SequenceOf(e, "outSequence"),
+		fault: b.SequenceOf(e, "faultSequence"),
+	}
+}
+
+func (s service) run(ctx context.Context, m *flow.Message) *flow.Fault {
+	if s.in == nil {
+		s.in = flow.Steps{}
+	}
+	if standard := m.Sequences[flow.FaultSequence]; s.fault == nil && standard != nil {
+		s.fault = standard
+	}
+	m.Out = s.out
+	return m.Run(ctx, s.in, s.fault)
+}
+
+// schemes says over which listeners a service is offered.
+type schemes struct{ http, https bool }
+
+func (s schemes) allow(r *http.Request) bool {
+	if r.TLS != nil {
+		return s.https
+	}
+	return s.http
+}
+
+func buildSchemes(list config.Value) schemes {
+	if list.Empty() {
+		return schemes{true, true}
+	}
+	var s schemes
+	for _, name := range list.List() {
+		switch strings.ToLower(name) {
+		case "http":
+			s.http = true
+		case "https":
+			s.https = true
+		default:
+			list.Unsupported("the transport %q is not supported; use http or https", name)
+		}
+	}
+	return s
+}
+
+// Services is the proxies and APIs of a configuration.
+type Services struct {
+	proxies map[string]*proxy
+	// apis has the longest context first.
+	apis []*api
+}
+
+// SecureOnly names the services that only an HTTPS listener offers.
+func (s *Services) SecureOnly() []string {
+	var names []string
+	for name, p := range s.proxies {
+		if !p.schemes.http {
+			names = append(names, name)
+		}
+	}
+	for _, a := range s.apis {
+		if !a.schemes.http {
+			names = append(names, a.name)
+		}
+	}
+	slices.Sort(names)
+	return names
+}
+
+// Paths lists where the services are offered.
+func (s *Services) Paths() []string {
+	var paths []string
+	for name := range s.proxies {
+		paths = append(paths, proxyRoot+name)
+	}
+	for _, a := range s.apis {
+		paths = append(paths, "/"+strings.TrimPrefix(a.context, "/"))
+	}
+	slices.Sort(paths)
+	return paths
+}
+
+// refusal is an answer that no sequence makes.
+type refusal struct {
+	status int
+	reason string
+	allow  string
+}
+
+// dispatch finds a request's service, and sets the properties that describe the match.
+func (s *Services) dispatch(r *http.Request, m *flow.Message) (service, *refusal) {
+	path := r.URL.EscapedPath()
+	p, rest := s.findProxy(path)
+	if p != nil {
+		setPostfix(m, rest, r)
+		return p.admit(r, m)
+	}
+	for _, a := range s.apis {
+		if sub, ok := a.match(r, path); ok {
+			return a.dispatch(r, m, sub)
+		}
+	}
+	main := m.Sequences[flow.MainSequence]
+	if main == nil {
+		return service{}, &refusal{status: http.StatusNotFound, reason: "no proxy or API has this path"}
+	}
+	setPostfix(m, rest, r)
+	return service{in: main, out: main}, nil
+}
+
+func setPostfix(m *flow.Message, path string, r *http.Request) {
+	if postfix := withQuery(path, r); postfix != "" {
+		m.SetText(flow.Axis2, flow.Postfix, postfix)
+	}
+}
+
+func withQuery(path string, r *http.Request) string {
+	if r.URL.RawQuery == "" {
+		return path
+	}
+	return path + "?" + r.URL.RawQuery
+}

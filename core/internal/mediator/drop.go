@@ -1,0 +1,17 @@
+package mediator
+
+import (
+	"context"
+
+	"github.com/esb/esb/core/internal/config"
+	"github.com/esb/esb/core/internal/flow"
+)
+
+type drop struct{}
+
+func buildDrop(*Builder, *config.Element) flow.Mediator { return drop{} }
+
+func (drop) Mediate(_ context.Context, m *flow.Message) (bool, error) {
+	m.Drop()
+	return false, nil
+}

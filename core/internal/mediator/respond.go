@@ -1,0 +1,14 @@
+package mediator
+
+import (
+	"context"
+
+	"github.com/esb/esb/core/internal/config"
+	"github.com/esb/esb/core/internal/flow"
+)
+
+type respond struct{}
+
+func buildRespond(*Builder, *config.Element) flow.Mediator { return respond{} }
+
+func (respond) Mediate(_ context.Context, m *flow.Message) (bool, error) { return false, m.Respond() }

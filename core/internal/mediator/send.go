@@ -1,0 +1,72 @@
+package mediator
+
+import (
+	"context"
+
+	"github.com/esb/esb/core/internal/config"
+	"github.com/esb/esb/core/internal/endpoint"
+	"github.com/esb/esb/core/internal/flow"
+)
+
+// send ends the request's flow, and starts the reply's.
+type send struct {
+	endpoint flow.Endpoint
+	receive  flow.Mediator
+}
+
+// Send is a <send> to an endpoint, as a proxy's target endpoint needs.
+func Send(to flow.Endpoint) flow.Mediator { return send{endpoint: to} }
+
+func buildSend(b *Builder, e *config.Element) flow.Mediator {
+	e.Attr("buildmessage") // the body is always held whole
+	return send{endpoint: b.EndpointOf(e), receive: b.named(fixedKey(e.Attr("receive")))}
+}
+
+func (s send) Mediate(ctx context.Context, m *flow.Message) (bool, error) {
+	if s.endpoint == nil && m.Response {
+		return false, m.Respond()
+	}
+	oneWay := m.OneWay()
+	goOn, err := exchange(ctx, m, s.endpoint, false)
+	switch {
+	case !goOn || oneWay:
+	case s.receive != nil:
+		_, err = s.receive.Mediate(ctx, m)
+	case m.Out != nil:
+		_, err = m.Out.Mediate(ctx, m)
+	default:
+		err = m.Respond()
+	}
+	return false, err
+}
+
+// exchange sends a message and, unless it is one-way, replaces it with the reply. It returns
+// whether that worked.
+func exchange(ctx context.Context, m *flow.Message, to flow.Endpoint, blocking bool) (bool, error) {
+	if to == nil {
+		to = endpoint.To
+	}
+	call := flow.Call{Blocking: blocking, Discard: m.OneWay()}
+	if call.Discard {
+		// Nobody else will look at the status.
+		call.Accept = flow.IsSuccess
+	} else if blocking {
+		call.Accept = flow.IsBlockingReply
+	}
+	reply, err := to.Send(ctx, m, call)
+	if err != nil {
+		f := flow.AsFault(err)
+		if handler := f.Handler; handler != "" {
+			f.Handler = ""
+			return false, m.Handle(ctx, flow.Named(handler), f)
+		}
+		return false, f
+	}
+	if flow.IsSuccess(reply.Status) {
+		m.HandedOff()
+	}
+	if !call.Discard {
+		m.TakeReply(reply, call)
+	}
+	return true, nil
+}

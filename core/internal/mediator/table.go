@@ -1,0 +1,81 @@
+package mediator
+
+import (
+	"github.com/esb/esb/core/internal/config"
+	"github.com/esb/esb/core/internal/flow"
+)
+
+var builders map[string]func(*Builder, *config.Element) flow.Mediator
+
+// The table is filled here because the builders refer back to it.
+func init() {
+	builders = map[string]func(*Builder, *config.Element) flow.Mediator{
+		"call":     buildCall,
+		"drop":     buildDrop,
+		"header":   buildHeader,
+		"in":       buildIn,
+		"log":      buildLog,
+		"out":      buildOut,
+		"property": buildProperty,
+		"respond":  buildRespond,
+		"send":     buildSend,
+		"sequence": buildSequence,
+		"store":    buildStore,
+	}
+}
+
+const useService = "move that step into an HTTP service, and <call> it"
+
+// refused holds Synapse's other mediators, each with what to do instead.
+var refused = map[string]string{
+	"aggregate":          useService,
+	"bam":                useService,
+	"bean":               useService,
+	"builder":            "remove it: esb reads a body by its Content-Type when a mediator needs it",
+	"cache":              "put a caching proxy in front of the backend",
+	"call-template":      "call a named sequence with <sequence key>, and pass values in properties",
+	"callout":            `use <call blocking="true">`,
+	"class":              useService,
+	"clone":              useService,
+	"conditionalRouter":  useService,
+	"dataServiceCall":    useService,
+	"datamapper":         useService,
+	"dblookup":           useService,
+	"dbreport":           useService,
+	"ejb":                useService,
+	"enqueue":            "use a message store and a sampling processor",
+	"enrich":             useService,
+	"entitlementService": useService,
+	"event":              "use a message store for each subscriber",
+	"eventPublisher":     "use a message store for each subscriber",
+	"fastXSLT":           useService,
+	"filter":             useService,
+	"foreach":            useService,
+	"iterate":            useService,
+	"jsontransform":      useService,
+	"loopback":           "use <respond/>, or call the out sequence with <sequence key>",
+	"makefault":          useService,
+	"NTLM":               useService,
+	"oauthService":       useService,
+	"payloadFactory":     useService,
+	"pojoCommand":        useService,
+	"propertyGroup":      "write its <property> mediators one after another",
+	"publishEvent":       useService,
+	"rewrite":            `set the address with <header name="To">`,
+	"RMSequence":         "use a message store and a forwarding processor for reliable delivery",
+	"router":             useService,
+	"rule":               useService,
+	"sampler":            "use a message store and a sampling processor",
+	"scatter-gather":     useService,
+	"script":             useService,
+	"smooks":             useService,
+	"spring":             useService,
+	"switch":             useService,
+	"throttle":           "use a message store, and pace its processor with interval",
+	"throwError":         useService,
+	"transaction":        "use a message store: a message leaves it only after its flow has ended well",
+	"validate":           useService,
+	"variable":           "use <property>",
+	"xquery":             useService,
+	"xslt":               useService,
+}
