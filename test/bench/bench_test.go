@@ -1,0 +1,94 @@
+package main
+
+import (
+	"context"
+	"encoding/json"
+	"fmt"
+	"io"
+	"regexp"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/esb/esb/test/internal/harness"
+)
+
+func TestEveryScenarioRunsAndIsReported(t *testing.T) {
+	if err := harness.WatchSources(); err != nil {
+		t.Fatal(err)
+	}
+	s, err := parse([]string{"-messages=200", "-backlog=300", "-connections=8", "-rounds=1", "-timeout=2m", "-dir", t.TempDir()})
+	if err != nil {
+		t.Fatal(err)
+	}
+	var out strings.Builder
+	if err := run(t.Context(), s, &out, io.Discard); err != nil {
+		t.Fatal(err)
+	}
+	for _, sc := range scenarios {
+		for _, sub := range sc.subjects {
+			row := fmt.Sprintf(`(?m)^\| %s \| %s \| [23]00 \| 1 \| [1-9]\d* \|.* \| 0 \|$`, sc.name, sub.name)
+			if !regexp.MustCompile(row).MatchString(out.String()) {
+				t.Errorf("no row matches %s in\n%s", row, &out)
+			}
+		}
+	}
+}
+
+func TestAuditCatchesLostAndChangedMessages(t *testing.T) {
+	messages := newPayloads(100)
+	first, second := messages.append(nil, 0), messages.append(nil, 1)
+	if len(first) != 100 || !json.Valid(first) {
+		t.Fatalf("a payload is not 100 bytes of JSON: %s", first)
+	}
+	changed := messages.append(nil, 1)
+	changed[50] ^= 1
+	for name, c := range map[string]struct {
+		bodies  [][]byte
+		repeats int
+		err     string
+	}{
+		"all":      {bodies: [][]byte{second, first}},
+		"repeated": {bodies: [][]byte{first, first, second}, repeats: 1},
+		"lost":     {bodies: [][]byte{first, first}, repeats: 1, err: "1 of 2 accepted messages never arrived"},
+		"changed":  {bodies: [][]byte{first, changed, second}, err: "never sent"},
+		"cut":      {bodies: [][]byte{first, second[:99]}, err: "never sent"},
+		"invented": {bodies: [][]byte{first, messages.append(nil, 2)}, err: "never sent"},
+	} {
+		ctx, fail := context.WithCancelCause(t.Context())
+		s := newSink(messages, 2, fail)
+		for _, body := range c.bodies {
+			s.record(body, nil)
+		}
+		_, repeats, err := s.wait(ctx, time.Millisecond)
+		if repeats != c.repeats || (err == nil) != (c.err == "") || !strings.Contains(fmt.Sprint(err), c.err) {
+			t.Errorf("%s: %d repeats and error %v, want %d and %q", name, repeats, err, c.repeats, c.err)
+		}
+		fail(nil)
+	}
+}
+
+func TestWireReadsSizedAndChunkedBodies(t *testing.T) {
+	w := newWire(strings.NewReader("POST / HTTP/1.1\r\nTransfer-Encoding: chunked\r\n\r\n2\r\nab\r\n1\r\nc\r\n0\r\n\r\n" +
+		"HTTP/1.1 200 OK\r\ncontent-length: 2\r\n\r\nde" + "HTTP/1.1 204 No Content\r\n\r\n"))
+	for _, want := range []string{"POST / HTTP/1.1|abc", "HTTP/1.1 200 OK|de", "HTTP/1.1 204 No Content|"} {
+		if err := w.read(); err != nil || string(w.first)+"|"+string(w.body) != want {
+			t.Fatalf("read %s|%s, %v; want %s", w.first, w.body, err, want)
+		}
+	}
+}
+
+func TestRatioIsTheMedianOfEachRoundsRatio(t *testing.T) {
+	rounds := func(rates ...int) (results []result) {
+		for _, rate := range rates {
+			results = append(results, result{messages: 1200, elapsed: 1200 * time.Second / time.Duration(rate), memory: int64(rate) * 1e6})
+		}
+		return results
+	}
+	var out strings.Builder
+	writeRows(&out, scenario{name: "s", subjects: []subject{{name: "a"}, {name: "b"}}}, [][]result{rounds(100, 200, 400), rounds(50, 40, 300)})
+	want := "| s | a | 1200 | 3 | 200 (100 to 400) |  | 400 MB | 0 |\n| s | b | 1200 | 3 | 50 (40 to 300) | 0.50 (0.20 to 0.75) | 300 MB | 0 |\n"
+	if out.String() != want {
+		t.Errorf("got\n%swant\n%s", &out, want)
+	}
+}

@@ -1,0 +1,101 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"time"
+
+	"github.com/esb/esb/test/internal/harness"
+)
+
+type bench struct {
+	settings
+	work string
+	// programs maps a main package to its binary.
+	programs map[string]string
+}
+
+// result is one run, in which every message arrived.
+type result struct {
+	messages, repeats int
+	// elapsed runs from the first request to the last arrival.
+	elapsed time.Duration
+	// memory is the peak of anonymous memory, or 0 where it cannot be read.
+	memory int64
+}
+
+func (r result) rate() float64 { return float64(r.messages) / r.elapsed.Seconds() }
+
+// measure runs a fresh subject, on an empty store, against a fresh backend.
+func (b *bench) measure(ctx context.Context, sc scenario, sub subject) (result, error) {
+	count := b.messages
+	if sc.backlog {
+		count = b.backlog
+	}
+	dir, err := os.MkdirTemp(b.work, "run-")
+	if err != nil {
+		return result{}, err
+	}
+	defer os.RemoveAll(dir)
+	backendAddr, release, err := harness.ReservePort()
+	if err != nil {
+		return result{}, err
+	}
+	defer release()
+	p, addr, err := sub.start(launch{program: b.programs[sub.pkg], dir: dir, backendURL: "http://" + backendAddr + "/", messages: count})
+	if err != nil {
+		return result{}, err
+	}
+	// Every figure is taken by then, and the relay has no clean stop to judge.
+	defer func() { _ = p.Stop() }()
+
+	ctx, cancel := context.WithTimeoutCause(ctx, b.timeout, errors.New("the run took longer than -timeout"))
+	defer cancel()
+	ctx, fail := context.WithCancelCause(ctx)
+	defer fail(nil)
+	peak := watch(ctx, p, fail)
+
+	messages := newPayloads(b.size)
+	backend := newSink(messages, count, fail)
+	if !sc.backlog {
+		backend.listen(ctx, backendAddr)
+	}
+	began := time.Now()
+	if err := send(ctx, addr, messages, count, b.connections); err != nil {
+		fail(err)
+	}
+	if sc.backlog {
+		backend.listen(ctx, backendAddr)
+	}
+	ended, repeats, err := backend.wait(ctx, harness.Patience)
+	if err != nil {
+		log := p.Log()
+		return result{}, fmt.Errorf("%w\nthe end of its log:\n%s", err, log[max(0, len(log)-4096):])
+	}
+	cancel()
+	return result{messages: count, repeats: repeats, elapsed: ended.Sub(began), memory: <-peak}, nil
+}
+
+// watch samples a subject's memory until ctx ends, and then gives the peak.
+func watch(ctx context.Context, p *harness.Process, fail func(error)) <-chan int64 {
+	result := make(chan int64, 1)
+	go func() {
+		var peak int64
+		for tick := time.Tick(250 * time.Millisecond); ctx.Err() == nil; {
+			select {
+			case <-tick:
+			case <-ctx.Done():
+			}
+			if now, err := p.AnonymousMemory(); err == nil {
+				peak = max(peak, now)
+			}
+			if p.Exited() {
+				fail(errors.New("the program ended"))
+			}
+		}
+		result <- peak
+	}()
+	return result
+}

@@ -1,0 +1,85 @@
+package main
+
+import (
+	"fmt"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"strconv"
+
+	"github.com/esb/esb/test/internal/harness"
+)
+
+// scenario is one piece of work, and the programs that are compared on it.
+type scenario struct {
+	name string
+	// The first subject is the yardstick for the others' ratios.
+	subjects []subject
+	// backlog keeps the backend down until all of -backlog messages are accepted, and runs once.
+	backlog bool
+}
+
+var scenarios = []scenario{
+	{name: "durable-1", subjects: []subject{relay(1), esb(durable(1))}},
+	{name: "durable-16", subjects: []subject{relay(16), esb(durable(16))}},
+	{name: "pass-through", subjects: []subject{relay(0), esb(passThrough)}},
+	{name: "backlog", subjects: []subject{esb(durable(16))}, backlog: true},
+}
+
+// subject is a program that takes messages at [intakePath] and delivers them to a backend.
+type subject struct {
+	name string
+	// pkg is the main package to build.
+	pkg string
+	// start returns once the program takes requests at addr.
+	start func(launch) (p *harness.Process, addr string, err error)
+}
+
+// launch is what a subject is given for one run.
+type launch struct {
+	// dir is empty, and is removed after the run.
+	program, dir, backendURL string
+	messages                 int
+}
+
+const intakePath = "/services/Bench"
+
+func relay(workers int) subject {
+	return subject{name: "relay", pkg: "test/bench/relay", start: func(l launch) (*harness.Process, string, error) {
+		cmd := exec.Command(l.program, "-backend", l.backendURL, "-workers", strconv.Itoa(workers), "-room", strconv.Itoa(l.messages))
+		p, err := harness.Start(cmd, l.dir)
+		if err != nil {
+			return nil, "", err
+		}
+		ready, err := p.Ready()
+		return p, harness.Field(ready, "http"), err
+	}}
+}
+
+// esb runs artifacts that deliver to the endpoint "backend".
+func esb(artifacts string) subject {
+	return subject{name: "esb", pkg: "cmd/esb", start: func(l launch) (*harness.Process, string, error) {
+		config := fmt.Sprintf(`<definitions><endpoint name="backend"><address uri="%s"/></endpoint>%s</definitions>`, l.backendURL, artifacts)
+		if err := os.WriteFile(filepath.Join(l.dir, "esb.xml"), []byte(config), 0o600); err != nil {
+			return nil, "", err
+		}
+		e, err := harness.Install{Program: l.program, Dir: l.dir}.Start()
+		if err != nil {
+			return nil, "", err
+		}
+		return e.Process, e.HTTP, nil
+	}}
+}
+
+const passThrough = `<proxy name="Bench"><target endpoint="backend"/></proxy>`
+
+func durable(inFlight int) string {
+	return fmt.Sprintf(`
+		<messageStore name="queue" class="badger"/>
+		<proxy name="Bench"><target><inSequence><store messageStore="queue"/></inSequence></target></proxy>
+		<messageProcessor name="deliver" class="forwarding" messageStore="queue" targetEndpoint="backend">
+			<parameter name="interval">0</parameter>
+			<parameter name="member.count">%d</parameter>
+			<parameter name="max.delivery.attempts">-1</parameter>
+		</messageProcessor>`, inFlight)
+}

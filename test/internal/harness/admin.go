@@ -1,0 +1,115 @@
+package harness
+
+import (
+	"encoding/json"
+	"fmt"
+	"io"
+	"net/http"
+	"net/url"
+)
+
+// Ports are reused between runs, so no connection is kept.
+var adminClient = &http.Client{Timeout: Patience, Transport: &http.Transport{DisableKeepAlives: true}}
+
+// API calls a route under /api/v1 and returns the body of a 2xx answer.
+func (e *ESB) API(method, route string) ([]byte, error) {
+	req, err := http.NewRequest(method, "http://"+e.Admin+"/api/v1"+route, nil)
+	if err != nil {
+		return nil, err
+	}
+	req.Header.Set("Authorization", "Bearer "+Token)
+	resp, err := adminClient.Do(req)
+	if err != nil {
+		return nil, err
+	}
+	defer resp.Body.Close()
+	body, err := io.ReadAll(resp.Body)
+	if resp.StatusCode/100 != 2 {
+		return nil, fmt.Errorf("%s %s: %s: %s", method, route, resp.Status, body)
+	}
+	return body, err
+}
+
+func get[T any](e *ESB, route string) (T, error) {
+	var value T
+	body, err := e.API(http.MethodGet, route)
+	if err == nil {
+		err = json.Unmarshal(body, &value)
+	}
+	return value, err
+}
+
+// Depth returns how many messages a store holds.
+func (e *ESB) Depth(store string) (int, error) {
+	s, err := get[struct{ Depth *int }](e, "/stores/"+url.PathEscape(store))
+	if err != nil {
+		return 0, err
+	}
+	if s.Depth == nil {
+		return 0, fmt.Errorf("store %s reports no depth", store)
+	}
+	return *s.Depth, nil
+}
+
+// Stored is a message in a store.
+type Stored struct {
+	ID         string
+	Properties []struct{ Name, Value string }
+	// Failure is nil unless the message was parked.
+	Failure *struct {
+		Store, Processor, Error string
+		Attempts, Status        int
+	}
+	Body string `json:"-"`
+}
+
+// Property returns the value of a property of any scope, or "".
+func (m Stored) Property(name string) string {
+	for _, p := range m.Properties {
+		if p.Name == name {
+			return p.Value
+		}
+	}
+	return ""
+}
+
+// Messages returns all that a store holds, oldest first.
+func (e *ESB) Messages(store string) ([]Stored, error) {
+	route := "/stores/" + url.PathEscape(store) + "/messages"
+	var all []Stored
+	for query := ""; ; {
+		page, err := get[struct {
+			Messages []Stored
+			Next     string
+		}](e, route+query)
+		if err != nil {
+			return nil, err
+		}
+		for _, m := range page.Messages {
+			body, err := e.API(http.MethodGet, route+"/"+url.PathEscape(m.ID)+"/body")
+			if err != nil {
+				return nil, err
+			}
+			m.Body = string(body)
+			all = append(all, m)
+		}
+		if page.Next == "" {
+			return all, nil
+		}
+		query = "?after=" + url.QueryEscape(page.Next)
+	}
+}
+
+// Processor is a message processor's status.
+type Processor struct{ Name, State, Reason string }
+
+// Processor returns the status of one.
+func (e *ESB) Processor(name string) (Processor, error) {
+	return get[Processor](e, "/processors/"+url.PathEscape(name))
+}
+
+// Control tells a processor to "activate", "pause" or "deactivate".
+func (e *ESB) Control(name, verb string) error {
+	_, err := e.API(http.MethodPost, "/processors/"+url.PathEscape(name)+"/"+verb)
+	return err
+}

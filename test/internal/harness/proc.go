@@ -1,0 +1,67 @@
+package harness
+
+import (
+	"fmt"
+	"os"
+	"strconv"
+	"strings"
+)
+
+// Descendants lists the living processes under this one.
+func (p *Process) Descendants() ([]int, error) {
+	entries, err := os.ReadDir("/proc")
+	if err != nil {
+		return nil, err
+	}
+	children := map[int][]int{}
+	for _, entry := range entries {
+		if pid, err := strconv.Atoi(entry.Name()); err == nil {
+			if s := status(pid); s.alive() {
+				children[s.number("PPid")] = append(children[s.number("PPid")], pid)
+			}
+		}
+	}
+	found := children[p.PID()]
+	for i := 0; i < len(found); i++ {
+		found = append(found, children[found[i]]...)
+	}
+	return found, nil
+}
+
+// AnonymousMemory is the sum of RssAnon, in bytes, over the process and its descendants. It leaves
+// out mapped files, which the kernel can take back.
+func (p *Process) AnonymousMemory() (int64, error) {
+	pids, err := p.Descendants()
+	var total int64
+	for _, pid := range append(pids, p.PID()) {
+		total += int64(status(pid).number("RssAnon")) << 10
+	}
+	return total, err
+}
+
+// Alive says whether a process runs. One that has ended and waits to be reaped does not.
+func Alive(pid int) bool { return status(pid).alive() }
+
+// procStatus is the text of /proc/PID/status, or empty if the process is gone.
+type procStatus string
+
+func status(pid int) procStatus {
+	data, _ := os.ReadFile(fmt.Sprintf("/proc/%d/status", pid))
+	return procStatus(data)
+}
+
+func (s procStatus) word(key string) (word string) {
+	_, rest, _ := strings.Cut(string(s), "\n"+key+":")
+	_, _ = fmt.Sscan(rest, &word) // An absent key reads as empty.
+	return word
+}
+
+func (s procStatus) number(key string) int {
+	n, _ := strconv.Atoi(s.word(key))
+	return n
+}
+
+// The first thread turns zombie before the others have ended and let go of the process's files.
+func (s procStatus) alive() bool {
+	return s != "" && (s.word("State") != "Z" || s.number("Threads") > 1)
+}
