@@ -3,7 +3,6 @@ package harness
 import (
 	"bytes"
 	"context"
-	"errors"
 	"fmt"
 	"os"
 	"os/exec"
@@ -101,15 +100,24 @@ func (e *ESB) PluginPID(name string) (int, error) {
 
 // KillPlugin sends SIGKILL to a plugin's process and waits for its end.
 func (e *ESB) KillPlugin(name string) error {
+	return e.signalPlugin(name, syscall.SIGKILL, func(s procStatus) bool { return !s.alive() })
+}
+
+// FreezePlugin sends SIGSTOP to a plugin's process and waits until it stands still.
+func (e *ESB) FreezePlugin(name string) error {
+	return e.signalPlugin(name, syscall.SIGSTOP, func(s procStatus) bool { return s.word("State") == "T" })
+}
+
+func (e *ESB) signalPlugin(name string, signal syscall.Signal, obeyed func(procStatus) bool) error {
 	pid, err := e.PluginPID(name)
 	if err != nil {
 		return err
 	}
-	if err := syscall.Kill(pid, syscall.SIGKILL); err != nil {
-		return fmt.Errorf("kill plugin %s: %w", name, err)
+	if err := syscall.Kill(pid, signal); err != nil {
+		return fmt.Errorf("signal plugin %s: %w", name, err)
 	}
-	if !Until(func() bool { return !Alive(pid) }) {
-		return errors.New("plugin " + name + " survived SIGKILL")
+	if !Until(func() bool { return obeyed(status(pid)) }) {
+		return fmt.Errorf("plugin %s did not obey signal %d", name, signal)
 	}
 	return nil
 }

@@ -1,0 +1,94 @@
+package e2e
+
+import (
+	"bytes"
+	"fmt"
+	"net/http"
+	"os"
+	"path/filepath"
+	"strings"
+	"sync"
+	"testing"
+
+	"github.com/esb/esb/test/internal/harness"
+)
+
+// buildOutside builds testdata/outside as another author would, in a module of its own outside the
+// checkout, and returns the folder of the binaries. It uses no network.
+var buildOutside = sync.OnceValues(func() (string, error) {
+	// Building esb has fetched every module that sdk needs.
+	if _, err := buildESB(); err != nil {
+		return "", err
+	}
+	root, err := harness.Root()
+	if err != nil {
+		return "", err
+	}
+	module, out := filepath.Join(binDir, "outside"), filepath.Join(binDir, "plugins")
+	if err := os.CopyFS(module, os.DirFS("testdata/outside")); err != nil {
+		return "", err
+	}
+	// The checkout's requirements stand in for `go mod tidy`, which would need the network.
+	for _, name := range []string{"go.mod", "go.sum"} {
+		data, err := os.ReadFile(filepath.Join(root, name))
+		if err != nil {
+			return "", err
+		}
+		if name == "go.mod" {
+			data = bytes.Replace(data, []byte("module "+harness.Module), []byte("module example.com/outside"), 1)
+			data = fmt.Appendf(data, "\nrequire %s v0.0.0\n\nreplace %[1]s => %q\n", harness.Module, root)
+		}
+		if err := os.WriteFile(filepath.Join(module, name), data, 0o600); err != nil {
+			return "", err
+		}
+	}
+	return out, harness.GoBuild(module, "./...", out+"/", "GOPROXY=off", "GOWORK=off")
+})
+
+func (b *bus) install(plugin string) {
+	b.t.Helper()
+	dir, err := buildOutside()
+	check(b.t, err)
+	b.run(0, "plugin", "install", filepath.Join(dir, plugin))
+}
+
+func TestPluginsBuiltOutsideTheRepositoryInstallAndRun(t *testing.T) {
+	t.Parallel()
+	shop, folder := upBackend(t, refusing("C")), t.TempDir()
+	b := newBus(t, store("orders", "spool", "folder="+folder), store("rejects", "badger"), intake,
+		endpoint("north", shop.URL()+"/north"), endpoint("south", shop.URL()+"/south"),
+		processor("deliver", "router", "orders", "rejects=rejects", inactive))
+	contains(t, b.run(2, "start").Stderr, "spool", "router")
+
+	b.install("spool")
+	b.install("router")
+	contains(t, b.run(0, "plugin", "ls").Stdout, "spool", "1.2.3", "router", "4.5.6", "badger")
+	contains(t, b.run(0, "plugin", "show", "router").Stdout, "X-Route", "takes what cannot be delivered")
+	b.start()
+	for _, m := range [][2]string{{"A", "north"}, {"", "north"}, {"C", "north"}, {"D", "south"}} {
+		b.request(http.StatusAccepted, http.MethodPost, ordersPath, m[0], "X-Route", m[1])
+	}
+	awaitFiles(t, folder, 4)
+
+	b.kill()
+	b.start()
+	b.control("deliver", "activate")
+	awaitFiles(t, folder, 0)
+	requests := shop.awaitBodies("A", "C", "D")
+	same(t, "the routes", []string{requests[0].URI, requests[2].URI}, []string{"/north", "/south"})
+	b.awaitStored("rejects", "", "C")
+
+	b.stop()
+	b.run(0, "plugin", "rm", "router")
+	if out := b.run(2, "validate"); !strings.Contains(out.Stdout+out.Stderr, "router") {
+		t.Errorf("the removed plugin is not named: %v", out)
+	}
+}
+
+func awaitFiles(t *testing.T, folder string, n int) {
+	t.Helper()
+	await(t, fmt.Sprintf("%d files in the spool", n), func() bool {
+		files, err := os.ReadDir(folder)
+		return err == nil && len(files) == n
+	})
+}
