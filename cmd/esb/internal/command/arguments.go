@@ -29,7 +29,7 @@ func arrange(commands []*cli.Command, args []string) ([]string, error) {
 		next := command.Command(words[0])
 		if next == nil {
 			name := strings.Join(path, " ")
-			return nil, usagef("no command %q%s", name+" "+words[0], hintOrHelp(words[0], commandNames(command), name))
+			return nil, usagef("%s has no command %q%s", name, words[0], hintOrHelp(words[0], commandNames(command), name))
 		}
 		command, path = next, append(path, next.Name)
 	}
@@ -51,6 +51,8 @@ func arrange(commands []*cli.Command, args []string) ([]string, error) {
 		}
 	}
 	switch wanted := strings.Fields(command.ArgsUsage); {
+	case len(words) > len(wanted) && slices.Contains(known, "--config"):
+		return nil, usagef("%s takes no argument; write %[1]s --config %s", name, words[0])
 	case len(words) > len(wanted):
 		return nil, usagef("%q is one argument too many; see %s --help", words[len(wanted)], name)
 	case len(words) < len(wanted) || slices.Contains(words, ""):

@@ -47,7 +47,7 @@ func Run(args []string, stdout, stderr io.Writer, bundled []sdk.Plugin) int {
 	if err == nil {
 		return 0
 	}
-	p.note("esb: %v", err)
+	p.note("error: %v", err)
 	if _, usage := errors.AsType[usageError](err); usage {
 		return exitUsage
 	}
