@@ -11,7 +11,7 @@ import (
 	"strconv"
 	"strings"
 
-	"github.com/BurntSushi/toml"
+	"github.com/pelletier/go-toml/v2"
 	"golang.org/x/text/encoding"
 	"golang.org/x/text/encoding/unicode"
 	"golang.org/x/text/transform"
@@ -51,12 +51,14 @@ func readTOML(path string) (map[string]any, error) {
 		return nil, fmt.Errorf("%s is larger than %s, the limit for a settings file", path, units.Size(maxSettingsFile))
 	}
 	var keys map[string]any
-	err = toml.Unmarshal(text, &keys)
-	if e, ok := errors.AsType[toml.ParseError](err); ok {
-		return nil, fmt.Errorf(`%s:%d:%d: %s; a settings file is TOML in UTF-8, with lines such as max-body = "64MiB"`,
-			path, e.Position.Line, e.Position.Col, e.Message)
+	if err = toml.Unmarshal(text, &keys); err == nil {
+		return keys, nil
 	}
-	return keys, err
+	if e, ok := errors.AsType[*toml.DecodeError](err); ok {
+		line, column := e.Position()
+		path = fmt.Sprintf("%s:%d:%d", path, line, column)
+	}
+	return nil, fmt.Errorf(`%s: %w; a settings file is TOML in UTF-8, with lines such as max-body = "64MiB"`, path, err)
 }
 
 func (all settings) setFromFile(path, key string, given any) error {
