@@ -7,7 +7,6 @@ import (
 	"runtime"
 	"sync"
 
-	"github.com/esb/esb/internal/units"
 	"github.com/esb/esb/plugins/protocol"
 	"github.com/esb/esb/sdk"
 )
@@ -93,7 +92,7 @@ func (s store) Append(ctx context.Context, records []*sdk.Record) []error {
 	results := make([]error, len(records))
 	for at := 0; at < len(records); {
 		if weight(records[at]) > maxRecord {
-			results[at] = fmt.Errorf("the message is larger than the %s that a plugin can take", units.Size(maxRecord))
+			results[at] = fmt.Errorf("the message is larger than the %d MiB that a plugin can take", maxRecord>>20)
 			at++
 			continue
 		}
