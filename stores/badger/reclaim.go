@@ -17,8 +17,7 @@ const (
 	// recordOverhead is about what a record takes on disk beyond its size.
 	recordOverhead = 128
 
-	reclaimEvery = 250 * time.Millisecond
-	idleAfter    = 2 * time.Second
+	idleAfter = 2 * time.Second
 	// The garbage that is worth a tidy when idle, and the least that is worth one under traffic.
 	idleGarbage = 4 << 20
 	busyGarbage = 256 << 20
@@ -27,6 +26,8 @@ const (
 	// flattenKeys fit in one memtable.
 	flattenKeys = 25_000
 )
+
+var reclaimEvery = 250 * time.Millisecond
 
 type reclaimer struct {
 	db      *database

@@ -18,12 +18,6 @@ func (s Runs) search(seq uint64) int {
 	return sort.Search(len(s), func(i int) bool { return s[i].To > seq })
 }
 
-// Has reports whether seq is in the set.
-func (s Runs) Has(seq uint64) bool {
-	i := s.search(seq)
-	return i < len(s) && s[i].From <= seq
-}
-
 // Add puts in a run that has no number in common with the set.
 func (s *Runs) Add(r Run) {
 	runs, i := *s, s.search(r.From)

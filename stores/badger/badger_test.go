@@ -1,0 +1,259 @@
+package badger
+
+import (
+	"bytes"
+	"errors"
+	"maps"
+	"os"
+	"path/filepath"
+	"reflect"
+	"slices"
+	"strings"
+	"sync"
+	"testing"
+	"time"
+
+	"github.com/dgraph-io/badger/v4"
+
+	"github.com/esb/esb/sdk"
+	"github.com/esb/esb/stores/internal/queue"
+)
+
+func TestAnUnknownFormatIsRefusedUntouched(t *testing.T) {
+	t.Parallel()
+	dir := t.TempDir()
+	s := open(t, dir)
+	fill(t, s, 0, 3, 1000)
+	check(t, s.Close())
+	check(t, os.Remove(filepath.Join(dir, ballastFile)))
+	snapshot := func() map[string]string {
+		all := map[string]string{}
+		for _, path := range files(t, dir, "*") {
+			data, err := os.ReadFile(path)
+			check(t, err)
+			all[path] = string(data)
+		}
+		return all
+	}
+	for text, says := range map[string]string{"2\n": "newer esb", "": "does not hold a format version"} {
+		check(t, os.WriteFile(filepath.Join(dir, formatFile), []byte(text), 0o600))
+		before := snapshot()
+		if _, err := tryOpen(dir, "orders"); err == nil || !strings.Contains(err.Error(), says) {
+			t.Errorf("format %q: %v; want an error that says %q", text, err, says)
+		}
+		if !maps.Equal(before, snapshot()) {
+			t.Errorf("format %q: the directory was changed", text)
+		}
+	}
+	check(t, os.WriteFile(filepath.Join(dir, formatFile), []byte("\ufeff1 \r\n"), 0o600))
+	wantRange(t, drain(t, open(t, dir)), 0, 3)
+}
+
+// edit changes a closed database behind the store's back.
+func edit(t *testing.T, dir string, change func(*badger.Txn) error) {
+	t.Helper()
+	db, err := badger.Open(badger.DefaultOptions(dir).WithLogger(nil).WithMemTableSize(memTableSize).WithCompression(0).WithBlockCacheSize(0))
+	check(t, err)
+	check(t, errors.Join(db.Update(change), db.Close()))
+}
+
+func TestFormatOneIsStillRead(t *testing.T) {
+	t.Parallel()
+	dir := t.TempDir()
+	check(t, os.WriteFile(filepath.Join(dir, formatFile), []byte("1\n"), 0o600))
+	edit(t, dir, func(txn *badger.Txn) error {
+		return errors.Join(
+			txn.Set([]byte("s\x00\x00\x00\x07\x1c\x16\x8a\xdb\x00\xd2\x08\xe4\x2f\x93\x31\x45\x29\xf1\xfa\x9c\x04\x27\xeb\x63\x23\x3c\xed\xa9\x5a\x5d\xb5\x2b\x70\x12\xa7\x19"), []byte("\x09\x04\x05\x01")),
+			txn.Set([]byte("m\x00\x00\x00\x07\x00\x00\x00\x00\x00\x00\x00\x05\x84\xb1\x2b\xae\x00\x00\x00\x04\x01\x00"), []byte("\x01\x0a\x015\x42\x03<5>")),
+		)
+	})
+	s := open(t, dir)
+	if _, err := s.Find(t.Context(), "5"); err != nil {
+		t.Error(err)
+	}
+	if got, want := s.shelf.queue.Contents(), (queue.Contents{Next: 9, Held: queue.Runs{{From: 5, To: 6}}, Messages: 1, Bytes: 4}); !reflect.DeepEqual(got, want) {
+		t.Errorf("contents are %+v; want %+v", got, want)
+	}
+	wantRange(t, drain(t, s), 5, 6)
+}
+
+func TestOpenWaitsBrieflyForTheLock(t *testing.T) {
+	defer func(d time.Duration) { lockPatience = d }(lockPatience)
+	dir := t.TempDir()
+	other, err := lockDir(t.Context(), dir)
+	check(t, err)
+	lockPatience = 50 * time.Millisecond
+	if _, err := tryOpen(dir, "orders"); err == nil || !strings.Contains(err.Error(), "another process is using it") {
+		t.Fatalf("opening a locked directory: %v", err)
+	}
+	lockPatience = time.Minute
+	time.AfterFunc(100*time.Millisecond, func() { _ = other.Close() })
+	open(t, dir)
+}
+
+func TestBadRecordsBecomeUnreadableLeasesAndBlockNothing(t *testing.T) {
+	t.Parallel()
+	dir := t.TempDir()
+	s := open(t, dir)
+	fill(t, s, 0, 4, 1000)
+	fill(t, s, 4, 5, partSize+1000)
+	fill(t, s, 5, 6, 1000)
+	entries, err := s.shelf.Load(queue.Runs{{From: 0, To: 4}})
+	check(t, err)
+	big, err := s.shelf.Load(queue.Runs{{From: 4, To: 5}})
+	check(t, errors.Join(err, s.Close()))
+	edit(t, dir, func(txn *badger.Txn) error {
+		return errors.Join(txn.Set(entries[1].Key, []byte("\x09from the future")), txn.Delete(entries[2].Key), txn.Delete(recordKey(big[0].Key).withPart(1)))
+	})
+	overwrite(t, dir, "*.vlog", []byte("<3><3>"), []byte("rot"))
+
+	s = open(t, dir)
+	shown, err := s.Find(t.Context(), "unreadable-1")
+	if err != nil || string(shown.Body) != "\x09from the future" || !strings.Contains(shown.Failure.Error, "format 9") {
+		t.Errorf("Find: %+v, %v", shown, err)
+	}
+	page, err := s.Browse(t.Context(), "", 2)
+	if err != nil || !reflect.DeepEqual(page.Records[1], shown) {
+		t.Errorf("Browse: %+v, %v", page, err)
+	}
+	c := consume(t, s)
+	leases := receive(t, c, 6)
+	if numberOf(t, leases[0]) != 0 || numberOf(t, leases[5]) != 5 {
+		t.Error("the good records are out of place")
+	}
+	if l := leases[1]; l.Unreadable == nil || !bytes.Equal(l.Record.Body, shown.Body) {
+		t.Errorf("the undecodable record: %v, %q", l.Unreadable, l.Record.Body)
+	}
+	for i, want := range map[int]error{2: errMissing, 3: errDamaged, 4: errDamaged} {
+		if !errors.Is(leases[i].Unreadable, want) {
+			t.Errorf("record %d: %v; want %v", i, leases[i].Unreadable, want)
+		}
+	}
+	if n := len(leases[4].Record.Body); n != partSize {
+		t.Errorf("%d bytes of the big record were saved; want its first part", n)
+	}
+	check(t, c.Ack(t.Context(), receipts(leases)))
+	if messages, size := s.shelf.queue.Size(); messages != 0 || size != 0 {
+		t.Errorf("%d messages and %d bytes are left", messages, size)
+	}
+}
+
+func TestDamagedContentsAreRebuilt(t *testing.T) {
+	t.Parallel()
+	dir := t.TempDir()
+	s := open(t, dir)
+	fill(t, s, 0, 9, 1000)
+	c := consume(t, s)
+	check(t, c.Ack(t.Context(), receipts(receive(t, c, 2))))
+	check(t, s.Close())
+	edit(t, dir, func(txn *badger.Txn) error { return txn.Set(s.shelf.contentsKey, nil) })
+	s = open(t, dir)
+	fill(t, s, 9, 10, 1000)
+	wantRange(t, drain(t, s), 2, 10)
+}
+
+func TestAKeyThatComesBackIsNotDeliveredAndIsSwept(t *testing.T) {
+	t.Parallel()
+	dir := t.TempDir()
+	s := open(t, dir)
+	fill(t, s, 0, 3, 1000)
+	entries, err := s.shelf.Load(queue.Runs{{From: 1, To: 2}})
+	check(t, err)
+	c := consume(t, s)
+	check(t, c.Ack(t.Context(), receipts(receive(t, c, 2)[1:])))
+	check(t, s.Close())
+	value, _ := entries[0].Record.MarshalBinary()
+	edit(t, dir, func(txn *badger.Txn) error { return txn.Set(entries[0].Key, value) })
+
+	s = open(t, dir)
+	if _, err := s.Find(t.Context(), "1"); !errors.Is(err, sdk.ErrNotFound) {
+		t.Errorf("Find: %v", err)
+	}
+	check(t, s.shelf.sweep())
+	if entries, err = s.shelf.Load(queue.Runs{{From: 1, To: 2}}); err != nil || !entries[0].Missing {
+		t.Errorf("the key is still there (%v)", err)
+	}
+	if got := drain(t, s); !slices.Equal(got, []int{0, 2}) {
+		t.Errorf("delivered %v", got)
+	}
+}
+
+func TestThousandsOfHolesSurviveAReopen(t *testing.T) {
+	t.Parallel()
+	dir := t.TempDir()
+	s := open(t, dir)
+	fill(t, s, 0, 10_000, 10)
+	c := consume(t, s)
+	even := slices.DeleteFunc(receipts(receive(t, c, 10_000)), func(r sdk.Receipt) bool { return r%2 == 1 })
+	check(t, errors.Join(c.Ack(t.Context(), even), s.Close()))
+	got := drain(t, open(t, dir))
+	if len(got) != 5000 || slices.ContainsFunc(got, func(n int) bool { return n%2 == 0 }) {
+		t.Errorf("%d records are left; want the 5000 odd ones", len(got))
+	}
+}
+
+func TestRecordsAroundThePartSizeAndBeyondALogFileSurvive(t *testing.T) {
+	t.Parallel()
+	dir := t.TempDir()
+	s := open(t, dir)
+	empty, _ := numbered(0, partSize).MarshalBinary()
+	exact := 2*partSize - len(empty)
+	sizes := []int{exact - 1, exact, exact + 1, 2*valueLogSize + 1}
+	for n, size := range sizes {
+		fill(t, s, n, n+1, size)
+	}
+	for n, l := range receive(t, consume(t, s), len(sizes)) {
+		if numberOf(t, l) != n || len(l.Record.Body) != sizes[n] {
+			t.Errorf("record %d has %d bytes; want %d", n, len(l.Record.Body), sizes[n])
+		}
+	}
+}
+
+func TestAConsumerThatKeepsUpIsServedFromBoundedMemory(t *testing.T) {
+	t.Parallel()
+	s := open(t, t.TempDir())
+	c, r := consume(t, s), numbered(0, 1000)
+	check(t, s.Append(t.Context(), []*sdk.Record{r})[0])
+	if receive(t, c, 1)[0].Record != r {
+		t.Error("a fresh record was read from disk")
+	}
+	fill(t, s, 1, 200, 100_000)
+	if n := len(s.shelf.db.tail.entries); n*100_000 > tailBytes {
+		t.Errorf("%d records of 100 kB are in memory", n)
+	}
+}
+
+func TestWaitingWritersOfAllStoresShareACommit(t *testing.T) {
+	t.Parallel()
+	dir := t.TempDir()
+	a := open(t, dir)
+	b, err := tryOpen(dir+"/.", strings.Repeat("another\x00", 10_000))
+	check(t, err)
+	defer b.Close()
+	var writers sync.WaitGroup
+	for n := range 64 {
+		writers.Go(func() {
+			for range 10 {
+				if err := []*store{a, b}[n%2].Append(t.Context(), []*sdk.Record{numbered(n, 1000)})[0]; err != nil {
+					t.Error(err)
+				}
+			}
+		})
+	}
+	writers.Wait()
+	if commits := a.shelf.db.commits.Load(); a.shelf.db != b.shelf.db || commits > 320 || count(t, a) != 320 || count(t, b) != 320 {
+		t.Errorf("%d commits for %d and %d records", commits, count(t, a), count(t, b))
+	}
+}
+
+func FuzzContents(f *testing.F) {
+	f.Add([]byte("\x09\x04\x05\x01"))
+	f.Add([]byte("\x09\x04\x01\x02\x00\x01\x02\x00"))
+	f.Fuzz(func(t *testing.T, data []byte) {
+		if c, ok := decodeContents(data); ok {
+			if again, _ := decodeContents(encodeContents(c)); !reflect.DeepEqual(c, again) {
+				t.Errorf("%+v came back as %+v", c, again)
+			}
+		}
+	})
+}

@@ -1,0 +1,164 @@
+// Package stores_test holds the bundled stores to all that they have in common.
+package stores_test
+
+import (
+	"errors"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/esb/esb/sdk"
+	"github.com/esb/esb/sdk/sdktest"
+	"github.com/esb/esb/stores/badger"
+	"github.com/esb/esb/stores/memory"
+)
+
+var plugins = []sdk.Plugin{badger.Plugin(), memory.Plugin()}
+
+// TestMain makes the test binary a plugin when it runs under a plugin's name.
+func TestMain(m *testing.M) {
+	for _, p := range plugins {
+		if filepath.Base(os.Args[0]) == "esb-store-"+p.Name {
+			sdk.Serve(p)
+		}
+	}
+	os.Exit(m.Run())
+}
+
+func forEach(t *testing.T, test func(*testing.T, sdk.Plugin)) {
+	t.Parallel()
+	for _, p := range plugins {
+		t.Run(p.Name, func(t *testing.T) {
+			t.Parallel()
+			test(t, p)
+		})
+	}
+}
+
+func check(t *testing.T, err error) {
+	t.Helper()
+	if err != nil {
+		t.Fatal(err)
+	}
+}
+
+func TestConformance(t *testing.T) {
+	forEach(t, func(t *testing.T, p sdk.Plugin) { sdktest.TestStore(t, p, sdktest.StoreOptions{}) })
+}
+
+func TestConformanceAcrossTheProcessBoundary(t *testing.T) {
+	forEach(t, func(t *testing.T, p sdk.Plugin) {
+		self, err := os.Executable()
+		path := filepath.Join(t.TempDir(), "esb-store-"+p.Name)
+		check(t, errors.Join(err, os.Symlink(self, path)))
+		sdktest.TestStoreBinary(t, path, sdktest.StoreOptions{Seed: 1})
+	})
+}
+
+func open(t *testing.T, p sdk.Plugin, c sdk.StoreConfig) (sdk.Store, sdk.Consumer) {
+	t.Helper()
+	s, err := p.OpenStore(t.Context(), c)
+	check(t, err)
+	t.Cleanup(func() { check(t, s.Close()) })
+	consumer, err := s.Consume(t.Context(), sdk.ConsumerConfig{})
+	check(t, err)
+	return s, consumer
+}
+
+// wantResults appends records of some sizes, and expects + for each that is taken and - for ErrFull.
+func wantResults(t *testing.T, s sdk.Store, want string, sizes ...int) {
+	t.Helper()
+	var records []*sdk.Record
+	for _, size := range sizes {
+		records = append(records, &sdk.Record{ID: "1", Body: make([]byte, size-1)})
+	}
+	got := ""
+	for _, err := range s.Append(t.Context(), records) {
+		if errors.Is(err, sdk.ErrFull) {
+			got += "-"
+		} else {
+			check(t, err)
+			got += "+"
+		}
+	}
+	if got != want {
+		t.Fatalf("appending sizes %v: %s; want %s", sizes, got, want)
+	}
+}
+
+func leaseOne(t *testing.T, c sdk.Consumer) []sdk.Receipt {
+	t.Helper()
+	leases, err := c.Receive(t.Context(), 1)
+	check(t, err)
+	return []sdk.Receipt{leases[0].Receipt}
+}
+
+func TestLimitsAreExactAlsoAfterAReopen(t *testing.T) {
+	forEach(t, func(t *testing.T, p sdk.Plugin) {
+		config := sdk.StoreConfig{Name: "orders", Dir: t.TempDir(), Params: sdk.Params{"max.messages": "3", "max.bytes": "1KiB"}}
+		s, c := open(t, p, config)
+		wantResults(t, s, "-++-", 1025, 500, 400, 125)
+		first := leaseOne(t, c)
+		wantResults(t, s, "-", 125)
+		check(t, errors.Join(c.Ack(t.Context(), first), s.Close()))
+
+		s, c = open(t, p, config)
+		wantResults(t, s, "-+-", 625, 624, 1)
+		check(t, c.Ack(t.Context(), leaseOne(t, c)))
+		wantResults(t, s, "++-", 1, 1, 1)
+		check(t, s.Close())
+
+		s, _ = open(t, p, config)
+		wantResults(t, s, "-", 1)
+		config.Name, config.Derived = "orders.failed", true
+		s, _ = open(t, p, config)
+		wantResults(t, s, "++++", 2000, 1, 1, 1)
+	})
+}
+
+func TestANegativeLimitIsInvalid(t *testing.T) {
+	forEach(t, func(t *testing.T, p sdk.Plugin) {
+		if f := p.Check(sdk.Params{"max.messages": "-1"}); len(f) != 1 || f[0].Code != sdk.Invalid || !strings.Contains(f[0].Message, "0 for no limit") {
+			t.Errorf("findings: %+v", f)
+		}
+	})
+}
+
+func TestMemoryIsBoundedByDefaultAndClaimsNoDurability(t *testing.T) {
+	p := memory.Plugin()
+	params, _ := p.Resolve(nil)
+	s, _ := open(t, p, sdk.StoreConfig{Params: params})
+	results := s.Append(t.Context(), slices.Repeat([]*sdk.Record{{Body: make([]byte, 1<<20)}}, 257))
+	if err := errors.Join(results[:256]...); err != nil || !errors.Is(results[256], sdk.ErrFull) || slices.Contains(p.Capabilities, sdk.Durable) {
+		t.Errorf("256 MiB: %v; one more: %v; capabilities: %v", err, results[256], p.Capabilities)
+	}
+}
+
+func TestAStoreOpenedTwiceIsOneQueue(t *testing.T) {
+	forEach(t, func(t *testing.T, p sdk.Plugin) {
+		config := sdk.StoreConfig{Dir: t.TempDir()}
+		old, oldConsumer := open(t, p, config)
+		wantResults(t, old, "++", 1, 2)
+		first := leaseOne(t, oldConsumer)
+		config.Params = sdk.Params{"max.messages": "3"}
+		s, c := open(t, p, config)
+		wantResults(t, s, "+-", 3, 4)
+		second := leaseOne(t, c)
+		if err := c.Ack(t.Context(), slices.Concat(second, first)); err == nil {
+			t.Error("a consumer acknowledged another's lease")
+		}
+		check(t, old.Close())
+		if err := oldConsumer.Ack(t.Context(), first); err == nil {
+			t.Error("a closed consumer acknowledged")
+		}
+		if err := old.Append(t.Context(), []*sdk.Record{{}})[0]; !errors.Is(err, sdk.ErrUnavailable) {
+			t.Errorf("Append after Close: %v", err)
+		}
+		if again := leaseOne(t, c); !slices.Equal(again, first) {
+			t.Errorf("leased %v; want %v, which the Close released", again, first)
+		}
+		check(t, c.Ack(t.Context(), slices.Concat(second, first)))
+	})
+}
