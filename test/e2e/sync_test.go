@@ -2,6 +2,7 @@ package e2e
 
 import (
 	"fmt"
+	"net/http"
 	"os"
 	"path/filepath"
 	"regexp"
@@ -26,7 +27,10 @@ func TestStoreIsSyncedBetweenARequestAndIts202(t *testing.T) {
 			trace := filepath.Join(b.Dir, "trace")
 			b.Wrapper = []string{"strace", "-D", "-f", "-y", "-o", trace, "-e", "trace=read,write,mmap,mremap,msync,fsync,fdatasync"}
 			b.start()
-			b.post(numbered(requests)...)
+			for _, body := range numbered(requests) {
+				// On a reused connection net/http may read a request's first byte by itself.
+				b.request(http.StatusAccepted, http.MethodPost, ordersPath, body, "Connection", "close")
+			}
 
 			dir, err := filepath.EvalSymlinks(b.Dir)
 			check(t, err)
