@@ -43,6 +43,7 @@ func (s *session) take(taking context.Context) (sdk.Lease, bool) {
 	s.ready[0], s.ready = sdk.Lease{}, s.ready[1:]
 	s.readyBytes -= size(lease.Record)
 	s.inFlight++
+	s.untried++
 	if s.room() > 0 {
 		s.wanted.Signal()
 	}

@@ -54,7 +54,8 @@ type session struct {
 	readyBytes int
 	// wanting counts the workers that wait for a lease. A new round sends them all away.
 	wanting, round int
-	inFlight       int
+	// inFlight counts the messages that workers hold, and untried those of them that a pause takes back.
+	inFlight, untried int
 	// fetching is set during a Receive or a Release, and received once a Receive has succeeded.
 	fetching, received bool
 
@@ -184,6 +185,17 @@ func (s *session) work(p *pace) {
 	}
 }
 
+// begin counts a message as tried, unless a pause has come first.
+func (s *session) begin(taking context.Context) bool {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if taking.Err() != nil {
+		return false
+	}
+	s.untried--
+	return true
+}
+
 // finish has a message that was handed off acknowledged, and waits until that fits the window.
 func (s *session) finish(lease sdk.Lease) {
 	s.mu.Lock()
@@ -204,6 +216,7 @@ func (s *session) keep(lease sdk.Lease) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if s.waits.Err() == nil {
+		s.untried--
 		s.ready = slices.Insert(s.ready, 0, lease)
 		s.readyBytes += size(lease.Record)
 		s.leased.Signal()
@@ -316,7 +329,7 @@ func (s *session) settle() {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	for !late && !s.closed {
-		quiet := !s.fetching && len(s.ready) == 0 && s.confirmed == s.finished
+		quiet := !s.fetching && len(s.ready)+s.untried == 0 && s.confirmed == s.finished
 		if s.waits.Err() == nil && (quiet || s.state.State == Active) {
 			return
 		}

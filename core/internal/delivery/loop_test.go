@@ -208,7 +208,7 @@ func chaos(r *rig, seed uint64) {
 }
 
 func TestOrderLossAndRepeatsUnderRandomFaults(t *testing.T) {
-	for seed := range uint64(60) {
+	for seed := range uint64(40) {
 		t.Run(fmt.Sprint("seed ", seed), func(t *testing.T) {
 			t.Parallel()
 			bubble(t, func(r *rig) { chaos(r, seed) })

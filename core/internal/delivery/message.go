@@ -46,7 +46,7 @@ func (s *session) deliver(taking context.Context, lease sdk.Lease) bool {
 		if m.failures >= spinFailures && d.Delay < time.Millisecond {
 			d.Delay = spinDelay
 		}
-		if !ok || !s.proceed(waits, d.Delay) {
+		if !ok || !s.proceed(waits, d.Delay) || m.failures == 0 && !s.begin(taking) {
 			return false
 		}
 		switch d.Action {
@@ -179,7 +179,7 @@ func (s *session) failed(m *message, d sdk.Decision, f *Failure) {
 func (s *session) park(taking context.Context, lease sdk.Lease) bool {
 	cause := clip(lease.Unreadable.Error())
 	record := withFailure(lease.Record, s.story("unreadable record: "+cause))
-	if !s.proceed(taking, 0) {
+	if !s.proceed(taking, 0) || !s.begin(taking) {
 		return false
 	}
 	for tries := 1; ; tries++ {
