@@ -142,7 +142,7 @@ func (s *Server) startProcessor(p artifact.Processor, env *flow.Env, states *del
 		return err
 	}
 	loop, err := delivery.Start(delivery.Config{
-		Name: p.Name, Store: p.Store, Source: s.stores.Get(p.Store), Processor: processor, Params: p.CoreParams,
+		Name: p.Name, Store: p.Store, Source: s.stores.Get(p.Store).Store, Processor: processor, Params: p.CoreParams,
 		Actions: &action.Actions{Processor: p.Name, Store: p.Store, Params: p.CoreParams, Env: env, Stores: s.stores},
 		States:  states, Logger: s.logger,
 	})

@@ -71,6 +71,9 @@ func (l *loader) checkPlan(d Processor, p *parameters) {
 		// A declared name is checked already, at its own position.
 		refers = refers && (referenceKinds[param.Type] != kind || d.Params[param.Name] != plan.First.Target)
 	}
+	if refers && kind == flow.KindStore && plan.First.Target == d.Store {
+		p.owner.Invalid("%s moves each message to the store that it reads, for ever; give it another store", d.Plugin.Name)
+	}
 	if refers {
 		l.Names.Require(kind, config.Value{Pos: p.owner.Pos, Raw: plan.First.Target})
 	}
