@@ -52,7 +52,7 @@ func TestAnUnknownFormatIsRefusedUntouched(t *testing.T) {
 // edit changes a closed database behind the store's back.
 func edit(t *testing.T, dir string, change func(*badger.Txn) error) {
 	t.Helper()
-	db, err := badger.Open(badger.DefaultOptions(dir).WithLogger(nil).WithMemTableSize(memTableSize).WithCompression(0).WithBlockCacheSize(0))
+	db, err := badger.Open(badger.DefaultOptions(dir).WithLogger(nil).WithMemTableSize(memTableSize).WithValueThreshold(128).WithCompression(0).WithBlockCacheSize(0))
 	check(t, err)
 	check(t, errors.Join(db.Update(change), db.Close()))
 }

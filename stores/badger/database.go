@@ -51,6 +51,7 @@ type database struct {
 	stop     chan struct{}
 	workers  sync.WaitGroup
 
+	committing sync.Mutex   // held by a commit, and by garbage collection
 	flattening sync.Mutex   // held while the tree is flattened
 	written    atomic.Int64 // keys written since the engine was opened
 	freed      atomic.Int64 // bytes acknowledged since the last tidy

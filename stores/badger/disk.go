@@ -25,7 +25,7 @@ const (
 	ballastFile = "BALLAST"
 	ballastSize = 24 << 20
 	// Below floor nothing at all is written. It is what one memtable and its table need.
-	floor = memTableSize
+	floor = 2 * memTableSize
 
 	// maxFiles stays below Linux's default limit on a process's mappings.
 	maxFiles   = 60_000

@@ -11,7 +11,8 @@ import (
 )
 
 const (
-	memTableSize = 8 << 20
+	// memTableSize may grow but never shrink: a crashed release's log has to fit.
+	memTableSize = 4 << 20
 	valueLogSize = 16 << 20
 )
 
@@ -29,6 +30,8 @@ func openEngine(dir string, log *slog.Logger) (*badger.DB, error) {
 		WithValueLogFileSize(valueLogSize).
 		WithMemTableSize(memTableSize).
 		WithNumMemtables(2).
+		// Tables are built in memory, several at a time.
+		WithBaseTableSize(1 << 20).
 		WithBlockCacheSize(0).
 		WithCompression(options.None).
 		WithNumCompactors(2).
@@ -37,7 +40,7 @@ func openEngine(dir string, log *slog.Logger) (*badger.DB, error) {
 		WithNumLevelZeroTables(1).
 		WithNumLevelZeroTablesStall(3).
 		WithCompactL0OnClose(true)
-	opts.TableSizeMultiplier = 1 // a table is built in memory
+	opts.TableSizeMultiplier = 1
 
 	// A kill can leave log files empty. Each attempt fails on one of them, and repairs it.
 	for attempt := 0; ; attempt++ {

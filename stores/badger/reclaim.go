@@ -24,7 +24,7 @@ const (
 	// A tree up to smallTree is flattened so quickly that traffic does not mind.
 	smallTree = 32 << 20
 	// flattenKeys fit in one memtable.
-	flattenKeys = 25_000
+	flattenKeys = memTableSize / 320
 )
 
 var reclaimEvery = 250 * time.Millisecond
@@ -90,13 +90,21 @@ func (r *reclaimer) step() (err error) {
 	}
 	dead = min(max(dead, 1-float64(room.free-2*floor)/float64(r.usage.largestLog+1)), 0.99)
 	for start := time.Now(); time.Since(start) < 4*reclaimEvery && !d.stopping(); {
-		if err := d.engine.RunValueLogGC(dead); errors.Is(err, badger.ErrNoRewrite) {
+		if err := d.collect(dead); errors.Is(err, badger.ErrNoRewrite) {
 			break
 		} else if err != nil && !strings.Contains(err.Error(), "already marked for deletion") {
 			return err
 		}
 	}
 	return nil
+}
+
+// collect frees one value log file. Commits wait meanwhile, because Badger's collector reads the
+// memtable's version without a lock, and relies on it to keep deleted keys deleted.
+func (d *database) collect(dead float64) error {
+	d.committing.Lock()
+	defer d.committing.Unlock()
+	return d.engine.RunValueLogGC(dead)
 }
 
 func (d *database) stopping() bool {

@@ -6,7 +6,7 @@ import (
 	"github.com/esb/esb/stores/internal/queue"
 )
 
-const tailBytes = 8 << 20
+const tailBytes = 4 << 20
 
 // tail keeps the latest records of all stores, so that a consumer that keeps up reads no disk.
 type tail struct {

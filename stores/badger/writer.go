@@ -25,7 +25,7 @@ type request struct {
 }
 
 // weight bounds a request, and the group of them that is committed together. Badger's own limit
-// on a transaction is 15% of a memtable, over 7,000 of our largest entries.
+// on a transaction is 15% of a memtable, over 3,500 of our largest entries.
 type weight struct{ keys, bytes int64 }
 
 func (w *weight) add(size int64) {
@@ -180,6 +180,8 @@ func (w *writer) add(c *change, r *request, record *sdk.Record, room room) error
 // and syncs the log entries that point into it, so a crash leaves a transaction whole or absent.
 func (w *writer) persist(changes map[*shelf]*change) error {
 	d := w.db
+	d.committing.Lock()
+	defer d.committing.Unlock()
 	if len(w.encoded) > valueLogSize/2 {
 		// Badger may have to grow the value log's mapping, and moves it under any reader's feet.
 		d.engineMu.Lock()
