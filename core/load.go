@@ -4,9 +4,7 @@
 package core
 
 import (
-	"errors"
 	"fmt"
-	"io/fs"
 	"strings"
 
 	"github.com/esb/esb/core/internal/artifact"
@@ -30,11 +28,7 @@ type Config struct {
 func Load(paths []string, host *plugins.Host) (*Config, []Finding) {
 	var report config.Report
 	for _, problem := range host.Problems() {
-		file := "plugins"
-		if e, ok := errors.AsType[*fs.PathError](problem); ok {
-			file = e.Path
-		}
-		report.Add(file, config.Warning, sdk.Ignored, "%v", problem)
+		report.Add(host.Dir(), config.Warning, sdk.Ignored, "%v", problem)
 	}
 	roots := report.Read(paths)
 	// A file that could not be read may define any name.

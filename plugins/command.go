@@ -23,6 +23,9 @@ var (
 	passedPrefixes = []string{"ESB_PLUGIN_", "SSL_CERT_", "LC_"}
 )
 
+// errNested stops a test binary that opens itself, and forgot to serve, from multiplying without end.
+var errNested = errors.New("this process was started as a plugin, so it should have called sdk.Serve")
+
 func environment() []string {
 	env := []string{protocol.CookieKey + "=" + protocol.CookieValue}
 	for _, entry := range os.Environ() {
@@ -52,7 +55,10 @@ func command(ctx context.Context, path string, args ...string) *exec.Cmd {
 func run(cmd *exec.Cmd, started func(error)) error {
 	runtime.LockOSThread()
 	defer runtime.UnlockOSThread()
-	err := cmd.Start()
+	err := errNested
+	if os.Getenv(protocol.CookieKey) != protocol.CookieValue {
+		err = cmd.Start()
+	}
 	started(err)
 	if err != nil {
 		return err

@@ -30,6 +30,7 @@ type Options struct {
 
 // Host is the plugins that esb can use. Its methods may be called concurrently.
 type Host struct {
+	dir      string
 	plugins  []*Plugin
 	classes  map[class]*Plugin
 	problems []error
@@ -49,7 +50,7 @@ func classOf(kind sdk.Kind, name string) class {
 // the bundled plugins. It leaves no process running.
 func NewHost(o Options) *Host {
 	logger := cmp.Or(o.Logger, slog.Default())
-	h := &Host{classes: map[class]*Plugin{}}
+	h := &Host{dir: o.Dir, classes: map[class]*Plugin{}}
 
 	installed, problems := scan(o.Dir, logger, func(string) bool { return true })
 	h.problems = problems
@@ -164,6 +165,9 @@ func (h *Host) List() []*Plugin {
 	}
 	return append(winners, shadowed...)
 }
+
+// Dir is the plugins directory.
+func (h *Host) Dir() string { return h.dir }
 
 // Problems names each file in Dir that is no plugin, and each two plugins in one place that claim
 // one class.

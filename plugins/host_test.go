@@ -43,6 +43,15 @@ func TestBundledPluginThatIsNotLinkedIsNotStarted(t *testing.T) {
 	wantText(t, err, "ServeBundled")
 }
 
+func TestProcessStartedAsAPluginStartsNoOthers(t *testing.T) {
+	t.Setenv("ESB_HOST", "esb")
+	_, err := Open(binary(t, filepath.Join(t.TempDir(), "shelf"), shelfPlugin.Description), nil)
+	wantIs(t, err, errNested)
+	p, _ := bundledPlugin(t, shelfPlugin.Description)
+	_, err = p.OpenStore(t.Context(), sdk.StoreConfig{})
+	wantText(t, err, errNested.Error())
+}
+
 func TestInstalledPluginTakesOverTheClassesOfTheOneItShadows(t *testing.T) {
 	dir := t.TempDir()
 	path := binary(t, filepath.Join(dir, "mine"), storeNamed("shelf"))

@@ -11,9 +11,13 @@ import (
 
 const (
 	bulkField = 15
-	// large is where gRPC's pool of buffers stops paying.
+	// large is the largest buffer that is pooled.
 	large = 1 << 20
 )
+
+// pool has a size for every batch. gRPC's own has none between 32 KiB and 1 MiB, and clears the
+// whole of a buffer for each use.
+var pool = mem.NewTieredBufferPool(2<<10, 8<<10, 16<<10, 32<<10, 64<<10, 128<<10, 256<<10, 512<<10, large)
 
 // codec writes ordinary protobuf, but does not copy the bulk field of a large message in either
 // direction. That saves two whole copies of a large record. Bulk bytes that were sent must not change.
@@ -34,8 +38,15 @@ func bulk(v any) (protoreflect.Message, protoreflect.FieldDescriptor) {
 
 func (c codec) Marshal(v any) (mem.BufferSlice, error) {
 	message, field := bulk(v)
-	if field == nil || proto.Size(message.Interface()) < large {
+	if field == nil {
 		return c.CodecV2.Marshal(v)
+	}
+	if size := proto.Size(message.Interface()); mem.IsBelowBufferPoolingThreshold(size) {
+		return c.CodecV2.Marshal(v)
+	} else if size <= large {
+		buffer := pool.Get(size)
+		_, err := proto.MarshalOptions{UseCachedSize: true}.MarshalAppend((*buffer)[:0], message.Interface())
+		return mem.BufferSlice{mem.NewBuffer(buffer, pool)}, err
 	}
 	rest := message.New()
 	for f, value := range message.Range {
@@ -63,8 +74,13 @@ func (c codec) Marshal(v any) (mem.BufferSlice, error) {
 
 func (c codec) Unmarshal(data mem.BufferSlice, v any) error {
 	message, field := bulk(v)
-	if field == nil || data.Len() < large {
+	if field == nil {
 		return c.CodecV2.Unmarshal(data, v)
+	}
+	if data.Len() <= large {
+		buffer := data.MaterializeToBuffer(pool)
+		defer buffer.Free()
+		return proto.Unmarshal(buffer.ReadOnlyData(), message.Interface())
 	}
 	proto.Reset(message.Interface())
 	var rest []byte

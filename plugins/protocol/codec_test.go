@@ -15,6 +15,7 @@ func TestCodecReadsAndWritesOrdinaryProtobuf(t *testing.T) {
 		&StoreRequest{Batch: 1, Records: [][]byte{[]byte("small")}},
 		&StoreRequest{Batch: 2, Records: [][]byte{[]byte("a"), big, {}, []byte("b")}},
 		&ConsumeResponse{Op: Op_OP_RECEIVE, Receipts: []uint64{7}, Unreadable: map[uint32]*Error{0: {Full: true}}, Records: [][]byte{big}},
+		&StoreRequest{Batch: 3, Records: [][]byte{big[:40_000], big[1:2000]}},
 		&DecideRequest{Answer: big},
 		&DecideRequest{Delivery: &Delivery{Record: big}},
 		&Record{Body: big},
