@@ -112,7 +112,7 @@ func (p *path) follow(ev *evaluation, nodes NodeSet) NodeSet {
 		switch {
 		case len(s.positional) > 0:
 			nodes = s.fromEach(ev, nodes, s.limit)
-		case p.anyNode && i == len(p.steps)-1:
+		case p.anyNode && i == len(p.steps)-1 && (inOrder || s.axis == axisChild):
 			return s.first(ev, nodes)
 		case inOrder || s.axis == axisChild:
 			nodes = s.fromEach(ev, nodes, math.MaxInt)
