@@ -126,14 +126,14 @@ func TestVariablesMixWithTheDocument(t *testing.T) {
 	})
 }
 
-// These are cases that the JDK gets wrong or cannot express.
+// These answers come from the specification, where the JDK is no safe guide.
 func TestSpecificationOverrulesTheJDK(t *testing.T) {
 	checkAnswers(t, parse(t, `<!--c--><r xmlns="urn:d" xmlns:p="urn:p" z="1" a="2"><e xmlns=""><![CDATA[]]></e></r>`), map[string]string{
 		"string-length('a😀')":                "number 2",
 		"substring('a😀b', 2, 1)":             `string "😀"`,
 		"round(0.49999999999999994)":         "number 0",
 		"--1":                                "number 1",
-		"d:r[1.5]":                           "nodes",
+		"e[1.5]":                             "nodes",
 		"e/text()":                           "nodes",
 		"count(//namespace::*)":              "number 5",
 		"count(namespace::* | namespace::*)": "number 3",
