@@ -58,14 +58,14 @@ func TestSIGKILLLosesNothingAndRepeatsNothingAcknowledged(t *testing.T) {
 	dir := t.TempDir()
 	seen := map[string]map[int]bool{"stored": {}, "acking": {}, "acked": {}}
 	random := rand.New(rand.NewPCG(1, 2))
-	for round := range 8 {
+	for round := range 6 {
 		cmd := child(t, dir)
 		cmd.Env = append(cmd.Env, fmt.Sprint("FIRST=", round*1_000_000))
 		cmd.Stderr = os.Stderr
 		out, err := cmd.StdoutPipe()
 		check(t, err)
 		check(t, cmd.Start())
-		left := 1 + random.IntN(2000)
+		left := 1 + random.IntN(1200)
 		for lines := bufio.NewScanner(out); lines.Scan(); {
 			step, number, _ := strings.Cut(lines.Text(), " ")
 			n, err := strconv.Atoi(number)

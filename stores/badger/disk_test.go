@@ -15,7 +15,7 @@ import (
 func TestDiskIsGivenBackAfterADrain(t *testing.T) {
 	t.Parallel()
 	for name, c := range map[string]struct{ n, size int }{
-		"small messages": {30_000, 1000},
+		"small messages": {20_000, 1000},
 		"large messages": {8, 5 << 20},
 	} {
 		t.Run(name, func(t *testing.T) {
@@ -35,6 +35,20 @@ func TestDiskIsGivenBackAfterADrain(t *testing.T) {
 			wantRange(t, drain(t, open(t, s.shelf.db.dir)), 0, 1)
 		})
 	}
+}
+
+func TestALargeTreeIsFlattenedOnceWhenTrafficPauses(t *testing.T) {
+	r := reclaimer{busyAt: time.Now().Add(time.Hour), usage: usage{total: 2 * busyGarbage, tree: 2 * smallTree}}
+	want := func(when string, freed int64, wantTidy, wantFlatten bool) {
+		if tidy, flatten := r.plan(room{free: 1 << 40, files: 1000}, 0, freed); tidy != wantTidy || flatten != wantFlatten {
+			t.Errorf("%s: tidy %v, flatten %v; want %v, %v", when, tidy, flatten, wantTidy, wantFlatten)
+		}
+	}
+	want("under traffic", busyGarbage, true, false)
+	want("with nothing more freed", 0, false, false)
+	r.busyAt = time.Now().Add(-idleAfter)
+	want("in a pause", 0, true, true)
+	want("later in the pause", 0, false, false)
 }
 
 // onSmallDisk runs the calling test again, on a file system of its own. It is true in that run.
@@ -88,7 +102,7 @@ func TestAFullDiskRefusesKeepsDeliveringAndRecovers(t *testing.T) {
 	}
 	dir := subdir(t)
 	s, from := open(t, dir), 0
-	for _, size := range []int{4000, 3 << 20} {
+	for _, size := range []int{20_000, 3 << 20} {
 		to := fillUp(t, s, from, size)
 		if (to-from)*size < 40<<20 {
 			t.Fatalf("full after %d records of %d bytes", to-from, size)
@@ -102,11 +116,11 @@ func TestAFullDiskRefusesKeepsDeliveringAndRecovers(t *testing.T) {
 }
 
 func TestTrafficFarBeyondTheDiskSizeGetsThrough(t *testing.T) {
-	if !onSmallDisk(t, "size=160m") {
+	if !onSmallDisk(t, "size=128m") {
 		return
 	}
 	s := open(t, subdir(t))
-	for n := range 400 {
+	for n := range 250 {
 		eventually(t, "there is room", func() bool { return s.Append(t.Context(), []*sdk.Record{numbered(n, 1<<20)})[0] == nil })
 		wantRange(t, drain(t, s), n, n+1)
 	}

@@ -11,7 +11,10 @@ import (
 )
 
 // logKinds are how Badger names its write-ahead logs and its value logs.
-var logKinds = [...]struct{ format, suffix string }{{"%05d.mem", ".mem"}, {"%06d.vlog", ".vlog"}}
+var logKinds = [...]struct {
+	format, suffix string
+	size           int64
+}{{"%05d.mem", ".mem", memTableSize}, {"%06d.vlog", ".vlog", valueLogSize}}
 
 // logFiles makes the names of new log files durable, which Badger does not. To sync the directory
 // for every commit would add a third sync to its two, so it watches for the next names instead.
@@ -33,7 +36,10 @@ func (l *logFiles) syncNames(dir *os.File) error {
 				newest = max(newest, n)
 			}
 		}
-		l[i].newest = filepath.Join(dir.Name(), fmt.Sprintf(kind.format, newest))
+		if path := filepath.Join(dir.Name(), fmt.Sprintf(kind.format, newest)); path != l[i].newest {
+			l[i].newest = path
+			useSmallPages(path, kind.size)
+		}
 		l[i].next = filepath.Join(dir.Name(), fmt.Sprintf(kind.format, newest+1))
 	}
 	return dir.Sync()

@@ -34,6 +34,8 @@ type reclaimer struct {
 	commits int64
 	busyAt  time.Time
 	usage   usage
+	// unflattened is what was freed before tidies that left the tree as it was.
+	unflattened int64
 }
 
 func (d *database) reclaim() {
@@ -72,13 +74,8 @@ func (r *reclaimer) step() (err error) {
 		messages, bytes := s.queue.Size()
 		live += bytes + messages*recordOverhead
 	}
-	// Each measure alone would ask for a tidy that frees nothing: the one for ever, if the files
-	// cannot shrink, and the other where Badger has kept up by itself.
-	garbage, tree := min(r.usage.total-live, d.freed.Load()), r.usage.tree
-	idle := time.Since(r.busyAt) >= idleAfter && garbage >= max(idleGarbage, tree)
-	tight := garbage > tree/4 && (garbage >= room.free-room.reserve || room.files <= 0)
-	if (idle || tight || garbage >= max(busyGarbage, live/4)) && room.free >= 2*floor {
-		if err := d.tidy((idle || tight || tree <= smallTree) && room.free >= 2*floor+tree); err != nil {
+	if tidy, flatten := r.plan(room, live, d.freed.Load()); tidy {
+		if err := d.tidy(flatten); err != nil {
 			return err
 		}
 	}
@@ -105,6 +102,30 @@ func (d *database) collect(dead float64) error {
 	d.committing.Lock()
 	defer d.committing.Unlock()
 	return d.engine.RunValueLogGC(dead)
+}
+
+// plan decides on a tidy, given the bytes that are queued and those freed since the last one.
+func (r *reclaimer) plan(room room, live, freed int64) (tidy, flatten bool) {
+	// Either measure alone would ask for a tidy that frees nothing: the files for ever, if they
+	// cannot shrink, and the acknowledgements where Badger has kept up by itself.
+	excess, tree := r.usage.total-live, r.usage.tree
+	fresh, garbage := min(excess, freed), min(excess, freed)
+	fits := room.free >= 2*floor+tree
+	if fits {
+		garbage = min(excess, freed+r.unflattened)
+	}
+	idle := time.Since(r.busyAt) >= idleAfter && garbage >= max(idleGarbage, tree)
+	tight := garbage > tree/4 && (garbage >= room.free-room.reserve || room.files <= 0)
+	busy := fresh >= max(busyGarbage, live/4)
+	if room.free < 2*floor || !idle && !tight && !busy {
+		return false, false
+	}
+	if fits && (idle || tight || tree <= smallTree) {
+		r.unflattened = 0
+		return true, true
+	}
+	r.unflattened += freed
+	return true, false
 }
 
 func (d *database) stopping() bool {
