@@ -29,7 +29,7 @@ func (a *Actions) runReplySequence(ctx context.Context, m *flow.Message, sequenc
 	m.HandedOff()
 	m.TakeReply(reply, call)
 	setAttempt(m)
-	record := m.Record()
+	record, _ := m.Record() // a reply as it came needs no conversion, which is all that can fail
 	var fault *flow.Fault
 	if reply.Cut != nil {
 		fault = flow.Faultf(flow.CodeReceiveFailed, "the reply is not whole: %w", reply.Cut)

@@ -38,6 +38,7 @@ type loader struct {
 var builders = map[string]func(*loader, *config.Element){
 	"api":              func(l *loader, e *config.Element) { l.Services.AddAPI(l.mediators, e) },
 	"endpoint":         (*loader).addEndpoint,
+	"localEntry":       (*loader).addEntry,
 	"messageProcessor": (*loader).addProcessor,
 	"messageStore":     (*loader).addStore,
 	"proxy":            func(l *loader, e *config.Element) { l.Services.AddProxy(l.mediators, e) },
@@ -48,7 +49,6 @@ var refused = map[string]string{
 	"eventSource":      "use a message store for each subscriber",
 	"import":           "connectors need a JVM; call the service's HTTP API with <call>",
 	"inboundEndpoint":  "take the messages with a proxy or an API",
-	"localEntry":       "write its value where it is used",
 	"priorityExecutor": "use a message store for each priority",
 	"task":             "post the message from a scheduler such as cron",
 	"template":         "use a named sequence or endpoint",
@@ -61,19 +61,26 @@ var ignored = map[string]string{
 
 // Build builds the artifacts in the files' root elements. The set is not usable if their report has failed.
 func Build(roots []*config.Element, classes Classes) *Set {
-	set := &Set{Artifacts: flow.Artifacts{Sequences: map[string]*flow.Sequence{}, Endpoints: map[string]flow.Endpoint{}}}
+	set := &Set{Artifacts: flow.Artifacts{Sequences: map[string]*flow.Sequence{}, Endpoints: map[string]flow.Endpoint{}, Entries: map[string]flow.Value{}}}
 	l := &loader{Set: set, mediators: &mediator.Builder{Names: &set.Names}, classes: classes}
+	var all []*config.Element
 	for _, root := range roots {
 		switch {
 		case !root.IsSynapse():
 			root.Invalid("<%s> is in the namespace %q; use %s, or none", root.Name, root.Space, config.Namespace)
 			root.Skip()
 		case root.Name == "definitions":
-			for _, e := range root.Rest() {
+			all = append(all, root.Rest()...)
+		default:
+			all = append(all, root)
+		}
+	}
+	// Local entries come first, since a parameter may be read from one.
+	for _, entries := range []bool{true, false} {
+		for _, e := range all {
+			if (e.Name == "localEntry") == entries {
 				l.add(e)
 			}
-		default:
-			l.add(root)
 		}
 	}
 	return set

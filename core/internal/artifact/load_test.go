@@ -50,6 +50,20 @@ func TestAFindingHasItsPlaceCodeAndNextStep(t *testing.T) {
 		{`<endpoint name="e"><address ¶uri="$SYSTEM:ESB_TEST_UNSET"/></endpoint>`, `error unresolved ESB_TEST_UNSET is not set`},
 		{`<endpoint name="e"><address uri="http://h"><timeout>¶<duration>soon</duration></timeout></address></endpoint>`, `error invalid write milliseconds`},
 		{`<sequence name="s"><property name="n" ¶value="1.5" type="INTEGER"/></sequence>`, `error invalid is no INTEGER`},
+		{`<sequence name="s"><filter ¶xpath="//a[1"/></sequence>`, `error invalid XPath, at `},
+		{`<sequence name="s"><filter ¶xpath="//p:a"/></sequence>`, `error invalid at character 3`},
+		{`<sequence name="s"><filter ¶xpath="get-propery('a')"/></sequence>`, `error invalid did you mean "get-property"?`},
+		{`<sequence name="s"><filter ¶xpath="tokenize('a', 'b')"/></sequence>`, `error unsupported XPath 2.0`},
+		{`<sequence name="s"><filter ¶xpath="get-property('registry', 'a')"/></sequence>`, `error unsupported local entry`},
+		{`<sequence name="s"><filter ¶xpath="${payload.a}"/></sequence>`, `error unsupported write XPath`},
+		{`<sequence name="s"><filter ¶xpath="json-eval($.a[)"/></sequence>`, `error invalid JSONPath, at `},
+		{`<sequence name="s"><filter source="//a" ¶regex="a)(b"/></sequence>`, `error invalid no regular expression`},
+		{`<sequence name="s"><filter source="//a" ¶regex="(?!a).*"/></sequence>`, `error unsupported look-around`},
+		{`<sequence name="s"><filter source="//a" ¶regex="[a-z&amp;&amp;[^x]]"/></sequence>`, `error unsupported nested class`},
+		{`<sequence name="s"><payloadFactory media-type="json">¶<format>{a:1}</format></payloadFactory></sequence>`, `error invalid no JSON`},
+		{`<sequence name="s"><enrich><source type="envelope"/>¶<target type="body"/></enrich></sequence>`, `error invalid by way of a property`},
+		{`<localEntry key="k" ¶src="file:absent.xml"/>`, `error unresolved no file absent.xml`},
+		{`<localEntry key="k" ¶src="http://127.0.0.1:1/a"/>`, `error unsupported not fetched`},
 		{processor(`¶<parameter name="interval">fast</parameter>`), `error invalid "interval" is "fast"`},
 		{processor(`¶<parameter name="cronExpression">61 * * * * ?</parameter>`), `error invalid cron`},
 		{processor(`¶<parameter name="max.delivery.attemps">1</parameter>`), `warning ignored did you mean "max.delivery.attempts"?`},
@@ -142,6 +156,8 @@ func FuzzLoad(f *testing.F) {
 		f.Add(data)
 	}
 	f.Add([]byte(`<api name="a" context="/a"><resource uri-template="/{a}?b={c}"><inSequence><send><endpoint><http uri-template="http://h/{uri.var.a}"/></endpoint></send></inSequence></resource></api>`))
+	f.Add([]byte(`<sequence name="s"><switch source="json-eval($.a[?(@.b)].{$ctx:k})"><case regex="\p{Alpha}"><enrich><source xpath="//a[1]"/><target type="body"/></enrich>
+		<payloadFactory media-type="json"><format>{"a":$1}</format><args><arg expression="get-property('SYSTEM_DATE', 'yy')"/></args></payloadFactory></case></switch></sequence>`))
 	f.Fuzz(func(t *testing.T, data []byte) {
 		_, findings := bustest.LoadFile(data, classes...)
 		for _, finding := range findings {

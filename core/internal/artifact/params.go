@@ -19,7 +19,7 @@ type parameters struct {
 	declaration sdk.Description
 }
 
-func readParameters(owner *config.Element) *parameters {
+func (l *loader) readParameters(owner *config.Element) *parameters {
 	p := &parameters{owner: owner, given: map[string]config.Value{}}
 	for _, e := range owner.Children("parameter") {
 		name, value := e.Need("name").Trimmed(), e.Text()
@@ -27,11 +27,13 @@ func readParameters(owner *config.Element) *parameters {
 		if attr := e.Attr("value"); attr.Set && value.Empty() {
 			value.Raw = attr.Raw
 		}
-		for _, other := range []config.Value{e.Attr("key"), e.Attr("expression")} {
-			if !other.Empty() {
-				other.Unsupported("a parameter from %s is not supported; write its value, $SYSTEM:NAME or $FILE:name", other.Name)
-				p.broken = true
-			}
+		if key := e.Attr("key"); !key.Empty() {
+			entry, found := l.Entries[l.Names.Require(flow.KindEntry, key)]
+			value.Raw, p.broken = entry.Text, p.broken || !found
+		}
+		if expression := e.Attr("expression"); !expression.Empty() {
+			expression.Unsupported("this class takes no parameter from an expression; write its value, $SYSTEM:NAME or $FILE:name")
+			p.broken = true
 		}
 		if strings.Contains(value.Raw, "vault-lookup(") {
 			value.Unsupported("the secure vault is not supported; write $SYSTEM:NAME or $FILE:name")

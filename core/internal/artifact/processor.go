@@ -25,7 +25,7 @@ func (l *loader) addProcessor(e *config.Element) {
 	if !found {
 		return
 	}
-	p := readParameters(e)
+	p := l.readParameters(e)
 	if target := e.Attr("targetEndpoint"); !target.Empty() {
 		// As in Synapse, the attribute beats the parameter.
 		if beaten := p.given[flow.TargetEndpoint]; !beaten.Empty() && beaten.Trimmed() != target.Trimmed() {

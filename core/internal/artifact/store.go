@@ -41,7 +41,7 @@ func (l *loader) addStore(e *config.Element) {
 	if !slices.Contains(plugin.Capabilities, sdk.Durable) {
 		e.Report(sdk.Risk, `the store %q keeps messages in memory, and loses them when esb stops; use class="badger" to keep them`, name.Trimmed())
 	}
-	p := readParameters(e)
+	p := l.readParameters(e)
 	values := p.resolve(plugin, storeParams, &l.Names)
 	d := store.Definition{Name: name.Trimmed(), Plugin: plugin, Origin: origin, Params: only(values, plugin.Params)}
 	for _, lacking := range []string{"message.ttl", "idempotency.key", "idempotency.window"} {

@@ -65,3 +65,15 @@ func lookUp(label string) (encoding.Encoding, error) {
 	}
 	return e, nil
 }
+
+// Encode returns text in the encoding that a label names.
+func Encode(text, label string) ([]byte, error) {
+	if IsUTF8(label) {
+		return []byte(text), nil
+	}
+	e, err := lookUp(label)
+	if err != nil {
+		return nil, err
+	}
+	return e.NewEncoder().Bytes([]byte(text))
+}

@@ -2,6 +2,7 @@ package config
 
 import (
 	"encoding/xml"
+	"maps"
 	"slices"
 	"strings"
 
@@ -88,6 +89,29 @@ func (e *Element) Children(name string) []*Element {
 // Rest returns the Synapse children that nobody has asked for yet.
 func (e *Element) Rest() []*Element {
 	return e.claim(func(c *Element) bool { return !c.claimed && c.Name != "description" })
+}
+
+// Inline returns the element's content as XML source, which nothing else is then asked of.
+func (e *Element) Inline() Value {
+	e.textRead = true
+	for _, c := range e.children {
+		c.claimed, c.skipped = true, true
+	}
+	return Value{Pos: e.Pos, Name: "<" + e.Name + ">", Raw: string(e.inner), Set: true}
+}
+
+// Namespaces returns the prefixes in scope. Synapse's default namespace is left out, so that inline
+// XML means the same whether the configuration uses it, a prefix, or no namespace.
+func (e *Element) Namespaces() map[string]string {
+	all := map[string]string{}
+	if e.parent != nil {
+		all = e.parent.Namespaces()
+	}
+	maps.Copy(all, e.namespaces)
+	if all[""] == Namespace {
+		delete(all, "")
+	}
+	return all
 }
 
 // HasChildren reports whether the element holds any element.

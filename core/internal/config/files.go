@@ -13,7 +13,7 @@ import (
 	"github.com/esb/esb/sdk"
 )
 
-// Read returns the root element of each file under the paths, which are files or folder trees.
+// Read returns the root element of each file under the paths, which are files, archives or folder trees.
 func (r *Report) Read(paths []string) []*Element {
 	w := walker{report: r, seen: map[string]bool{}}
 	for _, path := range paths {
@@ -23,8 +23,10 @@ func (r *Report) Read(paths []string) []*Element {
 			r.Add(path, Error, sdk.Invalid, "%v; pass --config with a Synapse XML file or a folder of them", withoutPath(err))
 		case info.IsDir():
 			if w.folder(path, path) == 0 {
-				r.Add(path, Error, sdk.Invalid, "the folder holds no Synapse .xml file; pass --config with one that does")
+				r.Add(path, Error, sdk.Invalid, "the folder holds no Synapse .xml or .car file; pass --config with one that does")
 			}
+		case isArchive(path):
+			w.archive(path, filepath.Dir(path))
 		default:
 			if root := w.file(path, filepath.Dir(path)); root != nil {
 				w.roots = append(w.roots, root)
@@ -67,6 +69,9 @@ func (w *walker) folder(dir, top string) (found int) {
 		case strings.HasPrefix(entry.Name(), "."), isBuildOutput(path):
 		case err == nil && info.IsDir():
 			found += w.folder(path, top)
+		case isArchive(path):
+			found++
+			w.archive(path, top)
 		case strings.EqualFold(filepath.Ext(path), ".xml"):
 			root := w.file(path, top)
 			if root != nil && isOtherXML(root) {
@@ -104,7 +109,7 @@ func (w *walker) file(path, top string) *Element {
 	if !w.firstVisit(path) {
 		return nil
 	}
-	data, err := readFile(path)
+	data, err := ReadFile(path)
 	if err != nil {
 		w.report.Add(path, Error, sdk.Invalid, "the file cannot be read: %v", withoutPath(err))
 		return nil
@@ -112,7 +117,8 @@ func (w *walker) file(path, top string) *Element {
 	return w.report.Parse(path, data, filepath.Dir(path), top)
 }
 
-func readFile(path string) ([]byte, error) {
+// ReadFile reads a file of up to [MaxFileSize].
+func ReadFile(path string) ([]byte, error) {
 	f, err := os.Open(path)
 	if err != nil {
 		return nil, err

@@ -37,27 +37,35 @@ func (v Value) Injected() (Value, bool) {
 	return v, found
 }
 
-func (v Value) fileProperty(name string) (string, bool) {
+// FileProperties returns conf/file.properties, or nil after reporting why it cannot be had.
+func (v Value) FileProperties() *properties.Properties {
 	path, found := v.file.Locate(fileProperties)
 	if !found {
-		v.Report(sdk.Unresolved, "$FILE:%s needs the file %s; put it in the configuration's folder or the working directory", name, fileProperties)
-		return "", false
+		v.Report(sdk.Unresolved, "there is no %s; put it in the configuration's folder or the working directory", fileProperties)
+		return nil
 	}
 	all, err := readProperties(path)
 	if err != nil {
-		v.Invalid("$FILE:%s cannot be read from %s: %v", name, path, err)
+		v.Invalid("%s cannot be read: %v", path, err)
+	}
+	return all
+}
+
+func (v Value) fileProperty(name string) (string, bool) {
+	all := v.FileProperties()
+	if all == nil {
 		return "", false
 	}
 	value, found := all.Get(name)
 	if !found {
-		v.Report(sdk.Unresolved, "%s has no property %q%s", path, name, near.Hint(name, all.Keys()))
+		v.Report(sdk.Unresolved, "%s has no property %q%s", fileProperties, name, near.Hint(name, all.Keys()))
 	}
 	return value, found
 }
 
 // readProperties reads UTF-8, and else Latin-1, as Java does.
 func readProperties(path string) (*properties.Properties, error) {
-	data, err := readFile(path)
+	data, err := ReadFile(path)
 	if err != nil {
 		return nil, err
 	}

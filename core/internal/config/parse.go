@@ -24,10 +24,12 @@ const (
 type File struct {
 	Path string
 	// dirs are where relative paths are tried, before the working directory.
-	dirs   []string
-	text   []byte
-	lines  []int
-	report *Report
+	dirs []string
+	// Archived is set for a file inside an archive, which may name no file outside it.
+	Archived bool
+	text     []byte
+	lines    []int
+	report   *Report
 }
 
 // Parse reads one file, and returns its root, or nil after reporting why it is not XML.

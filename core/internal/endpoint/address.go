@@ -160,11 +160,12 @@ func escapeUnsafe(text, also string) string {
 var To flow.Endpoint = &leaf{label: "To address", timeout: defaultTimeout, locate: locateTo, whole: true}
 
 func locateTo(m *flow.Message) (*url.URL, error) {
-	if m.To == "" || m.To[0] == '/' {
+	to := m.Address("To")
+	if to == "" || to[0] == '/' {
 		return nil, errors.New(`the message has none; give the mediator an endpoint, set <header name="To">, or answer with <respond/>`)
 	}
-	u, err := parseURL(m.To)
-	if err != nil || m.To == m.Text(flow.Addressing, flow.ChosenTo) {
+	u, err := parseURL(to)
+	if _, chosen := m.Property(flow.Addressing, "To"); chosen || err != nil {
 		return u, err
 	}
 	for _, allowed := range m.AllowedDestinations {

@@ -3,10 +3,12 @@ package endpoint
 
 import (
 	"context"
+	"fmt"
 	"maps"
 	"slices"
 
 	"github.com/esb/esb/core/internal/config"
+	"github.com/esb/esb/core/internal/expr"
 	"github.com/esb/esb/core/internal/flow"
 )
 
@@ -31,7 +33,7 @@ var refused = map[string]string{
 	"dynamicLoadbalance":        "use <address> with a load balancer's address",
 	"serviceDynamicLoadbalance": "use <address> with a load balancer's address",
 	"session":                   "use <address> with a load balancer's address",
-	"recipientlist":             "send to each recipient in turn with <call>",
+	"recipientlist":             "use <clone> with a target for each recipient",
 	"wsdl":                      "use <address> with the address from the WSDL",
 	"class":                     useAddress,
 }
@@ -44,11 +46,14 @@ func (b Builder) Build(e *config.Element) flow.Endpoint {
 		e.Skip()
 		return nil
 	}
-	if expression := e.Attr("key-expression"); expression.Set {
-		expression.Unsupported("key-expression is not supported; name the endpoint with key")
-		return nil
+	if source := e.Attr("key-expression"); source.Set {
+		return chosen{expr.Compile(source, e)}
 	}
 	if key := e.Attr("key"); !key.Empty() {
+		name := expr.Key(key, e)
+		if _, fixed := name.IsFixed(); !fixed {
+			return chosen{name}
+		}
 		return Named(b.Names.Refer(flow.KindEndpoint, key))
 	}
 	d := defined{
@@ -107,16 +112,33 @@ type Named string
 
 // Send sends to the named endpoint.
 func (n Named) Send(ctx context.Context, m *flow.Message, call flow.Call) (*flow.Reply, error) {
-	name := n
+	name := string(n)
 	for range maxReferences {
-		switch e := m.Endpoints[string(name)].(type) {
+		var err error
+		switch e := m.Endpoints[name].(type) {
 		case nil:
-			return nil, flow.Faultf(flow.CodeGeneral, "no endpoint %q", string(name))
+			err = fmt.Errorf("no endpoint %.200q", name)
 		case Named:
-			name = e
+			name = string(e)
+		case chosen:
+			name, err = e.name.Name(m)
 		default:
 			return e.Send(ctx, m, call)
 		}
+		if err != nil {
+			return nil, err
+		}
 	}
-	return nil, flow.Faultf(flow.CodeGeneral, "the endpoint %q refers to itself", string(n))
+	return nil, fmt.Errorf("the endpoint %q refers to itself", string(n))
+}
+
+// chosen is a reference to the endpoint that an expression names.
+type chosen struct{ name *expr.Expr }
+
+func (c chosen) Send(ctx context.Context, m *flow.Message, call flow.Call) (*flow.Reply, error) {
+	name, err := c.name.Name(m)
+	if err != nil {
+		return nil, err
+	}
+	return Named(name).Send(ctx, m, call)
 }

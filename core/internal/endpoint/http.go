@@ -1,8 +1,6 @@
 package endpoint
 
 import (
-	"bytes"
-	"cmp"
 	"context"
 	"crypto/tls"
 	"crypto/x509"
@@ -11,8 +9,6 @@ import (
 	"io"
 	"net"
 	"net/http"
-	"net/url"
-	"strconv"
 	"syscall"
 	"time"
 
@@ -40,12 +36,12 @@ func NewTransport(roots *x509.CertPool) *http.Transport {
 	}
 }
 
-func (l *leaf) roundTrip(ctx context.Context, m *flow.Message, target *url.URL, call flow.Call) (*flow.Reply, *flow.Fault) {
-	ctx, cancel := context.WithTimeout(ctx, l.timeout)
+func roundTrip(ctx context.Context, m *flow.Message, request *http.Request, timeout time.Duration, call flow.Call) (*flow.Reply, *flow.Fault) {
+	ctx, cancel := context.WithTimeout(ctx, timeout)
 	defer cancel()
-	response, err := m.Transport.RoundTrip(l.request(m, target).WithContext(ctx))
+	response, err := m.Transport.RoundTrip(request.WithContext(ctx))
 	if err != nil {
-		return nil, l.transportFault(ctx, err)
+		return nil, transportFault(ctx, timeout, err)
 	}
 	defer response.Body.Close()
 	flow.RemoveConnectionHeaders(response.Header)
@@ -70,56 +66,19 @@ func (l *leaf) roundTrip(ctx context.Context, m *flow.Message, target *url.URL, 
 	}
 	if reply.Cut != nil && !call.Attempt {
 		if ctx.Err() != nil {
-			return nil, l.transportFault(ctx, reply.Cut)
+			return nil, transportFault(ctx, timeout, reply.Cut)
 		}
 		return nil, flow.Faultf(flow.CodeReceiveFailed, "reading the reply: %w", reply.Cut)
 	}
 	return reply, nil
 }
 
-func (l *leaf) request(m *flow.Message, target *url.URL) *http.Request {
-	r := &http.Request{
-		Method: cmp.Or(l.method, m.Method, http.MethodPost),
-		URL:    target,
-		Host:   m.Text(flow.Axis2, flow.HostHeader),
-		Header: make(http.Header, len(m.Header)+3),
-		Close:  m.Flag(flow.Axis2, flow.NoKeepAlive),
-	}
-	m.WriteHeaders(r.Header)
-	if r.Header["User-Agent"] == nil {
-		r.Header["User-Agent"] = nil // or net/http adds its own
-	}
-	if m.Attempt > 0 || r.Header["ESB-Message-Id"] == nil { //nolint:staticcheck // the spelling is deliberate
-		r.Header["ESB-Message-Id"] = []string{m.HandOffID()}
-	}
-	if m.Attempt > 0 {
-		r.Header["ESB-Attempt"] = []string{strconv.Itoa(m.Attempt)}
-	}
-	if target.User != nil {
-		password, _ := target.User.Password()
-		r.SetBasicAuth(target.User.Username(), password)
-	}
-	reading := r.Method == http.MethodGet || r.Method == http.MethodHead
-	body := m.Body()
-	// A GET that came with a body keeps it. One that the endpoint made of another request has none.
-	if len(body) == 0 || m.Flag(flow.Axis2, flow.NoEntityBody) || reading && (l.method != "" || m.Response) {
-		return r
-	}
-	r.ContentLength, r.Body = int64(len(body)), io.NopCloser(bytes.NewReader(body))
-	// With GetBody, net/http retries a request of which it wrote nothing. It would also repeat, unseen,
-	// one that it takes for idempotent.
-	if !reading && r.Method != http.MethodOptions && r.Header["Idempotency-Key"] == nil && r.Header["X-Idempotency-Key"] == nil {
-		r.GetBody = func() (io.ReadCloser, error) { return io.NopCloser(bytes.NewReader(body)), nil }
-	}
-	return r
-}
-
-func (l *leaf) transportFault(ctx context.Context, err error) *flow.Fault {
+func transportFault(ctx context.Context, timeout time.Duration, err error) *flow.Fault {
 	op, _ := errors.AsType[*net.OpError](err)
 	_, untrusted := errors.AsType[x509.UnknownAuthorityError](err)
 	switch {
 	case errors.Is(ctx.Err(), context.DeadlineExceeded):
-		return flow.Faultf(flow.CodeTimeout, "no answer within %s", l.timeout)
+		return flow.Faultf(flow.CodeTimeout, "no answer within %s", timeout)
 	case op != nil && op.Op == "dial" && op.Timeout():
 		return flow.Faultf(flow.CodeConnectTimeout, "%w", err)
 	case op != nil && op.Op == "dial":

@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/esb/esb/core/internal/config"
+	"github.com/esb/esb/core/internal/expr"
 	"github.com/esb/esb/core/internal/flow"
 	"github.com/esb/esb/sdk"
 )
@@ -24,16 +25,20 @@ type leaf struct {
 	// whole means that the URL has the path and query already, so that no postfix is added.
 	whole   bool
 	timeout time.Duration
+	// timeoutOf, if set, gives each message its own.
+	timeoutOf *expr.Expr
+	format    string
+	// addressing is the namespace of the WS-Addressing headers to add, if any.
+	addressing string
 	// discard is responseAction="discard": no fault sequence runs for a time-out.
 	discard    bool
 	suspension *suspension
 }
 
 var refusedOptions = map[string]string{
-	"enableSec":        "WS-Security needs a gateway in front of the backend; use HTTPS",
-	"enableRM":         "use a message store and a forwarding processor for reliable delivery",
-	"enableAddressing": "remove it if the backend does not need WS-Addressing headers",
-	"authentication":   `set an Authorization header with <header scope="transport">, or put user:password@ in the URL`,
+	"enableSec":      "WS-Security needs a gateway in front of the backend; use HTTPS",
+	"enableRM":       "use a message store and a forwarding processor for reliable delivery",
+	"authentication": `set an Authorization header with <header scope="transport">, or put user:password@ in the URL`,
 }
 
 func buildLeaf(name string, e *config.Element) *leaf {
@@ -43,7 +48,7 @@ func buildLeaf(name string, e *config.Element) *leaf {
 	}
 	if timeout := e.Child("timeout"); timeout != nil {
 		if duration := timeout.ChildText("duration"); strings.HasPrefix(duration.Trimmed(), "{") {
-			duration.Unsupported("a time-out from an expression is not supported; write milliseconds")
+			l.timeoutOf = expr.Key(duration, timeout)
 		} else if d := duration.Duration(0); d > 0 {
 			l.timeout = d
 		}
@@ -62,9 +67,8 @@ func buildLeaf(name string, e *config.Element) *leaf {
 		retry.Report(sdk.Ignored, "<retryConfig> has no effect outside a failover or load-balance group; remove it")
 		retry.Skip()
 	}
-	if format := e.Attr("format"); !format.Empty() && !format.Is("rest") && !format.Is("leave-as-is") {
-		format.Unsupported("format=%q is not supported; remove it to send the message as it came", format.Trimmed())
-	}
+	l.format = e.Attr("format").OneOf("", "soap11", "soap12", "pox", "get", "rest", "leave-as-is")
+	l.addressing = buildAddressing(e)
 	if optimize := e.Attr("optimize"); !optimize.Empty() && !optimize.Is("leave-as-is") {
 		optimize.Unsupported("MTOM and SwA are not supported; remove optimize to send attachments as they came")
 	}
@@ -81,14 +85,15 @@ func (l *leaf) Send(ctx context.Context, m *flow.Message, call flow.Call) (*flow
 			return nil, flow.Faultf(flow.CodeSuspended, "%s is suspended for another %s", l.label, left.Round(time.Millisecond))
 		}
 	}
-	target, err := l.locate(m)
-	if err == nil && !l.whole && (l.method == "" || call.Blocking) && !m.IsSOAP() {
-		target, err = withPostfix(target, m.Text(flow.Axis2, flow.Postfix))
-	}
+	request, timeout, err := l.prepare(m, call)
 	if err != nil {
-		return nil, flow.Faultf(flow.CodeGeneral, "%s: %w", l.label, err)
+		f := flow.AsFault(err)
+		f.Err = fmt.Errorf("%s: %w", l.label, f.Err)
+		return nil, f
 	}
-	reply, fault := l.roundTrip(ctx, m, target, call)
+	forceFault := m.Flag(flow.Default, flow.ForceSOAPFault)
+	call.Discard = call.Discard && !forceFault
+	reply, fault := roundTrip(ctx, m, request, timeout, call)
 	// A status that only esb calls a fault, that of a one-way message, says nothing of the endpoint's health.
 	if watched && ctx.Err() == nil {
 		if fault == nil || fault.Reply != nil && !call.Blocking {
@@ -97,10 +102,14 @@ func (l *leaf) Send(ctx context.Context, m *flow.Message, call flow.Call) (*flow
 			l.suspension.failed(fault.Code)
 		}
 	}
+	if fault == nil && forceFault {
+		fault = soapFault(m, reply)
+	}
 	if fault == nil {
+		reply.Converted = formatTypes[l.format] != ""
 		return reply, nil
 	}
-	fault.Err = fmt.Errorf("%s (%s): %w", l.label, target.Host, fault.Err)
+	fault.Err = fmt.Errorf("%s (%s): %w", l.label, request.URL.Host, fault.Err)
 	fault.Settled = l.discard && fault.Code == flow.CodeTimeout
 	if call.Blocking && fault.Reply == nil {
 		fault.Code = flow.CodeBlockingFailed

@@ -13,6 +13,8 @@ import (
 type Artifacts struct {
 	Sequences map[string]*Sequence
 	Endpoints map[string]Endpoint
+	// Entries are the local entries.
+	Entries map[string]Value
 }
 
 // Env is a configuration and the running server that its flows use.
@@ -59,6 +61,8 @@ type Reply struct {
 	Body   []byte
 	// Cut is why Body is not whole.
 	Cut error
+	// Converted says that the endpoint's format changed the kind of the request.
+	Converted bool
 }
 
 // IsSuccess reports whether a status is 2xx.

@@ -1,11 +1,13 @@
 package flow
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"net/http"
 	"runtime/debug"
 	"sync"
+	"sync/atomic"
 
 	"github.com/esb/esb/core/internal/budget"
 )
@@ -20,22 +22,45 @@ type Exchange struct {
 	// Out receives the replies to send. If it is nil, they go to the caller.
 	Out Mediator
 
-	mu     sync.Mutex
-	answer *Message
-	holds  []*budget.Hold
+	// Early takes an answer that need not wait for the flow's other branches. It may be nil.
+	Early func(*Answer)
+
+	branchCount, parallel, loggedFaults atomic.Int64
+
+	mu        sync.Mutex
+	operation map[string]Value
+	answer    *Answer
+	holds     []*budget.Hold
 }
 
-// Run takes a message through a flow, and returns its unhandled fault. onFault may be nil.
-func (m *Message) Run(ctx context.Context, start, onFault Mediator) (fault *Fault) {
+// Answer is what a caller gets.
+type Answer struct {
+	Status int
+	Header http.Header
+	Body   []byte
+}
+
+// Run takes a message through a flow, and returns its unhandled fault once all its branches have
+// ended. onFault may be nil.
+func (m *Message) Run(ctx context.Context, start, onFault Mediator) *Fault {
+	if onFault != nil {
+		m.handlers = &handlers{Mediator: onFault}
+	}
+	return m.run(ctx, start)
+}
+
+func (m *Message) run(ctx context.Context, start Mediator) (fault *Fault) {
 	defer func() {
 		if cause := recover(); cause != nil {
 			m.Logger.Error("mediation panicked", "id", m.ID, "cause", cause, "stack", string(debug.Stack()))
 			fault = Faultf(CodeGeneral, "internal error: %v", cause)
 		}
+		fault = cmp.Or(fault, m.join())
 	}()
 	_, err := start.Mediate(ctx, m)
-	if err != nil && onFault != nil {
-		err = m.Handle(ctx, onFault, err)
+	for h := m.handlers; err != nil && h != nil; h = h.outer {
+		m.handlers = h.outer
+		err = m.Handle(ctx, h, err)
 	}
 	if err != nil {
 		return AsFault(err)
@@ -52,7 +77,8 @@ func (m *Message) unseenFailure() *Fault {
 		return nil
 	}
 	f := Faultf(status, "the flow ended holding the backend's status %d", status)
-	f.Reply = &Reply{Status: status, Header: http.Header{"Retry-After": {m.retryAfter}}, Body: m.Body()}
+	f.Reply = &Reply{Status: status, Header: http.Header{"Retry-After": {m.retryAfter}}}
+	f.Reply.Body, _ = m.Payload.Raw()
 	f.Settled = true
 	return f
 }
@@ -71,21 +97,60 @@ func (m *Message) Respond() error {
 	case m.Status() == http.StatusAccepted && m.unstored():
 		return nil
 	}
+	answer, err := m.toAnswer()
+	if err != nil {
+		return err
+	}
 	m.mu.Lock()
-	defer m.mu.Unlock()
-	if m.answer == nil {
-		answer := *m
-		answer.Header = m.Header.Clone()
-		m.answer, m.backendStatus = &answer, 0
-		for r := m.rescue; r != nil; r = r.outer {
-			r.excused.Store(true)
-		}
+	first := m.answer == nil
+	if first {
+		m.answer = answer
+	}
+	m.mu.Unlock()
+	if !first {
+		return nil
+	}
+	m.backendStatus = 0
+	for r := m.rescue; r != nil; r = r.outer {
+		r.excused.Store(true)
+	}
+	// A 202 vouches for every branch, so it waits for them.
+	if m.Early != nil && m.branchCount.Load() > 0 && answer.Status != http.StatusAccepted {
+		m.Early(answer)
 	}
 	return nil
 }
 
-// Answer is the message that the flow responded with, or nil.
-func (e *Exchange) Answer() *Message {
+func (m *Message) toAnswer() (*Answer, error) {
+	// The caller gets back its own SOAP version, and its own kind of XML if an endpoint changed that.
+	var contentType string
+	if kind := m.Payload.Kind(); m.Text(Axis2, MessageType) == "" && kind != m.ArrivedAs && kind.IsXML() && m.ArrivedAs.IsXML() &&
+		(m.converted || kind.IsSOAP() && m.ArrivedAs.IsSOAP()) {
+		contentType = m.ArrivedAs.MediaType()
+	}
+	out, body, err := m.Outgoing(contentType)
+	if err != nil {
+		return nil, err
+	}
+	a := &Answer{Status: m.Status(), Header: make(http.Header, len(out.Header)), Body: body}
+	out.WriteHeaders(a.Header)
+	switch {
+	case m.IsFault && m.Flag(Axis2, FaultsAs200), a.Status == 0 && !m.IsFault:
+		a.Status = http.StatusOK
+	case a.Status == 0:
+		a.Status = http.StatusInternalServerError
+	}
+	if m.Flag(Axis2, NoEntityBody) || a.Status == http.StatusNoContent || a.Status == http.StatusNotModified {
+		a.Body = nil
+	}
+	if m.Method == http.MethodHead && len(a.Body) == 0 {
+		a.Header["Content-Length"] = m.Header["Content-Length"]
+	}
+	return a, nil
+}
+
+// Answer is what the flow responded with, or nil.
+func (e *Exchange) Answer() *Answer {
 	e.mu.Lock()
 	defer e.mu.Unlock()
 	return e.answer
@@ -96,7 +161,10 @@ func (m *Message) TakeReply(r *Reply, call Call) {
 	m.Header, m.Response = r.Header, true
 	m.SetBody(r.Body)
 	m.SetStatus(r.Status)
-	m.RemoveProperty(Axis2, NoEntityBody)
+	for _, ofRequest := range [...]string{NoEntityBody, MessageType, ContentType} {
+		m.RemoveProperty(Axis2, ofRequest)
+	}
+	m.converted = m.converted || r.Converted
 	if !call.Attempt {
 		m.backendStatus, m.retryAfter = r.Status, r.Header.Get("Retry-After")
 		m.late = m.late || !call.Blocking

@@ -10,6 +10,7 @@ import (
 
 	"github.com/esb/esb/core/internal/budget"
 	"github.com/esb/esb/core/internal/config"
+	"github.com/esb/esb/core/internal/payload"
 	"github.com/esb/esb/sdk"
 )
 
@@ -23,6 +24,8 @@ const (
 	CodeConnectionClosed = 101505
 	CodeConnectTimeout   = 101508
 	CodeSuspended        = 303001
+	CodeSOAPFault        = 500000
+	CodeBadBody          = 601000
 	CodeBlockingFailed   = 401002
 )
 
@@ -52,6 +55,9 @@ func AsFault(err error) *Fault {
 	if f, ok := errors.AsType[*Fault](err); ok {
 		return f
 	}
+	if _, unreadable := errors.AsType[*payload.SyntaxError](err); unreadable {
+		return &Fault{Code: CodeBadBody, Err: err}
+	}
 	return &Fault{Code: CodeGeneral, Err: err}
 }
 
@@ -69,13 +75,18 @@ func (f *Fault) Status() int {
 
 // SetError puts a fault into the ERROR_* properties.
 func (m *Message) SetError(f *Fault) {
-	m.SetText(Default, ErrorCode, strconv.Itoa(f.Code))
-	m.SetText(Default, ErrorMessage, f.Error())
-	m.SetText(Default, ErrorDetail, f.Error())
-	m.SetText(Default, ErrorException, f.Error())
+	// As in Synapse, a configuration raises an error of its own by setting these and then failing.
+	if _, set := m.Property(Default, ErrorCode); !set || f.Code != CodeGeneral || f.Unstored {
+		m.SetText(Default, ErrorCode, strconv.Itoa(f.Code))
+		m.SetText(Default, ErrorMessage, f.Error())
+		m.SetText(Default, ErrorDetail, f.Error())
+		m.SetText(Default, ErrorException, f.Error())
+	}
 	// A handler that only responds must not answer with a status that was meant for success.
 	switch {
 	case f.Unstored:
+		m.SetStatus(f.Status())
+	case f.Reply != nil && IsSuccess(f.Reply.Status):
 		m.SetStatus(f.Status())
 	case f.Reply != nil:
 		m.SetStatus(f.Reply.Status)
@@ -102,9 +113,13 @@ func (m *Message) Handle(ctx context.Context, handler Mediator, err error) error
 	}
 	m.SetError(f)
 	r := &rescue{outer: m.rescue, unstored: f.Unstored}
-	m.rescue, m.late = r, false
+	earlier := m.branches
+	m.rescue, m.late, m.branches = r, false, nil
 	_, err = handler.Mediate(ctx, m)
-	m.rescue = r.outer
+	if failed := m.join(); failed != nil {
+		err = failed
+	}
+	m.rescue, m.branches = r.outer, earlier
 	switch {
 	case err != nil:
 		next := AsFault(err)
@@ -118,6 +133,9 @@ func (m *Message) Handle(ctx context.Context, handler Mediator, err error) error
 	f.Settled = true
 	return f
 }
+
+// Handling reports whether the message is in a fault handler.
+func (m *Message) Handling() bool { return m.rescue != nil }
 
 // HandedOff notes that a store or a backend has taken the message.
 func (m *Message) HandedOff() {

@@ -174,7 +174,7 @@ func TestTypedPropertiesAndHeadersSurviveAStore(t *testing.T) {
 			t.Errorf("%s = %+v, want %+v", c.name, got, c.want)
 		}
 	}
-	if string(m.Body()) != "\x00\xff" || len(m.Header["X-Twice"]) != 2 || m.Header.Get("X-Set") != "a b" || m.Header["X-Hop"] != nil || m.Header["Host"] != nil {
-		t.Errorf("body %q, headers %v", m.Body(), m.Header)
+	if body, _ := m.Payload.Raw(); string(body) != "\x00\xff" || len(m.Header["X-Twice"]) != 2 || m.Header.Get("X-Set") != "a b" || m.Header["X-Hop"] != nil || m.Header["Host"] != nil {
+		t.Errorf("body %q, headers %v", body, m.Header)
 	}
 }

@@ -3,6 +3,7 @@
 package flow
 
 import (
+	"fmt"
 	"maps"
 	"mime"
 	"net/http"
@@ -10,8 +11,10 @@ import (
 	"strings"
 
 	"github.com/google/uuid"
+	"golang.org/x/net/http/httpguts"
 
 	"github.com/esb/esb/core/internal/budget"
+	"github.com/esb/esb/core/internal/payload"
 )
 
 // Message is what mediators work on. One goroutine uses it at a time.
@@ -19,13 +22,17 @@ type Message struct {
 	*Exchange
 	ID     string
 	Method string
-	// To is the address that the message came to, or one that a header mediator gave it.
+	// To is the address that the message came to. [Message.Address] has the one that it goes to.
 	To     string
 	Header http.Header
 	// Response is true on the way back.
 	Response bool
+	// Payload is the body. Change it with SetBody, Replace or Edit.
+	Payload payload.Payload
+	// IsFault marks a body that makefault made, and ArrivedAs is the kind that the flow began with.
+	IsFault   bool
+	ArrivedAs payload.Kind
 
-	body       []byte
 	properties [scopes]map[string]Value
 
 	// backendStatus is the status of the reply that the message holds, or 0 if it holds none.
@@ -34,9 +41,13 @@ type Message struct {
 	// late is set once the message has waited for a backend in a way that Synapse does not wait.
 	late      bool
 	replyHold *budget.Hold
-	handOffs  int
-	depth     int
-	rescue    *rescue
+	// converted is set once an endpoint's format has changed the kind of the request.
+	converted       bool
+	handOffs, forks int
+	handlers        *handlers
+	branches        *branches
+	depth           int
+	rescue          *rescue
 	// inFault is set inside the sequence named "fault", whose drop excuses nothing.
 	inFault bool
 }
@@ -46,16 +57,10 @@ func (e *Exchange) NewMessage() *Message {
 	return &Message{Exchange: e, ID: uuid.NewString(), Header: http.Header{}}
 }
 
-// Body returns the bytes to send. The caller does not change them.
-func (m *Message) Body() []byte { return m.body }
-
-// SetBody replaces the body.
-func (m *Message) SetBody(body []byte) { m.body = body }
-
 // Copy returns a message of the same exchange that can be changed on its own.
 func (m *Message) Copy() *Message {
 	c := *m
-	c.Header, c.replyHold = m.Header.Clone(), nil
+	c.Header, c.replyHold, c.branches = m.Header.Clone(), nil, nil
 	for i, scope := range m.properties {
 		c.properties[i] = maps.Clone(scope)
 	}
@@ -88,27 +93,26 @@ func (m *Message) SetHeader(name, value string) {
 	m.Header.Set(name, strings.TrimSpace(string(clean)))
 }
 
-// MediaType is the Content-Type in lower case, without its parameters.
-func (m *Message) MediaType() string {
-	mediaType, _, _ := strings.Cut(m.Header.Get("Content-Type"), ";")
-	return strings.ToLower(strings.TrimSpace(mediaType))
+// TrySetHeader is SetHeader for a name that was not checked when the configuration was loaded.
+func (m *Message) TrySetHeader(name, value string) error {
+	if !httpguts.ValidHeaderFieldName(name) {
+		return fmt.Errorf("%.100q is no HTTP header name", name)
+	}
+	m.SetHeader(name, value)
+	return nil
 }
 
-// The media types of SOAP.
-const (
-	SOAP11Type = "text/xml"
-	SOAP12Type = "application/soap+xml"
-)
+func (m *Message) announced() payload.Kind { return payload.KindOf(m.Header.Get("Content-Type")) }
 
 // IsSOAP goes by the headers alone, as Synapse does: text/xml with no SOAPAction is plain XML.
 func (m *Message) IsSOAP() bool {
-	mediaType := m.MediaType()
-	return mediaType == SOAP12Type || mediaType == SOAP11Type && m.Header["Soapaction"] != nil
+	kind := m.announced()
+	return kind == payload.SOAP12 || kind == payload.SOAP11 && m.Header["Soapaction"] != nil
 }
 
 // Action is the SOAP action, from wherever the message's SOAP version keeps it.
 func (m *Message) Action() string {
-	if m.MediaType() == SOAP12Type {
+	if m.announced() == payload.SOAP12 {
 		if _, params, _ := mime.ParseMediaType(m.Header.Get("Content-Type")); params["action"] != "" {
 			return params["action"]
 		}
@@ -118,7 +122,7 @@ func (m *Message) Action() string {
 
 // SetAction sets the SOAP action, or empties it.
 func (m *Message) SetAction(action string) {
-	if m.MediaType() != SOAP12Type {
+	if m.announced() != payload.SOAP12 {
 		if action != "" || m.Header["Soapaction"] != nil {
 			m.SetHeader("Soapaction", `"`+strings.NewReplacer(`"`, "%22", `\`, "%5C").Replace(strings.Trim(action, `"`))+`"`)
 		}
@@ -132,5 +136,5 @@ func (m *Message) SetAction(action string) {
 		delete(params, "action")
 	}
 	m.Header.Del("Soapaction")
-	m.Header.Set("Content-Type", mime.FormatMediaType(SOAP12Type, params))
+	m.Header.Set("Content-Type", mime.FormatMediaType(payload.SOAP12.MediaType(), params))
 }

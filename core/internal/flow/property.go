@@ -8,7 +8,8 @@ import (
 // Scope is where a property lives. Transport headers are kept in Message.Header instead.
 type Scope int
 
-// The scopes. Addressing holds the header mediator's From, ReplyTo and the like.
+// The scopes. Operation is shared by a flow's branches. Addressing holds the To, ReplyTo and the
+// like that the configuration gave.
 const (
 	Default Scope = iota
 	Axis2
@@ -27,6 +28,9 @@ type Value struct {
 	Type string
 	Text string
 }
+
+// XMLType is the type of a property whose text is one or more elements.
+const XMLType = "OM"
 
 // Names of the properties that esb itself reads or sets.
 const (
@@ -49,8 +53,11 @@ const (
 	ProxyName       = "proxy.name"
 	APIName         = "SYNAPSE_REST_API"
 	APIContext      = "REST_API_CONTEXT"
-	// ChosenTo, in the scope Addressing, is a To that the configuration gave rather than the caller.
-	ChosenTo = "To"
+	MessageType     = "messageType"
+	ContentType     = "ContentType"
+	FaultsAs200     = "FAULTS_AS_HTTP_200"
+	ForceSOAPFault  = "FORCE_ERROR_ON_SOAP_FAULT"
+	PostToURI       = "POST_TO_URI"
 )
 
 // Property returns a property, and whether it is set.
@@ -58,8 +65,19 @@ func (m *Message) Property(scope Scope, name string) (Value, bool) {
 	if scope == Axis2 && name == HTTPMethod {
 		return Value{Text: m.Method}, m.Method != ""
 	}
-	v, ok := m.properties[scope][name]
+	if scope == Operation {
+		m.mu.Lock()
+		defer m.mu.Unlock()
+	}
+	v, ok := (*m.scope(scope))[name]
 	return v, ok
+}
+
+func (m *Message) scope(scope Scope) *map[string]Value {
+	if scope == Operation {
+		return &m.operation
+	}
+	return &m.properties[scope]
 }
 
 // Text returns a property without the spaces around it, or "".
@@ -78,19 +96,30 @@ func (m *Message) SetText(scope Scope, name, text string) {
 	m.SetProperty(scope, name, Value{Text: text})
 }
 
-// SetProperty sets a property.
+// SetProperty sets a property, with the effect that it has in Synapse.
 func (m *Message) SetProperty(scope Scope, name string, v Value) {
-	if scope == Axis2 && name == HTTPMethod {
+	switch {
+	case scope == Axis2 && name == HTTPMethod:
 		m.Method = strings.ToUpper(strings.TrimSpace(v.Text))
 		return
-	}
-	if m.properties[scope] == nil {
-		m.properties[scope] = map[string]Value{}
-	}
-	m.properties[scope][name] = v
-	if scope == Default && name == ResponseFlag && m.Flag(scope, name) {
+	case scope == Axis2 && (name == MessageType || name == ContentType) && strings.TrimSpace(v.Text) != "":
+		m.setContentType(v.Text)
+	case scope == Default && name == ResponseFlag && strings.EqualFold(strings.TrimSpace(v.Text), "true"):
 		m.Response = true
 	}
+	m.put(scope, name, v)
+}
+
+func (m *Message) put(scope Scope, name string, v Value) {
+	if scope == Operation {
+		m.mu.Lock()
+		defer m.mu.Unlock()
+	}
+	values := m.scope(scope)
+	if *values == nil {
+		*values = map[string]Value{}
+	}
+	(*values)[name] = v
 }
 
 // RemoveProperty removes a property.
@@ -106,7 +135,11 @@ func (m *Message) RemoveProperty(scope Scope, name string) {
 			}
 		}
 	}
-	delete(m.properties[scope], name)
+	if scope == Operation {
+		m.mu.Lock()
+		defer m.mu.Unlock()
+	}
+	delete(*m.scope(scope), name)
 }
 
 // OneWay reports whether no reply is expected. Like Synapse, it does not recognise a BOOLEAN.

@@ -9,16 +9,25 @@ import (
 	"github.com/esb/esb/sdk"
 )
 
-// responseMark is how a record says that it is a response. It is part of the stored format.
-var responseMark = sdk.Property{Scope: "esb", Name: "response", Type: "BOOLEAN", Value: "true"}
+// A record keeps what has no place of its own in properties of the scope "esb". They are part of
+// the stored format.
+const (
+	ownScope     = "esb"
+	responseMark = "response"
+	sideHeader   = "soap-header"
+)
 
 // Record returns the message as a store keeps it.
-func (m *Message) Record() *sdk.Record {
-	r := &sdk.Record{
-		ID: m.HandOffID(), StoredAt: time.Now().UTC(), Method: m.Method, To: m.To, Body: m.Body(),
-		Headers: make([]sdk.Header, 0, len(m.Header)),
+func (m *Message) Record() (*sdk.Record, error) {
+	out, body, err := m.Outgoing("")
+	if err != nil {
+		return nil, err
 	}
-	for name, values := range m.Header {
+	r := &sdk.Record{
+		ID: m.HandOffID(), StoredAt: time.Now().UTC(), Method: m.Method, To: m.To, Body: body,
+		Headers: make([]sdk.Header, 0, len(out.Header)),
+	}
+	for name, values := range out.Header {
 		if IsEndToEnd(name) {
 			for _, value := range values {
 				r.Headers = append(r.Headers, sdk.Header{Name: Spell(name), Value: value})
@@ -26,8 +35,10 @@ func (m *Message) Record() *sdk.Record {
 		}
 	}
 	slices.SortStableFunc(r.Headers, func(a, b sdk.Header) int { return cmp.Compare(a.Name, b.Name) })
-	for scope, properties := range m.properties {
-		for name, v := range properties {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	for scope := range scopes {
+		for name, v := range *m.scope(scope) {
 			r.Properties = append(r.Properties, sdk.Property{Scope: scopeNames[scope], Name: name, Type: v.Type, Value: v.Text})
 		}
 	}
@@ -35,23 +46,30 @@ func (m *Message) Record() *sdk.Record {
 		return cmp.Or(cmp.Compare(a.Scope, b.Scope), cmp.Compare(a.Name, b.Name))
 	})
 	if m.Response {
-		r.Properties = append(r.Properties, responseMark)
+		r.Properties = append(r.Properties, sdk.Property{Scope: ownScope, Name: responseMark, Type: "BOOLEAN", Value: "true"})
 	}
-	return r
+	if header := m.Payload.SideHeader(); header != "" {
+		r.Properties = append(r.Properties, sdk.Property{Scope: ownScope, Name: sideHeader, Type: XMLType, Value: header})
+	}
+	return r, nil
 }
 
 // FromRecord starts a flow with a stored message.
 func (e *Exchange) FromRecord(r *sdk.Record) *Message {
 	m := &Message{Exchange: e, ID: r.ID, Method: r.Method, To: r.To, Header: make(http.Header, len(r.Headers))}
-	m.SetBody(r.Body)
 	for _, h := range r.Headers {
 		m.Header.Add(h.Name, h.Value)
 	}
+	m.Arrive(r.Body)
 	for _, p := range r.Properties {
-		if scope := slices.Index(scopeNames[:], p.Scope); scope >= 0 {
-			m.SetProperty(Scope(scope), p.Name, Value{Type: p.Type, Text: p.Value})
+		switch scope := Scope(slices.Index(scopeNames[:], p.Scope)); {
+		case scope >= 0:
+			m.put(scope, p.Name, Value{Type: p.Type, Text: p.Value})
+		case p.Scope == ownScope && p.Name == responseMark:
+			m.Response = true
+		case p.Scope == ownScope && p.Name == sideHeader:
+			m.Payload.SetSideHeader(p.Value)
 		}
 	}
-	m.Response = slices.Contains(r.Properties, responseMark)
 	return m
 }

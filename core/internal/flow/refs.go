@@ -19,12 +19,13 @@ const (
 	KindAPI       Kind = "API"
 	KindSequence  Kind = "sequence"
 	KindEndpoint  Kind = "endpoint"
+	KindEntry     Kind = "local entry"
 	KindStore     Kind = "message store"
 	KindProcessor Kind = "message processor"
 )
 
 // Kinds lists the kinds in the order that a message meets them.
-var Kinds = []Kind{KindProxy, KindAPI, KindSequence, KindStore, KindProcessor, KindEndpoint}
+var Kinds = []Kind{KindProxy, KindAPI, KindSequence, KindStore, KindProcessor, KindEndpoint, KindEntry}
 
 // Plural is the kind's name for more than one.
 func (k Kind) Plural() string {

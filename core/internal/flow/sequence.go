@@ -73,8 +73,12 @@ func (s *Sequence) Mediate(ctx context.Context, m *Message) (bool, error) {
 	m.depth++
 	inFault := m.inFault
 	m.inFault = inFault || s.Name == FaultSequence
+	outer := m.handlers
+	if s.OnError != nil {
+		m.handlers = &handlers{s.OnError, outer}
+	}
 	goOn, err := s.Steps.Mediate(ctx, m)
-	if err != nil && s.OnError != nil {
+	if m.handlers = outer; err != nil && s.OnError != nil {
 		err = m.Handle(ctx, s.OnError, err)
 	}
 	m.inFault = inFault

@@ -12,6 +12,7 @@ import (
 	"github.com/esb/esb/core/internal/config"
 	"github.com/esb/esb/core/internal/flow"
 	"github.com/esb/esb/core/internal/mediator"
+	"github.com/esb/esb/core/internal/payload"
 	"github.com/esb/esb/sdk"
 )
 
@@ -152,23 +153,12 @@ func unmatched(r *http.Request, m *flow.Message, allowed []string) (service, *re
 	return service{}, no
 }
 
-// parseQuery decodes a query, in which the last of a name wins. Unlike url.ParseQuery, it keeps a
-// pair that has a semicolon or a stray percent sign.
+// parseQuery decodes a query, in which the last of a name wins.
 func parseQuery(raw string) map[string]string {
 	if raw == "" {
 		return nil
 	}
-	decode := func(text string) string {
-		if decoded, err := url.QueryUnescape(text); err == nil {
-			return decoded
-		}
-		return text
-	}
 	query := map[string]string{}
-	for pair := range strings.SplitSeq(raw, "&") {
-		if name, value, _ := strings.Cut(pair, "="); name != "" {
-			query[decode(name)] = decode(value)
-		}
-	}
+	payload.EachPair(raw, func(name, value string) { query[name] = value })
 	return query
 }

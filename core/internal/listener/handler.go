@@ -1,10 +1,10 @@
 package listener
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"io"
+	"maps"
 	"net/http"
 	"os"
 	"slices"
@@ -52,12 +52,23 @@ func (h *Handler) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	credentials := http.Header{"Authorization": r.Header["Authorization"], "Cookie": r.Header["Cookie"]}
 	m.Method, m.To, m.Header = r.Method, r.RequestURI, r.Header
 	m.Header["Host"] = []string{r.Host}
-	m.SetBody(body)
+	m.Arrive(body)
+	answered := false
+	exchange.Early = func(answer *flow.Answer) {
+		// The connection would keep the caller's next request waiting for the branches.
+		w.Header().Set("Connection", "close")
+		respond(w, answer, credentials)
+		_ = http.NewResponseController(w).Flush() // a caller who has gone can be told nothing
+		answered = true
+	}
 
 	fault := s.run(h.Flows, m)
-	switch answer := exchange.Answer(); {
-	case fault != nil:
+	if fault != nil {
 		h.Env.Logger.Error("request failed", "id", m.ID, "path", r.URL.Path, "at", fault.At, "code", fault.Code, "error", fault.Err)
+	}
+	switch answer := exchange.Answer(); {
+	case answered:
+	case fault != nil:
 		refuse(w, failure(fault, m.ID))
 	case answer != nil:
 		respond(w, answer, credentials)
@@ -109,9 +120,9 @@ func refuse(w http.ResponseWriter, r *refusal) {
 	http.Error(w, r.reason, r.status)
 }
 
-func respond(w http.ResponseWriter, m *flow.Message, credentials http.Header) {
+func respond(w http.ResponseWriter, answer *flow.Answer, credentials http.Header) {
 	header := w.Header()
-	m.WriteHeaders(header)
+	maps.Copy(header, answer.Header)
 	// A flow that answers with the request's own headers must not send its credentials back.
 	for name, sent := range credentials {
 		if slices.Equal(header[name], sent) {
@@ -121,21 +132,15 @@ func respond(w http.ResponseWriter, m *flow.Message, credentials http.Header) {
 	if header["Content-Type"] == nil {
 		header["Content-Type"] = nil // or net/http guesses one
 	}
-	status, body := cmp.Or(m.Status(), http.StatusOK), m.Body()
-	if status == http.StatusServiceUnavailable && header["Retry-After"] == nil {
+	if answer.Status == http.StatusServiceUnavailable && header["Retry-After"] == nil {
 		header.Set("Retry-After", retryAfter)
 	}
-	if m.Flag(flow.Axis2, flow.NoEntityBody) || status == http.StatusNoContent || status == http.StatusNotModified {
-		body = nil
+	if _, ofHead := header["Content-Length"]; !ofHead {
+		header["Content-Length"] = []string{strconv.Itoa(len(answer.Body))}
 	}
-	if len(body) > 0 {
-		header["Content-Length"] = []string{strconv.Itoa(len(body))}
-	} else if m.Method == http.MethodHead {
-		header["Content-Length"] = m.Header["Content-Length"]
-	}
-	allowWrite(w, len(body))
-	w.WriteHeader(status)
-	_, _ = w.Write(body) // a caller who has gone can be told nothing
+	allowWrite(w, len(answer.Body))
+	w.WriteHeader(answer.Status)
+	_, _ = w.Write(answer.Body) // a caller who has gone can be told nothing
 }
 
 // A caller has Patience, and another second for each minRate bytes, to send a body or take an answer.

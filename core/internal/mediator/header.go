@@ -2,51 +2,53 @@ package mediator
 
 import (
 	"context"
+	"slices"
 	"strings"
 
+	"github.com/beevik/etree"
 	"golang.org/x/net/http/httpguts"
 
 	"github.com/esb/esb/core/internal/config"
+	"github.com/esb/esb/core/internal/expr"
 	"github.com/esb/esb/core/internal/flow"
+	"github.com/esb/esb/core/internal/payload"
+	"github.com/esb/esb/core/internal/xmltree"
 )
 
-// header sets or removes a transport header or an addressing header.
-type header struct {
-	name, value       string
-	transport, remove bool
-}
+var addressingHeaders = []string{"To", "From", "Action", "FaultTo", "ReplyTo", "RelatesTo"}
 
 func buildHeader(_ *Builder, e *config.Element) flow.Mediator {
 	name := e.Attr("name")
-	h := header{
-		name:      name.Trimmed(),
-		transport: e.Attr("scope").OneOf("default", "default", "transport") == "transport",
-		remove:    e.Attr("action").OneOf("set", "set", "remove") == "remove",
-	}
-	switch {
-	case h.transport:
-		checkHeaderName(name)
-	case strings.Contains(h.name, ":") || e.HasChildren():
-		e.Unsupported(`SOAP headers are not supported; for an HTTP header, add scope="transport"`)
-		e.Skip()
-		return h
-	default:
-		h.name = ""
-		for _, known := range []string{"To", "From", "Action", "FaultTo", "ReplyTo", "RelatesTo"} {
-			if name.Is(known) {
-				h.name = known
-			}
-		}
-		if h.name == "" {
-			name.Invalid(`%q is no addressing header; for an HTTP header, add scope="transport"`, name.Trimmed())
-		}
-	}
-	if h.remove {
+	transport := e.Attr("scope").OneOf("default", "default", "transport") == "transport"
+	// A nil value removes the header.
+	var value *expr.Expr
+	blocks := inlineElements(e)
+	if e.Attr("action").OneOf("set", "set", "remove") == "remove" || blocks != nil && !transport {
 		e.Attr("value")
 	} else {
-		h.value = literal(e).Trimmed()
+		value = expr.Of(e)
 	}
-	return h
+	prefix, local, prefixed := strings.Cut(name.Trimmed(), ":")
+	switch at := slices.IndexFunc(addressingHeaders, name.Is); {
+	case transport:
+		checkHeaderName(name)
+		return transportHeader{name: name.Trimmed(), value: value}
+	case blocks != nil:
+		return soapHeader{blocks: blocks, remove: e.Attr("action").Is("remove")}
+	case prefixed:
+		block := etree.NewElement(prefix + ":" + local)
+		uri, declared := e.NamespaceOf(prefix)
+		if xmltree.Declare(block, prefix, uri); !declared {
+			name.Invalid("the prefix %q is not declared; add xmlns:%s", prefix, prefix)
+		} else if xmltree.Markup(xmltree.String(block)) == nil {
+			name.Invalid("%q is no XML name; correct it", name.Trimmed())
+		}
+		return soapHeader{blocks: []*etree.Element{block}, value: value, remove: value == nil}
+	case at >= 0:
+		return addressingHeader{name: addressingHeaders[at], value: value}
+	}
+	name.Invalid(`%q is no addressing header; for an HTTP header add scope="transport", and for a SOAP header a prefix`, name.Trimmed())
+	return nil
 }
 
 func checkHeaderName(name config.Value) {
@@ -55,21 +57,77 @@ func checkHeaderName(name config.Value) {
 	}
 }
 
-func (h header) Mediate(_ context.Context, m *flow.Message) (bool, error) {
-	switch {
-	case h.transport && h.remove:
+type transportHeader struct {
+	name  string
+	value *expr.Expr
+}
+
+func (h transportHeader) Mediate(_ context.Context, m *flow.Message) (bool, error) {
+	if h.value == nil {
 		m.Header.Del(h.name)
-	case h.transport:
-		m.SetHeader(h.name, h.value)
-	case h.name == "Action":
-		m.SetAction(h.value)
-	case h.remove:
-		m.RemoveProperty(flow.Addressing, h.name)
-	default:
-		m.SetText(flow.Addressing, h.name, h.value)
+		return true, nil
 	}
-	if !h.transport && h.name == "To" {
-		m.To = h.value
+	value, err := h.value.Text(m)
+	if err == nil {
+		m.SetHeader(h.name, value)
+	}
+	return err == nil, err
+}
+
+type addressingHeader struct {
+	name  string
+	value *expr.Expr
+}
+
+func (h addressingHeader) Mediate(_ context.Context, m *flow.Message) (bool, error) {
+	var value string
+	if h.value != nil {
+		var err error
+		if value, err = h.value.Name(m); err != nil {
+			return false, err
+		}
+	}
+	// To set To from the caller's own To must not make it the configuration's choice.
+	if _, chosen := m.Property(flow.Addressing, h.name); h.name == "To" && !chosen && value != "" && value == m.Address("To") {
+		if _, fixed := h.value.IsFixed(); !fixed {
+			return true, nil
+		}
+	}
+	// An empty value hides the caller's own header too.
+	m.SetText(flow.Addressing, h.name, value)
+	if h.name == "Action" {
+		m.SetAction(value)
 	}
 	return true, nil
+}
+
+// soapHeader adds header blocks, or removes all that have their names.
+type soapHeader struct {
+	blocks []*etree.Element
+	value  *expr.Expr
+	remove bool
+}
+
+func (h soapHeader) Mediate(_ context.Context, m *flow.Message) (bool, error) {
+	blocks := h.blocks
+	if h.value != nil {
+		text, err := h.value.Text(m)
+		if err != nil {
+			return false, err
+		}
+		blocks = []*etree.Element{blocks[0].Copy()}
+		blocks[0].SetText(text)
+	}
+	err := m.EditHeader(func(header *etree.Element) {
+		if !h.remove {
+			xmltree.Append(header, blocks...)
+			return
+		}
+		payload.RemoveBlocks(header, func(block *etree.Element) bool {
+			return slices.ContainsFunc(blocks, func(named *etree.Element) bool {
+				return named.Tag == block.Tag && xmltree.Namespace(named, named.Space) == xmltree.Namespace(block, block.Space)
+			})
+		})
+	})
+	return err == nil, err
 }

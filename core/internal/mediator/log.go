@@ -6,7 +6,10 @@ import (
 	"strings"
 
 	"github.com/esb/esb/core/internal/config"
+	"github.com/esb/esb/core/internal/expr"
 	"github.com/esb/esb/core/internal/flow"
+	"github.com/esb/esb/core/internal/payload"
+	"github.com/esb/esb/core/internal/xmltree"
 )
 
 var logCategories = map[string]slog.Level{
@@ -15,28 +18,38 @@ var logCategories = map[string]slog.Level{
 }
 
 type log struct {
-	level, separator string
-	category         slog.Level
-	properties       []string
+	category               slog.Level
+	separator              string
+	summary, headers, body bool
+	id                     bool
+	message                string
+	properties             []logProperty
+}
+
+type logProperty struct {
+	name  string
+	value *expr.Expr
 }
 
 func buildLog(_ *Builder, e *config.Element) flow.Mediator {
 	l := log{
-		level:     e.Attr("level").OneOf("simple", "simple", "full", "custom", "headers"),
 		category:  logCategories[e.Attr("category").OneOf("INFO", "TRACE", "DEBUG", "INFO", "WARN", "ERROR", "FATAL")],
-		separator: ", ",
+		separator: ", ", id: e.Attr("logMessageID").Bool(false),
 	}
-	if l.level == "headers" {
-		e.Attr("level").Unsupported(`level="headers" is not supported; use level="full"`)
+	level := "simple"
+	if message := e.ChildText("message"); message.Set {
+		if level, l.message = "custom", message.Trimmed(); strings.Contains(l.message, "${") {
+			message.Unsupported(`${…} expressions are not supported; write <property name="…" expression="…"/>`)
+		}
 	}
+	level = e.Attr("level").OneOf(level, "simple", "full", "custom", "headers")
+	l.summary, l.headers = level == "simple" || level == "full", level == "headers"
+	l.body = e.Attr("logFullPayload").Bool(false) || level == "full"
 	if separator := e.Attr("separator"); separator.Raw != "" {
 		l.separator = separator.Raw
 	}
-	for _, message := range e.Children("message") {
-		message.Refuse(`write <property name="…" value="…"/>`)
-	}
 	for _, p := range e.Children("property") {
-		l.properties = append(l.properties, p.Need("name").Trimmed()+" = "+literal(p).Raw)
+		l.properties = append(l.properties, logProperty{p.Need("name").Trimmed(), expr.Of(p)})
 	}
 	return l
 }
@@ -45,30 +58,86 @@ func (l log) Mediate(ctx context.Context, m *flow.Message) (bool, error) {
 	if !m.Logger.Enabled(ctx, l.category) {
 		return true, nil
 	}
-	var parts []string
-	if l.level != "custom" {
-		parts = summary(m)
-	}
-	parts = append(parts, l.properties...)
-	if l.level == "full" {
-		parts = append(parts, "Payload: "+string(m.Body()))
+	parts, err := l.parts(m)
+	if err != nil {
+		return false, err
 	}
 	m.Logger.Log(ctx, l.category, strings.Join(parts, l.separator))
 	return true, nil
 }
 
+func (l log) parts(m *flow.Message) (parts []string, err error) {
+	if l.summary {
+		parts = summary(m)
+	} else if l.id {
+		parts = append(parts, "MessageID: "+m.Address("MessageID"))
+	}
+	if l.message != "" {
+		parts = append(parts, l.message)
+	}
+	if l.headers {
+		envelope, err := m.Payload.Envelope()
+		if err != nil {
+			return nil, err
+		}
+		if header := payload.Header(envelope); header != nil {
+			for _, block := range header.ChildElements() {
+				parts = append(parts, block.Tag+" : "+xmltree.OwnText(block))
+			}
+		}
+	}
+	for _, p := range l.properties {
+		value, err := p.value.Eval(m)
+		if err != nil {
+			return nil, err
+		}
+		text := value.String()
+		if value.Null {
+			text = "null"
+		}
+		parts = append(parts, p.name+" = "+text)
+	}
+	if !l.body {
+		return parts, nil
+	}
+	body, err := describeBody(&m.Payload)
+	if raw, own := m.Payload.Raw(); err != nil && own && m.Handling() {
+		// A fault sequence that logs the body which did not parse must get on to its real work.
+		body, err = "Payload: "+string(raw), nil
+	}
+	return append(parts, body), err
+}
+
+func describeBody(p *payload.Payload) (string, error) {
+	if p.Kind() == payload.JSON {
+		if _, err := p.JSON(); err != nil {
+			return "", err
+		}
+		text, err := p.UTF8()
+		return "Payload: " + string(text), err
+	}
+	if raw, own := p.Raw(); own && p.Kind() == payload.Binary && len(raw) > 0 {
+		return "Payload: " + string(raw), nil
+	}
+	envelope, err := p.Envelope()
+	if err != nil {
+		return "", err
+	}
+	return "Envelope: " + xmltree.String(envelope), nil
+}
+
 func summary(m *flow.Message) []string {
-	parts := []string{"To: " + m.To}
+	parts := []string{"To: " + m.Address("To")}
 	add := func(label, value string) {
 		if value != "" {
 			parts = append(parts, label+": "+value)
 		}
 	}
-	add("From", m.Text(flow.Addressing, "From"))
-	add("WSAction", m.Action())
+	add("From", m.Address("From"))
+	add("WSAction", m.Address("Action"))
 	add("SOAPAction", m.Action())
-	add("ReplyTo", m.Text(flow.Addressing, "ReplyTo"))
-	add("MessageID", "urn:uuid:"+m.ID)
+	add("ReplyTo", m.Address("ReplyTo"))
+	add("MessageID", m.Address("MessageID"))
 	if m.Response {
 		return append(parts, "Direction: response")
 	}

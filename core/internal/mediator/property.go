@@ -4,11 +4,15 @@ import (
 	"context"
 	"encoding/json"
 	"fmt"
+	"regexp"
 	"strconv"
 	"strings"
 
 	"github.com/esb/esb/core/internal/config"
+	"github.com/esb/esb/core/internal/expr"
 	"github.com/esb/esb/core/internal/flow"
+	"github.com/esb/esb/core/internal/jsontree"
+	"github.com/esb/esb/core/internal/xmltree"
 	"github.com/esb/esb/sdk"
 )
 
@@ -19,12 +23,8 @@ var propertyScopes = map[string]flow.Scope{
 
 // refusedProperties change Synapse's behaviour in a way that esb lacks.
 var refusedProperties = map[string]string{
-	"messageType":               "set the Content-Type header instead",
-	"FORCE_ERROR_ON_SOAP_FAULT": "only a backend's status can be a fault",
-	"FAULTS_AS_HTTP_200":        "set HTTP_SC instead",
-	"POST_TO_URI":               "esb does not send through a proxy",
-	"enableMTOM":                "attachments pass through as they came",
-	"enableSwA":                 "attachments pass through as they came",
+	"enableMTOM": "attachments pass through as they came",
+	"enableSwA":  "attachments pass through as they came",
 }
 
 // ignoredProperties are wire details that no backend should depend on.
@@ -34,49 +34,69 @@ var ignoredProperties = map[string]string{
 }
 
 type property struct {
-	name              string
-	scope             flow.Scope
-	transport, remove bool
-	value             flow.Value
+	name *expr.Expr
+	// value is nil to remove the property.
+	value     *expr.Expr
+	scope     flow.Scope
+	transport bool
+	kind      string
+	pattern   *regexp.Regexp
+	group     int
 }
 
 func buildProperty(_ *Builder, e *config.Element) flow.Mediator {
-	name, scope := fixedKey(e.Need("name")), e.Attr("scope")
-	p := property{name: name.Trimmed(), remove: e.Attr("action").OneOf("set", "set", "remove") == "remove"}
+	name, scope := e.Need("name"), e.Attr("scope")
+	p := property{
+		name: expr.Key(name, e),
+		kind: e.Attr("type").OneOf("STRING", "STRING", "BOOLEAN", "INTEGER", "LONG", "SHORT", "FLOAT", "DOUBLE", "JSON", flow.XMLType),
+	}
 	switch word := scope.OneOf("default", "default", "synapse", "axis2", "axis2-client", "operation", "transport", "registry", "system", "trace", "analytics"); word {
 	case "transport":
 		p.transport = true
-		checkHeaderName(name)
+		if _, fixed := p.name.IsFixed(); fixed {
+			checkHeaderName(name)
+		}
 	case "registry", "system", "trace", "analytics":
 		scope.Unsupported("the scope %s is not supported; a property lives with its message, so use the default scope", word)
 	default:
 		p.scope = propertyScopes[word]
 	}
-	kind := e.Attr("type").OneOf("STRING", "STRING", "BOOLEAN", "INTEGER", "LONG", "SHORT", "FLOAT", "DOUBLE", "JSON", "OM")
-	if p.remove {
+	switch {
+	case e.Attr("action").OneOf("set", "set", "remove") == "remove":
 		e.Attr("value")
 		return p
+	case e.HasChildren():
+		p.kind, p.value = flow.XMLType, expr.Fixed(InlineValue(e).Text)
+	default:
+		p.value = expr.Of(e)
 	}
-	if kind == "OM" || e.HasChildren() || e.Attr("pattern").Set {
-		e.Unsupported("a property with XML or a pattern is not supported; write a fixed value")
-		e.Skip()
-		return p
+	if pattern := e.Attr("pattern"); pattern.Raw != "" {
+		group := e.Attr("group")
+		p.pattern, p.group = expr.Regexp(pattern), group.Int(0)
+		if p.pattern != nil && (p.group < 0 || p.group > p.pattern.NumSubexp()) {
+			group.Invalid("the pattern has no group %d; write one from 0 to %d", p.group, p.pattern.NumSubexp())
+		}
+	} else if value := e.Attr("value"); value.Set && e.Attr("expression").Empty() {
+		if _, err := typed(p.kind, value.Raw); err != nil {
+			value.Invalid("%v", err)
+		}
 	}
-	value := literal(e)
-	var err error
-	if p.value, err = typed(kind, value.Raw); err != nil && value.Set {
-		value.Invalid("%v", err)
-	}
-	switch {
-	case p.transport:
-	case refusedProperties[p.name] != "" && !value.Is("false"):
-		name.Unsupported("the property %s is not supported; %s", p.name, refusedProperties[p.name])
-	case ignoredProperties[p.name] != "":
-		name.Report(sdk.Ignored, "the property %s has no effect: %s", p.name, ignoredProperties[p.name])
-	case p.name == flow.OutOnly && kind != "STRING":
-		name.Report(sdk.Ignored, `OUT_ONLY acts only as a STRING, here as in WSO2, so the message stays two-way; remove type=%q`, kind)
+	if !p.transport {
+		p.checkEffect(name, e.Attr("value"))
 	}
 	return p
+}
+
+// checkEffect reports a property that would not do here what it does in Synapse.
+func (p property) checkEffect(name, value config.Value) {
+	switch key := name.Trimmed(); {
+	case refusedProperties[key] != "" && !value.Is("false"):
+		name.Unsupported("the property %s is not supported; %s", key, refusedProperties[key])
+	case ignoredProperties[key] != "":
+		name.Report(sdk.Ignored, "the property %s has no effect: %s", key, ignoredProperties[key])
+	case key == flow.OutOnly && p.kind != "STRING":
+		name.Report(sdk.Ignored, `OUT_ONLY acts only as a STRING, here as in WSO2, so the message stays two-way; remove type=%q`, p.kind)
+	}
 }
 
 // typed checks a value against a Synapse type, and gives it that type's usual text.
@@ -98,7 +118,13 @@ func typed(kind, text string) (flow.Value, error) {
 		_, err := strconv.ParseFloat(text, 64)
 		valid = err == nil
 	case "JSON":
-		valid = json.Valid([]byte(text))
+		if !json.Valid([]byte(text)) {
+			// Like Synapse, take plain words for a JSON string.
+			valid = !strings.HasPrefix(text, "{") && !strings.HasPrefix(text, "[")
+			text = `"` + jsontree.Escape(text) + `"`
+		}
+	case flow.XMLType:
+		valid = xmltree.Markup(text) != nil
 	}
 	if !valid {
 		return flow.Value{}, fmt.Errorf("%.100q is no %s; correct it, or remove the type", text, kind)
@@ -107,15 +133,47 @@ func typed(kind, text string) (flow.Value, error) {
 }
 
 func (p property) Mediate(_ context.Context, m *flow.Message) (bool, error) {
+	name, err := p.name.Name(m)
 	switch {
-	case p.transport && p.remove:
-		m.Header.Del(p.name)
+	case err != nil:
+	case p.value != nil:
+		err = p.set(m, name)
 	case p.transport:
-		m.SetHeader(p.name, p.value.Text)
-	case p.remove:
-		m.RemoveProperty(p.scope, p.name)
+		m.Header.Del(name)
 	default:
-		m.SetProperty(p.scope, p.name, p.value)
+		m.RemoveProperty(p.scope, name)
 	}
-	return true, nil
+	return err == nil, err
+}
+
+func (p property) set(m *flow.Message, name string) error {
+	result, err := p.value.Eval(m)
+	if err != nil {
+		return err
+	}
+	text := result.String()
+	switch elements := result.Elements(); {
+	case result.Null && !p.transport:
+		// As in Synapse, no value leaves the old one.
+		return nil
+	case p.kind == flow.XMLType && elements != nil:
+		text = xmltree.String(elements...)
+	case p.kind == "JSON" && result.JSON != nil:
+		text = result.JSON.String()
+	}
+	if p.pattern != nil {
+		groups := p.pattern.FindStringSubmatch(text)
+		if text = ""; groups != nil {
+			text = groups[p.group]
+		}
+	}
+	if p.transport {
+		return m.TrySetHeader(name, text)
+	}
+	value, err := typed(p.kind, text)
+	if err != nil {
+		return fmt.Errorf("the property %q: %w", name, err)
+	}
+	m.SetProperty(p.scope, name, value)
+	return nil
 }

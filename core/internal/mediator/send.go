@@ -19,11 +19,11 @@ func Send(to flow.Endpoint) flow.Mediator { return send{endpoint: to} }
 
 func buildSend(b *Builder, e *config.Element) flow.Mediator {
 	e.Attr("buildmessage") // the body is always held whole
-	return send{endpoint: b.EndpointOf(e), receive: b.named(fixedKey(e.Attr("receive")))}
+	return send{endpoint: b.EndpointOf(e), receive: b.keyed(e.Attr("receive"), e)}
 }
 
 func (s send) Mediate(ctx context.Context, m *flow.Message) (bool, error) {
-	if s.endpoint == nil && m.Response {
+	if s.endpoint == nil && (m.Response || m.IsFault && m.Text(flow.Addressing, "To") == "") {
 		return false, m.Respond()
 	}
 	oneWay := m.OneWay()

@@ -1,7 +1,10 @@
 package mediator
 
 import (
+	"context"
+
 	"github.com/esb/esb/core/internal/config"
+	"github.com/esb/esb/core/internal/expr"
 	"github.com/esb/esb/core/internal/flow"
 )
 
@@ -10,5 +13,20 @@ func buildSequence(b *Builder, e *config.Element) flow.Mediator {
 		e.Attr("name") // only a label on an inline sequence
 		return b.Sequence("", e)
 	}
-	return b.named(fixedKey(e.Need("key")))
+	return b.keyed(e.Need("key"), e)
+}
+
+// keyed returns a reference to a sequence whose name may be an {expression}, or nil for no name.
+func (b *Builder) keyed(key config.Value, e *config.Element) flow.Mediator {
+	name := expr.Key(key, e)
+	if _, fixed := name.IsFixed(); fixed {
+		return b.named(key)
+	}
+	return flow.MediatorFunc(func(ctx context.Context, m *flow.Message) (bool, error) {
+		chosen, err := name.Name(m)
+		if err != nil {
+			return false, err
+		}
+		return flow.Named(chosen).Mediate(ctx, m)
+	})
 }

@@ -4,20 +4,23 @@ import (
 	"context"
 
 	"github.com/esb/esb/core/internal/config"
+	"github.com/esb/esb/core/internal/expr"
 	"github.com/esb/esb/core/internal/flow"
 )
 
 // store writes a copy of the message, and goes on only once that is durable.
 type store struct {
-	name   string
+	name   *expr.Expr
 	before flow.Mediator
 }
 
 func buildStore(b *Builder, e *config.Element) flow.Mediator {
-	return store{
-		name:   b.Names.Require(flow.KindStore, fixedKey(e.Need("messageStore"))),
-		before: b.named(e.Attr("sequence")),
+	name := e.Need("messageStore")
+	s := store{name: expr.Key(name, e), before: b.named(e.Attr("sequence"))}
+	if _, fixed := s.name.IsFixed(); fixed {
+		b.Names.Require(flow.KindStore, name)
 	}
+	return s
 }
 
 func (s store) Mediate(ctx context.Context, m *flow.Message) (bool, error) {
@@ -31,11 +34,19 @@ func (s store) Mediate(ctx context.Context, m *flow.Message) (bool, error) {
 }
 
 func (s store) write(ctx context.Context, m *flow.Message) error {
+	name, err := s.name.Name(m)
+	if err != nil {
+		return err
+	}
 	if s.before != nil {
 		// As in Synapse, a drop in this sequence does not prevent storing.
 		if _, err := s.before.Mediate(ctx, m); err != nil {
 			return err
 		}
 	}
-	return m.Stores.Store(ctx, s.name, m.Record())
+	record, err := m.Record()
+	if err != nil {
+		return err
+	}
+	return m.Stores.Store(ctx, name, record)
 }

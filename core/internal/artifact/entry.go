@@ -1,0 +1,77 @@
+package artifact
+
+import (
+	"cmp"
+	"net/url"
+	"path/filepath"
+	"strings"
+
+	"github.com/esb/esb/core/internal/charset"
+	"github.com/esb/esb/core/internal/config"
+	"github.com/esb/esb/core/internal/flow"
+	"github.com/esb/esb/core/internal/mediator"
+	"github.com/esb/esb/core/internal/xmltree"
+	"github.com/esb/esb/sdk"
+)
+
+func (l *loader) addEntry(e *config.Element) {
+	key := e.Need("key")
+	if !l.Names.Define(flow.KindEntry, key) {
+		e.Skip()
+		return
+	}
+	name := key.Trimmed()
+	// An entry that holds a sequence or an endpoint is that artifact, under the entry's key.
+	switch sequence, endpoint, src := e.Child("sequence"), e.Child("endpoint"), e.Attr("src"); {
+	case sequence != nil:
+		sequence.Attr("name")
+		if s := l.mediators.NamedSequence(name, sequence); l.Names.Define(flow.KindSequence, key) {
+			l.Sequences[name] = s
+		}
+	case endpoint != nil:
+		if built := l.mediators.Endpoint(endpoint); l.Names.Define(flow.KindEndpoint, key) {
+			l.Endpoints[name] = built
+		}
+	case !src.Empty():
+		e.Text()
+		l.Entries[name] = readEntry(src)
+	default:
+		l.Entries[name] = mediator.InlineValue(e)
+	}
+}
+
+func readEntry(src config.Value) flow.Value {
+	path := src.Trimmed()
+	if u, err := url.Parse(path); err == nil && u.Scheme == "file" {
+		if path = u.Path; u.Opaque != "" {
+			unescaped, _ := url.PathUnescape(u.Opaque)
+			path = cmp.Or(unescaped, u.Opaque)
+		}
+	} else if err == nil && u.Scheme != "" {
+		src.Unsupported("a local entry is not fetched over %s; save it beside the configuration, and write file:NAME", u.Scheme)
+		return flow.Value{}
+	}
+	if src.File().Archived {
+		src.Invalid("an archive cannot name a file outside itself; put the content inside the <localEntry>")
+		return flow.Value{}
+	}
+	path, found := src.File().Locate(filepath.FromSlash(path))
+	if !found {
+		src.Report(sdk.Unresolved, "there is no file %s; put it in the configuration's folder or the working directory", path)
+		return flow.Value{}
+	}
+	data, err := config.ReadFile(path)
+	if err == nil {
+		data, err = charset.DecodeXML(data, "")
+	}
+	if err != nil {
+		src.Invalid("%s cannot be read: %v", path, err)
+		return flow.Value{}
+	}
+	if doc, err := xmltree.Parse(data); err == nil {
+		return flow.Value{Type: flow.XMLType, Text: xmltree.String(doc.Root())}
+	} else if strings.EqualFold(filepath.Ext(path), ".xml") {
+		src.Invalid("%s is broken XML: %v", path, err)
+	}
+	return flow.Value{Text: strings.TrimSpace(strings.ReplaceAll(string(data), "\r\n", "\n"))}
+}

@@ -1,0 +1,114 @@
+package endpoint
+
+import (
+	"bytes"
+	"cmp"
+	"fmt"
+	"io"
+	"net/http"
+	"net/url"
+	"strconv"
+	"time"
+
+	"github.com/esb/esb/core/internal/flow"
+	"github.com/esb/esb/core/internal/payload"
+	"github.com/esb/esb/internal/units"
+)
+
+var formatTypes = map[string]string{
+	"soap11": "text/xml; charset=UTF-8", "soap12": "application/soap+xml; charset=UTF-8",
+	"pox": "application/xml; charset=UTF-8", "get": payload.Form.MediaType(),
+}
+
+// prepare makes the request for a message, in the endpoint's format, and says how long it may take.
+func (l *leaf) prepare(m *flow.Message, call flow.Call) (*http.Request, time.Duration, error) {
+	target, err := l.locate(m)
+	if err != nil {
+		return nil, 0, err
+	}
+	contentType := formatTypes[l.format]
+	if l.addressing != "" && (payload.KindOf(contentType).IsSOAP() || contentType == "" && m.IsSOAP()) {
+		if m, err = withAddressing(m, l.addressing, target); err != nil {
+			return nil, 0, err
+		}
+	}
+	out, body, err := m.Outgoing(contentType)
+	if err != nil {
+		return nil, 0, err
+	}
+	// With a chosen type, out is a copy. SOAP 1.1 requires the header, even empty.
+	if payload.KindOf(cmp.Or(contentType, m.Text(flow.Axis2, flow.MessageType))) == payload.SOAP11 && !out.IsSOAP() {
+		out.Header["Soapaction"] = []string{`""`}
+	}
+	if !l.whole && (l.method == "" || call.Blocking) && !out.IsSOAP() {
+		target, err = withPostfix(target, m.Text(flow.Axis2, flow.Postfix))
+	}
+	method := cmp.Or(l.method, m.Method, http.MethodPost)
+	switch {
+	case err != nil:
+	case l.format == "soap11" || l.format == "soap12":
+		method = http.MethodPost
+	case l.format == "get":
+		target, err = withPostfix(target, "?"+string(body))
+		method, body = http.MethodGet, nil
+	}
+	if err != nil {
+		return nil, 0, err
+	}
+	timeout, err := l.timeoutFor(m)
+	return l.request(out, method, target, body), timeout, err
+}
+
+func (l *leaf) timeoutFor(m *flow.Message) (time.Duration, error) {
+	if l.timeoutOf == nil {
+		return l.timeout, nil
+	}
+	text, err := l.timeoutOf.Name(m)
+	if err != nil || text == "" {
+		return l.timeout, err
+	}
+	timeout, err := units.ParseDuration(text)
+	if err != nil {
+		return 0, fmt.Errorf("the time-out is %.40q: %w", text, err)
+	}
+	return cmp.Or(timeout, l.timeout), nil
+}
+
+func (l *leaf) request(m *flow.Message, method string, target *url.URL, body []byte) *http.Request {
+	r := &http.Request{
+		Method: method,
+		URL:    target,
+		Host:   m.Text(flow.Axis2, flow.HostHeader),
+		Header: make(http.Header, len(m.Header)+3),
+		Close:  m.Flag(flow.Axis2, flow.NoKeepAlive),
+	}
+	m.WriteHeaders(r.Header)
+	if r.Header["User-Agent"] == nil {
+		r.Header["User-Agent"] = nil // or net/http adds its own
+	}
+	if m.Attempt > 0 || r.Header["ESB-Message-Id"] == nil { //nolint:staticcheck // the spelling is deliberate
+		r.Header["ESB-Message-Id"] = []string{m.HandOffID()}
+	}
+	if m.Attempt > 0 {
+		r.Header["ESB-Attempt"] = []string{strconv.Itoa(m.Attempt)}
+	}
+	if m.Flag(flow.Axis2, flow.PostToURI) {
+		r.URL = &url.URL{Scheme: target.Scheme, Host: target.Host, Opaque: "//" + target.Host + target.EscapedPath(), RawQuery: target.RawQuery}
+	}
+	if target.User != nil {
+		password, _ := target.User.Password()
+		r.SetBasicAuth(target.User.Username(), password)
+	}
+	reading := r.Method == http.MethodGet || r.Method == http.MethodHead
+	// A GET that came with a body keeps it. One that the endpoint made of another request has none.
+	if len(body) == 0 || m.Flag(flow.Axis2, flow.NoEntityBody) || reading && (l.method != "" || m.Response) {
+		return r
+	}
+	r.ContentLength, r.Body = int64(len(body)), io.NopCloser(bytes.NewReader(body))
+	// With GetBody, net/http retries a request of which it wrote nothing. It would also repeat, unseen,
+	// one that it takes for idempotent.
+	if !reading && r.Method != http.MethodOptions && r.Header["Idempotency-Key"] == nil && r.Header["X-Idempotency-Key"] == nil {
+		r.GetBody = func() (io.ReadCloser, error) { return io.NopCloser(bytes.NewReader(body)), nil }
+	}
+	return r
+}

@@ -1,0 +1,171 @@
+package enrich
+
+import (
+	"errors"
+
+	"github.com/beevik/etree"
+
+	"github.com/esb/esb/core/internal/expr"
+	"github.com/esb/esb/core/internal/flow"
+	"github.com/esb/esb/core/internal/payload"
+	"github.com/esb/esb/core/internal/xmltree"
+	"github.com/esb/esb/core/internal/xpath"
+)
+
+func toEnvelope(m *flow.Message, from content) error {
+	if from.elements == nil {
+		from.elements = xmltree.Markup(from.text)
+	}
+	if len(from.elements) != 1 || !payload.IsEnvelope(from.elements[0]) {
+		return errors.New("the source is no SOAP envelope")
+	}
+	envelope := from.elements[0]
+	now, err := m.Payload.Envelope()
+	// To put back what was saved leaves the body its own bytes, which no view of them has in full.
+	if err == nil && xmltree.String(now) == xmltree.String(envelope) {
+		return nil
+	}
+	kind := payload.KindOfContent(xmltree.First(payload.Body(envelope)))
+	if current := m.Payload.Kind(); kind == payload.XML && (current.IsSOAP() || !current.IsXML() && m.ArrivedAs.IsSOAP()) {
+		kind = payload.VersionOf(envelope)
+	}
+	m.Replace(payload.OfEnvelope(kind, payload.Document(envelope)))
+	return nil
+}
+
+func replaceBody(m *flow.Message, from content) error {
+	if v := from.structured(); v != nil && from.elements == nil {
+		// A body that is saved and put back keeps its own bytes.
+		if m.Payload.Kind() == payload.JSON {
+			if now, err := m.Payload.JSON(); err == nil && now != nil && now.String() == v.String() {
+				return nil
+			}
+		}
+		m.Replace(payload.OfJSON(v))
+		return nil
+	}
+	if from.elements == nil {
+		from.elements = xmltree.Markup(from.text)
+	}
+	switch {
+	case from.elements == nil && from.text == "":
+		m.Replace(m.WithContent(nil))
+	case from.elements == nil:
+		return errors.New("the source is text, and a body takes XML or JSON")
+	case payload.KindOfContent(from.elements[0]) != payload.XML && !m.Payload.Kind().IsSOAP():
+		envelope := payload.NewEnvelope(payload.XML)
+		xmltree.Append(payload.Body(envelope), from.elements...)
+		m.Replace(payload.OfEnvelope(payload.KindOfContent(from.elements[0]), envelope))
+	default:
+		m.Replace(m.WithContent(append(from.elements, laterElements(m)...)))
+	}
+	return nil
+}
+
+// laterElements are those of a SOAP Body after the first, which alone is what "body" means.
+func laterElements(m *flow.Message) []*etree.Element {
+	if !m.Payload.Kind().IsSOAP() {
+		return nil
+	}
+	envelope, err := m.Payload.Envelope()
+	if err != nil || xmltree.First(payload.Body(envelope)) == nil {
+		return nil
+	}
+	return payload.Body(envelope).ChildElements()[1:]
+}
+
+// toXML changes a draft, which is what expressions see meanwhile.
+func (c Change) toXML(m *flow.Message, envelope *etree.Element, from content) error {
+	var moved []*etree.Element
+	if c.Move && (c.Source.Type == Body || c.Source.Type == Custom) {
+		inDraft, err := c.read(m)
+		if err != nil {
+			return err
+		}
+		moved = inDraft.elements
+	}
+	if from.json != nil && c.Target.Type == Custom {
+		if children := payload.FromJSON(from.json).ChildElements(); children != nil {
+			from.elements = children
+		}
+	}
+	target, action := xpath.Node{Token: xmltree.First(payload.Body(envelope))}, c.Action
+	if c.Target.Type == Custom {
+		r, err := c.Target.Path.Eval(m)
+		if err != nil {
+			return err
+		}
+		if len(r.Nodes) == 0 || !within(r.Nodes[0].Token, envelope) {
+			return errors.New("the target matches nothing in the message")
+		}
+		target = r.Nodes[0]
+	} else if xmltree.First(payload.Body(envelope)) == nil {
+		target, action = xpath.Node{Token: payload.Body(envelope)}, Child
+	}
+	if err := put(target, action, from); err != nil {
+		return err
+	}
+	for _, e := range moved {
+		// An element that now holds its own copy stays, or the copy would go with it.
+		if e.Parent() != nil && within(e, envelope) && !within(target.Token, e) {
+			e.Parent().RemoveChild(e)
+		}
+	}
+	if !payload.IsEnvelope(envelope) {
+		return errors.New("the change would leave the envelope without its Body")
+	}
+	return nil
+}
+
+func within(t etree.Token, ancestor *etree.Element) bool {
+	for t != etree.Token(ancestor) {
+		if t.Parent() == nil {
+			return false
+		}
+		t = t.Parent()
+	}
+	return true
+}
+
+func put(target xpath.Node, action string, from content) error {
+	e := expr.Element(target)
+	text := from.String()
+	if len(from.elements) == 1 && xmltree.First(from.elements[0]) == nil {
+		text = xmltree.OwnText(from.elements[0])
+	}
+	switch data, isText := target.Token.(*etree.CharData); {
+	case target.IsNamespace():
+		return errors.New("the target is a namespace, which cannot be changed")
+	case target.Attr != nil:
+		target.Attr.Value = text
+	case isText:
+		// XPath takes the text and CDATA that follow for the same node.
+		parent := data.Parent()
+		for next := data.Index() + 1; next < len(parent.Child); {
+			if _, more := parent.Child[next].(*etree.CharData); !more {
+				break
+			}
+			parent.RemoveChildAt(next)
+		}
+		data.SetData(text)
+	case e == nil:
+		return errors.New("the target is no element, attribute or text")
+	case action == Child && from.elements == nil:
+		e.CreateText(text)
+	case action == Child:
+		xmltree.Append(e, from.elements...)
+	case from.elements == nil && action == Replace:
+		xmltree.Clear(e)
+		e.CreateText(text)
+	case e.Parent().Tag == "":
+		return errors.New(`the target is the envelope; write type="envelope"`)
+	case from.elements == nil:
+		e.Parent().InsertChildAt(e.Index()+1, etree.NewText(text))
+	default:
+		xmltree.Insert(e.Parent(), e.Index()+1, from.elements...)
+		if action == Replace {
+			e.Parent().RemoveChild(e)
+		}
+	}
+	return nil
+}

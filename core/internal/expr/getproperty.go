@@ -1,0 +1,104 @@
+package expr
+
+import (
+	"fmt"
+	"regexp"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/esb/esb/core/internal/config"
+	"github.com/esb/esb/core/internal/flow"
+	"github.com/esb/esb/core/internal/payload"
+	"github.com/esb/esb/core/internal/xpath"
+)
+
+const systemDate = "SYSTEM_DATE"
+
+var propertyScopes = map[string]lookUp{
+	"default": specialOrProperty, "synapse": specialOrProperty, "axis2": axis2Property, "transport": transportHeader,
+	"axis2-client": inScope(flow.Axis2Client), "operation": inScope(flow.Operation),
+	// There are no Java system properties, and a deployment sets the environment in their place.
+	"system": environment, "env": environment,
+}
+
+var literalScope = regexp.MustCompile(`get-property\(\s*['"]([^'"]*)['"]\s*,\s*(?:'([^']*)'\s*\))?`)
+
+// getProperty checks, when it is compiled, the scopes that are written out in the expression.
+func getProperty(source config.Value) xpath.Function {
+	var file map[string]string
+	for _, call := range literalScope.FindAllStringSubmatch(source.Raw, -1) {
+		switch scope := strings.ToLower(call[1]); {
+		case call[1] == systemDate:
+			if _, err := formatDate(time.Time{}, call[2]); err != nil {
+				source.Invalid("%v", err)
+			}
+		case scope == "file":
+			if all := source.FileProperties(); all != nil {
+				file = all.Map()
+			}
+		case scope == "registry" || scope == "func":
+			source.Unsupported("get-property('%s', …) is not supported; keep the value in a local entry or a property", scope)
+		case propertyScopes[scope] == nil:
+			source.Invalid("get-property() has no scope %q; write default, axis2, transport, operation, env or file", call[1])
+		}
+	}
+	return func(e xpath.Env, args []xpath.Value) (xpath.Value, error) {
+		m, first := e.(env).Message, xpath.String(args[0])
+		if len(args) == 1 {
+			return valueOf(specialOrProperty(m, first)), nil
+		}
+		name, scope := xpath.String(args[1]), strings.ToLower(first)
+		switch {
+		case first == systemDate:
+			return formatDate(time.Now(), name)
+		case scope == "file" && file != nil:
+			text, set := file[name]
+			return valueOf(flow.Value{Text: text}, set), nil
+		case propertyScopes[scope] == nil:
+			return nil, fmt.Errorf("get-property() has no scope %.40q", first)
+		}
+		return valueOf(propertyScopes[scope](m, name)), nil
+	}
+}
+
+func specialOrProperty(m *flow.Message, name string) (flow.Value, bool) {
+	var text string
+	switch name {
+	case "To", "From", "Action", "FaultTo", "ReplyTo", "RelatesTo", "MessageID":
+		text = m.Address(name)
+	case "FAULT":
+		if _, soap := m.Payload.Fault(); soap || m.IsFault {
+			text = "TRUE"
+		}
+	case "MESSAGE_FORMAT":
+		text = messageFormat(m)
+	case "OperationName":
+		// This is the one operation of a proxy that has no WSDL.
+		text = "mediate"
+	case "OperationNamespace":
+	case "SYSTEM_TIME":
+		text = strconv.FormatInt(time.Now().UnixMilli(), 10)
+	case systemDate:
+		text = time.Now().Format("1/2/06 3:04 PM")
+	default:
+		if v, set := m.Property(flow.Default, name); set {
+			return v, true
+		}
+		v, set := m.Entries[name]
+		return v, set
+	}
+	return flow.Value{Text: text}, true
+}
+
+func messageFormat(m *flow.Message) string {
+	switch kind := m.Payload.Kind(); {
+	case m.Method == "GET" && !m.Response:
+		return "get"
+	case kind == payload.SOAP12:
+		return "soap12"
+	case kind == payload.SOAP11:
+		return "soap11"
+	}
+	return "pox"
+}

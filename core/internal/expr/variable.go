@@ -1,0 +1,128 @@
+package expr
+
+import (
+	"fmt"
+	"os"
+	"strings"
+
+	"github.com/beevik/etree"
+
+	"github.com/esb/esb/core/internal/config"
+	"github.com/esb/esb/core/internal/flow"
+	"github.com/esb/esb/core/internal/payload"
+	"github.com/esb/esb/core/internal/xmltree"
+	"github.com/esb/esb/core/internal/xpath"
+)
+
+// notSupported in the text of a compile error marks something that Synapse has and esb lacks.
+const notSupported = "is not supported"
+
+// env is a message as XPath sees it: the context node is the envelope, for every kind of body.
+type env struct{ *flow.Message }
+
+func (e env) Context() (xpath.Node, error) {
+	envelope, err := e.Payload.Envelope()
+	return xpath.Node{Token: envelope}, err
+}
+
+func newScope(source config.Value, e *config.Element) xpath.Scope {
+	return xpath.Scope{
+		Namespace: func(prefix string) (string, bool) {
+			if uri, declared := e.NamespaceOf(prefix); declared {
+				return uri, true
+			}
+			// Synapse declares these two itself.
+			uri := map[string]string{"s11": payload.SOAP11Namespace, "s12": payload.SOAP12Namespace}[prefix]
+			return uri, uri != ""
+		},
+		Variable: variable,
+		Function: func(_, name string, args int) (xpath.Function, error) { return function(source, name, args) },
+	}
+}
+
+// lookUp reads a name in one scope.
+type lookUp func(m *flow.Message, name string) (flow.Value, bool)
+
+func inScope(scope flow.Scope) lookUp {
+	return func(m *flow.Message, name string) (flow.Value, bool) { return m.Property(scope, name) }
+}
+
+func axis2Property(m *flow.Message, name string) (flow.Value, bool) {
+	v, set := m.Property(flow.Axis2, name)
+	if !set && (name == flow.ContentType || name == flow.MessageType) {
+		if v, set = transportHeader(m, "Content-Type"); name == flow.MessageType {
+			v.Text, _, _ = strings.Cut(v.Text, ";")
+		}
+	}
+	return v, set
+}
+
+func transportHeader(m *flow.Message, name string) (flow.Value, bool) {
+	values := m.Header.Values(name)
+	return flow.Value{Text: strings.Join(values, ", ")}, len(values) > 0
+}
+
+func queryParameter(m *flow.Message, name string) (v flow.Value, always bool) {
+	_, query, _ := strings.Cut(m.To, "?")
+	found := false
+	payload.EachPair(query, func(n, value string) {
+		if !found && strings.EqualFold(n, name) {
+			v.Text, found = value, true
+		}
+	})
+	return v, true
+}
+
+func environment(_ *flow.Message, name string) (flow.Value, bool) {
+	text, set := os.LookupEnv(name)
+	return flow.Value{Text: text}, set
+}
+
+var variableScopes = map[string]lookUp{
+	"ctx": inScope(flow.Default), "axis2": axis2Property, "trp": transportHeader,
+	"operation": inScope(flow.Operation), "url": queryParameter,
+	"sys": func(_ *flow.Message, name string) (flow.Value, bool) { return flow.Value{Text: os.Getenv(name)}, true },
+}
+
+var envelopeParts = map[string]func(*etree.Element) *etree.Element{
+	"body": payload.Body, "header": payload.Header, "env": func(e *etree.Element) *etree.Element { return e },
+}
+
+func variable(prefix, name string) (xpath.Function, error) {
+	if part := envelopeParts[name]; prefix == "" && part != nil {
+		return func(e xpath.Env, _ []xpath.Value) (xpath.Value, error) {
+			envelope, err := e.(env).Payload.Envelope()
+			if found := part(envelope); found != nil {
+				return xpath.NodeSet{{Token: found}}, err
+			}
+			return xpath.NodeSet{}, err
+		}, nil
+	}
+	if prefix == "func" || prefix == "var" {
+		return nil, fmt.Errorf("$%s: %s; keep the value in a property, and read it with $ctx:", prefix, notSupported) //nolint:staticcheck // the colon is the syntax
+	}
+	look := variableScopes[prefix]
+	if look == nil {
+		return nil, fmt.Errorf("no such variable; write $body, $header, $env, or a name after $ctx:, $axis2:, $trp:, $operation:, $url: or $sys: (as in $ctx:%s)", name)
+	}
+	return func(e xpath.Env, _ []xpath.Value) (xpath.Value, error) {
+		return valueOf(look(e.(env).Message, name)), nil
+	}, nil
+}
+
+// valueOf is a property as XPath sees it. A number stays text, which keeps all the digits of a LONG.
+func valueOf(v flow.Value, set bool) xpath.Value {
+	switch {
+	case !set:
+		return nil
+	case v.Type == "BOOLEAN":
+		return v.Text == "true"
+	case v.Type == flow.XMLType:
+		var nodes xpath.NodeSet
+		for _, e := range xmltree.Markup(v.Text) {
+			nodes = append(nodes, xpath.Node{Token: payload.Document(e)})
+		}
+		return nodes
+	}
+	return v.Text
+}

@@ -1,0 +1,167 @@
+package flow
+
+import (
+	"mime"
+	"strings"
+
+	"github.com/beevik/etree"
+
+	"github.com/esb/esb/core/internal/charset"
+	"github.com/esb/esb/core/internal/payload"
+	"github.com/esb/esb/core/internal/xmltree"
+)
+
+// SetBody makes bytes the body, to be read as the message's headers describe them now.
+func (m *Message) SetBody(body []byte) {
+	m.Payload = payload.New(body, m.Header.Get("Content-Type"), m.Header.Get("Content-Encoding"), m.Replies.MaxBody())
+	m.IsFault = false
+}
+
+// Arrive is SetBody for the start of a flow.
+func (m *Message) Arrive(body []byte) {
+	m.SetBody(body)
+	if m.ArrivedAs = m.Payload.Kind(); m.ArrivedAs == payload.SOAP11 && !m.IsSOAP() {
+		m.ArrivedAs = payload.XML
+	}
+}
+
+// Replace makes a mediator's work the body. The Content-Type stays if it suits the body's kind.
+func (m *Message) Replace(p payload.Payload) {
+	was, now := payload.KindOf(m.Header.Get("Content-Type")), p.Kind()
+	m.Payload, m.IsFault = p, false
+	delete(m.Header, "Content-Encoding")
+	m.RemoveProperty(Axis2, NoEntityBody)
+	if _, chosen := m.Property(Axis2, MessageType); !chosen && was != now && (was != payload.SOAP11 || now != payload.XML) {
+		m.setContentType(now.MediaType())
+	}
+	m.setCharset("")
+}
+
+// Edit lets change work on a copy of the envelope, which expressions see meanwhile. The copy
+// becomes the body only if change succeeds, so a message is never half changed.
+func (m *Message) Edit(change func(envelope *etree.Element) error) error {
+	draft, err := m.Payload.Draft()
+	if err != nil {
+		return err
+	}
+	before := m.Payload
+	kind := before.Kind()
+	m.Payload = payload.OfEnvelope(kind, draft)
+	if err := change(draft); err != nil {
+		m.Payload = before
+		return err
+	}
+	// A new value, since a view that was taken meanwhile may be out of date.
+	m.Payload = payload.OfEnvelope(kind, draft)
+	return nil
+}
+
+// EditHeader changes the SOAP headers. A body with no envelope on the wire keeps its own bytes.
+func (m *Message) EditHeader(change func(header *etree.Element)) error {
+	draft, err := m.Payload.Draft()
+	if err == nil {
+		change(payload.NeedHeader(draft))
+		m.Payload = m.Payload.WithHeaderOf(draft)
+	}
+	return err
+}
+
+// setContentType keeps the SOAP action, which each version has in a place of its own.
+func (m *Message) setContentType(contentType string) {
+	action, was := m.Action(), m.announced()
+	m.SetHeader("Content-Type", contentType)
+	if now := m.announced(); now.IsSOAP() && action != "" && !strings.Contains(contentType, "action=") && (now != was || now == payload.SOAP12) {
+		m.SetAction(action)
+	}
+}
+
+// setCharset names a charset in the Content-Type. An empty one corrects any that is not UTF-8.
+func (m *Message) setCharset(name string) {
+	contentType := m.Header.Get("Content-Type")
+	if name == "" && !strings.Contains(contentType, ";") {
+		return
+	}
+	mediaType, params, err := mime.ParseMediaType(contentType)
+	if err != nil || strings.EqualFold(params["charset"], name) || charset.IsUTF8(name) && charset.IsUTF8(params["charset"]) {
+		return
+	}
+	if params["charset"] = name; name == "" {
+		params["charset"] = "UTF-8"
+	}
+	m.Header.Set("Content-Type", mime.FormatMediaType(mediaType, params))
+}
+
+// Outgoing returns the message as it leaves, and its bytes. That is in the given Content-Type, or
+// else in that of messageType, or else as it is. The message itself does not change.
+func (m *Message) Outgoing(contentType string) (*Message, []byte, error) {
+	chosen := contentType
+	if chosen == "" {
+		chosen = m.Text(Axis2, MessageType)
+	}
+	raw, own := m.Payload.Raw()
+	if own && chosen == "" {
+		return m, raw, nil
+	}
+	to := m.Payload.Kind()
+	if chosen != "" {
+		to = payload.KindOf(chosen)
+	}
+	converts, err := m.Payload.Converts(to)
+	if err != nil {
+		return nil, nil, err
+	}
+	out := *m
+	out.Header = m.Header.Clone()
+	if current := m.Header.Get("Content-Type"); chosen != "" && (current == "" || payload.KindOf(current) != to) {
+		out.setContentType(chosen)
+	}
+	if !converts {
+		out.setCharset(m.Payload.Charset())
+		return &out, raw, nil
+	}
+	if raw, err = m.Payload.Write(to); err != nil {
+		return nil, nil, err
+	}
+	if out.Header["Content-Type"] == nil && len(raw) > 0 {
+		out.setContentType(to.MediaType())
+	}
+	delete(out.Header, "Content-Encoding")
+	out.setCharset("")
+	return &out, raw, nil
+}
+
+// The namespaces of WS-Addressing.
+const (
+	AddressingNamespace    = "http://www.w3.org/2005/08/addressing"
+	OldAddressingNamespace = "http://schemas.xmlsoap.org/ws/2004/08/addressing"
+)
+
+// IsAddressing reports whether a header block belongs to WS-Addressing.
+func IsAddressing(block *etree.Element) bool {
+	space := xmltree.Namespace(block, block.Space)
+	return space == AddressingNamespace || space == OldAddressingNamespace
+}
+
+// Address returns an addressing header such as To or ReplyTo: the one that the configuration gave,
+// or else the caller's WS-Addressing header, or else what HTTP has in its place.
+func (m *Message) Address(name string) string {
+	if v, set := m.Property(Addressing, name); set {
+		return v.Text
+	}
+	if m.IsSOAP() && m.Payload.MayHold("/addressing") {
+		// A body that does not parse has no such header. Whoever needs the body says that it is broken.
+		envelope, _ := m.Payload.Envelope()
+		if block := xmltree.Child(payload.Header(envelope), name); block != nil && IsAddressing(block) {
+			return strings.TrimSpace(xmltree.OwnText(block) + xmltree.OwnText(xmltree.Child(block, "Address")))
+		}
+	}
+	switch name {
+	case "To":
+		return m.To
+	case "Action":
+		return m.Action()
+	case "MessageID":
+		return "urn:uuid:" + m.ID
+	}
+	return ""
+}

@@ -1,0 +1,56 @@
+package mediator
+
+import (
+	"context"
+
+	"github.com/esb/esb/core/internal/config"
+	"github.com/esb/esb/core/internal/enrich"
+	"github.com/esb/esb/core/internal/expr"
+	"github.com/esb/esb/core/internal/flow"
+)
+
+func buildEnrich(b *Builder, e *config.Element) flow.Mediator {
+	source, target := e.Child("source"), e.Child("target")
+	if source == nil || target == nil {
+		e.Invalid("<enrich> needs a <source> and a <target>")
+		e.Skip()
+		return nil
+	}
+	change := enrich.Change{
+		Source: enrichPlace(source, enrich.Inline),
+		Target: enrichPlace(target, enrich.Key),
+		Action: target.Attr("action").OneOf(enrich.Replace, enrich.Replace, enrich.Child, enrich.Sibling, enrich.Remove),
+		Move:   !source.Attr("clone").Bool(true),
+	}
+	if key := source.Attr("key"); change.Source.Type == enrich.Inline && !key.Empty() {
+		change.Inline = b.entryKey(key, source).value
+	} else if change.Source.Type == enrich.Inline {
+		value := InlineValue(source)
+		change.Inline = func(*flow.Message) (flow.Value, error) { return value, nil }
+	}
+	if err := change.Check(); err != nil {
+		target.Invalid("%v", err)
+	}
+	return flow.MediatorFunc(func(_ context.Context, m *flow.Message) (bool, error) {
+		err := change.Apply(m)
+		return err == nil, err
+	})
+}
+
+// enrichPlace builds a <source> or a <target>, each of which has one type of its own.
+func enrichPlace(e *config.Element, own string) enrich.Place {
+	kind, path, property := e.Attr("type"), e.Attr("xpath"), e.Attr("property")
+	if kind.Is("variable") {
+		kind.Unsupported("variables are not supported; use a property")
+		e.Skip()
+		return enrich.Place{Type: enrich.Property}
+	}
+	p := enrich.Place{Type: kind.OneOf(enrich.Custom, enrich.Custom, enrich.Body, enrich.Envelope, enrich.Property, own), Property: property.Trimmed()}
+	switch p.Type {
+	case enrich.Custom, enrich.Key:
+		p.Path = expr.Compile(path, e)
+	case enrich.Property:
+		e.Need("property")
+	}
+	return p
+}

@@ -1,0 +1,134 @@
+package mediator
+
+import (
+	"context"
+	"fmt"
+	"strings"
+	"sync"
+
+	"github.com/esb/esb/core/internal/config"
+	"github.com/esb/esb/core/internal/expr"
+	"github.com/esb/esb/core/internal/flow"
+	"github.com/esb/esb/core/internal/format"
+	"github.com/esb/esb/core/internal/payload"
+	"github.com/esb/esb/core/internal/xmltree"
+)
+
+// payloadFactory replaces the body with a format that its arguments are filled into.
+type payloadFactory struct {
+	kind payload.Kind
+	args []factoryArg
+	// inline is nil if the format is in a local entry. Those are compiled on first use.
+	inline   *format.Format
+	key      entryKey
+	compiled *sync.Map
+}
+
+type factoryArg struct {
+	value   *expr.Expr
+	literal bool
+}
+
+var mediaKinds = map[string]payload.Kind{"xml": payload.XML, "json": payload.JSON, "text": payload.Text}
+
+func buildPayloadFactory(b *Builder, e *config.Element) flow.Mediator {
+	f := payloadFactory{kind: mediaKinds[e.Attr("media-type").OneOf("xml", "xml", "json", "text")], compiled: &sync.Map{}}
+	if kind := e.Attr("template-type"); kind.OneOf("default", "default", "freemarker") == "freemarker" {
+		kind.Unsupported("FreeMarker is not supported; write the format with $1, $2 and <args>")
+		e.Skip()
+		return nil
+	}
+	if args := e.Child("args"); args != nil {
+		for _, arg := range args.Children("arg") {
+			f.args = append(f.args, buildArg(arg))
+		}
+	}
+	source := e.Child("format")
+	if source == nil {
+		e.Invalid("<payloadFactory> needs a <format>")
+		return nil
+	}
+	if key := source.Attr("key"); !key.Empty() {
+		f.key = b.entryKey(key, source)
+		return f
+	}
+	text := InlineValue(source).Text
+	if f.kind == payload.XML && source.HasChildren() {
+		// Text beside the elements may be an argument too.
+		if holder, err := xmltree.ParseFragment(source.Inline().Raw, source.Namespaces()); err == nil {
+			text = xmltree.Inner(holder)
+		}
+	}
+	var err error
+	if strings.Contains(text, "${") {
+		source.Unsupported("${…} expressions are not supported; write $1, and give it an <arg>")
+	} else if f.inline, err = format.Compile(f.kind, text, len(f.args)); err != nil {
+		source.Invalid("%v", err)
+	}
+	return f
+}
+
+func buildArg(e *config.Element) factoryArg {
+	arg := factoryArg{literal: e.Attr("literal").Bool(false)}
+	e.Attr("deepCheck") // markup is always checked in full
+	if source := e.Attr("expression"); e.Attr("evaluator").OneOf("xml", "xml", "json") == "json" && !source.Empty() && !strings.HasPrefix(source.Trimmed(), "${") {
+		arg.value = expr.CompileJSON(source, e)
+	} else {
+		arg.value = expr.Of(e)
+	}
+	return arg
+}
+
+func (f payloadFactory) Mediate(_ context.Context, m *flow.Message) (bool, error) {
+	compiled, err := f.format(m)
+	if err != nil {
+		return false, err
+	}
+	args := make([]format.Arg, len(f.args))
+	for i, arg := range f.args {
+		result, err := arg.value.Eval(m)
+		if err != nil {
+			return false, err
+		}
+		_, fixed := arg.value.IsFixed()
+		args[i] = format.Arg{
+			Text: result.String(), Null: result.Null, Literal: arg.literal, Fixed: fixed,
+			FromJSON: arg.value.IsJSON(), JSON: result.JSON,
+		}
+	}
+	var body payload.Payload
+	if f.kind == payload.XML {
+		elements, err := compiled.Elements(args)
+		if err != nil {
+			return false, err
+		}
+		body = m.WithContent(elements)
+	} else if body, err = compiled.Text(args); err != nil {
+		return false, err
+	}
+	// As in Synapse, the format decides the type, and a SOAP type is kept for XML.
+	if chosen := payload.KindOf(m.Text(flow.Axis2, flow.MessageType)); !chosen.IsXML() || f.kind != payload.XML {
+		m.RemoveProperty(flow.Axis2, flow.MessageType)
+	}
+	m.Replace(body)
+	return true, nil
+}
+
+func (f payloadFactory) format(m *flow.Message) (*format.Format, error) {
+	if f.inline != nil {
+		return f.inline, nil
+	}
+	entry, err := f.key.value(m)
+	if err != nil {
+		return nil, err
+	}
+	if known, ok := f.compiled.Load(entry.Text); ok {
+		return known.(*format.Format), nil
+	}
+	compiled, err := format.Compile(f.kind, entry.Text, len(f.args))
+	if err != nil {
+		return nil, fmt.Errorf("in the local entry: %w", err)
+	}
+	f.compiled.Store(entry.Text, compiled)
+	return compiled, nil
+}

@@ -1,0 +1,47 @@
+package mediator
+
+import (
+	"context"
+	"regexp"
+
+	"github.com/esb/esb/core/internal/config"
+	"github.com/esb/esb/core/internal/expr"
+	"github.com/esb/esb/core/internal/flow"
+)
+
+type switchOn struct {
+	source    *expr.Expr
+	cases     []switchCase
+	otherwise flow.Mediator
+}
+
+type switchCase struct {
+	pattern *regexp.Regexp
+	steps   flow.Steps
+}
+
+func buildSwitch(b *Builder, e *config.Element) flow.Mediator {
+	s := switchOn{source: expr.Compile(e.Attr("source"), e), otherwise: b.arm(e.Child("default"))}
+	for _, c := range e.Children("case") {
+		regex := c.Attr("regex")
+		if !regex.Set {
+			c.Need("regex")
+		}
+		s.cases = append(s.cases, switchCase{expr.Regexp(regex), b.steps(c.Rest())})
+	}
+	return s
+}
+
+func (s switchOn) Mediate(ctx context.Context, m *flow.Message) (bool, error) {
+	value, err := s.source.Eval(m)
+	if err != nil {
+		return false, err
+	}
+	text := value.String()
+	for _, c := range s.cases {
+		if !value.Null && c.pattern.MatchString(text) {
+			return c.steps.Mediate(ctx, m)
+		}
+	}
+	return s.otherwise.Mediate(ctx, m)
+}

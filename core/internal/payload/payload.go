@@ -1,0 +1,300 @@
+// Package payload is a message's body: its bytes, the envelope and the JSON that mediators see in
+// them, and conversion between formats.
+//
+// A body is parsed when it is first looked into, and keeps its own bytes until it is replaced. The
+// trees that it hands out are never changed, so copies of a [Payload] share them.
+package payload
+
+import (
+	"bytes"
+	"compress/gzip"
+	"compress/zlib"
+	"fmt"
+	"io"
+	"mime"
+	"strings"
+
+	"github.com/beevik/etree"
+
+	"github.com/esb/esb/core/internal/charset"
+	"github.com/esb/esb/core/internal/jsontree"
+	"github.com/esb/esb/core/internal/xmltree"
+	"github.com/esb/esb/internal/units"
+)
+
+// Kind is the format of a body.
+type Kind uint8
+
+// The kinds. XML is plain XML, with no envelope on the wire.
+const (
+	Binary Kind = iota
+	XML
+	SOAP11
+	SOAP12
+	JSON
+	Text
+	Form
+)
+
+var mediaTypes = [...]string{
+	Binary: "application/octet-stream", XML: "application/xml", SOAP11: "text/xml", SOAP12: "application/soap+xml",
+	JSON: "application/json", Text: "text/plain", Form: "application/x-www-form-urlencoded",
+}
+
+// MediaType is the kind's usual one.
+func (k Kind) MediaType() string { return mediaTypes[k] }
+
+// IsSOAP reports whether the kind has an envelope on the wire.
+func (k Kind) IsSOAP() bool { return k == SOAP11 || k == SOAP12 }
+
+// IsXML reports whether the kind is plain XML or SOAP.
+func (k Kind) IsXML() bool { return k == XML || k.IsSOAP() }
+
+// KindOf returns the kind that a Content-Type announces.
+func KindOf(contentType string) Kind {
+	mediaType, _, _ := strings.Cut(contentType, ";")
+	mediaType = strings.ToLower(strings.TrimSpace(mediaType))
+	for kind, known := range mediaTypes {
+		if mediaType == known {
+			return Kind(kind)
+		}
+	}
+	switch {
+	case strings.HasSuffix(mediaType, "+xml"):
+		return XML
+	case strings.HasSuffix(mediaType, "+json"), mediaType == "text/json":
+		return JSON
+	case strings.HasPrefix(mediaType, "text/"):
+		return Text
+	}
+	return Binary
+}
+
+// SyntaxError says that a body is not what its Content-Type announces.
+type SyntaxError struct {
+	what string
+	err  error
+}
+
+func (e *SyntaxError) Error() string { return "the body is not " + e.what + ": " + e.err.Error() }
+
+// Payload is a body. One goroutine uses it at a time; a copy is independent.
+type Payload struct {
+	// raw is the bytes, unless made is set. Then the one tree that it was made from is the body.
+	raw                   []byte
+	made                  bool
+	contentType, encoding string
+	limit                 int64
+
+	// kind is only announced until envelope is set, since XML says for itself whether it is SOAP.
+	kind     Kind
+	envelope *etree.Element
+	json     *jsontree.Value
+	// fromJSON says which tree a made body came from.
+	fromJSON bool
+	// header is SOAP headers that were stored beside a body with no envelope.
+	header string
+}
+
+// New returns a body as it arrived. It may unpack to at most limit bytes.
+func New(raw []byte, contentType, contentEncoding string, limit int64) Payload {
+	return Payload{raw: raw, contentType: contentType, encoding: contentEncoding, limit: limit, kind: KindOf(contentType)}
+}
+
+// OfText returns a body of the kind Text or JSON, in UTF-8.
+func OfText(kind Kind, text []byte) Payload { return Payload{raw: text, kind: kind} }
+
+// OfJSON returns a JSON body.
+func OfJSON(v *jsontree.Value) Payload {
+	return Payload{made: true, fromJSON: true, kind: JSON, json: v}
+}
+
+// OfEnvelope returns a body of any kind from its envelope, which must be the root of a document.
+func OfEnvelope(kind Kind, envelope *etree.Element) Payload {
+	return Payload{made: true, kind: kind, envelope: envelope}
+}
+
+// Kind is the body's format, as far as it is known without looking.
+func (p *Payload) Kind() Kind { return p.kind }
+
+// Raw returns the body's own bytes, unless it was made from a tree.
+func (p *Payload) Raw() ([]byte, bool) { return p.raw, !p.made }
+
+// Empty reports whether there is no body.
+func (p *Payload) Empty() bool { return !p.made && len(p.raw) == 0 }
+
+// Charset is the one that the body's own bytes were announced in, or "".
+func (p *Payload) Charset() string {
+	if !strings.Contains(p.contentType, ";") {
+		return ""
+	}
+	_, params, _ := mime.ParseMediaType(p.contentType)
+	return params["charset"]
+}
+
+// UTF8 returns the body as text.
+func (p *Payload) UTF8() ([]byte, error) {
+	if p.made {
+		return p.Write(p.kind)
+	}
+	data, err := p.unpack()
+	switch {
+	case err != nil:
+		return nil, err
+	case p.kind.IsXML():
+		data, err = charset.DecodeXML(data, p.Charset())
+	default:
+		data, err = charset.Decode(data, p.Charset())
+	}
+	if err != nil {
+		return nil, &SyntaxError{"readable", err}
+	}
+	return data, nil
+}
+
+func (p *Payload) unpack() ([]byte, error) {
+	var r io.Reader
+	var err error
+	switch encoding := strings.ToLower(strings.TrimSpace(p.encoding)); {
+	case encoding == "" || encoding == "identity" || len(p.raw) == 0:
+		return p.raw, nil
+	case encoding == "gzip" || encoding == "x-gzip":
+		r, err = gzip.NewReader(bytes.NewReader(p.raw))
+	case encoding == "deflate":
+		r, err = zlib.NewReader(bytes.NewReader(p.raw))
+	default:
+		err = fmt.Errorf("the Content-Encoding %.40q is neither gzip nor deflate", p.encoding)
+	}
+	var data []byte
+	if err == nil {
+		data, err = io.ReadAll(io.LimitReader(r, p.limit+1))
+	}
+	if int64(len(data)) > p.limit {
+		err = fmt.Errorf("it unpacks to more than --max-body, %s", units.Size(p.limit))
+	}
+	if err != nil {
+		return nil, &SyntaxError{"readable", err}
+	}
+	return data, nil
+}
+
+// JSON returns the body as JSON, converting XML, or nil if there is no body. Text and untyped
+// bodies are read as JSON text.
+func (p *Payload) JSON() (*jsontree.Value, error) {
+	if p.json != nil || p.Empty() {
+		return p.json, nil
+	}
+	if p.kind.IsXML() || p.kind == Form || p.made && p.kind == JSON {
+		envelope, err := p.Envelope()
+		if err != nil {
+			return nil, err
+		}
+		p.json = ToJSON(Body(envelope).ChildElements())
+		return p.json, nil
+	}
+	text, err := p.UTF8()
+	if err != nil {
+		return nil, err
+	}
+	if p.json, err = jsontree.Parse(text); err != nil {
+		return nil, &SyntaxError{"JSON", err}
+	}
+	return p.json, nil
+}
+
+// Envelope returns the SOAP envelope that XPath sees, for every kind of body.
+func (p *Payload) Envelope() (*etree.Element, error) {
+	if p.envelope != nil {
+		return p.envelope, nil
+	}
+	content, err := p.content()
+	switch {
+	case err != nil:
+		return nil, err
+	case p.kind.IsXML() && VersionOf(content).IsSOAP():
+		if Body(content) == nil {
+			return nil, &SyntaxError{"SOAP", fmt.Errorf("its envelope has no Body")}
+		}
+		p.kind, p.envelope = VersionOf(content), content
+		return content, nil
+	case p.kind.IsXML() && content != nil:
+		p.kind = XML
+	}
+	p.envelope = NewEnvelope(p.kind)
+	if content != nil {
+		Body(p.envelope).AddChild(content)
+	}
+	if p.header != "" {
+		xmltree.Append(NeedHeader(p.envelope), xmltree.Markup(p.header)...)
+	}
+	return p.envelope, nil
+}
+
+// content returns a new element for the body, or nil if there is no body.
+func (p *Payload) content() (*etree.Element, error) {
+	switch {
+	case p.Empty():
+		return nil, nil
+	case p.kind == JSON:
+		v, err := p.JSON()
+		if err != nil {
+			return nil, err
+		}
+		return FromJSON(v), nil
+	case p.kind == Binary:
+		data, err := p.unpack()
+		return wrapBinary(data), err
+	}
+	text, err := p.UTF8()
+	switch {
+	case err != nil:
+		return nil, err
+	case p.kind == Text:
+		return WrapText(string(text)), nil
+	case p.kind == Form:
+		return fromForm(string(text)), nil
+	}
+	doc, err := xmltree.Parse(text)
+	if err != nil {
+		return nil, &SyntaxError{"XML", err}
+	}
+	return doc.Root(), nil
+}
+
+// Draft returns a copy of the envelope to change, and to pass to [OfEnvelope].
+func (p *Payload) Draft() (*etree.Element, error) {
+	envelope, err := p.Envelope()
+	if err != nil {
+		return nil, err
+	}
+	return Document(envelope), nil
+}
+
+// WithHeaderOf returns the body after a change to nothing but the Header of its draft.
+func (p *Payload) WithHeaderOf(draft *etree.Element) Payload {
+	if p.kind.IsSOAP() {
+		return OfEnvelope(p.kind, draft)
+	}
+	changed := *p
+	changed.envelope = draft
+	return changed
+}
+
+// SideHeader returns the SOAP headers that the body's own format has no place for, as XML.
+func (p *Payload) SideHeader() string {
+	if p.envelope == nil {
+		return p.header
+	}
+	if header := Header(p.envelope); header != nil && !p.kind.IsSOAP() {
+		return xmltree.String(header.ChildElements()...)
+	}
+	return ""
+}
+
+// SetSideHeader gives a body that has not been looked into what [Payload.SideHeader] returned.
+func (p *Payload) SetSideHeader(header string) { p.header = header }
+
+// MayHold reports, without parsing, whether some ASCII text could be in the body.
+func (p *Payload) MayHold(text string) bool {
+	return p.made || p.encoding != "" || bytes.IndexByte(p.raw, 0) >= 0 || bytes.Contains(p.raw, []byte(text))
+}

@@ -1,0 +1,35 @@
+package payload
+
+import (
+	"testing"
+
+	"github.com/esb/esb/core/internal/jsontree"
+	"github.com/esb/esb/core/internal/xmltree"
+)
+
+// Whatever parses is written as something that parses, in every format.
+func FuzzConversionsAreWellFormed(f *testing.F) {
+	f.Add(`<a xmlns="urn:a" xmlns:p="urn:p" p:b="p:c"><![CDATA[]]]]><![CDATA[>]]><d xmlns=""/><d>1</d></a>`, false)
+	f.Add(`<e:Envelope xmlns:e="`+SOAP11Namespace+`"><e:Header><h e:mustUnderstand="1"/></e:Header><e:Body><e:Fault><faultcode>e:Client</faultcode></e:Fault></e:Body></e:Envelope>`, false)
+	f.Add(`{"":1,"a:b":[[1],{}],"@x":"<","@x":2,"$":"t","é ":null,"@xmlns":"u"}`, true)
+	f.Fuzz(func(t *testing.T, text string, isJSON bool) {
+		p := New([]byte(text), map[bool]Kind{true: JSON, false: XML}[isJSON].MediaType(), "", 1<<20)
+		if _, err := p.Envelope(); err != nil || p.Empty() {
+			return
+		}
+		for _, kind := range []Kind{SOAP11, SOAP12, XML, JSON} {
+			out, err := p.Write(kind)
+			if err != nil || len(out) == 0 {
+				continue
+			}
+			if kind == JSON {
+				_, err = jsontree.Parse(out)
+			} else {
+				_, err = xmltree.Parse(out)
+			}
+			if err != nil && len(text) < xmltree.MaxDepth {
+				t.Errorf("as %s: %v\n%s", kind.MediaType(), err, out)
+			}
+		}
+	})
+}

@@ -1,0 +1,146 @@
+package payload
+
+import (
+	"encoding/base64"
+	"errors"
+	"fmt"
+	"net/url"
+	"strings"
+
+	"github.com/beevik/etree"
+
+	"github.com/esb/esb/core/internal/xmltree"
+)
+
+// Namespace is that of the elements which stand for text and binary bodies.
+const Namespace = "http://ws.apache.org/commons/ns/payload"
+
+// Converts reports whether the body's own bytes will not do for a kind. It may look into the body.
+func (p *Payload) Converts(to Kind) (bool, error) {
+	switch {
+	case p.made:
+		return true, nil
+	case p.Empty() || p.kind == Binary || to == p.kind:
+		return false, nil
+	case p.kind.IsXML() && to != JSON && to != Form:
+		envelope, err := p.Envelope()
+		if err != nil || to.IsXML() {
+			return to != p.kind, err
+		}
+		return IsWrapper(xmltree.First(Body(envelope))), nil
+	}
+	// JSON or a form that is only called text, or something else, stays as it is.
+	return to != Text && to != Binary, nil
+}
+
+// Write returns the body in a format, in UTF-8.
+func (p *Payload) Write(to Kind) ([]byte, error) {
+	if p.fromJSON && (to == JSON || to == Text || to == Binary) {
+		return p.json.Append(nil), nil
+	}
+	envelope, err := p.Envelope()
+	if err != nil {
+		return nil, err
+	}
+	if to.IsSOAP() {
+		return xmltree.Bytes(AsVersion(envelope, to)), nil
+	}
+	content := Body(envelope).ChildElements()
+	switch {
+	case len(content) == 0:
+		return nil, nil
+	case to == JSON:
+		return ToJSON(content).Append(nil), nil
+	case len(content) > 1:
+		return nil, fmt.Errorf("the body has %d elements side by side, and %s has room for one; wrap them in an element", len(content), to.MediaType())
+	case to == Form:
+		return []byte(toForm(content[0])), nil
+	case to != XML && IsWrapper(content[0]):
+		return unwrap(content[0])
+	case to != XML && p.kind == JSON:
+		return ToJSON(content).Append(nil), nil
+	}
+	return xmltree.Bytes(content[0]), nil
+}
+
+// WrapText returns the element that stands for a text body.
+func WrapText(text string) *etree.Element { return wrap("text", text) }
+
+func wrapBinary(data []byte) *etree.Element {
+	return wrap("binary", base64.StdEncoding.EncodeToString(data))
+}
+
+func wrap(name, text string) *etree.Element {
+	e := etree.NewElement(name)
+	xmltree.Declare(e, "", Namespace)
+	e.CreateText(text)
+	return e
+}
+
+// IsWrapper reports whether an element stands for a text or binary body.
+func IsWrapper(e *etree.Element) bool {
+	return e != nil && (e.Tag == "text" || e.Tag == "binary") && xmltree.Namespace(e, e.Space) == Namespace
+}
+
+func unwrap(e *etree.Element) ([]byte, error) {
+	if e.Tag == "text" {
+		return []byte(xmltree.OwnText(e)), nil
+	}
+	data, err := base64.StdEncoding.DecodeString(strings.TrimSpace(xmltree.OwnText(e)))
+	if err != nil {
+		return nil, errors.New("the <binary> element does not hold base64")
+	}
+	return data, nil
+}
+
+// KindOfContent returns the kind of body that an element of the envelope view stands for.
+func KindOfContent(e *etree.Element) Kind {
+	switch {
+	case e == nil:
+	case IsWrapper(e) && e.Tag == "text":
+		return Text
+	case IsWrapper(e):
+		return Binary
+	case e.Tag == formValues:
+		return Form
+	case isJSONWrapper(e):
+		return JSON
+	}
+	return XML
+}
+
+const formValues = "xformValues"
+
+// EachPair visits the names and values of a query or a form, in order. Unlike url.ParseQuery, it
+// keeps a pair that has a semicolon or a stray percent sign.
+func EachPair(encoded string, visit func(name, value string)) {
+	decode := func(text string) string {
+		if decoded, err := url.QueryUnescape(text); err == nil {
+			return decoded
+		}
+		return text
+	}
+	for pair := range strings.SplitSeq(encoded, "&") {
+		if name, value, _ := strings.Cut(pair, "="); name != "" {
+			visit(decode(name), decode(value))
+		}
+	}
+}
+
+func fromForm(text string) *etree.Element {
+	e := etree.NewElement(formValues)
+	EachPair(text, func(name, value string) { e.CreateElement(xmlName(name)).CreateText(value) })
+	return e
+}
+
+func toForm(e *etree.Element) string {
+	var pairs []string
+	for _, field := range e.ChildElements() {
+		value := xmltree.OwnText(field)
+		if xmltree.First(field) != nil {
+			value = xmltree.String(field.ChildElements()...)
+		}
+		pairs = append(pairs, url.QueryEscape(jsonName(field.Tag))+"="+url.QueryEscape(value))
+	}
+	return strings.Join(pairs, "&")
+}
