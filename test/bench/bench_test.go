@@ -36,7 +36,7 @@ func TestEveryScenarioRunsAndIsReported(t *testing.T) {
 }
 
 func TestAuditCatchesLostAndChangedMessages(t *testing.T) {
-	messages := newPayloads(100)
+	messages := newPayloads(flat, 100)
 	first, second := messages.append(nil, 0), messages.append(nil, 1)
 	if len(first) != 100 || !json.Valid(first) {
 		t.Fatalf("a payload is not 100 bytes of JSON: %s", first)

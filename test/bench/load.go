@@ -13,7 +13,7 @@ import (
 // send posts messages 0 to count-1. Each connection waits for an answer before it sends again, and
 // any answer but 2xx ends the run.
 func send(ctx context.Context, addr string, messages payloads, count, connections int) error {
-	head := fmt.Sprintf("POST %s HTTP/1.1\r\nHost: %s\r\nContent-Type: application/json\r\nContent-Length: %d\r\n\r\n", intakePath, addr, messages.size)
+	head := fmt.Sprintf("POST %s HTTP/1.1\r\nHost: %s\r\nContent-Type: %s\r\nContent-Length: %d\r\n\r\n", intakePath, addr, messages.contentType, messages.size)
 	var taken atomic.Int64
 	group, ctx := errgroup.WithContext(ctx)
 	for range connections {

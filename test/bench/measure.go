@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -30,7 +31,8 @@ func (r result) rate() float64 { return float64(r.messages) / r.elapsed.Seconds(
 
 // measure runs a fresh subject, on an empty store, against a fresh backend.
 func (b *bench) measure(ctx context.Context, sc scenario, sub subject) (result, error) {
-	count := b.messages
+	scale := max(sub.scale, 1)
+	count := max(b.messages/scale, 1)
 	if sc.backlog {
 		count = b.backlog
 	}
@@ -57,7 +59,7 @@ func (b *bench) measure(ctx context.Context, sc scenario, sub subject) (result, 
 	defer fail(nil)
 	peak := watch(ctx, p, fail)
 
-	messages := newPayloads(b.size)
+	messages := newPayloads(cmp.Or(sc.shape, flat), b.size*scale)
 	backend := newSink(messages, count, fail)
 	if !sc.backlog {
 		backend.listen(ctx, backendAddr)

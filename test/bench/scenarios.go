@@ -17,12 +17,16 @@ type scenario struct {
 	subjects []subject
 	// backlog keeps the backend down until all of -backlog messages are accepted, and runs once.
 	backlog bool
+	// shape is that of the bodies; flat if it is not set.
+	shape shape
 }
 
 var scenarios = []scenario{
 	{name: "durable-1", subjects: []subject{relay(1), esb(durable(1))}},
 	{name: "durable-16", subjects: []subject{relay(16), esb(durable(16))}},
 	{name: "pass-through", subjects: []subject{relay(0), esb(passThrough)}},
+	{name: "route-json", shape: jsonOrder, subjects: routing("json-eval($.kind)")},
+	{name: "route-xml", shape: xmlOrder, subjects: routing("//s:kind")},
 	{name: "backlog", subjects: []subject{esb(durable(16))}, backlog: true},
 }
 
@@ -31,6 +35,8 @@ type subject struct {
 	name string
 	// pkg is the main package to build.
 	pkg string
+	// scale, if set, makes the messages so many times larger, and as many times fewer.
+	scale int
 	// start returns once the program takes requests at addr.
 	start func(launch) (p *harness.Process, addr string, err error)
 }
@@ -72,6 +78,22 @@ func esb(artifacts string) subject {
 }
 
 const passThrough = `<proxy name="Bench"><target endpoint="backend"/></proxy>`
+
+// routing compares pass-through with a switch on one field, which lies at the end of the body.
+func routing(field string) []subject {
+	route := esb(`<proxy name="Bench"><target><inSequence><switch xmlns:s="urn:shop" source="` + field + `">
+		<case regex="wholesale"><drop/></case>
+		<case regex="retail"><send><endpoint key="backend"/></send></case>
+	</switch></inSequence></target></proxy>`)
+	large := route.called("routing, 10 times the size")
+	large.scale = 10
+	return []subject{esb(passThrough).called("pass-through"), route.called("routing"), large}
+}
+
+func (s subject) called(name string) subject {
+	s.name = name
+	return s
+}
 
 func durable(inFlight int) string {
 	return fmt.Sprintf(`

@@ -69,7 +69,7 @@ func TestAFindingHasItsPlaceCodeAndNextStep(t *testing.T) {
 		{processor(`¶<parameter name="max.delivery.attemps">1</parameter>`), `warning ignored did you mean "max.delivery.attempts"?`},
 		{processor(`¶<parameter name="message.processor.reply.sequence">r</parameter>`), `error unresolved no sequence "r"`},
 		{processor(`¶<parameter name="message.processor.failMessagesStore">Orders</parameter>`), `error invalid go round for ever`},
-		{processor(`<parameter name="interval">1</parameter>¶<parameter name="interval">2</parameter>`), `error invalid another value`},
+		{processor(`¶<parameter name="interval">1</parameter><parameter name="interval">2</parameter>`), `warning ignored another value`},
 		{store + `<messageProcessor name="p" class="forwarding" messageStore="Orders" ¶targetEndpoint="f"/>`, `error unresolved no endpoint "f"`},
 	} {
 		before, after, _ := strings.Cut("<definitions>"+c[0]+"</definitions>", "¶")

@@ -49,12 +49,10 @@ func (l *loader) readParameters(owner *config.Element) *parameters {
 
 func (p *parameters) add(name string, value config.Value) {
 	first, again := p.given[name]
-	switch {
-	case !again || first.Empty():
-		p.given[name] = value
-	case !value.Empty() && first.Trimmed() != value.Trimmed():
-		value.Invalid("the parameter %q has another value at %s; remove one", name, first.Pos)
+	if again && !first.Empty() && first.Trimmed() != value.Trimmed() {
+		first.Report(sdk.Ignored, "the parameter %q has another value at %s, which wins, as in WSO2; remove one", name, value.Pos)
 	}
+	p.given[name] = value
 }
 
 var referenceKinds = map[sdk.Type]flow.Kind{

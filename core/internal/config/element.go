@@ -182,6 +182,8 @@ func (e *Element) reportUnread() {
 		switch {
 		case c.claimed:
 			c.reportUnread()
+		case strings.Contains(c.Space, "//wso2.org/"):
+			c.Refuse("it is an extension of WSO2's that needs a JVM; move that step into an HTTP service, and <call> it")
 		case !c.IsSynapse():
 			c.Invalid("<%s> is in the namespace %q, which has no meaning inside <%s>; use %s", c.tag(), c.Space, e.Name, Namespace)
 		case c.Name != "description":

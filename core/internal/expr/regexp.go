@@ -17,7 +17,12 @@ var javaToken = regexp.MustCompile(`\\.\{(?:Alpha|Digit|Alnum|Upper|Lower|Punct|
 
 // Regexp compiles a Java regular expression that must match a whole string. It runs in linear time.
 func Regexp(source config.Value) *regexp.Regexp {
-	text, nested := fromJava(source.Raw)
+	// Spaces around a pattern are layout, unless they are all of it, or one is escaped.
+	java := source.Trimmed()
+	if java == "" || strings.HasSuffix(java, `\`) {
+		java = source.Raw
+	}
+	text, nested := fromJava(java)
 	// Alone first, or a stray parenthesis could pair with the one around it.
 	_, err := syntax.Parse(text, syntax.Perl)
 	var re *regexp.Regexp

@@ -3,6 +3,7 @@
 package xmltree
 
 import (
+	"bytes"
 	"encoding/xml"
 	"errors"
 	"fmt"
@@ -19,7 +20,8 @@ const MaxDepth = 512
 // Parse reads a document in UTF-8. It refuses a DOCTYPE, so no entity is ever expanded or fetched.
 func Parse(text []byte) (*etree.Document, error) {
 	doc := etree.NewDocument()
-	doc.ReadSettings = etree.ReadSettings{PreserveCData: true, PreserveDuplicateAttrs: true, MaxDepth: MaxDepth}
+	// To keep CDATA costs a look ahead at every token, so it is asked for only where there is some.
+	doc.ReadSettings = etree.ReadSettings{PreserveCData: bytes.Contains(text, []byte("<![CDATA[")), PreserveDuplicateAttrs: true, MaxDepth: MaxDepth}
 	err := doc.ReadFromBytes(text)
 	switch {
 	// An entity that the DOCTYPE declares is what the parser trips over, but not the cause.
