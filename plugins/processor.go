@@ -111,17 +111,29 @@ func wireDelivery(handle uint64, d sdk.Delivery) *protocol.Delivery {
 
 func answer(q *protocol.Question, m sdk.View) *protocol.DecideRequest {
 	var value []byte
+	var text string
 	var err error
 	switch about := q.About.(type) {
 	case *protocol.Question_Body:
 		value, err = m.Body()
 	case *protocol.Question_Property:
-		value = []byte(m.Property(string(about.Property)))
+		text = m.Property(string(about.Property))
+	case *protocol.Question_Axis2Property:
+		text = m.Axis2Property(string(about.Axis2Property))
+	case *protocol.Question_Text:
+		text, err = m.Text()
+	case *protocol.Question_Xpath:
+		text, err = m.XPath(string(about.Xpath), q.Namespaces)
+	case *protocol.Question_JsonPath:
+		text, err = m.JSONPath(string(about.JsonPath))
 	default:
 		err = errors.New("this release of esb cannot answer that; upgrade it")
 	}
 	if err != nil {
 		return &protocol.DecideRequest{Error: &protocol.Error{Text: []byte(err.Error())}}
+	}
+	if value == nil {
+		value = []byte(text)
 	}
 	return &protocol.DecideRequest{Answer: value}
 }

@@ -10,6 +10,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/esb/esb/internal/view"
 	"github.com/esb/esb/sdk"
 )
 
@@ -21,7 +22,7 @@ func newPolicy(t testing.TB, p *Plugin, target string) sdk.Processor {
 }
 
 func decide(ctx context.Context, p sdk.Processor, id string) (sdk.Decision, error) {
-	return p.Decide(ctx, sdk.Delivery{Message: typical(id).View()})
+	return p.Decide(ctx, sdk.Delivery{Message: view.Of(typical(id))})
 }
 
 func TestPlanAndDeliveryCrossUnchanged(t *testing.T) {
@@ -31,7 +32,7 @@ func TestPlanAndDeliveryCrossUnchanged(t *testing.T) {
 		t.Errorf("plan = %+v, want %+v", got, want)
 	}
 	d := sdk.Delivery{
-		Message: typical("echo").View(), Failures: 2,
+		Message: view.Of(typical("echo")), Failures: 2,
 		Last: sdk.Outcome{Action: sdk.ActionSend, Status: 503, Error: "busy\xff", RetryAfter: time.Minute},
 	}
 	if got, err := processor.Decide(t.Context(), d); err != nil || !reflect.DeepEqual(got, sdk.Drop(echo(d))) {
@@ -57,7 +58,7 @@ func TestBodyCrossesOnlyWhenAskedForAndOnce(t *testing.T) {
 	body := strings.Repeat("0123456789", 500_000)
 	ask := func(id string, err error) (sdk.Decision, error) {
 		r := &sdk.Record{ID: id, Body: []byte(body)}
-		return processor.Decide(t.Context(), sdk.Delivery{Message: watchedView{r.View(), &reads, err}})
+		return processor.Decide(t.Context(), sdk.Delivery{Message: watchedView{view.Of(r), &reads, err}})
 	}
 	if _, err := ask("echo", nil); err != nil || reads != 0 {
 		t.Errorf("%d reads, %v", reads, err)

@@ -17,6 +17,7 @@ import (
 	"testing/synctest"
 	"time"
 
+	"github.com/esb/esb/internal/view"
 	"github.com/esb/esb/sdk"
 )
 
@@ -216,7 +217,7 @@ func TestFrozenPluginHoldsNoCallerAndNoClose(t *testing.T) {
 			func(ctx context.Context) error { _, err := s.Consume(ctx, sdk.ConsumerConfig{}); return err },
 			func(ctx context.Context) error { _, err := p.OpenStore(ctx, sdk.StoreConfig{}); return err },
 			func(ctx context.Context) error {
-				_, err := processor.Decide(ctx, sdk.Delivery{Message: large.View()})
+				_, err := processor.Decide(ctx, sdk.Delivery{Message: view.Of(large)})
 				return err
 			},
 		} {

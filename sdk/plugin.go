@@ -17,6 +17,10 @@ type Plugin struct {
 	// NewProcessor is called for each message processor of this class, and again whenever the
 	// plugin restarts. `esb validate` calls it too, so it opens nothing.
 	NewProcessor func(Params) (Processor, error)
+
+	// NewMediator is called for each <class> that names the plugin, in each instance of the module
+	// that comes to run it. `esb validate` calls it too.
+	NewMediator func(Params) (Mediator, error)
 }
 
 // Description is what a plugin says about itself. It feeds validation, help and redaction.
@@ -40,6 +44,7 @@ type Kind string
 const (
 	KindStore     Kind = "store"
 	KindProcessor Kind = "processor"
+	KindMediator  Kind = "mediator"
 )
 
 // Capability is something that not every store offers.

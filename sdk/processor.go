@@ -65,6 +65,15 @@ type View interface {
 	HeaderNames() []string
 	// Property returns the text of a property of the default scope, or "".
 	Property(name string) string
-	// Body returns bytes that the caller must not change.
+	// Axis2Property returns a property of the scope axis2, such as HTTP_SC, or "".
+	Axis2Property(name string) string
+	// Body returns the bytes that would be sent now. The caller must not change them.
 	Body() ([]byte, error)
+	// Text returns the body in UTF-8, whatever its charset and Content-Encoding.
+	Text() (string, error)
+	// XPath has esb evaluate XPath 1.0 on the envelope, with $body, $header and $env and the given
+	// prefixes, and JSONPath a path as json-eval does. Both return Synapse's string value, or "" for
+	// no match. They are much faster than parsing in Wasm.
+	XPath(expression string, namespaces map[string]string) (string, error)
+	JSONPath(path string) (string, error)
 }

@@ -25,6 +25,8 @@ import (
 // is and how to install it.
 func Serve(p Plugin) {
 	switch {
+	case p.Kind == KindMediator:
+		exitf("%s is a mediator, which runs as Wasm. Install it from its source folder:\n\n\tesb plugin install FOLDER", p.Name)
 	case p.Kind == KindStore && p.OpenStore == nil:
 		exitf("plugin %q is a store, so it needs OpenStore", p.Name)
 	case p.Kind == KindProcessor && p.NewProcessor == nil:

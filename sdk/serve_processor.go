@@ -5,6 +5,7 @@ package sdk
 import (
 	"errors"
 	"fmt"
+	"strings"
 	"sync"
 	"time"
 
@@ -53,7 +54,7 @@ func (s *server) decide(stream protocol.Plugin_DecideServer, d *protocol.Deliver
 	if err := record.UnmarshalBinary(d.GetRecord()); err != nil {
 		return Decision{}, err
 	}
-	view := &hostView{View: record.View(), stream: stream}
+	view := &hostView{record: record, stream: stream}
 	view.body = sync.OnceValues(func() ([]byte, error) {
 		return view.ask(&protocol.Question{About: &protocol.Question_Body{Body: true}})
 	})
@@ -73,11 +74,32 @@ func (s *server) decide(stream protocol.Plugin_DecideServer, d *protocol.Deliver
 
 // hostView asks esb for the parts of a message that did not come with the delivery.
 type hostView struct {
-	View
-	body func() ([]byte, error)
+	record Record
+	body   func() ([]byte, error)
 
 	mu     sync.Mutex
 	stream protocol.Plugin_DecideServer // nil once Decide has returned
+}
+
+func (v *hostView) ID() string     { return v.record.ID }
+func (v *hostView) Method() string { return v.record.Method }
+func (v *hostView) To() string     { return v.record.To }
+
+// The delivery has each header once.
+func (v *hostView) Header(name string) string {
+	for _, h := range v.record.Headers {
+		if strings.EqualFold(h.Name, name) {
+			return h.Value
+		}
+	}
+	return ""
+}
+
+func (v *hostView) HeaderNames() (names []string) {
+	for _, h := range v.record.Headers {
+		names = append(names, h.Name)
+	}
+	return names
 }
 
 func (v *hostView) Body() ([]byte, error) { return v.body() }
@@ -86,6 +108,26 @@ func (v *hostView) Body() ([]byte, error) { return v.body() }
 func (v *hostView) Property(name string) string {
 	value, _ := v.ask(&protocol.Question{About: &protocol.Question_Property{Property: []byte(name)}})
 	return string(value)
+}
+
+func (v *hostView) Axis2Property(name string) string {
+	value, _ := v.ask(&protocol.Question{About: &protocol.Question_Axis2Property{Axis2Property: []byte(name)}})
+	return string(value)
+}
+
+func (v *hostView) Text() (string, error) {
+	value, err := v.ask(&protocol.Question{About: &protocol.Question_Text{Text: true}})
+	return string(value), err
+}
+
+func (v *hostView) XPath(expression string, namespaces map[string]string) (string, error) {
+	value, err := v.ask(&protocol.Question{About: &protocol.Question_Xpath{Xpath: []byte(expression)}, Namespaces: namespaces})
+	return string(value), err
+}
+
+func (v *hostView) JSONPath(path string) (string, error) {
+	value, err := v.ask(&protocol.Question{About: &protocol.Question_JsonPath{JsonPath: []byte(path)}})
+	return string(value), err
 }
 
 func (v *hostView) ask(q *protocol.Question) ([]byte, error) {

@@ -1376,7 +1376,13 @@ type Question struct {
 	//
 	//	*Question_Body
 	//	*Question_Property
-	About         isQuestion_About `protobuf_oneof:"about"`
+	//	*Question_Axis2Property
+	//	*Question_Text
+	//	*Question_Xpath
+	//	*Question_JsonPath
+	About isQuestion_About `protobuf_oneof:"about"`
+	// The prefixes of an xpath.
+	Namespaces    map[string]string `protobuf:"bytes,7,rep,name=namespaces,proto3" json:"namespaces,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1436,6 +1442,49 @@ func (x *Question) GetProperty() []byte {
 	return nil
 }
 
+func (x *Question) GetAxis2Property() []byte {
+	if x != nil {
+		if x, ok := x.About.(*Question_Axis2Property); ok {
+			return x.Axis2Property
+		}
+	}
+	return nil
+}
+
+func (x *Question) GetText() bool {
+	if x != nil {
+		if x, ok := x.About.(*Question_Text); ok {
+			return x.Text
+		}
+	}
+	return false
+}
+
+func (x *Question) GetXpath() []byte {
+	if x != nil {
+		if x, ok := x.About.(*Question_Xpath); ok {
+			return x.Xpath
+		}
+	}
+	return nil
+}
+
+func (x *Question) GetJsonPath() []byte {
+	if x != nil {
+		if x, ok := x.About.(*Question_JsonPath); ok {
+			return x.JsonPath
+		}
+	}
+	return nil
+}
+
+func (x *Question) GetNamespaces() map[string]string {
+	if x != nil {
+		return x.Namespaces
+	}
+	return nil
+}
+
 type isQuestion_About interface {
 	isQuestion_About()
 }
@@ -1448,9 +1497,34 @@ type Question_Property struct {
 	Property []byte `protobuf:"bytes,2,opt,name=property,proto3,oneof"`
 }
 
+type Question_Axis2Property struct {
+	Axis2Property []byte `protobuf:"bytes,3,opt,name=axis2_property,json=axis2Property,proto3,oneof"`
+}
+
+type Question_Text struct {
+	// The body in UTF-8.
+	Text bool `protobuf:"varint,4,opt,name=text,proto3,oneof"`
+}
+
+type Question_Xpath struct {
+	Xpath []byte `protobuf:"bytes,5,opt,name=xpath,proto3,oneof"`
+}
+
+type Question_JsonPath struct {
+	JsonPath []byte `protobuf:"bytes,6,opt,name=json_path,json=jsonPath,proto3,oneof"`
+}
+
 func (*Question_Body) isQuestion_About() {}
 
 func (*Question_Property) isQuestion_About() {}
+
+func (*Question_Axis2Property) isQuestion_About() {}
+
+func (*Question_Text) isQuestion_About() {}
+
+func (*Question_Xpath) isQuestion_About() {}
+
+func (*Question_JsonPath) isQuestion_About() {}
 
 // DecideRequest is the delivery at first, and after that the answer to the last question.
 type DecideRequest struct {
@@ -2235,10 +2309,20 @@ const file_esb_plugin_proto_rawDesc = "" +
 	"\x06status\x18\x02 \x01(\x03R\x06status\x12\x14\n" +
 	"\x05error\x18\x03 \x01(\fR\x05error\x12\x1f\n" +
 	"\vretry_after\x18\x04 \x01(\x03R\n" +
-	"retryAfter\"G\n" +
+	"retryAfter\"\xc5\x02\n" +
 	"\bQuestion\x12\x14\n" +
 	"\x04body\x18\x01 \x01(\bH\x00R\x04body\x12\x1c\n" +
-	"\bproperty\x18\x02 \x01(\fH\x00R\bpropertyB\a\n" +
+	"\bproperty\x18\x02 \x01(\fH\x00R\bproperty\x12'\n" +
+	"\x0eaxis2_property\x18\x03 \x01(\fH\x00R\raxis2Property\x12\x14\n" +
+	"\x04text\x18\x04 \x01(\bH\x00R\x04text\x12\x16\n" +
+	"\x05xpath\x18\x05 \x01(\fH\x00R\x05xpath\x12\x1d\n" +
+	"\tjson_path\x18\x06 \x01(\fH\x00R\bjsonPath\x12G\n" +
+	"\n" +
+	"namespaces\x18\a \x03(\v2'.esb.plugin.v1.Question.NamespacesEntryR\n" +
+	"namespaces\x1a=\n" +
+	"\x0fNamespacesEntry\x12\x10\n" +
+	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
+	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01B\a\n" +
 	"\x05about\"\x88\x01\n" +
 	"\rDecideRequest\x123\n" +
 	"\bdelivery\x18\x01 \x01(\v2\x17.esb.plugin.v1.DeliveryR\bdelivery\x12*\n" +
@@ -2285,7 +2369,7 @@ func file_esb_plugin_proto_rawDescGZIP() []byte {
 }
 
 var file_esb_plugin_proto_enumTypes = make([]protoimpl.EnumInfo, 1)
-var file_esb_plugin_proto_msgTypes = make([]protoimpl.MessageInfo, 35)
+var file_esb_plugin_proto_msgTypes = make([]protoimpl.MessageInfo, 36)
 var file_esb_plugin_proto_goTypes = []any{
 	(Op)(0),                       // 0: esb.plugin.v1.Op
 	(*Record)(nil),                // 1: esb.plugin.v1.Record
@@ -2323,6 +2407,7 @@ var file_esb_plugin_proto_goTypes = []any{
 	nil,                           // 33: esb.plugin.v1.ConsumeResponse.UnreadableEntry
 	nil,                           // 34: esb.plugin.v1.ProcessorRequest.ParamsEntry
 	(*Delivery_Outcome)(nil),      // 35: esb.plugin.v1.Delivery.Outcome
+	nil,                           // 36: esb.plugin.v1.Question.NamespacesEntry
 }
 var file_esb_plugin_proto_depIdxs = []int32{
 	24, // 0: esb.plugin.v1.Record.headers:type_name -> esb.plugin.v1.Record.Header
@@ -2346,37 +2431,38 @@ var file_esb_plugin_proto_depIdxs = []int32{
 	18, // 18: esb.plugin.v1.ProcessorResponse.plan:type_name -> esb.plugin.v1.Plan
 	19, // 19: esb.plugin.v1.Plan.first:type_name -> esb.plugin.v1.Decision
 	35, // 20: esb.plugin.v1.Delivery.last:type_name -> esb.plugin.v1.Delivery.Outcome
-	20, // 21: esb.plugin.v1.DecideRequest.delivery:type_name -> esb.plugin.v1.Delivery
-	2,  // 22: esb.plugin.v1.DecideRequest.error:type_name -> esb.plugin.v1.Error
-	21, // 23: esb.plugin.v1.DecideResponse.question:type_name -> esb.plugin.v1.Question
-	19, // 24: esb.plugin.v1.DecideResponse.decision:type_name -> esb.plugin.v1.Decision
-	2,  // 25: esb.plugin.v1.DecideResponse.error:type_name -> esb.plugin.v1.Error
-	30, // 26: esb.plugin.v1.StoreRequest.Open.params:type_name -> esb.plugin.v1.StoreRequest.Open.ParamsEntry
-	2,  // 27: esb.plugin.v1.StoreResponse.RefusedEntry.value:type_name -> esb.plugin.v1.Error
-	2,  // 28: esb.plugin.v1.ConsumeResponse.UnreadableEntry.value:type_name -> esb.plugin.v1.Error
-	3,  // 29: esb.plugin.v1.Plugin.Describe:input_type -> esb.plugin.v1.DescribeRequest
-	5,  // 30: esb.plugin.v1.Plugin.Check:input_type -> esb.plugin.v1.CheckRequest
-	7,  // 31: esb.plugin.v1.Plugin.Store:input_type -> esb.plugin.v1.StoreRequest
-	9,  // 32: esb.plugin.v1.Plugin.Consume:input_type -> esb.plugin.v1.ConsumeRequest
-	11, // 33: esb.plugin.v1.Plugin.Count:input_type -> esb.plugin.v1.CountRequest
-	13, // 34: esb.plugin.v1.Plugin.Browse:input_type -> esb.plugin.v1.BrowseRequest
-	14, // 35: esb.plugin.v1.Plugin.Find:input_type -> esb.plugin.v1.FindRequest
-	16, // 36: esb.plugin.v1.Plugin.Processor:input_type -> esb.plugin.v1.ProcessorRequest
-	22, // 37: esb.plugin.v1.Plugin.Decide:input_type -> esb.plugin.v1.DecideRequest
-	4,  // 38: esb.plugin.v1.Plugin.Describe:output_type -> esb.plugin.v1.DescribeResponse
-	6,  // 39: esb.plugin.v1.Plugin.Check:output_type -> esb.plugin.v1.CheckResponse
-	8,  // 40: esb.plugin.v1.Plugin.Store:output_type -> esb.plugin.v1.StoreResponse
-	10, // 41: esb.plugin.v1.Plugin.Consume:output_type -> esb.plugin.v1.ConsumeResponse
-	12, // 42: esb.plugin.v1.Plugin.Count:output_type -> esb.plugin.v1.CountResponse
-	15, // 43: esb.plugin.v1.Plugin.Browse:output_type -> esb.plugin.v1.BrowseResponse
-	15, // 44: esb.plugin.v1.Plugin.Find:output_type -> esb.plugin.v1.BrowseResponse
-	17, // 45: esb.plugin.v1.Plugin.Processor:output_type -> esb.plugin.v1.ProcessorResponse
-	23, // 46: esb.plugin.v1.Plugin.Decide:output_type -> esb.plugin.v1.DecideResponse
-	38, // [38:47] is the sub-list for method output_type
-	29, // [29:38] is the sub-list for method input_type
-	29, // [29:29] is the sub-list for extension type_name
-	29, // [29:29] is the sub-list for extension extendee
-	0,  // [0:29] is the sub-list for field type_name
+	36, // 21: esb.plugin.v1.Question.namespaces:type_name -> esb.plugin.v1.Question.NamespacesEntry
+	20, // 22: esb.plugin.v1.DecideRequest.delivery:type_name -> esb.plugin.v1.Delivery
+	2,  // 23: esb.plugin.v1.DecideRequest.error:type_name -> esb.plugin.v1.Error
+	21, // 24: esb.plugin.v1.DecideResponse.question:type_name -> esb.plugin.v1.Question
+	19, // 25: esb.plugin.v1.DecideResponse.decision:type_name -> esb.plugin.v1.Decision
+	2,  // 26: esb.plugin.v1.DecideResponse.error:type_name -> esb.plugin.v1.Error
+	30, // 27: esb.plugin.v1.StoreRequest.Open.params:type_name -> esb.plugin.v1.StoreRequest.Open.ParamsEntry
+	2,  // 28: esb.plugin.v1.StoreResponse.RefusedEntry.value:type_name -> esb.plugin.v1.Error
+	2,  // 29: esb.plugin.v1.ConsumeResponse.UnreadableEntry.value:type_name -> esb.plugin.v1.Error
+	3,  // 30: esb.plugin.v1.Plugin.Describe:input_type -> esb.plugin.v1.DescribeRequest
+	5,  // 31: esb.plugin.v1.Plugin.Check:input_type -> esb.plugin.v1.CheckRequest
+	7,  // 32: esb.plugin.v1.Plugin.Store:input_type -> esb.plugin.v1.StoreRequest
+	9,  // 33: esb.plugin.v1.Plugin.Consume:input_type -> esb.plugin.v1.ConsumeRequest
+	11, // 34: esb.plugin.v1.Plugin.Count:input_type -> esb.plugin.v1.CountRequest
+	13, // 35: esb.plugin.v1.Plugin.Browse:input_type -> esb.plugin.v1.BrowseRequest
+	14, // 36: esb.plugin.v1.Plugin.Find:input_type -> esb.plugin.v1.FindRequest
+	16, // 37: esb.plugin.v1.Plugin.Processor:input_type -> esb.plugin.v1.ProcessorRequest
+	22, // 38: esb.plugin.v1.Plugin.Decide:input_type -> esb.plugin.v1.DecideRequest
+	4,  // 39: esb.plugin.v1.Plugin.Describe:output_type -> esb.plugin.v1.DescribeResponse
+	6,  // 40: esb.plugin.v1.Plugin.Check:output_type -> esb.plugin.v1.CheckResponse
+	8,  // 41: esb.plugin.v1.Plugin.Store:output_type -> esb.plugin.v1.StoreResponse
+	10, // 42: esb.plugin.v1.Plugin.Consume:output_type -> esb.plugin.v1.ConsumeResponse
+	12, // 43: esb.plugin.v1.Plugin.Count:output_type -> esb.plugin.v1.CountResponse
+	15, // 44: esb.plugin.v1.Plugin.Browse:output_type -> esb.plugin.v1.BrowseResponse
+	15, // 45: esb.plugin.v1.Plugin.Find:output_type -> esb.plugin.v1.BrowseResponse
+	17, // 46: esb.plugin.v1.Plugin.Processor:output_type -> esb.plugin.v1.ProcessorResponse
+	23, // 47: esb.plugin.v1.Plugin.Decide:output_type -> esb.plugin.v1.DecideResponse
+	39, // [39:48] is the sub-list for method output_type
+	30, // [30:39] is the sub-list for method input_type
+	30, // [30:30] is the sub-list for extension type_name
+	30, // [30:30] is the sub-list for extension extendee
+	0,  // [0:30] is the sub-list for field type_name
 }
 
 func init() { file_esb_plugin_proto_init() }
@@ -2387,6 +2473,10 @@ func file_esb_plugin_proto_init() {
 	file_esb_plugin_proto_msgTypes[20].OneofWrappers = []any{
 		(*Question_Body)(nil),
 		(*Question_Property)(nil),
+		(*Question_Axis2Property)(nil),
+		(*Question_Text)(nil),
+		(*Question_Xpath)(nil),
+		(*Question_JsonPath)(nil),
 	}
 	file_esb_plugin_proto_msgTypes[22].OneofWrappers = []any{
 		(*DecideResponse_Question)(nil),
@@ -2399,7 +2489,7 @@ func file_esb_plugin_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_esb_plugin_proto_rawDesc), len(file_esb_plugin_proto_rawDesc)),
 			NumEnums:      1,
-			NumMessages:   35,
+			NumMessages:   36,
 			NumExtensions: 0,
 			NumServices:   1,
 		},

@@ -6,11 +6,11 @@ import (
 	"path/filepath"
 	"strings"
 
-	"github.com/esb/esb/core/internal/charset"
 	"github.com/esb/esb/core/internal/config"
 	"github.com/esb/esb/core/internal/flow"
 	"github.com/esb/esb/core/internal/mediator"
-	"github.com/esb/esb/core/internal/xmltree"
+	"github.com/esb/esb/internal/charset"
+	"github.com/esb/esb/internal/xmltree"
 	"github.com/esb/esb/sdk"
 )
 

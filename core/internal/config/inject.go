@@ -7,7 +7,7 @@ import (
 
 	"github.com/magiconair/properties"
 
-	"github.com/esb/esb/core/internal/charset"
+	"github.com/esb/esb/internal/charset"
 	"github.com/esb/esb/internal/near"
 	"github.com/esb/esb/sdk"
 )

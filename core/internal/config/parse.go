@@ -8,7 +8,7 @@ import (
 	"regexp"
 	"unicode/utf8"
 
-	"github.com/esb/esb/core/internal/charset"
+	"github.com/esb/esb/internal/charset"
 )
 
 // Namespace is Synapse's. A configuration may leave it out.

@@ -48,6 +48,8 @@ type Config struct {
 	Params  sdk.Params
 	Actions Actions
 	States  *States
+	// MaxBody is what a compressed body may unpack to when the processor looks into it.
+	MaxBody int64
 	// Logger is given the attribute "processor" here.
 	Logger *slog.Logger
 }

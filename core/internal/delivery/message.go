@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"time"
 
+	"github.com/esb/esb/internal/view"
 	"github.com/esb/esb/sdk"
 )
 
@@ -101,7 +102,7 @@ func (s *session) decide(ctx context.Context, m *message) (sdk.Decision, bool) {
 	var awaySince time.Time
 	for tries := 0; ctx.Err() == nil; {
 		call, cancel := context.WithTimeout(ctx, decideTimeout)
-		d, err := s.config.Processor.Decide(call, sdk.Delivery{Message: m.record.View(), Failures: m.failures, Last: m.last})
+		d, err := s.config.Processor.Decide(call, sdk.Delivery{Message: &view.Record{Record: m.record, MaxBody: s.config.MaxBody}, Failures: m.failures, Last: m.last})
 		late := call.Err() != nil
 		cancel()
 		if err == nil {

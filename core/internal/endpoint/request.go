@@ -11,7 +11,7 @@ import (
 	"time"
 
 	"github.com/esb/esb/core/internal/flow"
-	"github.com/esb/esb/core/internal/payload"
+	"github.com/esb/esb/internal/payload"
 	"github.com/esb/esb/internal/units"
 )
 

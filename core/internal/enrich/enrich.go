@@ -11,9 +11,10 @@ import (
 
 	"github.com/esb/esb/core/internal/expr"
 	"github.com/esb/esb/core/internal/flow"
-	"github.com/esb/esb/core/internal/jsontree"
-	"github.com/esb/esb/core/internal/payload"
-	"github.com/esb/esb/core/internal/xmltree"
+	"github.com/esb/esb/internal/jsontree"
+	"github.com/esb/esb/internal/payload"
+	"github.com/esb/esb/internal/query"
+	"github.com/esb/esb/internal/xmltree"
 )
 
 // The types of place. Inline is only a source, and Key, the name of a JSON member, only a target.
@@ -80,7 +81,7 @@ func (c content) String() string {
 	case c.elements != nil:
 		return xmltree.String(c.elements...)
 	case c.json != nil:
-		return expr.JSONText(c.json)
+		return query.JSONText(c.json)
 	}
 	return c.text
 }

@@ -6,9 +6,9 @@ import (
 	"slices"
 
 	"github.com/esb/esb/core/internal/flow"
-	"github.com/esb/esb/core/internal/jsonpath"
-	"github.com/esb/esb/core/internal/jsontree"
-	"github.com/esb/esb/core/internal/payload"
+	"github.com/esb/esb/internal/jsonpath"
+	"github.com/esb/esb/internal/jsontree"
+	"github.com/esb/esb/internal/payload"
 )
 
 // editJSON lets change work on a copy of the body, and makes what it returns the body.

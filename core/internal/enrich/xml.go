@@ -5,11 +5,11 @@ import (
 
 	"github.com/beevik/etree"
 
-	"github.com/esb/esb/core/internal/expr"
 	"github.com/esb/esb/core/internal/flow"
-	"github.com/esb/esb/core/internal/payload"
-	"github.com/esb/esb/core/internal/xmltree"
-	"github.com/esb/esb/core/internal/xpath"
+	"github.com/esb/esb/internal/payload"
+	"github.com/esb/esb/internal/query"
+	"github.com/esb/esb/internal/xmltree"
+	"github.com/esb/esb/internal/xpath"
 )
 
 func toEnvelope(m *flow.Message, from content) error {
@@ -128,7 +128,7 @@ func within(t etree.Token, ancestor *etree.Element) bool {
 }
 
 func put(target xpath.Node, action string, from content) error {
-	e := expr.Element(target)
+	e := query.Element(target)
 	text := from.String()
 	if len(from.elements) == 1 && xmltree.First(from.elements[0]) == nil {
 		text = xmltree.OwnText(from.elements[0])

@@ -11,9 +11,9 @@ import (
 
 	"github.com/esb/esb/core/internal/config"
 	"github.com/esb/esb/core/internal/flow"
-	"github.com/esb/esb/core/internal/jsontree"
-	"github.com/esb/esb/core/internal/xmltree"
-	"github.com/esb/esb/core/internal/xpath"
+	"github.com/esb/esb/internal/jsontree"
+	"github.com/esb/esb/internal/query"
+	"github.com/esb/esb/internal/xpath"
 )
 
 // Expr is a compiled expression, or a fixed text.
@@ -152,56 +152,24 @@ func (x *Expr) Bool(m *flow.Message) (bool, error) {
 	return xpath.Boolean(v), err
 }
 
-// String is Synapse's string value, which is not XPath's: all matches are joined, and an element
-// gives its XML unless it is the only match and has text of its own.
+// String is Synapse's string value.
 func (r Result) String() string {
-	if r.JSON != nil {
-		return JSONText(r.JSON)
+	switch {
+	case r.JSON != nil:
+		return query.JSONText(r.JSON)
+	case r.Nodes != nil:
+		return query.NodesText(r.Nodes)
 	}
-	if r.Nodes == nil {
-		return r.text
-	}
-	var out strings.Builder
-	for _, n := range r.Nodes {
-		e := Element(n)
-		if e == nil {
-			out.WriteString(n.StringValue())
-		} else if own := strings.TrimSpace(xmltree.OwnText(e)); own != "" && len(r.Nodes) == 1 {
-			return own
-		} else {
-			out.Write(xmltree.Bytes(e))
-		}
-	}
-	return out.String()
+	return r.text
 }
 
 // Elements returns the matches that are elements.
 func (r Result) Elements() []*etree.Element {
 	var elements []*etree.Element
 	for _, n := range r.Nodes {
-		if e := Element(n); e != nil {
+		if e := query.Element(n); e != nil {
 			elements = append(elements, e)
 		}
 	}
 	return elements
-}
-
-// Element returns the element that a node is, or nil. For the root node it returns the envelope.
-func Element(n xpath.Node) *etree.Element {
-	e, _ := n.Token.(*etree.Element)
-	switch {
-	case e == nil || n != xpath.Node{Token: e}:
-		return nil
-	case e.Tag == "":
-		return xmltree.First(e)
-	}
-	return e
-}
-
-// JSONText is a string without its quotes, or any other value as JSON.
-func JSONText(v *jsontree.Value) string {
-	if v.Kind == jsontree.String {
-		return v.Text
-	}
-	return v.String()
 }

@@ -15,10 +15,10 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/esb/esb/core/internal/charset"
 	"github.com/esb/esb/core/internal/config"
-	"github.com/esb/esb/core/internal/xpath"
+	"github.com/esb/esb/internal/charset"
 	"github.com/esb/esb/internal/near"
+	"github.com/esb/esb/internal/xpath"
 )
 
 // textFunction takes strings. Those that were left out are empty.

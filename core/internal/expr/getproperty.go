@@ -9,8 +9,8 @@ import (
 
 	"github.com/esb/esb/core/internal/config"
 	"github.com/esb/esb/core/internal/flow"
-	"github.com/esb/esb/core/internal/payload"
-	"github.com/esb/esb/core/internal/xpath"
+	"github.com/esb/esb/internal/payload"
+	"github.com/esb/esb/internal/xpath"
 )
 
 const systemDate = "SYSTEM_DATE"

@@ -9,10 +9,10 @@ import (
 
 	"github.com/esb/esb/core/internal/config"
 	"github.com/esb/esb/core/internal/flow"
-	"github.com/esb/esb/core/internal/jsonpath"
-	"github.com/esb/esb/core/internal/jsontree"
-	"github.com/esb/esb/core/internal/payload"
-	"github.com/esb/esb/core/internal/xmltree"
+	"github.com/esb/esb/internal/jsonpath"
+	"github.com/esb/esb/internal/jsontree"
+	"github.com/esb/esb/internal/payload"
+	"github.com/esb/esb/internal/xmltree"
 )
 
 const jsonEvalStart = "json-eval("

@@ -5,25 +5,21 @@ import (
 	"os"
 	"strings"
 
-	"github.com/beevik/etree"
-
 	"github.com/esb/esb/core/internal/config"
 	"github.com/esb/esb/core/internal/flow"
-	"github.com/esb/esb/core/internal/payload"
-	"github.com/esb/esb/core/internal/xmltree"
-	"github.com/esb/esb/core/internal/xpath"
+	"github.com/esb/esb/internal/payload"
+	"github.com/esb/esb/internal/query"
+	"github.com/esb/esb/internal/xmltree"
+	"github.com/esb/esb/internal/xpath"
 )
 
 // notSupported in the text of a compile error marks something that Synapse has and esb lacks.
 const notSupported = "is not supported"
 
-// env is a message as XPath sees it: the context node is the envelope, for every kind of body.
+// env is a message as XPath sees it.
 type env struct{ *flow.Message }
 
-func (e env) Context() (xpath.Node, error) {
-	envelope, err := e.Payload.Envelope()
-	return xpath.Node{Token: envelope}, err
-}
+func (e env) Context() (xpath.Node, error) { return query.Env{Payload: &e.Payload}.Context() }
 
 func newScope(source config.Value, e *config.Element) xpath.Scope {
 	return xpath.Scope{
@@ -63,9 +59,9 @@ func transportHeader(m *flow.Message, name string) (flow.Value, bool) {
 }
 
 func queryParameter(m *flow.Message, name string) (v flow.Value, always bool) {
-	_, query, _ := strings.Cut(m.To, "?")
+	_, encoded, _ := strings.Cut(m.To, "?")
 	found := false
-	payload.EachPair(query, func(n, value string) {
+	payload.EachPair(encoded, func(n, value string) {
 		if !found && strings.EqualFold(n, name) {
 			v.Text, found = value, true
 		}
@@ -84,19 +80,9 @@ var variableScopes = map[string]lookUp{
 	"sys": func(_ *flow.Message, name string) (flow.Value, bool) { return flow.Value{Text: os.Getenv(name)}, true },
 }
 
-var envelopeParts = map[string]func(*etree.Element) *etree.Element{
-	"body": payload.Body, "header": payload.Header, "env": func(e *etree.Element) *etree.Element { return e },
-}
-
 func variable(prefix, name string) (xpath.Function, error) {
-	if part := envelopeParts[name]; prefix == "" && part != nil {
-		return func(e xpath.Env, _ []xpath.Value) (xpath.Value, error) {
-			envelope, err := e.(env).Payload.Envelope()
-			if found := part(envelope); found != nil {
-				return xpath.NodeSet{{Token: found}}, err
-			}
-			return xpath.NodeSet{}, err
-		}, nil
+	if part := query.EnvelopePart(name); prefix == "" && part != nil {
+		return part, nil
 	}
 	if prefix == "func" || prefix == "var" {
 		return nil, fmt.Errorf("$%s: %s; keep the value in a property, and read it with $ctx:", prefix, notSupported) //nolint:staticcheck // the colon is the syntax

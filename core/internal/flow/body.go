@@ -6,9 +6,9 @@ import (
 
 	"github.com/beevik/etree"
 
-	"github.com/esb/esb/core/internal/charset"
-	"github.com/esb/esb/core/internal/payload"
-	"github.com/esb/esb/core/internal/xmltree"
+	"github.com/esb/esb/internal/charset"
+	"github.com/esb/esb/internal/payload"
+	"github.com/esb/esb/internal/xmltree"
 )
 
 // SetBody makes bytes the body, to be read as the message's headers describe them now.

@@ -3,8 +3,8 @@ package flow
 import (
 	"github.com/beevik/etree"
 
-	"github.com/esb/esb/core/internal/payload"
-	"github.com/esb/esb/core/internal/xmltree"
+	"github.com/esb/esb/internal/payload"
+	"github.com/esb/esb/internal/xmltree"
 )
 
 // WithContent returns the XML body that the message has once elements are all its content. SOAP

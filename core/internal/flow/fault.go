@@ -10,7 +10,7 @@ import (
 
 	"github.com/esb/esb/core/internal/budget"
 	"github.com/esb/esb/core/internal/config"
-	"github.com/esb/esb/core/internal/payload"
+	"github.com/esb/esb/internal/payload"
 	"github.com/esb/esb/sdk"
 )
 

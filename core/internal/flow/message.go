@@ -14,7 +14,7 @@ import (
 	"golang.org/x/net/http/httpguts"
 
 	"github.com/esb/esb/core/internal/budget"
-	"github.com/esb/esb/core/internal/payload"
+	"github.com/esb/esb/internal/payload"
 )
 
 // Message is what mediators work on. One goroutine uses it at a time.

@@ -12,9 +12,9 @@ import (
 
 	"github.com/beevik/etree"
 
-	"github.com/esb/esb/core/internal/jsontree"
-	"github.com/esb/esb/core/internal/payload"
-	"github.com/esb/esb/core/internal/xmltree"
+	"github.com/esb/esb/internal/jsontree"
+	"github.com/esb/esb/internal/payload"
+	"github.com/esb/esb/internal/xmltree"
 )
 
 // Arg is the value of an <arg>.

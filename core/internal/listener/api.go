@@ -12,7 +12,7 @@ import (
 	"github.com/esb/esb/core/internal/config"
 	"github.com/esb/esb/core/internal/flow"
 	"github.com/esb/esb/core/internal/mediator"
-	"github.com/esb/esb/core/internal/payload"
+	"github.com/esb/esb/internal/payload"
 	"github.com/esb/esb/sdk"
 )
 

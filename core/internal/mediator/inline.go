@@ -5,7 +5,7 @@ import (
 
 	"github.com/esb/esb/core/internal/config"
 	"github.com/esb/esb/core/internal/flow"
-	"github.com/esb/esb/core/internal/xmltree"
+	"github.com/esb/esb/internal/xmltree"
 )
 
 // inlineElements returns the XML that a configuration writes inside an element, or nil for none.

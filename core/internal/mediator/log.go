@@ -8,8 +8,8 @@ import (
 	"github.com/esb/esb/core/internal/config"
 	"github.com/esb/esb/core/internal/expr"
 	"github.com/esb/esb/core/internal/flow"
-	"github.com/esb/esb/core/internal/payload"
-	"github.com/esb/esb/core/internal/xmltree"
+	"github.com/esb/esb/internal/payload"
+	"github.com/esb/esb/internal/xmltree"
 )
 
 var logCategories = map[string]slog.Level{

@@ -10,8 +10,8 @@ import (
 	"github.com/esb/esb/core/internal/expr"
 	"github.com/esb/esb/core/internal/flow"
 	"github.com/esb/esb/core/internal/format"
-	"github.com/esb/esb/core/internal/payload"
-	"github.com/esb/esb/core/internal/xmltree"
+	"github.com/esb/esb/internal/payload"
+	"github.com/esb/esb/internal/xmltree"
 )
 
 // payloadFactory replaces the body with a format that its arguments are filled into.

@@ -11,8 +11,8 @@ import (
 	"github.com/esb/esb/core/internal/config"
 	"github.com/esb/esb/core/internal/expr"
 	"github.com/esb/esb/core/internal/flow"
-	"github.com/esb/esb/core/internal/jsontree"
-	"github.com/esb/esb/core/internal/xmltree"
+	"github.com/esb/esb/internal/jsontree"
+	"github.com/esb/esb/internal/xmltree"
 	"github.com/esb/esb/sdk"
 )
 

@@ -15,7 +15,7 @@ import (
 
 var update = flag.Bool("update", false, "rewrite the golden file")
 
-const testdata = "../../../core/internal/jsonpath/testdata"
+const testdata = "../../../internal/jsonpath/testdata"
 
 func TestGoldenFileAgreesWithJayway(t *testing.T) {
 	ci := os.Getenv("CI") == "true"

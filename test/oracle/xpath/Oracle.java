@@ -13,7 +13,7 @@ import org.w3c.dom.*;
  * From the repository's root: java test/oracle/xpath/Oracle.java [output file]
  */
 public class Oracle {
-    static final String DATA = "core/internal/xpath/testdata/";
+    static final String DATA = "internal/xpath/testdata/";
     static final Map<String, String> PREFIXES =
         Map.of("m", "urn:m", "d", "urn:d", "in", "urn:inner", "xml", XMLConstants.XML_NS_URI);
     static final XPath XPATH = XPathFactory.newInstance().newXPath();

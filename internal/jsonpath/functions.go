@@ -8,7 +8,7 @@ import (
 	"strconv"
 	"strings"
 
-	"github.com/esb/esb/core/internal/jsontree"
+	"github.com/esb/esb/internal/jsontree"
 )
 
 // function computes a value from the one that the path has reached.

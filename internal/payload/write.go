@@ -9,7 +9,7 @@ import (
 
 	"github.com/beevik/etree"
 
-	"github.com/esb/esb/core/internal/xmltree"
+	"github.com/esb/esb/internal/xmltree"
 )
 
 // Namespace is that of the elements which stand for text and binary bodies.

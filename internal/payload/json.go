@@ -9,8 +9,8 @@ import (
 
 	"github.com/beevik/etree"
 
-	"github.com/esb/esb/core/internal/jsontree"
-	"github.com/esb/esb/core/internal/xmltree"
+	"github.com/esb/esb/internal/jsontree"
+	"github.com/esb/esb/internal/xmltree"
 )
 
 // The names by which Synapse shows JSON as XML.

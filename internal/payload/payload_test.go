@@ -3,8 +3,8 @@ package payload
 import (
 	"testing"
 
-	"github.com/esb/esb/core/internal/jsontree"
-	"github.com/esb/esb/core/internal/xmltree"
+	"github.com/esb/esb/internal/jsontree"
+	"github.com/esb/esb/internal/xmltree"
 )
 
 // Whatever parses is written as something that parses, in every format.

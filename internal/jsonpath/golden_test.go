@@ -5,7 +5,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/esb/esb/core/internal/jsontree"
+	"github.com/esb/esb/internal/jsontree"
 )
 
 func file(t testing.TB, name string) string {

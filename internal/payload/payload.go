@@ -16,10 +16,10 @@ import (
 
 	"github.com/beevik/etree"
 
-	"github.com/esb/esb/core/internal/charset"
-	"github.com/esb/esb/core/internal/jsontree"
-	"github.com/esb/esb/core/internal/xmltree"
+	"github.com/esb/esb/internal/charset"
+	"github.com/esb/esb/internal/jsontree"
 	"github.com/esb/esb/internal/units"
+	"github.com/esb/esb/internal/xmltree"
 )
 
 // Kind is the format of a body.

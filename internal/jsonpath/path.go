@@ -15,7 +15,7 @@ import (
 	"fmt"
 	"slices"
 
-	"github.com/esb/esb/core/internal/jsontree"
+	"github.com/esb/esb/internal/jsontree"
 )
 
 // The limits of a path's text.

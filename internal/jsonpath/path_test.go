@@ -8,7 +8,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/esb/esb/core/internal/jsontree"
+	"github.com/esb/esb/internal/jsontree"
 )
 
 func compile(t testing.TB, text string) *Path {

@@ -5,7 +5,7 @@ import (
 	"regexp"
 	"slices"
 
-	"github.com/esb/esb/core/internal/jsontree"
+	"github.com/esb/esb/internal/jsontree"
 )
 
 // condition is a filter, or a part of one, applied to the item that @ stands for.

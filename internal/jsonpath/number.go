@@ -8,7 +8,7 @@ import (
 	"strconv"
 	"strings"
 
-	"github.com/esb/esb/core/internal/jsontree"
+	"github.com/esb/esb/internal/jsontree"
 )
 
 // numeral is a number as Java reads it, which allows more than JSON does.

@@ -6,7 +6,7 @@ import (
 
 	"github.com/beevik/etree"
 
-	"github.com/esb/esb/core/internal/xmltree"
+	"github.com/esb/esb/internal/xmltree"
 )
 
 // The namespaces of the envelope.

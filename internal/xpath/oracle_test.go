@@ -106,7 +106,7 @@ func TestGoldenFileIsWhatTheJDKWrites(t *testing.T) {
 	}
 	fresh := filepath.Join(t.TempDir(), "golden.txt")
 	java := exec.CommandContext(t.Context(), "java", "test/oracle/xpath/Oracle.java", fresh)
-	java.Dir = "../../.."
+	java.Dir = "../.."
 	if out, err := java.CombinedOutput(); err != nil {
 		t.Fatalf("%v\n%s", err, out)
 	}
