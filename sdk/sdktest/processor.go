@@ -1,0 +1,67 @@
+package sdktest
+
+import (
+	"context"
+	"fmt"
+	"io"
+
+	"github.com/esb/esb/internal/view"
+	"github.com/esb/esb/sdk"
+)
+
+// Decide returns what a processor decides for a record: its first decision, which is Plan.First if
+// that is set, and then one after each failure. It ends early at a drop or a deactivation, which
+// cannot fail. It performs nothing and waits for no delay.
+//
+// Params are as a user would write them; any that would stop esb from starting are an error. A
+// failure needs only its Status or Error, since its Action is that of the decision before it.
+func Decide(plugin sdk.Plugin, params map[string]string, record sdk.Record, failures ...sdk.Outcome) ([]sdk.Decision, error) {
+	if plugin.Kind != sdk.KindProcessor || plugin.NewProcessor == nil {
+		return nil, fmt.Errorf("plugin %q is no processor: its Kind must be sdk.KindProcessor, and NewProcessor must be set", plugin.Name)
+	}
+	resolved, err := resolve(plugin, params)
+	if err != nil {
+		return nil, err
+	}
+	p, err := plugin.NewProcessor(resolved)
+	if err != nil {
+		return nil, err
+	}
+	if closer, ok := p.(io.Closer); ok {
+		defer closer.Close()
+	}
+
+	var decisions []sdk.Decision
+	var last sdk.Outcome
+	for n, d := 0, p.Plan().First; ; n++ {
+		if n > 0 || d.Action == "" {
+			if d, err = p.Decide(context.Background(), sdk.Delivery{Message: view.Of(&record), Failures: n, Last: last}); err != nil {
+				return decisions, err
+			}
+		}
+		if err := checkDecision(d); err != nil {
+			return decisions, err
+		}
+		decisions = append(decisions, d)
+		if n == len(failures) || d.Action == sdk.ActionDrop || d.Action == sdk.ActionDeactivate {
+			return decisions, nil
+		}
+		last = failures[n]
+		if last.Action = d.Action; last.Error == "" && last.Status != 0 {
+			last.Error = fmt.Sprintf("the backend answered %d", last.Status)
+		}
+	}
+}
+
+func checkDecision(d sdk.Decision) error {
+	switch d.Action {
+	case sdk.ActionSend, sdk.ActionDrop, sdk.ActionDeactivate:
+		return nil
+	case sdk.ActionInject, sdk.ActionMove:
+		if d.Target == "" {
+			return fmt.Errorf("the decision to %s has no target", d.Action)
+		}
+		return nil
+	}
+	return fmt.Errorf("the decision has the action %q, which esb cannot carry out", d.Action)
+}
