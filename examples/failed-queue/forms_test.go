@@ -1,0 +1,134 @@
+package main
+
+import (
+	"os"
+	"os/exec"
+	"path/filepath"
+	"reflect"
+	"slices"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/esb/esb/sdk"
+	"github.com/esb/esb/sdk/sdktest"
+	"github.com/esb/esb/sdk/sdktest/testdata/probe"
+)
+
+// forms returns a plugin in each form that it can run in.
+func forms(t *testing.T, pkg string, inProcess sdk.Plugin) map[string]sdk.Plugin {
+	build := func(file, mode string, env ...string) sdk.Plugin {
+		path := filepath.Join(t.TempDir(), file)
+		cmd := exec.Command("go", "build", "-buildmode="+mode, "-o", path, pkg)
+		cmd.Env = append(os.Environ(), env...)
+		if out, err := cmd.CombinedOutput(); err != nil {
+			t.Fatalf("build %s: %v\n%s", file, err, out)
+		}
+		return sdktest.Open(t, path)
+	}
+	return map[string]sdk.Plugin{
+		"in process":  inProcess,
+		"as a binary": build("plugin", "default"),
+		"as Wasm":     build("plugin.wasm", "c-shared", "GOOS=wasip1", "GOARCH=wasm"),
+	}
+}
+
+// The table lives here since no other package can import this one.
+func TestOneTableGivesTheSameResultsInEveryForm(t *testing.T) {
+	plugins := map[string]map[string]sdk.Plugin{
+		"failed-queue": forms(t, ".", plugin()),
+		"probe":        forms(t, "../../sdk/sdktest/testdata/probe/cmd", probe.Plugin),
+	}
+
+	type params = map[string]string
+	type decisions = []sdk.Decision
+	refused := func(n int) []sdk.Outcome { return slices.Repeat([]sdk.Outcome{{Status: 500}}, n) }
+	end := func(d sdk.Decision) sdk.Decision { d.Exhausted = true; return d }
+	body := func(contentType, text string) sdk.Record {
+		return sdk.Record{Headers: []sdk.Header{{Name: "Content-Type", Value: contentType}}, Body: []byte(text)}
+	}
+	full := func(reason string) sdk.Decision {
+		return sdk.Decision{
+			Action: sdk.ActionSend, Target: "shop", Reason: reason, Delay: 1500 * time.Millisecond,
+			Accepted: []int{404, 409}, ReplySequence: "reply", FaultSequence: "fault", Exhausted: true,
+		}
+	}
+	send, inject := sdk.Send("stock"), end(sdk.Inject("park"))
+
+	for _, c := range []struct {
+		name, plugin string
+		params       params
+		record       sdk.Record
+		failures     []sdk.Outcome
+		want         decisions
+		err          string
+	}{{
+		name: "moves after three attempts", plugin: "failed-queue", failures: refused(3),
+		params: params{"target.endpoint": "stock", "max.delivery.attempts": "3", store: "failed"},
+		want:   decisions{send, send.After(time.Second), send.After(time.Second), end(sdk.MoveTo("failed"))},
+	}, {
+		name: "deactivates when the sequence keeps failing", plugin: "failed-queue", failures: refused(9),
+		params: params{"target.endpoint": "stock", "max.delivery.attempts": "1", sequence: "park"},
+		want: decisions{
+			send, inject, inject.After(time.Second / 2), inject.After(time.Second), inject.After(2 * time.Second), inject.After(4 * time.Second),
+			end(sdk.Deactivate("attempts ran out, and the sequence park kept failing")),
+		},
+	}, {
+		name: "takes what forwarding takes", plugin: "failed-queue", failures: refused(1),
+		params: params{"target.endpoint": "stock", "non.retry.status.codes": "404", "Retry.Interval": "2m", drop: "Disabled", store: "failed"},
+		want:   decisions{send.Accept(404), send.Accept(404).After(2 * time.Minute)},
+	}, {
+		name: "refuses to drop", plugin: "failed-queue", params: params{store: "failed", drop: "true"}, err: "never drops",
+	}, {
+		name: "every field of a decision and an outcome", plugin: "probe", params: params{"do": "outcomes"},
+		failures: []sdk.Outcome{{Status: 429, RetryAfter: time.Minute}, {Error: "no answer \xff"}},
+		want:     decisions{full("first"), full("1 {send 429 the backend answered 429 1m0s}"), full("2 {send 0 no answer \xff 0s}")},
+	}, {
+		name: "headers and properties", plugin: "probe", params: params{"do": "envelope"}, failures: refused(1),
+		record: sdk.Record{
+			ID: "m1", Method: "PUT", To: "/a?b=c",
+			Headers:    []sdk.Header{{Name: "X-Tag", Value: "\xe9"}, {Name: "Empty"}, {Name: "x-tag", Value: "second"}},
+			Properties: []sdk.Property{{Name: "tier", Value: "gold"}, {Scope: "axis2", Name: "tier", Value: "low"}},
+		},
+		want: decisions{sdk.Drop(`["m1" "PUT" "/a?b=c" ["X-Tag" "Empty"] "\xe9" "" "gold" "" "low" "PUT"]`)},
+	}, {
+		name: "an empty record", plugin: "probe", params: params{"do": "envelope"},
+		want: decisions{sdk.Drop(`["" "" "" [] "" "" "" "" "" ""]`)},
+	}, {
+		name: "bytes and text", plugin: "probe", params: params{"do": "body"}, record: body("text/plain; charset=ISO-8859-1", "caf\xe9\x00"),
+		want: decisions{sdk.Deactivate(`"caf\xe9\x00" "café\x00"`)},
+	}, {
+		name: "no body", plugin: "probe", params: params{"do": "body"}, want: decisions{sdk.Deactivate(`"" ""`)},
+	}, {
+		name: "XPath", plugin: "probe", params: params{"do": "xpath"}, record: body("application/xml", `<order xmlns="urn:shop"><to>kitchen</to></order>`),
+		want: decisions{sdk.Inject("kitchen")},
+	}, {
+		name: "JSONPath on a big body", plugin: "probe", params: params{"do": "jsonpath"},
+		record: body("application/json", `{"to": "`+strings.Repeat("é", 1<<16)+`"}`), want: decisions{sdk.MoveTo(strings.Repeat("é", 1<<16))},
+	},
+		{name: "broken XML", plugin: "probe", params: params{"do": "xpath"}, record: body("application/xml", "<a>"), err: "the body is not"},
+		{name: "no match", plugin: "probe", params: params{"do": "jsonpath"}, record: body("application/json", "{}"), err: "has no target"},
+		{name: "an empty decision", plugin: "probe", params: params{"do": "nothing"}, err: "cannot carry out"},
+		{name: "a missing parameter", plugin: "probe", err: `needs the parameter "do"`},
+		{name: "Check refuses", plugin: "probe", params: params{"do": "fail-check"}, err: "refused by Check"},
+		{name: "NewProcessor fails", plugin: "probe", params: params{"do": "fail-new"}, err: "refused by NewProcessor"},
+		{name: "Decide fails", plugin: "probe", params: params{"do": "fail"}, err: "refused by Decide"},
+	} {
+		for form, p := range plugins[c.plugin] {
+			t.Run(c.name+"/"+form, func(t *testing.T) {
+				got, err := sdktest.Decide(p, c.params, c.record, c.failures...)
+				for i := range got {
+					if len(got[i].Accepted) == 0 {
+						got[i].Accepted = nil
+					}
+				}
+				if (err != nil) != (c.err != "") || err != nil && !strings.Contains(err.Error(), c.err) {
+					t.Errorf("got the error %v, want %q", err, c.err)
+				}
+				if !reflect.DeepEqual(got, c.want) {
+					t.Errorf("got %+.200v\nwant %+.200v", got, c.want)
+				}
+			})
+		}
+	}
+}
