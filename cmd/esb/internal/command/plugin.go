@@ -25,16 +25,18 @@ type plugin struct {
 func (p *program) pluginCommand() *cli.Command {
 	return &cli.Command{
 		Name:  "plugin",
-		Usage: "install and list the plugins that provide stores and processors",
+		Usage: "install and list the plugins that provide mediators, processors and stores",
 		Description: describe("A class is looked up in the plugins directory, then beside esb, then among the bundled plugins.",
 			"esb plugin ls", "esb plugin show forwarding"),
 		Subcommands: []*cli.Command{{
 			Name:      "install",
-			Usage:     "copy a plugin binary into the plugins directory",
+			Usage:     "put a plugin in the plugins directory, from its source or a built file",
 			ArgsUsage: "SOURCE",
-			Description: describe("The binary is run, to ask what it is. It replaces an installed plugin of the same name.",
-				"esb plugin install ./my-store"),
-			Flags:  flags(pluginsDir),
+			Description: describe("SOURCE is the folder of a Go package, a .wasm file or a binary. A folder is built with go:\n"+
+				"a mediator as Wasm, a store as a binary, and a processor as a binary unless --wasm is given.\n"+
+				"The plugin is run, to ask what it is. It replaces an installed plugin of the same name.",
+				"esb plugin install ./stamp", "esb plugin install --wasm ./examples/failed-queue"),
+			Flags:  append([]cli.Flag{switchFlag("wasm", "build a processor as Wasm")}, flags(pluginsDir)...),
 			Action: action(p.installPlugin),
 		}, {
 			Name:        "ls",
@@ -51,23 +53,13 @@ func (p *program) pluginCommand() *cli.Command {
 			Action:      action(p.showPlugin),
 		}, {
 			Name:        "rm",
-			Usage:       "remove an installed plugin, and keep the messages of its stores",
+			Usage:       "remove an installed plugin; a store's messages are kept",
 			ArgsUsage:   "NAME",
 			Description: describe("", "esb plugin rm my-store"),
 			Flags:       flags(pluginsDir),
 			Action:      action(p.removePlugin),
 		}},
 	}
-}
-
-func (p *program) installPlugin(c *cli.Context, s settings) error {
-	d, err := plugins.Install(s.text(pluginsDir), c.Args().First())
-	if err != nil {
-		return err
-	}
-	return p.result(c, nil, func(r *report) {
-		r.line("installed the %s %s in %s", d.Kind, strings.TrimSpace(d.Name+" "+d.Version), s.text(pluginsDir))
-	})
 }
 
 func (p *program) removePlugin(c *cli.Context, s settings) error {
