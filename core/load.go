@@ -1,13 +1,15 @@
-// Package core loads Synapse XML and runs it. Start at [Load], then [Start].
+// Package core loads Synapse XML and runs it. Start at [Load], then [Start] and [Server.Reload].
 //
 // It knows no concrete store or processor: those come from a [plugins.Host].
 package core
 
 import (
 	"fmt"
+	"slices"
 	"strings"
 
 	"github.com/esb/esb/core/internal/artifact"
+	"github.com/esb/esb/core/internal/class"
 	"github.com/esb/esb/core/internal/config"
 	"github.com/esb/esb/core/internal/flow"
 	"github.com/esb/esb/plugins"
@@ -20,7 +22,8 @@ type Finding = config.Finding
 
 // Config is a configuration with no errors.
 type Config struct {
-	set *artifact.Set
+	set   *artifact.Set
+	files []string
 }
 
 // Load reads files and folder trees of Synapse XML, and returns all their findings together. The
@@ -41,8 +44,11 @@ func Load(paths []string, host *plugins.Host) (*Config, []Finding) {
 	if report.Failed() {
 		return nil, findings
 	}
-	return &Config{set: set}, findings
+	return &Config{set: set, files: report.Located()}, findings
 }
+
+// Files lists the files that the configuration names, such as those of its local entries.
+func (c *Config) Files() []string { return slices.Clone(c.files) }
 
 // Summary counts the artifacts, as in "2 proxies, 1 message store".
 func (c *Config) Summary() string {
@@ -63,12 +69,12 @@ func (c *Config) Summary() string {
 
 type classes struct{ host *plugins.Host }
 
-func (c classes) Find(kind sdk.Kind, class string) (sdk.Plugin, string, bool) {
-	p, found := c.host.Find(kind, class)
+func (c classes) Find(kind sdk.Kind, name string) (class.Class, bool) {
+	p, found := c.host.Find(kind, name)
 	if !found {
-		return sdk.Plugin{}, "", false
+		return class.Class{}, false
 	}
-	return p.Plugin, p.Origin, true
+	return class.Class{Plugin: p.Plugin, Origin: p.Origin, Revision: p.Revision}, true
 }
 
 func (c classes) Names(kind sdk.Kind) []string {

@@ -4,15 +4,14 @@ import (
 	"context"
 	"crypto/tls"
 	"errors"
-	"fmt"
 	"log/slog"
+	"maps"
 	"net/http"
 	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
 
-	"github.com/esb/esb/core/internal/action"
 	"github.com/esb/esb/core/internal/admin"
 	"github.com/esb/esb/core/internal/artifact"
 	"github.com/esb/esb/core/internal/budget"
@@ -29,8 +28,6 @@ const (
 	requestPatience = 10 * time.Second
 	// replyPatience is longer: a reply that is given up has already cost a backend its work.
 	replyPatience = 2 * time.Minute
-	// processorDrain leaves some of a stop's time for the requests in progress.
-	processorDrain = 20 * time.Second
 )
 
 // Server is a running configuration.
@@ -45,22 +42,35 @@ type Server struct {
 	ready     atomic.Bool
 	failed    chan error
 
-	mu         sync.Mutex
-	processors []admin.Processor
-	loops      []*delivery.Loop
+	settings Settings
+	states   *delivery.States
+	// shared is what all generations have in common.
+	shared flow.Env
+	bodies *budget.Budget
+	flows  context.Context
+
+	// changing is held by a reload, a stop, and the clearing up after an old generation.
+	changing sync.Mutex
+	retiring int
+	stopped  bool
+
+	mu         sync.RWMutex
+	current    *generation
+	processors map[string]*processor
 }
 
 // Start opens the data directory, the ports and the stores, starts the processors, and logs what
 // it runs. The context bounds only the start.
 func Start(ctx context.Context, c *Config, settings Settings) (*Server, error) {
-	s := &Server{logger: settings.Logger, failed: make(chan error, 1)}
+	s := &Server{logger: settings.Logger, settings: settings, failed: make(chan error, 1), processors: map[string]*processor{}}
 	if s.logger == nil {
 		s.logger = slog.Default()
 	}
 	if err := s.start(ctx, c.set, settings); err != nil {
 		return nil, errors.Join(err, s.Stop(ctx))
 	}
-	s.report(c.set, settings)
+	s.report(c.set)
+	s.reportReady()
 	return s, nil
 }
 
@@ -83,28 +93,30 @@ func (s *Server) start(ctx context.Context, set *artifact.Set, settings Settings
 			return err
 		}
 	}
-	states, err := delivery.OpenStates(s.dir.File("processors"))
-	if err != nil {
+	if s.states, err = delivery.OpenStates(s.dir.File("processors")); err != nil {
 		return err
 	}
 	if s.stores, err = store.OpenSet(ctx, s.dir, set.Stores, s.logger); err != nil {
 		return err
 	}
 	s.transport = endpoint.NewTransport(roots)
-	env := &flow.Env{
-		Artifacts: set.Artifacts, Stores: s.stores, Transport: s.transport, Logger: s.logger,
+	s.shared = flow.Env{
+		Stores: s.stores, Transport: s.transport, Logger: s.logger,
 		Replies: budget.New(settings.MaxBody, replyPatience), AllowedDestinations: settings.AllowDestinations,
 	}
-	handler := &listener.Handler{Services: &set.Services, Env: env, Bodies: budget.New(settings.MaxBody, requestPatience)}
-	handler.Flows, s.endFlows = context.WithCancel(context.WithoutCancel(ctx))
+	s.bodies = budget.New(settings.MaxBody, requestPatience)
+	s.flows, s.endFlows = context.WithCancel(context.WithoutCancel(ctx))
+	s.current = s.newGeneration(set)
+	made, err := makeProcessors(set.Processors)
+	if err != nil {
+		return err
+	}
 	// The listeners come before the processors, whose backend may be an API of this very server.
 	for _, port := range s.ports {
-		port.Serve(handler, s.fail)
+		port.Serve(http.HandlerFunc(s.serveHTTP), s.fail)
 	}
-	for _, p := range set.Processors {
-		if err := s.startProcessor(p, env, states); err != nil {
-			return fmt.Errorf("start processor %q: %w", p.Name, err)
-		}
+	if err := s.startProcessors(made); err != nil {
+		return err
 	}
 	s.ready.Store(true)
 	if s.admin != nil {
@@ -136,33 +148,16 @@ func (s *Server) listen(settings Settings, secure *tls.Config) error {
 	return nil
 }
 
-func (s *Server) startProcessor(p artifact.Processor, env *flow.Env, states *delivery.States) error {
-	processor, err := p.Plugin.NewProcessor(p.Params)
-	if err != nil {
-		return err
-	}
-	loop, err := delivery.Start(delivery.Config{
-		Name: p.Name, Store: p.Store, Source: s.stores.Get(p.Store).Store, Processor: processor, Params: p.CoreParams,
-		Actions: &action.Actions{Processor: p.Name, Store: p.Store, Params: p.CoreParams, Env: env, Stores: s.stores},
-		States:  states, Logger: s.logger,
-	})
-	if err != nil {
-		return err
-	}
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	s.loops = append(s.loops, loop)
-	s.processors = append(s.processors, admin.Processor{Name: p.Name, Class: p.Plugin.Name, Store: p.Store, Loop: loop})
-	return nil
-}
-
-func (s *Server) report(set *artifact.Set, settings Settings) {
+func (s *Server) report(set *artifact.Set) {
 	for _, d := range set.Stores {
-		s.logger.Info("message store", "name", d.Name, "class", d.Plugin.Name, "origin", d.Origin)
+		s.logger.Info("message store", "name", d.Name, "class", d.Plugin.Name, "origin", d.Plugin.Origin)
 	}
-	for i, p := range set.Processors {
-		status := s.loops[i].Status()
-		attrs := []any{"name", p.Name, "class", p.Plugin.Name, "origin", p.Origin, "store", p.Store, "state", status.State}
+	for _, name := range slices.Sorted(maps.Keys(set.Mediators)) {
+		s.logger.Info("mediator", "class", name, "version", set.Mediators[name].Version, "origin", set.Mediators[name].Origin)
+	}
+	for _, p := range set.Processors {
+		status := s.processors[p.Name].loop.Status()
+		attrs := []any{"name", p.Name, "class", p.Plugin.Name, "origin", p.Plugin.Origin, "store", p.Store, "state", status.State}
 		if status.State == delivery.Active {
 			s.logger.Info("message processor", attrs...)
 		} else {
@@ -172,9 +167,12 @@ func (s *Server) report(set *artifact.Set, settings Settings) {
 	for _, path := range set.Services.Paths() {
 		s.logger.Info("serving", "path", path)
 	}
-	if names := set.Services.SecureOnly(); names != nil && settings.HTTPS == "" {
+	if names := set.Services.SecureOnly(); names != nil && s.settings.HTTPS == "" {
 		s.logger.Warn("some services are offered only over HTTPS; start with --https to reach them", "services", names)
 	}
+}
+
+func (s *Server) reportReady() {
 	var addresses []any
 	for _, port := range append(s.ports[:len(s.ports):len(s.ports)], s.admin) {
 		if port != nil {
@@ -192,12 +190,6 @@ func (s *Server) listStores() []admin.Store {
 	return list
 }
 
-func (s *Server) listProcessors() []admin.Processor {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	return slices.Clone(s.processors)
-}
-
 func (s *Server) fail(err error) {
 	select {
 	case s.failed <- err:
@@ -211,15 +203,12 @@ func (s *Server) Failed() <-chan error { return s.failed }
 // Stop lets the work in progress finish until ctx ends, and then closes everything. Call it once.
 func (s *Server) Stop(ctx context.Context) error {
 	s.ready.Store(false)
+	s.changing.Lock()
+	defer s.changing.Unlock()
+	s.stopped = true
 	// Processors stop first: an attempt at an API of this server must not fail because of the stop.
-	drain, cancel := context.WithTimeout(ctx, processorDrain)
-	defer cancel()
-	errs := make([]error, len(s.loops))
+	errs := []error{stopProcessors(ctx, slices.Collect(maps.Values(s.processors)))}
 	var stopping sync.WaitGroup
-	for i, loop := range s.loops {
-		stopping.Go(func() { errs[i] = loop.Stop(drain) })
-	}
-	stopping.Wait()
 	for _, port := range s.ports {
 		stopping.Go(func() { port.Close(ctx) })
 	}

@@ -103,8 +103,8 @@ func validate(d sdk.Description) error {
 	switch {
 	case !validName.MatchString(d.Name):
 		return fmt.Errorf("its name is %q; use up to 64 lower-case letters, digits and hyphens", d.Name)
-	case d.Kind != sdk.KindStore && d.Kind != sdk.KindProcessor:
-		return fmt.Errorf("its kind is %q, not %q or %q", d.Kind, sdk.KindStore, sdk.KindProcessor)
+	case d.Kind != sdk.KindStore && d.Kind != sdk.KindProcessor && d.Kind != sdk.KindMediator:
+		return fmt.Errorf("its kind is %q, not %q, %q or %q", d.Kind, sdk.KindStore, sdk.KindProcessor, sdk.KindMediator)
 	case answersTo(d, ""):
 		return errors.New("one of its classes is empty")
 	}

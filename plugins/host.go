@@ -4,19 +4,15 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
-	"io/fs"
 	"log/slog"
 	"os"
 	"path/filepath"
 	"slices"
 	"strings"
-	"sync"
+	"time"
 
 	"github.com/esb/esb/sdk"
 )
-
-// describeAtOnce bounds the programs that a look through a folder runs at one time.
-const describeAtOnce = 8
 
 // Options says where a [Host] looks.
 type Options struct {
@@ -26,11 +22,14 @@ type Options struct {
 	Bundled []sdk.Description
 	// Logger takes the host's log and the plugins'. Nil means the default logger.
 	Logger *slog.Logger
+	// WasmTimeout bounds a call to a module, and WasmMemory the bytes of an instance. Zero means the default.
+	WasmTimeout time.Duration
+	WasmMemory  int64
 }
 
 // Host is the plugins that esb can use. Its methods may be called concurrently.
 type Host struct {
-	dir      string
+	options  Options
 	plugins  []*Plugin
 	classes  map[class]*Plugin
 	problems []error
@@ -48,18 +47,49 @@ func classOf(kind sdk.Kind, name string) class {
 
 // NewHost looks in Dir, then for esb-store-* and esb-processor-* beside the executable, then among
 // the bundled plugins. It leaves no process running.
-func NewHost(o Options) *Host {
-	logger := cmp.Or(o.Logger, slog.Default())
-	h := &Host{dir: o.Dir, classes: map[class]*Plugin{}}
+func NewHost(o Options) *Host { return newHost(scanner{Options: o}) }
 
-	installed, problems := scan(o.Dir, logger, func(string) bool { return true })
+// Rescan returns a host with the plugins as they are now. It shares with h those whose files have
+// not changed, and each of the two is closed on its own. It fails if a plugin's file has become
+// something else, since another plugin might then take over its classes unnoticed.
+func (h *Host) Rescan() (*Host, error) {
+	s := scanner{Options: h.options, known: map[string]*Plugin{}}
+	for _, p := range h.plugins {
+		s.known[p.key()] = p
+	}
+	next := newHost(s)
+	for _, p := range next.plugins {
+		delete(s.known, p.key())
+	}
+	for _, gone := range s.known {
+		if _, err := os.Stat(gone.Path); err == nil {
+			broken := fmt.Errorf("the %s %s can no longer be loaded from %s", gone.Kind, gone.Name, gone.Path)
+			return nil, errors.Join(broken, errors.Join(next.problems...), next.Close())
+		}
+	}
+	return next, nil
+}
+
+// key is a file's path, or for a bundled plugin its name.
+func (p *Plugin) key() string {
+	if p.Origin == originBundled {
+		return fileName(p.Kind, p.Name)
+	}
+	return p.Path
+}
+
+func newHost(s scanner) *Host {
+	logger := cmp.Or(s.Logger, slog.Default())
+	h := &Host{options: s.Options, classes: map[class]*Plugin{}}
+
+	installed, problems := s.scan(s.Dir, func(string) bool { return true })
 	h.problems = problems
 	h.add(installed)
 
 	// This folder is not esb's own, so a file that only looks like a plugin stops nothing.
 	self, err := os.Executable()
 	if err == nil {
-		beside, problems := scan(filepath.Dir(self), logger, func(path string) bool {
+		beside, problems := s.scan(filepath.Dir(self), func(path string) bool {
 			name := filepath.Base(path)
 			return (strings.HasPrefix(name, "esb-store-") || strings.HasPrefix(name, "esb-processor-")) && runnable(path) == nil
 		})
@@ -73,42 +103,16 @@ func NewHost(o Options) *Host {
 	}
 
 	var bundled []*Plugin
-	for _, d := range o.Bundled {
-		bundled = append(bundled, newPlugin(bundledManifest(d), originBundled, self, logger))
+	for _, d := range s.Bundled {
+		// One that is shadowed now starts afresh, so that its process ends with the old host.
+		if known := s.known[fileName(d.Kind, d.Name)]; known != nil && h.classes[classOf(d.Kind, d.Name)] == nil {
+			bundled = append(bundled, known.share())
+		} else {
+			bundled = append(bundled, newPlugin(bundledManifest(d), originBundled, self, logger))
+		}
 	}
 	h.add(bundled)
 	return h
-}
-
-// scan describes the wanted files of a folder, in the order of their names.
-func scan(dir string, logger *slog.Logger, wanted func(path string) bool) ([]*Plugin, []error) {
-	entries, err := os.ReadDir(dir)
-	if errors.Is(err, fs.ErrNotExist) {
-		return nil, nil
-	}
-	if err != nil {
-		return nil, []error{fmt.Errorf("read the plugins directory: %w", err)}
-	}
-	found, problems := make([]*Plugin, len(entries)), make([]error, len(entries))
-	var wg sync.WaitGroup
-	turns := make(chan struct{}, describeAtOnce)
-	for i, entry := range entries {
-		path := filepath.Join(dir, entry.Name())
-		if strings.HasPrefix(entry.Name(), ".") || !wanted(path) {
-			continue
-		}
-		if info, err := os.Stat(path); err == nil && info.IsDir() {
-			continue
-		}
-		turns <- struct{}{}
-		wg.Go(func() {
-			found[i], problems[i] = Open(path, logger)
-			<-turns
-		})
-	}
-	wg.Wait()
-	return slices.DeleteFunc(found, func(p *Plugin) bool { return p == nil }),
-		slices.DeleteFunc(problems, func(err error) bool { return err == nil })
 }
 
 // add takes the plugins of one place. A plugin that shadows another takes over its Java class names
@@ -167,19 +171,11 @@ func (h *Host) List() []*Plugin {
 }
 
 // Dir is the plugins directory.
-func (h *Host) Dir() string { return h.dir }
+func (h *Host) Dir() string { return h.options.Dir }
 
 // Problems names each file in Dir that is no plugin, and each two plugins in one place that claim
 // one class.
 func (h *Host) Problems() []error { return slices.Clone(h.problems) }
 
 // Close closes every plugin.
-func (h *Host) Close() error {
-	errs := make([]error, len(h.plugins))
-	var wg sync.WaitGroup
-	for i, p := range h.plugins {
-		wg.Go(func() { errs[i] = p.Close() })
-	}
-	wg.Wait()
-	return errors.Join(errs...)
-}
+func (h *Host) Close() error { return closeAll(h.plugins) }

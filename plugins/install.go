@@ -1,10 +1,8 @@
 package plugins
 
 import (
-	"context"
 	"crypto/rand"
 	"fmt"
-	"log/slog"
 	"os"
 	"path/filepath"
 	"slices"
@@ -17,8 +15,8 @@ import (
 
 func fileName(kind sdk.Kind, name string) string { return "esb-" + string(kind) + "-" + name }
 
-// Install copies a plugin binary into dir as esb-KIND-NAME, read-only, replacing that file
-// atomically. It refuses a file that is no plugin, and one that claims another file's class.
+// Install copies a program or a Wasm module into dir as esb-KIND-NAME, read-only, replacing that
+// plugin atomically. It refuses a file that is no plugin, and one that claims another file's class.
 func Install(dir, source string) (sdk.Description, error) {
 	d, err := install(dir, source)
 	if err != nil {
@@ -51,20 +49,31 @@ func install(dir, source string) (d sdk.Description, err error) {
 		return d, err
 	}
 	defer os.Remove(staged)
-	m, err := describe(context.Background(), staged)
+	s, module := scanner{Options: Options{Dir: dir}}, isWasm(source)
+	p, err := s.load(staged, module)
 	if err != nil {
 		return d, fmt.Errorf("not an esb plugin: %w", err)
 	}
-	d = m.Description
+	defer p.Close()
+	d = p.Description
 
+	// A processor may have been installed in its other form.
 	target := filepath.Join(dir, fileName(d.Kind, d.Name))
-	others, _ := scan(dir, slog.Default(), func(path string) bool { return path != target })
+	otherForm := target + wasmSuffix
+	if module {
+		target, otherForm = otherForm, target
+	}
+	others, _ := s.scan(dir, func(path string) bool { return path != target && path != otherForm })
+	defer closeAll(others) //nolint:errcheck // they were only looked at
 	for _, other := range others {
 		if name := sharedName(d, other.Description); name != "" {
 			return d, fmt.Errorf("%s already has the %s class %q; remove it first", other.Path, d.Kind, name)
 		}
 	}
 	if err := os.Rename(staged, target); err != nil {
+		return d, err
+	}
+	if err := os.Remove(otherForm); err != nil && !os.IsNotExist(err) {
 		return d, err
 	}
 	return d, atomicfile.SyncDir(dir)
@@ -83,8 +92,8 @@ func Remove(dir, name string) error {
 		if entry.IsDir() || strings.HasPrefix(entry.Name(), ".") {
 			continue
 		}
-		for _, file := range []string{name, fileName(sdk.KindStore, name), fileName(sdk.KindProcessor, name)} {
-			if strings.EqualFold(entry.Name(), file) {
+		for _, file := range []string{name, fileName(sdk.KindStore, name), fileName(sdk.KindProcessor, name), fileName(sdk.KindMediator, name)} {
+			if strings.EqualFold(entry.Name(), file) || strings.EqualFold(entry.Name(), file+wasmSuffix) {
 				matches = append(matches, entry.Name())
 			}
 		}
@@ -93,7 +102,8 @@ func Remove(dir, name string) error {
 		matches = []string{name}
 	}
 	if len(matches) == 0 {
-		installed, _ := scan(dir, slog.Default(), func(string) bool { return true })
+		installed, _ := scanner{Options: Options{Dir: dir}}.scan(dir, func(string) bool { return true })
+		defer closeAll(installed) //nolint:errcheck // they were only looked at
 		for _, p := range installed {
 			known = append(known, p.Name)
 			if answersTo(p.Description, name) {

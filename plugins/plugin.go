@@ -1,7 +1,7 @@
-// Package plugins finds, installs and supervises the stores and processors that run in processes
-// of their own, and presents each as an ordinary [sdk.Plugin].
+// Package plugins finds, installs and supervises plugins, and presents each as an ordinary
+// [sdk.Plugin]. A Wasm module runs in package wasm, and a program in a process of its own.
 //
-// It promises that:
+// For a program, it promises that:
 //   - a plugin has one process, started on first need, which dies with its host;
 //   - a plugin that dies is started again, its stores are reopened and its processors remade;
 //   - while it is away, calls fail promptly with [sdk.ErrUnavailable];
@@ -14,9 +14,10 @@ package plugins
 import (
 	"cmp"
 	"context"
-	"fmt"
+	"io/fs"
 	"log/slog"
-	"path/filepath"
+	"sync"
+	"sync/atomic"
 
 	"github.com/esb/esb/plugins/protocol"
 	"github.com/esb/esb/sdk"
@@ -38,31 +39,51 @@ type Plugin struct {
 	sdk.Plugin
 	// Origin is "installed", "beside esb" or "bundled".
 	Origin string
-	// Path is the program's file.
+	// Path is the plugin's file.
 	Path string
 	// Shadowed marks a plugin that is never used, because an earlier one has its name.
 	Shadowed bool
 
+	// Revision is the same for two plugins only if they are the same loaded code.
+	Revision uint64
+
+	file       fs.FileInfo
 	supervisor *supervisor
+	// users counts the hosts that share the code. The last to close ends it.
+	users   *atomic.Int64
+	end     func() error
+	release func() error
 }
 
-// Open returns the plugin in one binary. A nil logger means the default one.
+var revisions atomic.Uint64
+
+// Open returns the plugin in one program or Wasm module. A nil logger means the default one.
 func Open(path string, logger *slog.Logger) (*Plugin, error) {
-	abs, err := filepath.Abs(path)
-	if err != nil {
-		return nil, err
-	}
-	m, err := describe(context.Background(), abs)
-	if err != nil {
-		return nil, fmt.Errorf("%s is not an esb plugin: %w", path, err)
-	}
-	return newPlugin(m, originInstalled, abs, logger), nil
+	return scanner{Options: Options{Logger: logger}}.open(path)
+}
+
+func loaded(plugin sdk.Plugin, origin, path string, end func() error) *Plugin {
+	return (&Plugin{Plugin: plugin, Origin: origin, Path: path, Revision: revisions.Add(1), users: new(atomic.Int64), end: end}).share()
+}
+
+// share returns a plugin for another host, with the same code behind it.
+func (p *Plugin) share() *Plugin {
+	c := *p
+	c.users.Add(1)
+	c.release = sync.OnceValue(func() error {
+		if c.users.Add(-1) > 0 {
+			return nil
+		}
+		return c.end()
+	})
+	return &c
 }
 
 func newPlugin(m manifest, origin, path string, logger *slog.Logger) *Plugin {
 	logger = cmp.Or(logger, slog.Default()).With("plugin", m.Description.Name)
 	s := newSupervisor(program{Description: m.Description, path: path, bundled: origin == originBundled}, logger)
-	p := &Plugin{Plugin: sdk.Plugin{Description: m.Description}, Origin: origin, Path: path, supervisor: s}
+	p := loaded(sdk.Plugin{Description: m.Description}, origin, path, func() error { return s.close() })
+	p.supervisor = s
 	if m.Check {
 		p.Check = s.check
 	}
@@ -76,10 +97,16 @@ func newPlugin(m manifest, origin, path string, logger *slog.Logger) *Plugin {
 }
 
 // Restarts counts the times that the process was started again after it died.
-func (p *Plugin) Restarts() int64 { return p.supervisor.restarts.Load() }
+func (p *Plugin) Restarts() int64 {
+	if p.supervisor == nil {
+		return 0
+	}
+	return p.supervisor.restarts.Load()
+}
 
-// Close closes the stores and processors that are still open, and then ends the process.
-func (p *Plugin) Close() error { return p.supervisor.close() }
+// Close closes the stores and processors that are still open, and then ends the process or frees
+// the module, unless another host still has the plugin.
+func (p *Plugin) Close() error { return p.release() }
 
 func (s *supervisor) check(params sdk.Params) []sdk.Finding {
 	resp, err := s.askCheck(params)

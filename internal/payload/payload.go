@@ -85,6 +85,8 @@ type Payload struct {
 	made                  bool
 	contentType, encoding string
 	limit                 int64
+	// isUTF8 beats whatever an XML declaration in raw says.
+	isUTF8 bool
 
 	// kind is only announced until envelope is set, since XML says for itself whether it is SOAP.
 	kind     Kind
@@ -92,6 +94,9 @@ type Payload struct {
 	json     *jsontree.Value
 	// fromJSON says which tree a made body came from.
 	fromJSON bool
+	// Enveloped marks plain XML that a configuration wrote as a whole envelope. It leaves as one if
+	// it comes to be labelled as SOAP.
+	Enveloped bool
 	// header is SOAP headers that were stored beside a body with no envelope.
 	header string
 }
@@ -101,8 +106,10 @@ func New(raw []byte, contentType, contentEncoding string, limit int64) Payload {
 	return Payload{raw: raw, contentType: contentType, encoding: contentEncoding, limit: limit, kind: KindOf(contentType)}
 }
 
-// OfText returns a body of the kind Text or JSON, in UTF-8.
-func OfText(kind Kind, text []byte) Payload { return Payload{raw: text, kind: kind} }
+// OfText returns a body of plain bytes, which are in UTF-8 if they are text.
+func OfText(kind Kind, text []byte) Payload {
+	return Payload{raw: text, kind: kind, isUTF8: true}
+}
 
 // OfJSON returns a JSON body.
 func OfJSON(v *jsontree.Value) Payload {
@@ -119,6 +126,9 @@ func (p *Payload) Kind() Kind { return p.kind }
 
 // Raw returns the body's own bytes, unless it was made from a tree.
 func (p *Payload) Raw() ([]byte, bool) { return p.raw, !p.made }
+
+// Labels returns the Content-Type and Content-Encoding that the body's own bytes came with, if any.
+func (p *Payload) Labels() (contentType, encoding string) { return p.contentType, p.encoding }
 
 // Empty reports whether there is no body.
 func (p *Payload) Empty() bool { return !p.made && len(p.raw) == 0 }
@@ -141,7 +151,7 @@ func (p *Payload) UTF8() ([]byte, error) {
 	switch {
 	case err != nil:
 		return nil, err
-	case p.kind.IsXML():
+	case p.kind.IsXML() && !p.isUTF8:
 		data, err = charset.DecodeXML(data, p.Charset())
 	default:
 		data, err = charset.Decode(data, p.Charset())
@@ -195,6 +205,9 @@ func (p *Payload) JSON() (*jsontree.Value, error) {
 	text, err := p.UTF8()
 	if err != nil {
 		return nil, err
+	}
+	if countValues(text) > MaxNodes {
+		return nil, &SyntaxError{"readable", errTooManyNodes}
 	}
 	if p.json, err = jsontree.Parse(text); err != nil {
 		return nil, &SyntaxError{"JSON", err}
@@ -251,6 +264,8 @@ func (p *Payload) content() (*etree.Element, error) {
 		return nil, err
 	case p.kind == Text:
 		return WrapText(string(text)), nil
+	case countNodes(text, p.kind) > MaxNodes:
+		return nil, &SyntaxError{"readable", errTooManyNodes}
 	case p.kind == Form:
 		return fromForm(string(text)), nil
 	}

@@ -1,6 +1,8 @@
 package payload
 
 import (
+	"fmt"
+	"strings"
 	"testing"
 
 	"github.com/esb/esb/internal/jsontree"
@@ -32,4 +34,25 @@ func FuzzConversionsAreWellFormed(f *testing.F) {
 			}
 		}
 	})
+}
+
+func TestOnlyABodyBeyondTheLimitsIsRefused(t *testing.T) {
+	var attributes strings.Builder
+	for i := range xmltree.MaxAttributes + 1 {
+		fmt.Fprintf(&attributes, ` a%d=""`, i)
+	}
+	for _, c := range []struct {
+		kind    Kind
+		text    string
+		refused bool
+	}{
+		{JSON, "[" + strings.Repeat("0,", MaxNodes) + "0]", true},
+		{JSON, `["` + strings.Repeat("0,", MaxNodes) + `0"]`, false},
+		{XML, "<a>" + strings.Repeat("<b/>", MaxNodes) + "</a>", true},
+		{XML, "<a" + attributes.String() + "/>", true},
+	} {
+		if _, err := new(OfText(c.kind, []byte(c.text))).Envelope(); (err != nil) != c.refused {
+			t.Errorf("%.20s: %v", c.text, err)
+		}
+	}
 }

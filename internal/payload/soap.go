@@ -69,11 +69,7 @@ func NeedHeader(envelope *etree.Element) *etree.Element {
 
 // RemoveBlocks removes the header blocks that match.
 func RemoveBlocks(header *etree.Element, match func(*etree.Element) bool) {
-	kept := slices.DeleteFunc(header.ChildElements(), match)
-	xmltree.Clear(header)
-	for _, block := range kept {
-		header.AddChild(block)
-	}
+	xmltree.Remove(slices.DeleteFunc(header.ChildElements(), func(block *etree.Element) bool { return !match(block) })...)
 }
 
 // AsVersion returns the envelope in a SOAP version: itself, or a converted copy.

@@ -1,9 +1,13 @@
 package payload
 
 import (
+	"bytes"
+	"compress/gzip"
+	"compress/zlib"
 	"encoding/base64"
 	"errors"
 	"fmt"
+	"io"
 	"net/url"
 	"strings"
 
@@ -20,7 +24,7 @@ func (p *Payload) Converts(to Kind) (bool, error) {
 	switch {
 	case p.made:
 		return true, nil
-	case p.Empty() || p.kind == Binary || to == p.kind:
+	case p.Empty() || p.kind == Binary || to == p.kind || p.kind == Text && to == Form:
 		return false, nil
 	case p.kind.IsXML() && to != JSON && to != Form:
 		envelope, err := p.Envelope()
@@ -53,10 +57,12 @@ func (p *Payload) Write(to Kind) ([]byte, error) {
 		return ToJSON(content).Append(nil), nil
 	case len(content) > 1:
 		return nil, fmt.Errorf("the body has %d elements side by side, and %s has room for one; wrap them in an element", len(content), to.MediaType())
-	case to == Form:
-		return []byte(toForm(content[0])), nil
 	case to != XML && IsWrapper(content[0]):
 		return unwrap(content[0])
+	case to == Form && strings.TrimSpace(xmltree.OwnText(content[0])) != "":
+		return nil, fmt.Errorf("the text directly inside <%s> has no name to go under in a form", content[0].Tag)
+	case to == Form:
+		return []byte(toForm(content[0])), nil
 	case to != XML && p.kind == JSON:
 		return ToJSON(content).Append(nil), nil
 	}
@@ -143,4 +149,32 @@ func toForm(e *etree.Element) string {
 		pairs = append(pairs, url.QueryEscape(jsonName(field.Tag))+"="+url.QueryEscape(value))
 	}
 	return strings.Join(pairs, "&")
+}
+
+// Encode returns the body's own bytes, or bytes written from it, with a Content-Encoding.
+func (p *Payload) Encode(written []byte, own bool, encoding string) ([]byte, error) {
+	if own {
+		if strings.EqualFold(encoding, p.encoding) {
+			return written, nil
+		}
+		var err error
+		if written, err = p.unpack(); err != nil {
+			return nil, err
+		}
+	}
+	var packed bytes.Buffer
+	var w io.WriteCloser
+	switch encoding = strings.ToLower(encoding); {
+	case encoding == "" || encoding == "identity" || len(written) == 0:
+		return written, nil
+	case encoding == "gzip":
+		w = gzip.NewWriter(&packed)
+	case encoding == "deflate":
+		w = zlib.NewWriter(&packed)
+	default:
+		return nil, fmt.Errorf("esb cannot write the Content-Encoding %.40q; use gzip or deflate", encoding)
+	}
+	_, err := w.Write(written)
+	err = errors.Join(err, w.Close())
+	return packed.Bytes(), err
 }

@@ -199,3 +199,21 @@ func Inner(e *etree.Element) string {
 	}
 	return out.String()
 }
+
+// Remove takes elements out of their parents, in one pass over each parent.
+func Remove(elements ...*etree.Element) {
+	doomed, parents := map[etree.Token]bool{}, map[*etree.Element]bool{}
+	for _, e := range elements {
+		doomed[e], parents[e.Parent()] = true, true
+	}
+	delete(parents, nil)
+	for parent := range parents {
+		children := slices.Clone(parent.Child)
+		Clear(parent)
+		for _, t := range children {
+			if !doomed[t] {
+				parent.AddChild(t)
+			}
+		}
+	}
+}

@@ -14,8 +14,12 @@ import (
 	"github.com/beevik/etree"
 )
 
-// MaxDepth is how deep elements may nest.
-const MaxDepth = 512
+const (
+	// MaxDepth is how deep elements may nest.
+	MaxDepth = 512
+	// MaxAttributes bounds those of an element and its ancestors together, which are searched for each prefix.
+	MaxAttributes = 2000
+)
 
 // Parse reads a document in UTF-8. It refuses a DOCTYPE, so no entity is ever expanded or fetched.
 func Parse(text []byte) (*etree.Document, error) {
@@ -57,7 +61,7 @@ func Parse(text []byte) (*etree.Document, error) {
 	if roots != 1 {
 		return nil, fmt.Errorf("there are %d root elements, not one", roots)
 	}
-	return doc, check(doc.Root(), map[string]int{"": 1, "xml": 1, "xmlns": 1})
+	return doc, check(doc.Root(), map[string]int{"": 1, "xml": 1, "xmlns": 1}, MaxAttributes)
 }
 
 // maxProlog keeps the removals above from taking quadratic time.
@@ -71,7 +75,10 @@ func isDirective(t etree.Token) bool {
 }
 
 // check refuses repeated attributes and unbound prefixes. bound counts the declarations in scope.
-func check(e *etree.Element, bound map[string]int) error {
+func check(e *etree.Element, bound map[string]int, room int) error {
+	if room -= len(e.Attr); room < 0 {
+		return fmt.Errorf("<%.100s> and its ancestors have more than %d attributes", e.FullTag(), MaxAttributes)
+	}
 	declare := func(step int) {
 		for _, a := range e.Attr {
 			if a.Space == "xmlns" {
@@ -98,7 +105,7 @@ func check(e *etree.Element, bound map[string]int) error {
 			return errDoctype
 		}
 		if child, ok := t.(*etree.Element); ok {
-			if err := check(child, bound); err != nil {
+			if err := check(child, bound, room); err != nil {
 				return err
 			}
 		}

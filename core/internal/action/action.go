@@ -29,14 +29,18 @@ type Actions struct {
 	Processor, Store string
 	// Params are the core's own parameters of the processor.
 	Params sdk.Params
-	Env    *flow.Env
+	// Enter returns the configuration that is current, which lasts until leave is called.
+	Enter  func() (env *flow.Env, leave func())
 	Stores *store.Set
 }
 
 // Perform carries out one decision.
 func (a *Actions) Perform(ctx context.Context, attempt delivery.Attempt) *delivery.Failure {
 	d := attempt.Decision
-	exchange := a.exchange(attempt.Number)
+	env, leave := a.Enter()
+	defer leave()
+	exchange := newExchange(env, attempt.Number)
+	exchange.Failure = attempt.Failure
 	defer exchange.Close()
 	var fault *flow.Fault
 	var missing error
@@ -46,13 +50,13 @@ func (a *Actions) Perform(ctx context.Context, attempt delivery.Attempt) *delive
 		name := cmp.Or(d.Target, m.Text(flow.Default, flow.TargetEndpoint))
 		if name == "" {
 			missing = fmt.Errorf("no endpoint: the processor has no targetEndpoint, and the message no %s property", flow.TargetEndpoint)
-		} else if a.Env.Endpoints[name] == nil {
+		} else if env.Endpoints[name] == nil {
 			missing = fmt.Errorf("no endpoint %q", name)
 		} else {
 			fault = a.send(ctx, m, endpoint.Named(name), d)
 		}
 	case sdk.ActionInject:
-		if sequence := a.Env.Sequences[d.Target]; sequence == nil {
+		if sequence := env.Sequences[d.Target]; sequence == nil {
 			missing = fmt.Errorf("no sequence %q", d.Target)
 		} else {
 			fault = message(exchange, attempt.Record).Run(ctx, sequence, nil)
@@ -77,10 +81,10 @@ func (a *Actions) Perform(ctx context.Context, attempt delivery.Attempt) *delive
 	return failure(d.Action, fault)
 }
 
-// exchange starts a flow that nobody waits for. As in Synapse, replies to its sends go to main.
-func (a *Actions) exchange(attempt int) *flow.Exchange {
-	e := &flow.Exchange{Env: a.Env, Attempt: attempt}
-	if main := a.Env.Sequences[flow.MainSequence]; main != nil {
+// newExchange starts a flow that nobody waits for. As in Synapse, replies to its sends go to main.
+func newExchange(env *flow.Env, attempt int) *flow.Exchange {
+	e := &flow.Exchange{Env: env, Attempt: attempt}
+	if main := env.Sequences[flow.MainSequence]; main != nil {
 		e.Out = main
 	}
 	return e
@@ -137,7 +141,9 @@ func (a *Actions) Deactivated(ctx context.Context, r *sdk.Record, reason string)
 	if sequence == "" {
 		return
 	}
-	exchange := a.exchange(0)
+	env, leave := a.Enter()
+	defer leave()
+	exchange := newExchange(env, 0)
 	defer exchange.Close()
 	m := exchange.NewMessage()
 	if r != nil {
@@ -150,7 +156,7 @@ func (a *Actions) Deactivated(ctx context.Context, r *sdk.Record, reason string)
 }
 
 func (a *Actions) logFault(what string, m *flow.Message, f *flow.Fault) {
-	a.Env.Logger.Error(what, "processor", a.Processor, "id", m.ID, "at", f.At, "code", f.Code, "error", f.Err)
+	m.Logger.Error(what, "processor", a.Processor, "id", m.ID, "at", f.At, "code", f.Code, "error", f.Err)
 }
 
 func failure(action sdk.Action, f *flow.Fault) *delivery.Failure {

@@ -26,7 +26,7 @@ func (a *Actions) runReplySequence(ctx context.Context, m *flow.Message, sequenc
 			}
 		}
 	}
-	m.HandedOff()
+	m.Sent()
 	m.TakeReply(reply, call)
 	setAttempt(m)
 	record, _ := m.Record() // a reply as it came needs no conversion, which is all that can fail
@@ -41,7 +41,7 @@ func (a *Actions) runReplySequence(ctx context.Context, m *flow.Message, sequenc
 	}
 	name := a.Processor + ".replies"
 	if err := a.parkReply(ctx, name, record); err != nil {
-		a.Env.Logger.Error("reply lost: its sequence failed and it could not be parked",
+		m.Logger.Error("reply lost: its sequence failed and it could not be parked",
 			"processor", a.Processor, "id", m.ID, "fault", fault.Err, "error", err)
 		return
 	}

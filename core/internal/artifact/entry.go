@@ -25,10 +25,12 @@ func (l *loader) addEntry(e *config.Element) {
 	switch sequence, endpoint, src := e.Child("sequence"), e.Child("endpoint"), e.Attr("src"); {
 	case sequence != nil:
 		sequence.Attr("name")
+		l.Names.Building(flow.KindSequence, name)
 		if s := l.mediators.NamedSequence(name, sequence); l.Names.Define(flow.KindSequence, key) {
 			l.Sequences[name] = s
 		}
 	case endpoint != nil:
+		l.Names.Building(flow.KindEndpoint, name)
 		if built := l.mediators.Endpoint(endpoint); l.Names.Define(flow.KindEndpoint, key) {
 			l.Endpoints[name] = built
 		}

@@ -6,6 +6,7 @@ import (
 	"maps"
 	"slices"
 
+	"github.com/esb/esb/core/internal/class"
 	"github.com/esb/esb/core/internal/config"
 	"github.com/esb/esb/core/internal/flow"
 	"github.com/esb/esb/core/internal/listener"
@@ -20,12 +21,14 @@ type Set struct {
 	Services   listener.Services
 	Stores     []store.Definition
 	Processors []Processor
-	Names      flow.Names
+	// Mediators are the classes that <class> elements name.
+	Mediators map[string]class.Class
+	Names     flow.Names
 }
 
 // Classes finds the plugin for a class.
 type Classes interface {
-	Find(kind sdk.Kind, class string) (plugin sdk.Plugin, origin string, found bool)
+	Find(kind sdk.Kind, name string) (class.Class, bool)
 	Names(kind sdk.Kind) []string
 }
 
@@ -45,6 +48,11 @@ var builders = map[string]func(*loader, *config.Element){
 	"sequence":         (*loader).addSequence,
 }
 
+// flowKinds are the artifacts that a flow runs through.
+var flowKinds = map[string]flow.Kind{
+	"api": flow.KindAPI, "proxy": flow.KindProxy, "sequence": flow.KindSequence, "endpoint": flow.KindEndpoint,
+}
+
 var refused = map[string]string{
 	"eventSource":      "use a message store for each subscriber",
 	"import":           "connectors need a JVM; call the service's HTTP API with <call>",
@@ -62,7 +70,9 @@ var ignored = map[string]string{
 // Build builds the artifacts in the files' root elements. The set is not usable if their report has failed.
 func Build(roots []*config.Element, classes Classes) *Set {
 	set := &Set{Artifacts: flow.Artifacts{Sequences: map[string]*flow.Sequence{}, Endpoints: map[string]flow.Endpoint{}, Entries: map[string]flow.Value{}}}
+	set.Mediators = map[string]class.Class{}
 	l := &loader{Set: set, mediators: &mediator.Builder{Names: &set.Names}, classes: classes}
+	l.mediators.NewClass = l.newMediator
 	var all []*config.Element
 	for _, root := range roots {
 		switch {
@@ -83,12 +93,14 @@ func Build(roots []*config.Element, classes Classes) *Set {
 			}
 		}
 	}
+	set.Services.Storing = set.Names.Storing()
 	return set
 }
 
 func (l *loader) add(e *config.Element) {
 	switch build, known := builders[e.Name]; {
 	case known:
+		l.Names.Building(flowKinds[e.Name], e.Attr("name").Trimmed())
 		build(l, e)
 	case refused[e.Name] != "":
 		e.Refuse(refused[e.Name])

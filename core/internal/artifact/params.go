@@ -4,13 +4,14 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/esb/esb/core/internal/class"
 	"github.com/esb/esb/core/internal/config"
 	"github.com/esb/esb/core/internal/flow"
 	"github.com/esb/esb/internal/near"
 	"github.com/esb/esb/sdk"
 )
 
-// parameters is the <parameter> children of a store or a processor.
+// parameters is the <parameter> children of a store or a processor, or the <property> children of a <class>.
 type parameters struct {
 	owner *config.Element
 	given map[string]config.Value
@@ -116,23 +117,25 @@ func only(values sdk.Params, declared []sdk.Param) sdk.Params {
 }
 
 // findClass returns the plugin for a class, or reports that there is none and skips the element.
-func (l *loader) findClass(kind sdk.Kind, e *config.Element, class config.Value) (sdk.Plugin, string, bool) {
-	name := class.Trimmed()
-	plugin, origin, found := l.classes.Find(kind, name)
+func (l *loader) findClass(kind sdk.Kind, e *config.Element, written config.Value) (class.Class, bool) {
+	name := written.Trimmed()
+	c, found := l.classes.Find(kind, name)
 	if found {
-		return plugin, origin, true
+		return c, true
 	}
 	e.Skip()
 	switch hint := near.Hint(name, l.classes.Names(kind)); {
 	case name == "":
 	case missingClasses[name] != "":
-		class.Unsupported("no %s plugin answers to %s; %s", kind, name, missingClasses[name])
+		written.Unsupported("no %s plugin answers to %s; %s", kind, name, missingClasses[name])
 	case hint != "":
-		class.Invalid("no %s class %q%s", kind, name, hint)
+		written.Invalid("no %s class %q%s", kind, name, hint)
+	case kind == sdk.KindMediator:
+		written.Unsupported("no mediator plugin answers to %q; `esb new mediator` starts one in Wasm, which may take a Java class's name, and `esb plugin install` adds it", name)
 	default:
-		class.Unsupported("no %s plugin answers to %q; `esb plugin ls` lists those that esb has, and `esb plugin install` adds one", kind, name)
+		written.Unsupported("no %s plugin answers to %q; `esb plugin ls` lists those that esb has, and `esb plugin install` adds one", kind, name)
 	}
-	return plugin, "", false
+	return c, false
 }
 
 const useDurable = `use class="badger", which is durable too, or install a plugin for it`

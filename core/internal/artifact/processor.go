@@ -2,7 +2,9 @@ package artifact
 
 import (
 	"io"
+	"maps"
 
+	"github.com/esb/esb/core/internal/class"
 	"github.com/esb/esb/core/internal/config"
 	"github.com/esb/esb/core/internal/delivery"
 	"github.com/esb/esb/core/internal/flow"
@@ -12,16 +14,21 @@ import (
 // Processor is a <messageProcessor>.
 type Processor struct {
 	Name, Store string
-	Plugin      sdk.Plugin
-	Origin      string
+	Plugin      class.Class
 	// Params are the plugin's, and CoreParams those of every processor.
 	Params, CoreParams sdk.Params
+}
+
+// Same reports whether a running processor can go on as another.
+func (p Processor) Same(other Processor) bool {
+	return p.Store == other.Store && p.Plugin.Revision == other.Plugin.Revision &&
+		maps.Equal(p.Params, other.Params) && maps.Equal(p.CoreParams, other.CoreParams)
 }
 
 func (l *loader) addProcessor(e *config.Element) {
 	name, storeName := e.Need("name"), l.Names.Require(flow.KindStore, e.Need("messageStore"))
 	isNew := l.Names.Define(flow.KindProcessor, name)
-	plugin, origin, found := l.findClass(sdk.KindProcessor, e, e.Need("class"))
+	plugin, found := l.findClass(sdk.KindProcessor, e, e.Need("class"))
 	if !found {
 		return
 	}
@@ -33,9 +40,9 @@ func (l *loader) addProcessor(e *config.Element) {
 		}
 		p.given[flow.TargetEndpoint] = target
 	}
-	values := p.resolve(plugin, delivery.Params, &l.Names)
+	values := p.resolve(plugin.Plugin, delivery.Params, &l.Names)
 	d := Processor{
-		Name: name.Trimmed(), Store: storeName, Plugin: plugin, Origin: origin,
+		Name: name.Trimmed(), Store: storeName, Plugin: plugin,
 		Params: only(values, plugin.Params), CoreParams: only(values, delivery.Params),
 	}
 	for _, param := range plugin.Params {

@@ -31,7 +31,7 @@ func (l *loader) addStore(e *config.Element) {
 	if class.Empty() {
 		class.Raw = defaultStoreClass
 	}
-	plugin, origin, found := l.findClass(sdk.KindStore, e, class)
+	plugin, found := l.findClass(sdk.KindStore, e, class)
 	if !found {
 		return
 	}
@@ -42,8 +42,8 @@ func (l *loader) addStore(e *config.Element) {
 		e.Report(sdk.Risk, `the store %q keeps messages in memory, and loses them when esb stops; use class="badger" to keep them`, name.Trimmed())
 	}
 	p := l.readParameters(e)
-	values := p.resolve(plugin, storeParams, &l.Names)
-	d := store.Definition{Name: name.Trimmed(), Plugin: plugin, Origin: origin, Params: only(values, plugin.Params)}
+	values := p.resolve(plugin.Plugin, storeParams, &l.Names)
+	d := store.Definition{Name: name.Trimmed(), Plugin: plugin, Params: only(values, plugin.Params)}
 	for _, lacking := range []string{"message.ttl", "idempotency.key", "idempotency.window"} {
 		if values[lacking] != "" && d.Params[lacking] == "" {
 			p.position(lacking).Unsupported("the parameter %q is not supported; remove it", lacking)

@@ -18,6 +18,7 @@ import (
 
 	"github.com/esb/esb/core/internal/artifact"
 	"github.com/esb/esb/core/internal/budget"
+	"github.com/esb/esb/core/internal/class"
 	"github.com/esb/esb/core/internal/config"
 	"github.com/esb/esb/core/internal/endpoint"
 	"github.com/esb/esb/core/internal/flow"
@@ -215,13 +216,13 @@ func Classes(plugins ...sdk.Plugin) artifact.Classes {
 	return append(classes{{Description: durable}}, plugins...)
 }
 
-func (c classes) Find(kind sdk.Kind, class string) (sdk.Plugin, string, bool) {
+func (c classes) Find(kind sdk.Kind, name string) (class.Class, bool) {
 	for _, p := range c {
-		if p.Kind == kind && (p.Name == class || slices.Contains(p.Classes, class)) {
-			return p, "test", true
+		if p.Kind == kind && (p.Name == name || slices.Contains(p.Classes, name)) {
+			return class.Class{Plugin: p}, true
 		}
 	}
-	return sdk.Plugin{}, "", false
+	return class.Class{}, false
 }
 
 func (c classes) Names(kind sdk.Kind) (names []string) {

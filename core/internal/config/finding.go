@@ -59,6 +59,7 @@ const maxFindings = 5000
 type Report struct {
 	findings []Finding
 	roots    []*Element
+	located  []string
 	failed   bool
 }
 
@@ -66,6 +67,9 @@ type Report struct {
 func (r *Report) Add(file, severity string, code sdk.Code, format string, args ...any) {
 	Pos{file: &File{Path: file, report: r}, offset: -1}.add(severity, code, format, args)
 }
+
+// Located lists the files that [File.Locate] has found.
+func (r *Report) Located() []string { return r.located }
 
 // Failed reports whether any finding is an error.
 func (r *Report) Failed() bool { return r.failed }

@@ -3,6 +3,7 @@ package config
 import (
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 
 	"github.com/magiconair/properties"
@@ -79,13 +80,17 @@ func readProperties(path string) (*properties.Properties, error) {
 // Locate finds a path that the file names: from the file's folder, from the configuration's, and
 // then from the working directory.
 func (f *File) Locate(path string) (string, bool) {
-	if !filepath.IsAbs(path) {
-		for _, dir := range f.dirs {
-			if _, err := os.Stat(filepath.Join(dir, path)); err == nil {
-				return filepath.Join(dir, path), true
-			}
+	places := []string{path}
+	for _, dir := range slices.Backward(f.dirs) {
+		if !filepath.IsAbs(path) {
+			places = slices.Insert(places, 0, filepath.Join(dir, path))
 		}
 	}
-	_, err := os.Stat(path)
-	return path, err == nil
+	for _, place := range places {
+		if _, err := os.Stat(place); err == nil {
+			f.report.located = append(f.report.located, place)
+			return place, true
+		}
+	}
+	return path, false
 }

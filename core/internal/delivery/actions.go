@@ -25,6 +25,9 @@ type Attempt struct {
 	Record *sdk.Record
 	// Number counts from 1, from when the message was taken from the store.
 	Number int
+	// Failure tells of the failed sends before an inject, so that a sequence which stores the
+	// message parks it with its story.
+	Failure *sdk.Failure
 }
 
 // Failure is how an attempt failed.

@@ -33,6 +33,8 @@ type message struct {
 	last                   sdk.Outcome
 	// story tells of the last failed send or inject.
 	story *sdk.Failure
+	// sendStory tells of the last failed send.
+	sendStory *sdk.Failure
 }
 
 // deliver works on a message until it is handed off or dropped. It returns false, and the message
@@ -152,6 +154,9 @@ func (s *session) attempt(m *message, d sdk.Decision) Attempt {
 	} else {
 		m.sends++
 		a.Number = m.sends
+		if d.Action == sdk.ActionInject {
+			a.Failure = m.sendStory
+		}
 	}
 	if a.Number > 1 {
 		s.retried.Add(1)
@@ -171,6 +176,9 @@ func (s *session) failed(m *message, d sdk.Decision, f *Failure) {
 		number = m.sends
 		m.story = s.story(m.last.Error)
 		m.story.Attempts, m.story.Status, m.story.Reply = m.sends, f.Status, f.Reply
+		if d.Action == sdk.ActionSend {
+			m.sendStory = m.story
+		}
 	}
 	s.setLastError(m.last.Error)
 	s.attemptLog.warn(s.log, "attempt failed", "id", m.record.ID, "action", d.Action, "target", d.Target, "attempt", number, "error", m.last.Error)

@@ -3,6 +3,7 @@ package endpoint
 import (
 	"bytes"
 	"cmp"
+	"errors"
 	"fmt"
 	"io"
 	"net/http"
@@ -48,6 +49,8 @@ func (l *leaf) prepare(m *flow.Message, call flow.Call) (*http.Request, time.Dur
 	case err != nil:
 	case l.format == "soap11" || l.format == "soap12":
 		method = http.MethodPost
+	case l.format == "get" && out.Header["Content-Encoding"] != nil:
+		err = errors.New("a compressed body cannot become a query; remove the Content-Encoding header first")
 	case l.format == "get":
 		target, err = withPostfix(target, "?"+string(body))
 		method, body = http.MethodGet, nil

@@ -49,7 +49,7 @@ type Change struct {
 	Source, Target Place
 	Inline         func(*flow.Message) (flow.Value, error)
 	Action         string
-	// Move takes the source out of the body.
+	// Move takes the source out of the body, except for XML that goes to a property.
 	Move bool
 }
 
@@ -74,6 +74,8 @@ type content struct {
 	elements []*etree.Element
 	json     *jsontree.Value
 	text     string
+	// whole is the body that the content is all of.
+	whole *payload.Payload
 }
 
 func (c content) String() string {
@@ -98,6 +100,9 @@ func (c Change) Apply(m *flow.Message) error {
 	switch {
 	case c.Target.Type == Property:
 		return c.toProperty(m, from)
+	case from.whole != nil && c.Action == Replace && c.restores(m, from):
+		m.PutBack(*from.whole)
+		return nil
 	case c.Target.Type == Envelope:
 		return toEnvelope(m, from)
 	case c.Target.isJSONPath():
@@ -110,6 +115,15 @@ func (c Change) Apply(m *flow.Message) error {
 	return m.Edit(func(envelope *etree.Element) error { return c.toXML(m, envelope, from) })
 }
 
+// restores reports whether a saved body goes back to where it came from. The content of a Body that
+// goes into a SOAP message keeps that message's envelope.
+func (c Change) restores(m *flow.Message, from content) bool {
+	if len(from.elements) == 1 && payload.IsEnvelope(from.elements[0]) {
+		return c.Target.Type == Envelope
+	}
+	return c.Target.Type == Body && !from.whole.Kind().IsSOAP() && !m.Payload.Kind().IsSOAP()
+}
+
 func (c Change) read(m *flow.Message) (content, error) {
 	switch c.Source.Type {
 	case Inline:
@@ -120,7 +134,9 @@ func (c Change) read(m *flow.Message) (content, error) {
 		if !set {
 			return content{}, fmt.Errorf("the source, the property %q, is not set", c.Source.Property)
 		}
-		return contentOf(v), nil
+		from := contentOf(v)
+		from.whole = v.Whole
+		return from, nil
 	case Custom:
 		r, err := c.Source.Path.Eval(m)
 		if err == nil && (r.Missing || r.Null) {
@@ -169,7 +185,12 @@ func (c content) structured() *jsontree.Value {
 func (c Change) toProperty(m *flow.Message, from content) error {
 	value := flow.Value{Text: from.String()}
 	old, _ := m.Property(flow.Default, c.Target.Property)
-	switch had := contentOf(old).elements; {
+	switch had, tree := contentOf(old).elements, contentOf(old).structured(); {
+	case c.Action != Replace && had == nil && tree != nil:
+		if err := addTo(tree, c.asJSON(from)); err != nil {
+			return err
+		}
+		value = flow.Value{Type: old.Type, Text: tree.String()}
 	case from.elements == nil:
 	case c.Action == Child && had != nil:
 		xmltree.Append(had[0], from.elements...)
@@ -178,6 +199,9 @@ func (c Change) toProperty(m *flow.Message, from content) error {
 		value = flow.Value{Type: flow.XMLType, Text: old.Text + value.Text}
 	default:
 		value.Type = flow.XMLType
+	}
+	if c.Action == Replace && (c.Source.Type == Body || c.Source.Type == Envelope) {
+		value.Whole = new(m.Payload)
 	}
 	if c.movesJSON() {
 		if err := editJSON(m, func(root *jsontree.Value) (*jsontree.Value, error) { return root, c.deleteSource(m, root) }); err != nil {

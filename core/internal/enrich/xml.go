@@ -2,6 +2,7 @@ package enrich
 
 import (
 	"errors"
+	"slices"
 
 	"github.com/beevik/etree"
 
@@ -20,11 +21,6 @@ func toEnvelope(m *flow.Message, from content) error {
 		return errors.New("the source is no SOAP envelope")
 	}
 	envelope := from.elements[0]
-	now, err := m.Payload.Envelope()
-	// To put back what was saved leaves the body its own bytes, which no view of them has in full.
-	if err == nil && xmltree.String(now) == xmltree.String(envelope) {
-		return nil
-	}
 	kind := payload.KindOfContent(xmltree.First(payload.Body(envelope)))
 	if current := m.Payload.Kind(); kind == payload.XML && (current.IsSOAP() || !current.IsXML() && m.ArrivedAs.IsSOAP()) {
 		kind = payload.VersionOf(envelope)
@@ -35,12 +31,6 @@ func toEnvelope(m *flow.Message, from content) error {
 
 func replaceBody(m *flow.Message, from content) error {
 	if v := from.structured(); v != nil && from.elements == nil {
-		// A body that is saved and put back keeps its own bytes.
-		if m.Payload.Kind() == payload.JSON {
-			if now, err := m.Payload.JSON(); err == nil && now != nil && now.String() == v.String() {
-				return nil
-			}
-		}
 		m.Replace(payload.OfJSON(v))
 		return nil
 	}
@@ -105,12 +95,8 @@ func (c Change) toXML(m *flow.Message, envelope *etree.Element, from content) er
 	if err := put(target, action, from); err != nil {
 		return err
 	}
-	for _, e := range moved {
-		// An element that now holds its own copy stays, or the copy would go with it.
-		if e.Parent() != nil && within(e, envelope) && !within(target.Token, e) {
-			e.Parent().RemoveChild(e)
-		}
-	}
+	// An element that now holds its own copy stays, or the copy would go with it.
+	xmltree.Remove(slices.DeleteFunc(moved, func(e *etree.Element) bool { return !within(e, envelope) || within(target.Token, e) })...)
 	if !payload.IsEnvelope(envelope) {
 		return errors.New("the change would leave the envelope without its Body")
 	}

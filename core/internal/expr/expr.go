@@ -120,7 +120,7 @@ func (x *Expr) Eval(m *flow.Message) (Result, error) {
 	case x.xpath == nil:
 		return Result{text: x.fixed}, nil
 	}
-	v, err := x.xpath.Eval(env{m})
+	v, err := x.xpath.Eval(&env{Message: m})
 	if nodes, ok := v.(xpath.NodeSet); ok {
 		return Result{Nodes: nodes, Missing: len(nodes) == 0}, err
 	}
@@ -148,7 +148,7 @@ func (x *Expr) Bool(m *flow.Message) (bool, error) {
 		text, err := x.Text(m)
 		return strings.EqualFold(text, "true"), err
 	}
-	v, err := x.xpath.Eval(env{m})
+	v, err := x.xpath.Eval(&env{Message: m})
 	return xpath.Boolean(v), err
 }
 

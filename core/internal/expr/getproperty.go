@@ -16,7 +16,7 @@ import (
 const systemDate = "SYSTEM_DATE"
 
 var propertyScopes = map[string]lookUp{
-	"default": specialOrProperty, "synapse": specialOrProperty, "axis2": axis2Property, "transport": transportHeader,
+	"default": specialOrProperty, "synapse": specialOrProperty, "axis2": Axis2Property, "transport": transportHeader,
 	"axis2-client": inScope(flow.Axis2Client), "operation": inScope(flow.Operation),
 	// There are no Java system properties, and a deployment sets the environment in their place.
 	"system": environment, "env": environment,
@@ -43,10 +43,11 @@ func getProperty(source config.Value) xpath.Function {
 			source.Invalid("get-property() has no scope %q; write default, axis2, transport, operation, env or file", call[1])
 		}
 	}
-	return func(e xpath.Env, args []xpath.Value) (xpath.Value, error) {
-		m, first := e.(env).Message, xpath.String(args[0])
+	return func(in xpath.Env, args []xpath.Value) (xpath.Value, error) {
+		e := in.(*env)
+		m, first := e.Message, xpath.String(args[0])
 		if len(args) == 1 {
-			return valueOf(specialOrProperty(m, first)), nil
+			return e.valueOf(specialOrProperty(m, first)), nil
 		}
 		name, scope := xpath.String(args[1]), strings.ToLower(first)
 		switch {
@@ -54,11 +55,11 @@ func getProperty(source config.Value) xpath.Function {
 			return formatDate(time.Now(), name)
 		case scope == "file" && file != nil:
 			text, set := file[name]
-			return valueOf(flow.Value{Text: text}, set), nil
+			return e.valueOf(flow.Value{Text: text}, set), nil
 		case propertyScopes[scope] == nil:
 			return nil, fmt.Errorf("get-property() has no scope %.40q", first)
 		}
-		return valueOf(propertyScopes[scope](m, name)), nil
+		return e.valueOf(propertyScopes[scope](m, name)), nil
 	}
 }
 

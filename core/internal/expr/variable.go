@@ -17,9 +17,13 @@ import (
 const notSupported = "is not supported"
 
 // env is a message as XPath sees it.
-type env struct{ *flow.Message }
+type env struct {
+	*flow.Message
+	// trees holds the XML properties that have been parsed, since a predicate asks for each node.
+	trees map[string]xpath.NodeSet
+}
 
-func (e env) Context() (xpath.Node, error) { return query.Env{Payload: &e.Payload}.Context() }
+func (e *env) Context() (xpath.Node, error) { return query.Env{Payload: &e.Payload}.Context() }
 
 func newScope(source config.Value, e *config.Element) xpath.Scope {
 	return xpath.Scope{
@@ -43,7 +47,8 @@ func inScope(scope flow.Scope) lookUp {
 	return func(m *flow.Message, name string) (flow.Value, bool) { return m.Property(scope, name) }
 }
 
-func axis2Property(m *flow.Message, name string) (flow.Value, bool) {
+// Axis2Property reads a property of the scope axis2, where the content type counts as two.
+func Axis2Property(m *flow.Message, name string) (flow.Value, bool) {
 	v, set := m.Property(flow.Axis2, name)
 	if !set && (name == flow.ContentType || name == flow.MessageType) {
 		if v, set = transportHeader(m, "Content-Type"); name == flow.MessageType {
@@ -75,7 +80,7 @@ func environment(_ *flow.Message, name string) (flow.Value, bool) {
 }
 
 var variableScopes = map[string]lookUp{
-	"ctx": inScope(flow.Default), "axis2": axis2Property, "trp": transportHeader,
+	"ctx": inScope(flow.Default), "axis2": Axis2Property, "trp": transportHeader,
 	"operation": inScope(flow.Operation), "url": queryParameter,
 	"sys": func(_ *flow.Message, name string) (flow.Value, bool) { return flow.Value{Text: os.Getenv(name)}, true },
 }
@@ -92,21 +97,27 @@ func variable(prefix, name string) (xpath.Function, error) {
 		return nil, fmt.Errorf("no such variable; write $body, $header, $env, or a name after $ctx:, $axis2:, $trp:, $operation:, $url: or $sys: (as in $ctx:%s)", name)
 	}
 	return func(e xpath.Env, _ []xpath.Value) (xpath.Value, error) {
-		return valueOf(look(e.(env).Message, name)), nil
+		return e.(*env).valueOf(look(e.(*env).Message, name)), nil
 	}, nil
 }
 
 // valueOf is a property as XPath sees it. A number stays text, which keeps all the digits of a LONG.
-func valueOf(v flow.Value, set bool) xpath.Value {
+func (e *env) valueOf(v flow.Value, set bool) xpath.Value {
 	switch {
 	case !set:
 		return nil
 	case v.Type == "BOOLEAN":
 		return v.Text == "true"
 	case v.Type == flow.XMLType:
-		var nodes xpath.NodeSet
-		for _, e := range xmltree.Markup(v.Text) {
-			nodes = append(nodes, xpath.Node{Token: payload.Document(e)})
+		nodes, parsed := e.trees[v.Text]
+		if !parsed {
+			for _, element := range xmltree.Markup(v.Text) {
+				nodes = append(nodes, xpath.Node{Token: payload.Document(element)})
+			}
+			if e.trees == nil {
+				e.trees = map[string]xpath.NodeSet{}
+			}
+			e.trees[v.Text] = nodes
 		}
 		return nodes
 	}

@@ -1,6 +1,7 @@
 package flow
 
 import (
+	"errors"
 	"mime"
 	"strings"
 
@@ -15,6 +16,7 @@ import (
 func (m *Message) SetBody(body []byte) {
 	m.Payload = payload.New(body, m.Header.Get("Content-Type"), m.Header.Get("Content-Encoding"), m.Replies.MaxBody())
 	m.IsFault = false
+	m.bodies++
 }
 
 // Arrive is SetBody for the start of a flow.
@@ -29,6 +31,7 @@ func (m *Message) Arrive(body []byte) {
 func (m *Message) Replace(p payload.Payload) {
 	was, now := payload.KindOf(m.Header.Get("Content-Type")), p.Kind()
 	m.Payload, m.IsFault = p, false
+	m.bodies++
 	delete(m.Header, "Content-Encoding")
 	m.RemoveProperty(Axis2, NoEntityBody)
 	if _, chosen := m.Property(Axis2, MessageType); !chosen && was != now && (was != payload.SOAP11 || now != payload.XML) {
@@ -53,6 +56,8 @@ func (m *Message) Edit(change func(envelope *etree.Element) error) error {
 	}
 	// A new value, since a view that was taken meanwhile may be out of date.
 	m.Payload = payload.OfEnvelope(kind, draft)
+	m.Payload.Enveloped = before.Enveloped
+	m.bodies++
 	return nil
 }
 
@@ -68,6 +73,10 @@ func (m *Message) EditHeader(change func(header *etree.Element)) error {
 
 // setContentType keeps the SOAP action, which each version has in a place of its own.
 func (m *Message) setContentType(contentType string) {
+	// The body's boundary is part of its type.
+	if now := m.Header.Get("Content-Type"); isMultipart(now) && strings.HasPrefix(now, strings.TrimSpace(contentType)) {
+		return
+	}
 	action, was := m.Action(), m.announced()
 	m.SetHeader("Content-Type", contentType)
 	if now := m.announced(); now.IsSOAP() && action != "" && !strings.Contains(contentType, "action=") && (now != was || now == payload.SOAP12) {
@@ -99,12 +108,19 @@ func (m *Message) Outgoing(contentType string) (*Message, []byte, error) {
 		chosen = m.Text(Axis2, MessageType)
 	}
 	raw, own := m.Payload.Raw()
-	if own && chosen == "" {
+	arrivedType, arrivedEncoding := m.Payload.Labels()
+	encoding := m.Header.Get("Content-Encoding")
+	if own && chosen == "" && encoding == arrivedEncoding {
 		return m, raw, nil
 	}
 	to := m.Payload.Kind()
-	if chosen != "" {
+	switch {
+	case isMultipart(chosen) && !isMultipart(arrivedType) && to != payload.Text && !m.Payload.Empty():
+		return nil, nil, errors.New("esb cannot convert a body to multipart; write its parts as text, with their boundary in messageType")
+	case chosen != "":
 		to = payload.KindOf(chosen)
+	case m.Payload.Enveloped && m.announced().IsSOAP():
+		to = m.announced()
 	}
 	converts, err := m.Payload.Converts(to)
 	if err != nil {
@@ -115,19 +131,33 @@ func (m *Message) Outgoing(contentType string) (*Message, []byte, error) {
 	if current := m.Header.Get("Content-Type"); chosen != "" && (current == "" || payload.KindOf(current) != to) {
 		out.setContentType(chosen)
 	}
-	if !converts {
+	if converts {
+		if raw, err = m.Payload.Write(to); err != nil {
+			return nil, nil, err
+		}
+		if out.Header["Content-Type"] == nil && len(raw) > 0 {
+			out.setContentType(to.MediaType())
+		}
+		out.setCharset("")
+	} else {
 		out.setCharset(m.Payload.Charset())
-		return &out, raw, nil
 	}
-	if raw, err = m.Payload.Write(to); err != nil {
-		return nil, nil, err
+	raw, err = m.Payload.Encode(raw, !converts, encoding)
+	return &out, raw, err
+}
+
+func isMultipart(contentType string) bool {
+	return strings.HasPrefix(strings.ToLower(contentType), "multipart/")
+}
+
+// PutBack makes a body that was saved earlier the message's again, exactly as it was.
+func (m *Message) PutBack(p payload.Payload) {
+	m.Replace(p)
+	if contentType, encoding := p.Labels(); contentType != "" {
+		if m.Header.Set("Content-Type", contentType); encoding != "" {
+			m.Header.Set("Content-Encoding", encoding)
+		}
 	}
-	if out.Header["Content-Type"] == nil && len(raw) > 0 {
-		out.setContentType(to.MediaType())
-	}
-	delete(out.Header, "Content-Encoding")
-	out.setCharset("")
-	return &out, raw, nil
 }
 
 // The namespaces of WS-Addressing.

@@ -50,11 +50,12 @@ func (m *Message) Start(ctx context.Context, branch *Message, start Mediator, pa
 	group := m.branches
 	run := func() {
 		if f := branch.run(ctx, start); f != nil {
+			failed := branch.failedBranches.Add(1)
 			group.mu.Lock()
 			defer group.mu.Unlock()
 			if group.fault == nil {
 				group.fault = f
-			} else if branch.loggedFaults.Add(1) <= maxLoggedFaults {
+			} else if failed <= maxLoggedFaults {
 				branch.Logger.Error("branch failed", "id", branch.ID, "at", f.At, "code", f.Code, "error", f.Err)
 			}
 		}

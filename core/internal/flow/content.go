@@ -25,7 +25,9 @@ func (m *Message) WithContent(elements []*etree.Element) payload.Payload {
 		if payload.KindOf(m.Header.Get("Content-Type")).IsSOAP() {
 			kind = payload.VersionOf(elements[0])
 		}
-		return payload.OfEnvelope(kind, payload.Document(elements[0]))
+		p := payload.OfEnvelope(kind, payload.Document(elements[0]))
+		p.Enveloped = true
+		return p
 	}
 	envelope := payload.NewEnvelope(kind)
 	if header != "" {

@@ -10,6 +10,7 @@ import (
 	"sync/atomic"
 
 	"github.com/esb/esb/core/internal/budget"
+	"github.com/esb/esb/sdk"
 )
 
 // Exchange is one run of a flow, shared by all the copies of its message.
@@ -19,13 +20,15 @@ type Exchange struct {
 	Waiting bool
 	// Attempt counts a processor's attempts from 1. It is 0 for a message that comes from no store.
 	Attempt int
+	// Failure, if set, is stored with the message: a processor has given up on sending it.
+	Failure *sdk.Failure
 	// Out receives the replies to send. If it is nil, they go to the caller.
 	Out Mediator
 
-	// Early takes an answer that need not wait for the flow's other branches. It may be nil.
+	// Early is offered an answer while other branches of the flow may still run. It may be nil.
 	Early func(*Answer)
 
-	branchCount, parallel, loggedFaults atomic.Int64
+	branchCount, parallel, failedBranches atomic.Int64
 
 	mu        sync.Mutex
 	operation map[string]Value
@@ -73,7 +76,11 @@ func (m *Message) run(ctx context.Context, start Mediator) (fault *Fault) {
 func (m *Message) unseenFailure() *Fault {
 	status := m.backendStatus
 	failed := status >= 500 || status == http.StatusRequestTimeout || status == http.StatusTooManyRequests
-	if !failed || m.Status() != status {
+	if status == 0 || IsSuccess(status) || m.Status() != status {
+		return nil
+	}
+	if !failed {
+		m.Logger.Warn("the flow ended holding a backend's refusal, which nobody will see; set OUT_ONLY to make that a fault", "id", m.ID, "status", status)
 		return nil
 	}
 	f := Faultf(status, "the flow ended holding the backend's status %d", status)
@@ -94,7 +101,8 @@ func (m *Message) Respond() error {
 	case m.late && m.Flag(Axis2, ForceAccepted):
 		// Synapse has answered 202 by the time that the backend replies.
 		return nil
-	case m.Status() == http.StatusAccepted && m.unstored():
+	case m.unstored() && (m.Status() == http.StatusAccepted || IsSuccess(m.Status()) && m.Status() == m.backendStatus):
+		// Neither a 202 nor the success of some other call answers for a message that is nowhere.
 		return nil
 	}
 	answer, err := m.toAnswer()
@@ -114,8 +122,7 @@ func (m *Message) Respond() error {
 	for r := m.rescue; r != nil; r = r.outer {
 		r.excused.Store(true)
 	}
-	// A 202 vouches for every branch, so it waits for them.
-	if m.Early != nil && m.branchCount.Load() > 0 && answer.Status != http.StatusAccepted {
+	if m.Early != nil && m.branchCount.Load() > 0 && m.failedBranches.Load() == 0 {
 		m.Early(answer)
 	}
 	return nil
@@ -155,6 +162,9 @@ func (e *Exchange) Answer() *Answer {
 	defer e.mu.Unlock()
 	return e.answer
 }
+
+// HoldsReply reports whether the message is a reply that this flow has got from a backend.
+func (m *Message) HoldsReply() bool { return m.backendStatus != 0 }
 
 // TakeReply makes a backend's reply the message.
 func (m *Message) TakeReply(r *Reply, call Call) {

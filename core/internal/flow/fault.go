@@ -99,6 +99,8 @@ func (m *Message) SetError(f *Fault) {
 type rescue struct {
 	outer    *rescue
 	unstored bool
+	// body is which of its bodies the message had at the fault.
+	body int
 	// saved means stored or sent; excused means answered or dropped.
 	saved, excused atomic.Bool
 }
@@ -112,7 +114,8 @@ func (m *Message) Handle(ctx context.Context, handler Mediator, err error) error
 		return f
 	}
 	m.SetError(f)
-	r := &rescue{outer: m.rescue, unstored: f.Unstored}
+	r := &rescue{outer: m.rescue, unstored: f.Unstored, body: m.bodies}
+	m.faults++
 	earlier := m.branches
 	m.rescue, m.late, m.branches = r, false, nil
 	_, err = handler.Mediate(ctx, m)
@@ -137,11 +140,29 @@ func (m *Message) Handle(ctx context.Context, handler Mediator, err error) error
 // Handling reports whether the message is in a fault handler.
 func (m *Message) Handling() bool { return m.rescue != nil }
 
-// HandedOff notes that a store or a backend has taken the message.
-func (m *Message) HandedOff() {
+// Faults counts the faults that have reached a handler.
+func (m *Message) Faults() int { return m.faults }
+
+// Stored notes that a store has taken the message.
+func (m *Message) Stored() { m.handedOff(true) }
+
+// Sent notes that a backend has taken the message. That makes good a failed store only while the
+// body is the one that failed: anything else is a notice, and the message is still nowhere.
+func (m *Message) Sent() { m.handedOff(false) }
+
+func (m *Message) handedOff(stored bool) {
 	m.handOffs++
 	for r := m.rescue; r != nil; r = r.outer {
-		r.saved.Store(true)
+		if stored || !r.unstored || r.body == m.bodies {
+			r.saved.Store(true)
+		}
+	}
+}
+
+// ForgetSuccess removes a 2xx status that came from a backend.
+func (m *Message) ForgetSuccess() {
+	if IsSuccess(m.backendStatus) && m.Status() == m.backendStatus {
+		m.RemoveProperty(Axis2, HTTPStatus)
 	}
 }
 

@@ -16,6 +16,7 @@ const (
 	oneWay   = `<property name="OUT_ONLY" value="true"/>`
 	forced   = `<property name="FORCE_SC_ACCEPTED" value="true" scope="axis2"/>`
 	accepted = `<property name="HTTP_SC" value="202" scope="axis2"/>`
+	notice   = `<payloadFactory media-type="text"><format>the store is down</format></payloadFactory>`
 	toFull   = `<store messageStore="full"/>`
 	toOK     = `<store messageStore="ok"/>`
 	callDown = `<call><endpoint><address uri="$DOWN"/></endpoint></call>`
@@ -48,7 +49,16 @@ func TestAFaultIsNeverPassedOffAsSuccess(t *testing.T) {
 		"respond after a failed store":     {in: accepted + toFull, fault: `<respond/>`, status: 503},
 		"202 after a failed store":         {in: toFull, fault: accepted + `<respond/>`, status: 503},
 		"202 after a second store":         {in: toFull, fault: toOK + accepted + `<respond/>`, status: 202, stored: 1},
-		"handler's store fails":            {in: callDown, fault: toFull + `<drop/>`, status: 503},
+		"a notice after a failed store":    {in: toFull, fault: notice + callUp + `<drop/>`, status: 503},
+		"the notice's own 200":             {in: toFull, fault: notice + callUp + `<respond/>`, status: 503},
+		"sent after a failed store":        {in: toFull, fault: callUp + `<respond/>`, status: 200},
+		"a SOAP fault after a 200":         {in: callUp + callDown, fault: `<makefault version="soap11"/><respond/>`, status: 500},
+		"a 404 that nobody sees":           {in: callUp, backend: 404, status: 202, logged: "status=404"},
+		"a store's sequence that faulted": {
+			in: `<store messageStore="ok" sequence="s"/>`, status: 400,
+			more: `<sequence name="s" onError="h">` + callDown + `</sequence><sequence name="h"><property name="HTTP_SC" value="400" scope="axis2"/><respond/></sequence>`,
+		},
+		"handler's store fails": {in: callDown, fault: toFull + `<drop/>`, status: 503},
 		"a later fault keeps the failed store unexcused": {
 			in: `<sequence key="inner"/>`, fault: `<drop/>`, status: 503,
 			more: `<sequence name="inner" onError="h">` + toFull + `</sequence><sequence name="h">` + callDown + `</sequence>`,
@@ -176,5 +186,15 @@ func TestTypedPropertiesAndHeadersSurviveAStore(t *testing.T) {
 	}
 	if body, _ := m.Payload.Raw(); string(body) != "\x00\xff" || len(m.Header["X-Twice"]) != 2 || m.Header.Get("X-Set") != "a b" || m.Header["X-Hop"] != nil || m.Header["Host"] != nil {
 		t.Errorf("body %q, headers %v", body, m.Header)
+	}
+}
+
+func TestWhatWasMeantForTheCallerDoesNotEmptyOrSwallowAStoredMessage(t *testing.T) {
+	bus := bustest.Start(t, stores+`<sequence name="later"><header name="To" value="$BACKEND/later"/><send/></sequence>`+
+		bustest.Proxy(callUp+`<property name="NO_ENTITY_BODY" value="true" scope="axis2"/>`+accepted+toOK+`<respond/>`))
+	bus.Post("text/plain", "order")
+	fault := (&flow.Exchange{Env: bus.Env, Attempt: 1}).FromRecord(bus.Stored("ok")[0]).Run(t.Context(), flow.Named("later"), nil)
+	if got := bus.Received(); fault != nil || len(got) != 2 || got[1].URI != "/later" || got[1].Body != "reply" {
+		t.Errorf("fault %v, the backend got %+v", fault, got)
 	}
 }

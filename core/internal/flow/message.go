@@ -42,7 +42,9 @@ type Message struct {
 	late      bool
 	replyHold *budget.Hold
 	// converted is set once an endpoint's format has changed the kind of the request.
-	converted       bool
+	converted bool
+	// bodies counts the bodies that the message has had, and faults the faults that were handled.
+	bodies, faults  int
 	handOffs, forks int
 	handlers        *handlers
 	branches        *branches
@@ -65,6 +67,12 @@ func (m *Message) Copy() *Message {
 		c.properties[i] = maps.Clone(scope)
 	}
 	return &c
+}
+
+// Restore undoes the changes to the body, headers and properties since a copy was taken.
+func (m *Message) Restore(saved *Message) {
+	m.Method, m.Header, m.Response, m.Payload, m.IsFault = saved.Method, saved.Header, saved.Response, saved.Payload, saved.IsFault
+	m.properties, m.bodies = saved.properties, saved.bodies
 }
 
 // HandOffID identifies the message's next hand-off, to a store or a backend. A flow that hands off

@@ -3,6 +3,8 @@ package flow
 import (
 	"strconv"
 	"strings"
+
+	"github.com/esb/esb/internal/payload"
 )
 
 // Scope is where a property lives. Transport headers are kept in Message.Header instead.
@@ -27,6 +29,9 @@ type Value struct {
 	// Type is a Synapse type such as INTEGER; empty is STRING.
 	Type string
 	Text string
+	// Whole is the body that Text was made from, if it is all of one. It lets a body be put back
+	// byte for byte, and is not stored.
+	Whole *payload.Payload
 }
 
 // XMLType is the type of a property whose text is one or more elements.

@@ -24,7 +24,7 @@ func (m *Message) Record() (*sdk.Record, error) {
 		return nil, err
 	}
 	r := &sdk.Record{
-		ID: m.HandOffID(), StoredAt: time.Now().UTC(), Method: m.Method, To: m.To, Body: body,
+		ID: m.HandOffID(), StoredAt: time.Now().UTC(), Method: m.Method, To: m.To, Body: body, Failure: m.Failure,
 		Headers: make([]sdk.Header, 0, len(out.Header)),
 	}
 	for name, values := range out.Header {
@@ -39,6 +39,9 @@ func (m *Message) Record() (*sdk.Record, error) {
 	defer m.mu.Unlock()
 	for scope := range scopes {
 		for name, v := range *m.scope(scope) {
+			if scope == Default && name == AttemptProperty {
+				continue
+			}
 			r.Properties = append(r.Properties, sdk.Property{Scope: scopeNames[scope], Name: name, Type: v.Type, Value: v.Text})
 		}
 	}
@@ -63,6 +66,8 @@ func (e *Exchange) FromRecord(r *sdk.Record) *Message {
 	m.Arrive(r.Body)
 	for _, p := range r.Properties {
 		switch scope := Scope(slices.Index(scopeNames[:], p.Scope)); {
+		case scope == Axis2 && p.Name == NoEntityBody && r.Method != http.MethodGet && r.Method != http.MethodDelete:
+			// It was meant for the caller's 202, and would deliver an empty message in place of this one.
 		case scope >= 0:
 			m.put(scope, p.Name, Value{Type: p.Type, Text: p.Value})
 		case p.Scope == ownScope && p.Name == responseMark:

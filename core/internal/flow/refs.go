@@ -39,6 +39,47 @@ func (k Kind) Plural() string {
 type Names struct {
 	defined map[Kind]map[string]config.Pos
 	refs    []ref
+	// building is the artifact that the names now being noted belong to.
+	building artifact
+	// users holds, for each artifact, those that refer to it.
+	users map[artifact][]artifact
+}
+
+type artifact struct {
+	kind Kind
+	name string
+}
+
+// anyStore stands for every message store, and for whatever a name from an expression may lead to.
+var anyStore = artifact{kind: KindStore}
+
+// Building says which artifact the following references are part of.
+func (n *Names) Building(kind Kind, name string) { n.building = artifact{kind, name} }
+
+// ReferToAny notes a name that only a message will tell.
+func (n *Names) ReferToAny() { n.use(anyStore) }
+
+func (n *Names) use(used artifact) {
+	if used.kind == KindStore {
+		used = anyStore
+	}
+	if n.users == nil {
+		n.users = map[artifact][]artifact{}
+	}
+	n.users[used] = append(n.users[used], n.building)
+}
+
+// Storing returns a test of whether a flow through an artifact may reach a store mediator.
+func (n *Names) Storing() func(Kind, string) bool {
+	storing := map[artifact]bool{}
+	for next := []artifact{anyStore}; len(next) > 0; next = next[1:] {
+		for _, user := range n.users[next[0]] {
+			if !storing[user] {
+				storing[user], next = true, append(next, user)
+			}
+		}
+	}
+	return func(kind Kind, name string) bool { return storing[artifact{kind, name}] }
 }
 
 type ref struct {
@@ -71,9 +112,6 @@ func (n *Names) Count(kind Kind) int { return len(n.defined[kind]) }
 
 // Refer notes a name that is a warning if it is not defined, and a fault if it is then reached.
 func (n *Names) Refer(kind Kind, name config.Value) string {
-	if kind == KindSequence && name.Trimmed() == FaultSequence {
-		return FaultSequence // it has a default
-	}
 	return n.add(ref{kind, name, false})
 }
 
@@ -83,6 +121,7 @@ func (n *Names) Require(kind Kind, name config.Value) string { return n.add(ref{
 func (n *Names) add(r ref) string {
 	if !r.name.Empty() {
 		n.refs = append(n.refs, r)
+		n.use(artifact{r.kind, r.name.Trimmed()})
 	}
 	return r.name.Trimmed()
 }
@@ -93,7 +132,8 @@ func (n *Names) Check() {
 	hints := 200
 	for _, r := range n.refs {
 		name := r.name.Trimmed()
-		if _, ok := n.defined[r.kind][name]; ok {
+		// The sequence "fault" has a default.
+		if _, ok := n.defined[r.kind][name]; ok || r.kind == KindSequence && name == FaultSequence && !r.vital {
 			continue
 		}
 		var hint string

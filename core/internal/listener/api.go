@@ -57,7 +57,7 @@ func (s *Services) AddAPI(b *mediator.Builder, e *config.Element) {
 		}
 	}
 	for _, r := range e.Children("resource") {
-		a.resources = append(a.resources, buildResource(b, r))
+		a.resources = append(a.resources, buildResource(b, r, a.name))
 	}
 	if len(a.resources) == 0 {
 		e.Invalid("<api> needs a <resource>")
@@ -148,7 +148,7 @@ func unmatched(r *http.Request, m *flow.Message, allowed []string) (service, *re
 	if custom := m.Sequences[handler]; custom != nil {
 		// The request was not taken, so a handler that says nothing else still refuses it.
 		m.SetStatus(no.status)
-		return service{in: custom}, no
+		return service{in: custom, kind: flow.KindSequence, name: handler}, no
 	}
 	return service{}, no
 }

@@ -55,6 +55,10 @@ func (h *Handler) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	m.Arrive(body)
 	answered := false
 	exchange.Early = func(answer *flow.Answer) {
+		// An answer vouches for a store in any branch, and a 202 for all of them.
+		if answer.Status == http.StatusAccepted || h.Services.stores(s) {
+			return
+		}
 		// The connection would keep the caller's next request waiting for the branches.
 		w.Header().Set("Connection", "close")
 		respond(w, answer, credentials)

@@ -51,7 +51,7 @@ func (s *Services) AddProxy(b *mediator.Builder, e *config.Element) {
 	if target := e.Child("target"); target == nil {
 		e.Invalid("<proxy> needs a <target> with an inSequence or an endpoint")
 	} else {
-		p.service = buildService(b, target)
+		p.service = buildService(b, target, flow.KindProxy, p.name)
 		if to := b.EndpointOf(target); to != nil {
 			steps := flow.Steps{{Mediator: mediator.Send(to), At: target.Pos}}
 			if p.in != nil {

@@ -7,6 +7,7 @@ import (
 
 	"github.com/esb/esb/core/internal/config"
 	"github.com/esb/esb/core/internal/endpoint"
+	"github.com/esb/esb/core/internal/flow"
 	"github.com/esb/esb/core/internal/mediator"
 )
 
@@ -30,8 +31,8 @@ type resource struct {
 	match func(path string, query map[string]string) (map[string]string, bool)
 }
 
-func buildResource(b *mediator.Builder, e *config.Element) *resource {
-	r := &resource{service: buildService(b, e), schemes: buildSchemes(e.Attr("protocol"))}
+func buildResource(b *mediator.Builder, e *config.Element, api string) *resource {
+	r := &resource{service: buildService(b, e, flow.KindAPI, api), schemes: buildSchemes(e.Attr("protocol"))}
 	methods := e.Attr("methods")
 	for _, name := range methods.List() {
 		one := methods

@@ -16,10 +16,14 @@ import (
 // service is the three sequences of a proxy, a resource or main. Any may be nil.
 type service struct {
 	in, out, fault flow.Mediator
+	// kind and name are the artifact that the sequences belong to.
+	kind flow.Kind
+	name string
 }
 
-func buildService(b *mediator.Builder, e *config.Element) service {
+func buildService(b *mediator.Builder, e *config.Element, kind flow.Kind, name string) service {
 	return service{
+		kind: kind, name: name,
 		in:    b.SequenceOf(e, "inSequence"),
 		out:   b.SequenceOf(e, "outSequence"),
 		fault: b.SequenceOf(e, "faultSequence"),
@@ -35,6 +39,11 @@ func (s service) run(ctx context.Context, m *flow.Message) *flow.Fault {
 	}
 	m.Out = s.out
 	return m.Run(ctx, s.in, s.fault)
+}
+
+// stores reports whether a service's flow may store a message.
+func (s *Services) stores(of service) bool {
+	return s.Storing(of.kind, of.name) || of.fault == nil && s.Storing(flow.KindSequence, flow.FaultSequence)
 }
 
 // schemes says over which listeners a service is offered.
@@ -67,6 +76,9 @@ func buildSchemes(list config.Value) schemes {
 
 // Services is the proxies and APIs of a configuration.
 type Services struct {
+	// Storing reports whether a flow through an artifact may reach a store mediator.
+	Storing func(flow.Kind, string) bool
+
 	proxies map[string]*proxy
 	// apis has the longest context first.
 	apis []*api
@@ -127,7 +139,7 @@ func (s *Services) dispatch(r *http.Request, m *flow.Message) (service, *refusal
 		return service{}, &refusal{status: http.StatusNotFound, reason: "no proxy or API has this path"}
 	}
 	setPostfix(m, rest, r)
-	return service{in: main, out: main}, nil
+	return service{in: main, out: main, kind: flow.KindSequence, name: flow.MainSequence}, nil
 }
 
 func setPostfix(m *flow.Message, path string, r *http.Request) {

@@ -77,6 +77,9 @@ func (f makeFault) Mediate(_ context.Context, m *flow.Message) (bool, error) {
 		payload.Body(envelope).AddChild(exception)
 	}
 	m.Replace(payload.OfEnvelope(kind, envelope))
+	if m.Handling() {
+		m.ForgetSuccess()
+	}
 	m.IsFault, m.Response = true, m.Response || f.response
 	return true, nil
 }

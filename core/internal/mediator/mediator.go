@@ -10,12 +10,15 @@ import (
 	"github.com/esb/esb/core/internal/config"
 	"github.com/esb/esb/core/internal/endpoint"
 	"github.com/esb/esb/core/internal/flow"
+	"github.com/esb/esb/sdk"
 )
 
 // Builder builds the mediators of one configuration. What it builds from an element that it has
 // reported as an error is never run.
 type Builder struct {
 	Names *flow.Names
+	// NewClass makes the plugin's mediator for a <class>, or reports why it cannot.
+	NewClass func(*config.Element) sdk.Mediator
 }
 
 // Sequence builds an element that holds mediators and may have an onError.

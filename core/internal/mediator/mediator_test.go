@@ -181,12 +181,15 @@ func TestEnrichChangesOnlyItsTarget(t *testing.T) {
 		"SOAP envelope comes back":   {save("envelope") + say("x") + restore("envelope"), soap11Type, envelope(ns11, doc), soap11Type, envelope(ns11, doc)},
 		"an unchanged body is exact": {save("envelope") + restore("envelope"), jsonType, `{ "zip": "12345", "l": [] }`, jsonType, `{ "zip": "12345", "l": [] }`},
 
-		"JSON replace": {enrich(`<source type="inline">{"n":1}</source>`, `<target xpath="json-eval($.o.k)"/>`), jsonType, object, jsonType, `{"a":1.0,"l":[1],"o":{"k":{"n":1}}}`},
-		"JSON child":   {enrich(`<source xpath="json-eval($.a)" clone="false"/>`, `<target xpath="json-eval($.l)" action="child"/>`), jsonType, object, jsonType, `{"l":[1,1.0],"o":{"k":"v"}}`},
-		"JSON merge":   {enrich(`<source type="inline">{"a":2,"z":3}</source>`, `<target xpath="json-eval($)" action="child"/>`), jsonType, object, jsonType, `{"a":2,"l":[1],"o":{"k":"v"},"z":3}`},
-		"JSON string":  {`<property name="p" value='7", "x'/>` + enrich(`<source type="property" property="p"/>`, `<target xpath="json-eval($.l[0])" action="sibling"/>`), jsonType, `{"l":[1,2]}`, jsonType, `{"l":[1,"7\", \"x",2]}`},
-		"JSON remove":  {enrich(`<source xpath="json-eval($..k)"/>`, `<target type="body" action="remove"/>`), jsonType, object, jsonType, `{"a":1.0,"l":[1],"o":{}}`},
-		"JSON rename":  {enrich(`<source type="inline">b</source>`, `<target type="key" xpath="json-eval($.a)"/>`), jsonType, object, jsonType, `{"b":1.0,"l":[1],"o":{"k":"v"}}`},
+		"a replaced body comes back exact": {save("envelope") + say("x") + restore("envelope"), jsonType, `{ "zip": "12345", "l": [] }`, jsonType, `{ "zip": "12345", "l": [] }`},
+		"JSON remove two":                  {enrich(`<source xpath="json-eval($.a, $.l)"/>`, `<target type="body" action="remove"/>`), jsonType, object, jsonType, `{"o":{"k":"v"}}`},
+		"JSON into a property":             {save("body") + enrich(`<source type="inline">{"z":1}</source>`, `<target type="property" property="p" action="child"/>`) + restore("body"), jsonType, `{"a":1}`, jsonType, `{"a":1,"z":1}`},
+		"JSON replace":                     {enrich(`<source type="inline">{"n":1}</source>`, `<target xpath="json-eval($.o.k)"/>`), jsonType, object, jsonType, `{"a":1.0,"l":[1],"o":{"k":{"n":1}}}`},
+		"JSON child":                       {enrich(`<source xpath="json-eval($.a)" clone="false"/>`, `<target xpath="json-eval($.l)" action="child"/>`), jsonType, object, jsonType, `{"l":[1,1.0],"o":{"k":"v"}}`},
+		"JSON merge":                       {enrich(`<source type="inline">{"a":2,"z":3}</source>`, `<target xpath="json-eval($)" action="child"/>`), jsonType, object, jsonType, `{"a":2,"l":[1],"o":{"k":"v"},"z":3}`},
+		"JSON string":                      {`<property name="p" value='7", "x'/>` + enrich(`<source type="property" property="p"/>`, `<target xpath="json-eval($.l[0])" action="sibling"/>`), jsonType, `{"l":[1,2]}`, jsonType, `{"l":[1,"7\", \"x",2]}`},
+		"JSON remove":                      {enrich(`<source xpath="json-eval($..k)"/>`, `<target type="body" action="remove"/>`), jsonType, object, jsonType, `{"a":1.0,"l":[1],"o":{}}`},
+		"JSON rename":                      {enrich(`<source type="inline">b</source>`, `<target type="key" xpath="json-eval($.a)"/>`), jsonType, object, jsonType, `{"b":1.0,"l":[1],"o":{"k":"v"}}`},
 	})
 }
 
@@ -196,16 +199,20 @@ func messageType(contentType string) string {
 
 func TestMessageTypeConvertsOnTheWayOut(t *testing.T) {
 	run(t, "", map[string]change{
-		"XML to JSON":     {messageType(jsonType) + `<filter xpath="not(//n)"><drop/></filter>`, xmlType, `<r a="x"><n>1</n><n>007</n><t>true</t><e/></r>`, jsonType, `{"r":{"@a":"x","n":[1,"007"],"t":true,"e":null}}`},
-		"JSON to XML":     {messageType(xmlType), jsonType, `{"a b":[1,2],"c":{"@d":"e","$":"<"}}`, xmlType, `<jsonObject><a_JsonReader_32_b>1</a_JsonReader_32_b><a_JsonReader_32_b>2</a_JsonReader_32_b><c d="e">&lt;</c></jsonObject>`},
-		"and back":        {messageType(jsonType), xmlType, `<jsonObject><_JsonReader_PD_1>x</_JsonReader_PD_1><l><jsonElement>1</jsonElement></l></jsonObject>`, jsonType, `{"1":"x","l":[1]}`},
-		"label first":     {`<property name="ContentType" value="application/json" scope="axis2"/>` + messageType(jsonType), xmlType, `<a>1</a>`, jsonType, `{"a":1}`},
-		"same kind":       {messageType(jsonType), jsonType, `{ "a" : 1e3 }`, jsonType, `{ "a" : 1e3 }`},
-		"SOAP to XML":     {messageType(xmlType), soap11Type, envelope(ns11, `<a/>`), xmlType, `<a/>`},
-		"XML to SOAP":     {messageType(soap12Type), xmlType, `<a/>`, soap12Type, envelope(ns12, `<a/>`)},
-		"JSON to form":    {messageType("application/x-www-form-urlencoded"), jsonType, `{"a":"1 &2"}`, "application/x-www-form-urlencoded", `a=1+%262`},
-		"charset is kept": {messageType("application/vnd.a+xml"), xmlType + "; charset=ISO-8859-1", "<a>\xe9</a>", "application/vnd.a+xml; charset=ISO-8859-1", "<a>\xe9</a>"},
-		"broken":          {messageType(jsonType), xmlType, `<a>`, "fault", "code=601000"},
+		"XML to JSON":                {messageType(jsonType) + `<filter xpath="not(//n)"><drop/></filter>`, xmlType, `<r a="x"><n>1</n><n>007</n><t>true</t><e/></r>`, jsonType, `{"r":{"@a":"x","n":[1,"007"],"t":true,"e":null}}`},
+		"JSON to XML":                {messageType(xmlType), jsonType, `{"a b":[1,2],"c":{"@d":"e","$":"<"}}`, xmlType, `<jsonObject><a_JsonReader_32_b>1</a_JsonReader_32_b><a_JsonReader_32_b>2</a_JsonReader_32_b><c d="e">&lt;</c></jsonObject>`},
+		"and back":                   {messageType(jsonType), xmlType, `<jsonObject><_JsonReader_PD_1>x</_JsonReader_PD_1><l><jsonElement>1</jsonElement></l></jsonObject>`, jsonType, `{"1":"x","l":[1]}`},
+		"label first":                {`<property name="ContentType" value="application/json" scope="axis2"/>` + messageType(jsonType), xmlType, `<a>1</a>`, jsonType, `{"a":1}`},
+		"same kind":                  {messageType(jsonType), jsonType, `{ "a" : 1e3 }`, jsonType, `{ "a" : 1e3 }`},
+		"SOAP to XML":                {messageType(xmlType), soap11Type, envelope(ns11, `<a/>`), xmlType, `<a/>`},
+		"XML to SOAP":                {messageType(soap12Type), xmlType, `<a/>`, soap12Type, envelope(ns12, `<a/>`)},
+		"JSON to form":               {messageType("application/x-www-form-urlencoded"), jsonType, `{"a":"1 &2"}`, "application/x-www-form-urlencoded", `a=1+%262`},
+		"charset is kept":            {messageType("application/vnd.a+xml"), xmlType + "; charset=ISO-8859-1", "<a>\xe9</a>", "application/vnd.a+xml; charset=ISO-8859-1", "<a>\xe9</a>"},
+		"text as a form":             {say("a=1") + messageType("application/x-www-form-urlencoded"), xmlType, ``, "application/x-www-form-urlencoded", `a=1`},
+		"a boundary is kept":         {messageType("multipart/form-data"), "multipart/form-data; boundary=b", `--b--`, "multipart/form-data; boundary=b", `--b--`},
+		"to multipart":               {messageType("multipart/form-data"), xmlType, `<a/>`, "fault", "cannot convert"},
+		"an envelope labelled later": {factory("xml", envelope(ns11, `<a>$1</a>`), `value="1"`) + `<header name="Content-Type" scope="transport" value="text/xml"/>`, jsonType, `{}`, soap11Type, envelope(ns11, `<a>1</a>`)},
+		"broken":                     {messageType(jsonType), xmlType, `<a>`, "fault", "code=601000"},
 	})
 }
 
@@ -269,6 +276,14 @@ func TestABodyReadsTheSameInAnyEncoding(t *testing.T) {
 		if got.Body != `"é"` || got.Header["Content-Encoding"] != nil || strings.Contains(strings.ToLower(got.Header.Get("Content-Type")), "-1") {
 			t.Errorf("%s: %+v\n%s", name, got, bus.Log())
 		}
+	}
+}
+
+func TestContentEncodingAlwaysTellsTheTruth(t *testing.T) {
+	packed := bustest.Start(t, bustest.Proxy(`<header name="Content-Encoding" scope="transport" value="gzip"/><respond/>`)).Post(jsonType, `{"a":1}`)
+	plain := bustest.Start(t, bustest.Proxy(`<header name="Content-Encoding" scope="transport" action="remove"/><respond/>`)).Post(jsonType, packed.Body, "Content-Encoding", "gzip")
+	if !strings.HasPrefix(packed.Body, "\x1f\x8b") || plain.Body != `{"a":1}` || plain.Header["Content-Encoding"] != nil {
+		t.Errorf("packed %+v, then plain %+v", packed, plain)
 	}
 }
 
@@ -363,18 +378,21 @@ func TestACloneIsAcceptedOnlyWhenEveryBranchIs(t *testing.T) {
 		in, fault      string
 		status, stored int
 	}{
-		"both stored":           {in: `<clone>` + target(ok) + target(say("x")+ok) + `</clone>` + ok, status: 202, stored: 2},
-		"the parent goes on":    {in: `<clone continueParent="true" iterations="200">` + target(ok) + `</clone>` + ok, status: 202, stored: 201},
-		"one fails":             {in: `<clone>` + target(ok) + target(full) + `</clone>`, status: 503, stored: 1},
-		"one fails in order":    {in: `<clone sequential="true">` + target(down) + target(ok) + `</clone>`, status: 500, stored: 1},
-		"each copy is rescued":  {in: `<clone>` + target(down) + target(down) + `</clone>`, fault: ok, status: 202, stored: 2},
-		"a 202 waits":           {in: `<clone sequential="true">` + target(accepted) + target(full) + `</clone>`, status: 503},
-		"a handler's branches":  {in: down, fault: `<clone>` + target(`<log/>`) + target(ok) + `</clone>`, status: 202, stored: 1},
-		"and their failure":     {in: down, fault: `<clone>` + target(`<drop/>`) + target(full) + `</clone>`, status: 503},
-		"endless cloning stops": {in: `<sequence key="again"/>`, status: 500},
+		"both stored":                     {in: `<clone>` + target(ok) + target(say("x")+ok) + `</clone>` + ok, status: 202, stored: 2},
+		"the parent goes on":              {in: `<clone continueParent="true" iterations="200">` + target(ok) + `</clone>` + ok, status: 202, stored: 201},
+		"one fails":                       {in: `<clone>` + target(ok) + target(full) + `</clone>`, status: 503, stored: 1},
+		"one fails in order":              {in: `<clone sequential="true">` + target(down) + target(ok) + `</clone>`, status: 500, stored: 1},
+		"each copy is rescued":            {in: `<clone>` + target(down) + target(down) + `</clone>`, fault: ok, status: 202, stored: 2},
+		"a 200 waits for a store":         {in: `<clone sequential="true">` + target(`<respond/>`) + `<target sequence="keep"/></clone>`, status: 503},
+		"a known failure beats an answer": {in: `<clone sequential="true" continueParent="true">` + target(down) + `</clone><respond/>`, status: 500},
+		"a 202 waits":                     {in: `<clone sequential="true">` + target(accepted) + target(full) + `</clone>`, status: 503},
+		"a handler's branches":            {in: down, fault: `<clone>` + target(`<log/>`) + target(ok) + `</clone>`, status: 202, stored: 1},
+		"and their failure":               {in: down, fault: `<clone>` + target(`<drop/>`) + target(full) + `</clone>`, status: 503},
+		"endless cloning stops":           {in: `<sequence key="again"/>`, status: 500},
 	} {
 		t.Run(name, func(t *testing.T) {
 			bus := bustest.Start(t, `<messageStore name="ok" class="durable"/><messageStore name="full" class="durable"/>
+				<sequence name="keep">`+full+`</sequence>
 				<sequence name="again"><clone><target sequence="again"/><target sequence="again"/></clone></sequence>
 				<proxy name="P"><target><inSequence>`+c.in+`</inSequence><faultSequence>`+c.fault+`</faultSequence></target></proxy>`)
 			bus.Break("full", sdk.ErrFull)

@@ -23,7 +23,7 @@ func buildSend(b *Builder, e *config.Element) flow.Mediator {
 }
 
 func (s send) Mediate(ctx context.Context, m *flow.Message) (bool, error) {
-	if s.endpoint == nil && (m.Response || m.IsFault && m.Text(flow.Addressing, "To") == "") {
+	if s.endpoint == nil && goesBack(m) {
 		return false, m.Respond()
 	}
 	oneWay := m.OneWay()
@@ -38,6 +38,15 @@ func (s send) Mediate(ctx context.Context, m *flow.Message) (bool, error) {
 		err = m.Respond()
 	}
 	return false, err
+}
+
+// goesBack reports whether a send with no endpoint is an answer. A reply that was stored is not,
+// once the configuration has given it somewhere to go.
+func goesBack(m *flow.Message) bool {
+	if m.Text(flow.Addressing, "To") == "" {
+		return m.Response || m.IsFault
+	}
+	return m.Response && (m.Waiting || m.HoldsReply())
 }
 
 // exchange sends a message and, unless it is one-way, replaces it with the reply. It returns
@@ -63,7 +72,7 @@ func exchange(ctx context.Context, m *flow.Message, to flow.Endpoint, blocking b
 		return false, f
 	}
 	if flow.IsSuccess(reply.Status) {
-		m.HandedOff()
+		m.Sent()
 	}
 	if !call.Discard {
 		m.TakeReply(reply, call)

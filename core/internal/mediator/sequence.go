@@ -22,6 +22,7 @@ func (b *Builder) keyed(key config.Value, e *config.Element) flow.Mediator {
 	if _, fixed := name.IsFixed(); fixed {
 		return b.named(key)
 	}
+	b.Names.ReferToAny()
 	return flow.MediatorFunc(func(ctx context.Context, m *flow.Message) (bool, error) {
 		chosen, err := name.Name(m)
 		if err != nil {

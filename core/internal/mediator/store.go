@@ -19,31 +19,34 @@ func buildStore(b *Builder, e *config.Element) flow.Mediator {
 	s := store{name: expr.Key(name, e), before: b.named(e.Attr("sequence"))}
 	if _, fixed := s.name.IsFixed(); fixed {
 		b.Names.Require(flow.KindStore, name)
+	} else {
+		b.Names.ReferToAny()
 	}
 	return s
 }
 
 func (s store) Mediate(ctx context.Context, m *flow.Message) (bool, error) {
-	if err := s.write(ctx, m); err != nil {
+	name, err := s.name.Name(m)
+	if err == nil && s.before != nil {
+		// As in Synapse, a drop in this sequence does not prevent storing. A fault ends the flow, handled or not.
+		faults := m.Faults()
+		if _, err = s.before.Mediate(ctx, m); err == nil && m.Faults() != faults {
+			return false, nil
+		}
+	}
+	if err == nil {
+		err = write(ctx, m, name)
+	}
+	if err != nil {
 		f := flow.AsFault(err)
 		f.Unstored = true
 		return false, f
 	}
-	m.HandedOff()
+	m.Stored()
 	return true, nil
 }
 
-func (s store) write(ctx context.Context, m *flow.Message) error {
-	name, err := s.name.Name(m)
-	if err != nil {
-		return err
-	}
-	if s.before != nil {
-		// As in Synapse, a drop in this sequence does not prevent storing.
-		if _, err := s.before.Mediate(ctx, m); err != nil {
-			return err
-		}
-	}
+func write(ctx context.Context, m *flow.Message, name string) error {
 	record, err := m.Record()
 	if err != nil {
 		return err

@@ -11,6 +11,7 @@ var builders map[string]func(*Builder, *config.Element) flow.Mediator
 func init() {
 	builders = map[string]func(*Builder, *config.Element) flow.Mediator{
 		"call":           buildCall,
+		"class":          buildClass,
 		"clone":          buildClone,
 		"drop":           buildDrop,
 		"enrich":         buildEnrich,
@@ -30,21 +31,23 @@ func init() {
 	}
 }
 
-const useService = "move that step into an HTTP service, and <call> it"
+const (
+	useService = "move that step into an HTTP service, and <call> it"
+	useWasm    = "write that step as a Wasm mediator; `esb new mediator` starts one"
+)
 
 // refused holds Synapse's other mediators, each with what to do instead.
 var refused = map[string]string{
 	"aggregate":          useService,
 	"bam":                useService,
-	"bean":               useService,
+	"bean":               useWasm,
 	"builder":            "remove it: esb reads a body by its Content-Type when a mediator needs it",
 	"cache":              "put a caching proxy in front of the backend",
 	"call-template":      "call a named sequence with <sequence key>, and pass values in properties",
 	"callout":            `use <call blocking="true">`,
-	"class":              useService,
 	"conditionalRouter":  "use <filter> or <switch>",
 	"dataServiceCall":    useService,
-	"datamapper":         useService,
+	"datamapper":         useWasm,
 	"dblookup":           useService,
 	"dbreport":           useService,
 	"ejb":                useService,
@@ -52,30 +55,30 @@ var refused = map[string]string{
 	"entitlementService": useService,
 	"event":              "use a message store for each subscriber",
 	"eventPublisher":     "use a message store for each subscriber",
-	"fastXSLT":           "use <payloadFactory> or <enrich>, or move that step into an HTTP service",
+	"fastXSLT":           "use <payloadFactory> or <enrich>, or " + useWasm,
 	"foreach":            useService,
 	"iterate":            useService,
-	"jsontransform":      useService,
+	"jsontransform":      useWasm,
 	"loopback":           "use <respond/>, or call the out sequence with <sequence key>",
 	"NTLM":               useService,
 	"oauthService":       useService,
-	"pojoCommand":        useService,
+	"pojoCommand":        useWasm,
 	"propertyGroup":      "write its <property> mediators one after another",
 	"publishEvent":       useService,
 	"rewrite":            `set the address with <header name="To">`,
 	"RMSequence":         "use a message store and a forwarding processor for reliable delivery",
 	"router":             "use <filter> or <switch>",
-	"rule":               useService,
+	"rule":               useWasm,
 	"sampler":            "use a message store and a sampling processor",
 	"scatter-gather":     useService,
-	"script":             useService,
-	"smooks":             useService,
-	"spring":             useService,
+	"script":             useWasm,
+	"smooks":             useWasm,
+	"spring":             useWasm,
 	"throttle":           "use a message store, and pace its processor with interval",
 	"throwError":         "set ERROR_CODE and ERROR_MESSAGE, and call the fault sequence with <sequence key>",
 	"transaction":        "use a message store: a message leaves it only after its flow has ended well",
-	"validate":           useService,
+	"validate":           useWasm,
 	"variable":           "use <property>",
-	"xquery":             useService,
-	"xslt":               "use <payloadFactory> or <enrich>, or move that step into an HTTP service",
+	"xquery":             useWasm,
+	"xslt":               "use <payloadFactory> or <enrich>, or " + useWasm,
 }

@@ -12,7 +12,6 @@ import (
 
 	"github.com/esb/esb/core/internal/datadir"
 	"github.com/esb/esb/internal/atomicfile"
-	"github.com/esb/esb/sdk"
 )
 
 // The catalogue lists the durable stores of the last run, and all that were made on first need.
@@ -55,7 +54,7 @@ func readCatalogue(dir *datadir.Dir) ([]entry, error) {
 func (s *Set) remember(known []entry) error {
 	entries := slices.DeleteFunc(known, func(e entry) bool { return e.Beside == "" })
 	for _, o := range s.List() {
-		if o.Beside == "" && slices.Contains(o.Plugin.Capabilities, sdk.Durable) {
+		if o.Beside == "" && o.isDurable() {
 			entries = append(entries, entry{Name: o.Name, Class: o.Plugin.Name})
 		}
 	}

@@ -13,6 +13,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/esb/esb/core/internal/class"
 	"github.com/esb/esb/core/internal/datadir"
 	"github.com/esb/esb/sdk"
 )
@@ -23,8 +24,7 @@ const WriteTimeout = 15 * time.Second
 // Definition is a <messageStore>.
 type Definition struct {
 	Name   string
-	Plugin sdk.Plugin
-	Origin string
+	Plugin class.Class
 	Params sdk.Params
 	// Failover takes the store mediator's message when this store cannot.
 	Failover string
@@ -36,6 +36,10 @@ type Definition struct {
 type Open struct {
 	Definition
 	sdk.Store
+
+	// gate is shared by writes, and held alone while the store is replaced.
+	gate     sync.RWMutex
+	replaced bool
 }
 
 // Set is the open stores. Its methods may be called concurrently.
@@ -47,6 +51,7 @@ type Set struct {
 	changing sync.Mutex
 	mu       sync.RWMutex
 	open     map[string]*Open
+	failover map[string]string
 }
 
 // OpenSet opens the configured stores, and those made beside them in earlier runs.
@@ -59,14 +64,30 @@ func OpenSet(ctx context.Context, dir *datadir.Dir, definitions []Definition, lo
 }
 
 func (s *Set) openAll(ctx context.Context, definitions []Definition) error {
-	known, err := readCatalogue(s.dir)
-	if err != nil {
-		return err
-	}
 	for _, d := range definitions {
 		if err := s.add(ctx, d); err != nil {
 			return err
 		}
+	}
+	s.setFailovers(definitions)
+	return s.catchUp(ctx)
+}
+
+// setFailovers is apart from the open stores, since a new failover store is no reason to open one again.
+func (s *Set) setFailovers(definitions []Definition) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.failover = map[string]string{}
+	for _, d := range definitions {
+		s.failover[d.Name] = d.Failover
+	}
+}
+
+// catchUp opens the stores that were made beside the open ones, and brings the catalogue up to date.
+func (s *Set) catchUp(ctx context.Context) error {
+	known, err := readCatalogue(s.dir)
+	if err != nil {
+		return err
 	}
 	for _, k := range known {
 		if beside := s.Get(k.Beside); beside != nil && s.Get(k.Name) == nil && beside.Plugin.Name == k.Class {
@@ -75,31 +96,58 @@ func (s *Set) openAll(ctx context.Context, definitions []Definition) error {
 			}
 		}
 		if now := s.Get(k.Name); now == nil || now.Plugin.Name != k.Class {
-			s.logger.Warn("a store of the last run is not in the configuration; any messages in it are kept, and wait until it is", "store", k.Name, "class", k.Class)
+			s.logger.Warn("a store is no longer in the configuration; any messages in it are kept, and wait until it is again", "store", k.Name, "class", k.Class)
 		}
 	}
 	return s.remember(known)
 }
 
-func (o *Open) derive(name string) Definition {
-	return Definition{Name: name, Plugin: o.Plugin, Origin: o.Origin, Params: o.Params, Beside: cmp.Or(o.Beside, o.Name)}
+func (o Definition) derive(name string) Definition {
+	return Definition{Name: name, Plugin: o.Plugin, Params: o.Params, Beside: cmp.Or(o.Beside, o.Name)}
 }
 
 func (s *Set) add(ctx context.Context, d Definition) error {
+	o, err := s.openOne(ctx, d)
+	if err == nil {
+		s.put(o)
+	}
+	return err
+}
+
+func (s *Set) openOne(ctx context.Context, d Definition) (*Open, error) {
 	dir, err := s.dir.Sub("stores", d.Plugin.Name)
 	if err != nil {
-		return fmt.Errorf("open store %q: %w", d.Name, err)
+		return nil, fmt.Errorf("open store %q: %w", d.Name, err)
 	}
 	store, err := d.Plugin.OpenStore(ctx, sdk.StoreConfig{
 		Name: d.Name, Params: d.Params, Derived: d.Beside != "", Dir: dir, Logger: s.logger.With("store", d.Name),
 	})
 	if err != nil {
-		return fmt.Errorf("open store %q: %w", d.Name, err)
+		return nil, fmt.Errorf("open store %q: %w", d.Name, err)
 	}
+	return &Open{Definition: d, Store: store}, nil
+}
+
+func (s *Set) put(all ...*Open) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	s.open[d.Name] = &Open{d, store}
-	return nil
+	for _, o := range all {
+		s.open[o.Name] = o
+	}
+}
+
+// enter returns a store that stays open until its gate is left, or nil.
+func (s *Set) enter(name string) *Open {
+	for {
+		o := s.Get(name)
+		if o == nil {
+			return nil
+		}
+		if o.gate.RLock(); !o.replaced {
+			return o
+		}
+		o.gate.RUnlock()
+	}
 }
 
 // Get returns a store, or nil.
@@ -122,10 +170,13 @@ func (s *Set) Store(ctx context.Context, name string, r *sdk.Record) error {
 	if err == nil {
 		return nil
 	}
-	if o := s.Get(name); o != nil && o.Failover != "" {
-		second := s.Append(ctx, o.Failover, r)
+	s.mu.RLock()
+	failover := s.failover[name]
+	s.mu.RUnlock()
+	if failover != "" {
+		second := s.Append(ctx, failover, r)
 		if second == nil {
-			s.logger.Debug("message went to the failover store", "store", name, "failover", o.Failover, "id", r.ID, "error", err)
+			s.logger.Debug("message went to the failover store", "store", name, "failover", failover, "id", r.ID, "error", err)
 			return nil
 		}
 		return fmt.Errorf("%w; and its failover %w", err, second)
@@ -135,10 +186,11 @@ func (s *Set) Store(ctx context.Context, name string, r *sdk.Record) error {
 
 // Append writes to one store, and returns nil once the record is durable.
 func (s *Set) Append(ctx context.Context, name string, r *sdk.Record) error {
-	o := s.Get(name)
+	o := s.enter(name)
 	if o == nil {
-		return fmt.Errorf("no message store %q", name)
+		return fmt.Errorf("no message store %.200q", name)
 	}
+	defer o.gate.RUnlock()
 	ctx, cancel := context.WithTimeout(ctx, WriteTimeout)
 	defer cancel()
 	switch results := o.Append(ctx, []*sdk.Record{r}); {
@@ -167,7 +219,11 @@ func (s *Set) need(ctx context.Context, name, beside string) error {
 	if s.Get(name) != nil {
 		return nil
 	}
-	d := s.Get(beside).derive(name)
+	configured := s.Get(beside)
+	if configured == nil {
+		return fmt.Errorf("no message store %q", beside)
+	}
+	d := configured.derive(name)
 	// The catalogue comes first: a store that it lacks would not be shown after a restart.
 	known, err := readCatalogue(s.dir)
 	if err == nil {

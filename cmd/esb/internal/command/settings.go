@@ -3,10 +3,14 @@ package command
 import (
 	"os"
 	"path/filepath"
+	"strconv"
 	"strings"
 	"unicode"
 
 	"github.com/urfave/cli/v2"
+
+	"github.com/esb/esb/internal/units"
+	"github.com/esb/esb/plugins"
 )
 
 // setting is a flag that is also an ESB_* variable and a key of the settings file.
@@ -18,6 +22,8 @@ type setting struct {
 	list     bool
 	// path makes a value in the settings file relative to the file.
 	path bool
+	// toggle is a flag with no value, which is true or false elsewhere.
+	toggle bool
 }
 
 var (
@@ -33,10 +39,14 @@ var (
 	maxBody      = &setting{name: "max-body", usage: "the largest `SIZE` of a message body", fallback: "32MiB"}
 	destinations = &setting{name: "allow-destination", usage: "a `HOST` that a caller's own address may lead to", list: true}
 	logLevel     = &setting{name: "log-level", usage: "the least `LEVEL` to log: debug, info, warn or error", fallback: "info"}
+	watch        = &setting{name: "watch", usage: "reload when the configuration or a plugin changes", toggle: true}
+	wasmTimeout  = &setting{name: "wasm-timeout", usage: "the longest `TIME` of one call to a Wasm module", fallback: "5s"}
+	wasmMemory   = &setting{name: "wasm-memory", usage: "the largest `SIZE` of one Wasm instance's memory", fallback: "256MiB"}
 
 	// serverSettings are all that the settings file may hold. Each command reads those that it has flags for.
 	serverSettings = []*setting{
 		configPaths, dataDir, pluginsDir, httpAddr, httpsAddr, adminAddr, tlsCert, tlsKey, caFile, maxBody, destinations, logLevel,
+		watch, wasmTimeout, wasmMemory,
 	}
 	settingsFile = &setting{name: "settings", usage: "a TOML `FILE` of settings, which flags and variables override"}
 )
@@ -60,9 +70,12 @@ func flags(of ...*setting) []cli.Flag {
 			usage += " (default: " + s.fallback + ")"
 		}
 		usage += " [$" + s.variable() + "]"
-		if s.list {
+		switch {
+		case s.list:
 			out = append(out, &cli.StringSliceFlag{Name: s.name, Usage: usage})
-		} else {
+		case s.toggle:
+			out = append(out, &cli.BoolFlag{Name: s.name, Usage: usage, DisableDefaultText: true})
+		default:
 			out = append(out, &cli.StringFlag{Name: s.name, Usage: usage})
 		}
 	}
@@ -94,6 +107,9 @@ func action(run func(*cli.Context, settings) error) cli.ActionFunc {
 				all[s] = value{[]string{s.fallback}, "--" + s.name}
 			}
 		}
+		if _, err := all.pluginOptions(); err != nil {
+			return err
+		}
 		return run(c, all)
 	}
 }
@@ -104,6 +120,8 @@ func (s *setting) given(c *cli.Context) (value, bool) {
 	switch text := os.Getenv(s.variable()); {
 	case c.IsSet(s.name) && s.list:
 		v.texts = c.StringSlice(s.name)
+	case c.IsSet(s.name) && s.toggle:
+		v.texts = []string{strconv.FormatBool(c.Bool(s.name))}
 	case c.IsSet(s.name):
 		v.texts = []string{c.String(s.name)}
 	case s.list && s.path:
@@ -140,4 +158,17 @@ func (all settings) text(s *setting) string {
 // bad refuses a setting's value.
 func (all settings) bad(s *setting, advice string) error {
 	return usagef("%s is %q: %s", all[s].source, all.text(s), advice)
+}
+
+// pluginOptions reads the settings of plugins. [action] has refused bad ones before a command runs.
+func (s settings) pluginOptions() (plugins.Options, error) {
+	o := plugins.Options{Dir: s.text(pluginsDir)}
+	var err error
+	if o.WasmTimeout, err = units.ParseDuration(s.text(wasmTimeout)); err != nil || o.WasmTimeout == 0 {
+		return o, s.bad(wasmTimeout, "write a time above zero, in milliseconds or with a unit such as 5s")
+	}
+	if o.WasmMemory, err = units.ParseSize(s.text(wasmMemory)); err != nil || o.WasmMemory < 1<<20 || o.WasmMemory > 4<<30 {
+		return o, s.bad(wasmMemory, "write a size from 1MiB to 4GiB")
+	}
+	return o, nil
 }

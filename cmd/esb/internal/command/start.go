@@ -1,12 +1,14 @@
 package command
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"log/slog"
 	"os"
 	"os/signal"
 	"runtime"
+	"strconv"
 	"strings"
 	"syscall"
 	"time"
@@ -30,7 +32,8 @@ func (p *program) startCommand() *cli.Command {
 		Name:  "start",
 		Usage: "run a configuration in the foreground",
 		Description: describe("The first SIGINT or SIGTERM lets the work in progress finish, for 30 seconds at most.\n"+
-			"The second stops at once. The admin token is "+tokenVariable+", or else kept in the data directory.",
+			"The second stops at once. SIGHUP reloads the configuration and the plugins.\n"+
+			"The admin token is "+tokenVariable+", or else kept in the data directory.",
 			"esb start --config examples/quickstart",
 			"esb start --config shared.xml --config orders --http :8280 --data /var/lib/esb"),
 		Flags:  flags(serverSettings...),
@@ -72,9 +75,19 @@ func (p *program) start(c *cli.Context, s settings) error {
 
 // serve runs a server until ctx ends or the server fails.
 func (p *program) serve(ctx context.Context, s settings, with core.Settings) error {
-	host := p.host(s, with.Logger)
-	defer host.Close()
-	config, findings := core.Load(s.list(configPaths), host)
+	// SIGHUP would end the process until this, and a start can be slow.
+	hangups := make(chan os.Signal, 1)
+	signal.Notify(hangups, syscall.SIGHUP)
+	defer signal.Stop(hangups)
+	watching, err := strconv.ParseBool(strings.ToLower(cmp.Or(s.text(watch), "false")))
+	if err != nil {
+		return s.bad(watch, "write true or false")
+	}
+	r := &reloader{program: p, paths: s.list(configPaths), logger: with.Logger}
+	r.watcher = newWatcher(r.paths, s.text(pluginsDir))
+	r.host = p.host(s, with.Logger)
+	defer r.close()
+	config, findings := core.Load(r.paths, r.host)
 	p.noteFindings(findings)
 	if config == nil {
 		return invalid(findings)
@@ -89,9 +102,23 @@ func (p *program) serve(ctx context.Context, s settings, with core.Settings) err
 	case err != nil:
 		return err
 	}
-	select {
-	case err = <-server.Failed():
-	case <-ctx.Done():
+	r.server = server
+	r.watcher.follow(config.Files())
+	var ticks <-chan time.Time
+	if watching {
+		ticks = time.Tick(watchInterval)
+	}
+	for err == nil && ctx.Err() == nil {
+		select {
+		case err = <-server.Failed():
+		case <-ctx.Done():
+		case <-hangups:
+			r.reload(ctx)
+		case <-ticks:
+			if r.watcher.changed() {
+				r.reload(ctx)
+			}
+		}
 	}
 	drain, cancel := context.WithTimeout(context.WithoutCancel(ctx), drainTimeout)
 	defer cancel()

@@ -15,7 +15,7 @@ func (p *program) validateCommand() *cli.Command {
 		Description: describe("Exits with 2 if there is an error, and with 0 if there are only warnings.",
 			"esb validate --config examples/quickstart",
 			"esb validate --config esb.xml --json"),
-		Flags:  withJSON(flags(configPaths, pluginsDir)...),
+		Flags:  withJSON(flags(configPaths, pluginsDir, wasmTimeout, wasmMemory)...),
 		Action: action(p.validate),
 	}
 }

@@ -1,0 +1,65 @@
+package command
+
+import (
+	"context"
+	"log/slog"
+	"sync"
+
+	"github.com/esb/esb/core"
+	"github.com/esb/esb/plugins"
+)
+
+// reloader gives a running server its configuration and plugins as they are now.
+type reloader struct {
+	*program
+	paths   []string
+	logger  *slog.Logger
+	watcher *watcher
+	server  *core.Server
+	host    *plugins.Host
+	// retiring waits for the hosts of earlier configurations.
+	retiring sync.WaitGroup
+}
+
+// reload changes nothing unless all is well, and logs which it was.
+func (r *reloader) reload(ctx context.Context) {
+	r.watcher.look()
+	if err := r.try(ctx); err != nil {
+		r.logger.Error("not reloaded; the configuration that was running goes on", "error", err)
+	}
+}
+
+func (r *reloader) try(ctx context.Context) error {
+	next, err := r.host.Rescan()
+	if err != nil {
+		return err
+	}
+	config, findings := core.Load(r.paths, next)
+	r.noteFindings(findings)
+	if config == nil {
+		_ = next.Close() // it has opened no store
+		return invalid(findings)
+	}
+	retired, err := r.server.Reload(ctx, config)
+	if err != nil {
+		_ = next.Close() // the server has closed what it opened
+		return err
+	}
+	old := r.host
+	r.host = next
+	r.watcher.follow(config.Files())
+	r.retiring.Go(func() {
+		<-retired
+		if err := old.Close(); err != nil {
+			r.logger.Warn("a replaced plugin did not end cleanly", "error", err)
+		}
+	})
+	r.logger.Info("reloaded", "artifacts", config.Summary())
+	return nil
+}
+
+// close ends all plugins, once the server has stopped and so reported on its stores.
+func (r *reloader) close() {
+	_ = r.host.Close()
+	r.retiring.Wait()
+}

@@ -1,0 +1,183 @@
+package store
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+
+	"github.com/esb/esb/sdk"
+)
+
+// ErrNotRestored says that a change failed, and that a store could not be opened again as it was.
+var ErrNotRestored = errors.New("a store could not be opened again as it was")
+
+// Reopens reports whether [Set.Change] would close and open a store to make it d.
+func (s *Set) Reopens(d Definition) bool {
+	o := s.Get(d.Name)
+	return o != nil && o.differs(d)
+}
+
+func (o *Open) differs(d Definition) bool {
+	return o.Plugin.Revision != d.Plugin.Revision || o.Beside != d.Beside || !maps.Equal(o.Params, d.Params)
+}
+
+// Change makes the stores those of a new configuration, or else leaves them as they were. A store
+// that is the same stays open. Writes to one that differs wait while it is opened again; its
+// consumers must have stopped. One that is no longer configured stays until [Set.Prune].
+func (s *Set) Change(ctx context.Context, definitions []Definition) error {
+	s.changing.Lock()
+	defer s.changing.Unlock()
+	configured := byName(definitions)
+	var reopened []*Open
+	var wanted []Definition
+	for _, o := range s.List() {
+		d := successor(o, configured)
+		_, kept := configured[d.Name]
+		if !o.differs(d) && (kept || o.isDurable()) {
+			continue
+		}
+		// With the gate shut, a store that is found empty stays empty.
+		o.gate.Lock()
+		defer o.gate.Unlock()
+		if _, besideKept := configured[d.Beside]; !kept && !besideKept || o.Plugin.Revision != d.Plugin.Revision {
+			if err := o.checkLosesNothing(ctx); err != nil {
+				return err
+			}
+		}
+		if o.differs(d) {
+			reopened, wanted = append(reopened, o), append(wanted, d)
+		}
+	}
+	for _, d := range definitions {
+		if s.Get(d.Name) == nil {
+			wanted = append(wanted, d)
+		}
+	}
+
+	// All close before any opens, since a new plugin needs the files that the old one has locked.
+	s.closeAll(reopened)
+	opened, err := s.openEach(ctx, wanted)
+	if err != nil {
+		var before []Definition
+		for _, o := range reopened {
+			before = append(before, o.Definition)
+		}
+		var again error
+		if opened, again = s.openEach(ctx, before); again != nil {
+			return errors.Join(err, ErrNotRestored, again)
+		}
+	}
+	s.put(opened...)
+	for _, o := range reopened {
+		o.replaced = true
+	}
+	if err != nil {
+		return err
+	}
+	s.setFailovers(definitions)
+	if err := s.catchUp(ctx); err != nil {
+		s.logger.Error("the list of stores was not brought up to date", "error", err)
+	}
+	return nil
+}
+
+func byName(definitions []Definition) map[string]Definition {
+	named := make(map[string]Definition, len(definitions))
+	for _, d := range definitions {
+		named[d.Name] = d
+	}
+	return named
+}
+
+// successor is what an open store becomes under a new configuration.
+func successor(o *Open, configured map[string]Definition) Definition {
+	if d, ok := configured[o.Name]; ok {
+		return d
+	}
+	if beside, ok := configured[o.Beside]; ok && beside.Plugin.Name == o.Plugin.Name {
+		return beside.derive(o.Name)
+	}
+	// One process serves all the stores of a class, those that wait to be pruned included.
+	d := o.Definition
+	for _, other := range configured {
+		if other.Plugin.Name == d.Plugin.Name {
+			d.Plugin = other.Plugin
+		}
+	}
+	return d
+}
+
+func (o *Open) isDurable() bool { return slices.Contains(o.Plugin.Capabilities, sdk.Durable) }
+
+// checkLosesNothing refuses to give up a store whose messages would go with it.
+func (o *Open) checkLosesNothing(ctx context.Context) error {
+	if o.isDurable() {
+		return nil
+	}
+	counter, ok := o.Store.(sdk.Counter)
+	if !ok || !slices.Contains(o.Plugin.Capabilities, sdk.CanCount) {
+		return fmt.Errorf("the store %q is not durable and cannot say whether it is empty; restart esb to replace or remove it", o.Name)
+	}
+	depth, err := counter.Count(ctx)
+	if err == nil && depth.Messages > 0 {
+		err = fmt.Errorf("it holds %d messages, which would be lost; let them be delivered first", depth.Messages)
+	}
+	if err != nil {
+		return fmt.Errorf("the store %q is not durable, and cannot be replaced or removed now: %w", o.Name, err)
+	}
+	return nil
+}
+
+// openEach opens all or none.
+func (s *Set) openEach(ctx context.Context, definitions []Definition) ([]*Open, error) {
+	var opened []*Open
+	for _, d := range definitions {
+		o, err := s.openOne(ctx, d)
+		if err != nil {
+			s.closeAll(opened)
+			return nil, err
+		}
+		opened = append(opened, o)
+	}
+	return opened, nil
+}
+
+// closeAll only logs a failure: what a store has confirmed is safe however it ends.
+func (s *Set) closeAll(stores []*Open) {
+	for _, o := range stores {
+		if err := o.Close(); err != nil {
+			s.logger.Warn("a store did not close cleanly", "store", o.Name, "error", err)
+		}
+	}
+}
+
+// Prune closes the stores that a configuration does not have, once no flow of an older one is left.
+func (s *Set) Prune(ctx context.Context, definitions []Definition) {
+	s.changing.Lock()
+	defer s.changing.Unlock()
+	configured, pruned := byName(definitions), false
+	for _, o := range s.List() {
+		_, kept := configured[o.Name]
+		if _, besideKept := configured[o.Beside]; kept || besideKept {
+			continue
+		}
+		// A flow that was in progress may have written to it since the change.
+		if err := o.checkLosesNothing(ctx); err != nil {
+			s.logger.Warn("a store that is no longer configured stays open", "error", err)
+			continue
+		}
+		s.mu.Lock()
+		delete(s.open, o.Name)
+		s.mu.Unlock()
+		s.closeAll([]*Open{o})
+		pruned = true
+	}
+	if !pruned {
+		return
+	}
+	if err := s.catchUp(ctx); err != nil {
+		s.logger.Error("the list of stores was not brought up to date", "error", err)
+	}
+}

@@ -1,0 +1,90 @@
+package core
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"sync"
+	"time"
+
+	"github.com/esb/esb/core/internal/action"
+	"github.com/esb/esb/core/internal/admin"
+	"github.com/esb/esb/core/internal/artifact"
+	"github.com/esb/esb/core/internal/delivery"
+	"github.com/esb/esb/sdk"
+)
+
+// processorDrain is how long attempts in flight may take to finish. It leaves some of a stop's time
+// for the requests in progress.
+const processorDrain = 20 * time.Second
+
+// processor is a message processor with its policy, and its loop once it runs.
+type processor struct {
+	artifact.Processor
+	policy sdk.Processor
+	loop   *delivery.Loop
+}
+
+// makeProcessors makes all the policies or none, and starts nothing.
+func makeProcessors(definitions []artifact.Processor) ([]*processor, error) {
+	var made []*processor
+	for _, d := range definitions {
+		policy, err := d.Plugin.NewProcessor(d.Params)
+		if err != nil {
+			forget(made)
+			return nil, fmt.Errorf("processor %q: %w", d.Name, err)
+		}
+		made = append(made, &processor{Processor: d, policy: policy})
+	}
+	return made, nil
+}
+
+// forget lets plugins forget the policies of processors that do not run.
+func forget(processors []*processor) {
+	for _, p := range processors {
+		if closer, ok := p.policy.(io.Closer); ok {
+			_ = closer.Close() // a policy keeps nothing that could be lost
+		}
+	}
+}
+
+// startProcessors runs each in place of any stopped one with its name.
+func (s *Server) startProcessors(processors []*processor) error {
+	for _, p := range processors {
+		loop, err := delivery.Start(delivery.Config{
+			Name: p.Name, Store: p.Store, Source: s.stores.Get(p.Store).Store, Processor: p.policy, Params: p.CoreParams,
+			Actions: &action.Actions{Processor: p.Name, Store: p.Store, Params: p.CoreParams, Enter: s.enterEnv, Stores: s.stores},
+			States:  s.states, MaxBody: s.settings.MaxBody, Logger: s.logger,
+		})
+		if err != nil {
+			return fmt.Errorf("start processor %q: %w", p.Name, err)
+		}
+		s.mu.Lock()
+		s.processors[p.Name] = &processor{Processor: p.Processor, policy: p.policy, loop: loop}
+		s.mu.Unlock()
+	}
+	return nil
+}
+
+func stopProcessors(ctx context.Context, processors []*processor) error {
+	ctx, cancel := context.WithTimeout(ctx, processorDrain)
+	defer cancel()
+	errs := make([]error, len(processors))
+	var stopping sync.WaitGroup
+	for i, p := range processors {
+		stopping.Go(func() { errs[i] = p.loop.Stop(ctx) })
+	}
+	stopping.Wait()
+	return errors.Join(errs...)
+}
+
+func (s *Server) listProcessors() []admin.Processor {
+	s.mu.RLock()
+	defer s.mu.RUnlock()
+	var list []admin.Processor
+	for _, p := range s.processors {
+		list = append(list, admin.Processor{Name: p.Name, Class: p.Plugin.Name, Store: p.Store, Loop: p.loop})
+	}
+	return list
+}
