@@ -26,7 +26,7 @@ import (
 func Serve(p Plugin) {
 	switch {
 	case p.Kind == KindMediator:
-		exitf("%s is a mediator, which runs as Wasm. Install it from its source folder:\n\n\tesb plugin install FOLDER", p.Name)
+		exitf("%s is a mediator, which runs as Wasm; give `esb plugin install` the folder of its source", p.Name)
 	case p.Kind == KindStore && p.OpenStore == nil:
 		exitf("plugin %q is a store, so it needs OpenStore", p.Name)
 	case p.Kind == KindProcessor && p.NewProcessor == nil:

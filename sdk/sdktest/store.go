@@ -1,7 +1,8 @@
 // Package sdktest tests plugins against what package sdk promises for them.
 //
 // [TestStore] holds a message store to the contract in this process, and [TestStoreBinary] does
-// the same for a built plugin, across the process boundary.
+// the same for a built plugin, across the process boundary. [Mediate] and [Decide] run a mediator
+// and a processor with no server, and [Open] gives them a built program or Wasm module.
 package sdktest
 
 import (

@@ -27,7 +27,7 @@ func TestEveryScenarioRunsAndIsReported(t *testing.T) {
 	}
 	for _, sc := range scenarios {
 		for _, sub := range sc.subjects {
-			row := fmt.Sprintf(`(?m)^\| %s \| %s \| [23]00 \| 1 \| [1-9]\d* \|.* \| 0 \|$`, sc.name, sub.name)
+			row := fmt.Sprintf(`(?m)^\| %s \| %s \| [23]00? \| 1 \| [1-9]\d* \|.* \| 0 \|$`, sc.name, sub.name)
 			if !regexp.MustCompile(row).MatchString(out.String()) {
 				t.Errorf("no row matches %s in\n%s", row, &out)
 			}

@@ -82,11 +82,16 @@ func run(ctx context.Context, s settings, out, progress io.Writer) error {
 		return err
 	}
 	defer os.RemoveAll(dir)
-	b := &bench{settings: s, work: dir, programs: map[string]string{}}
+	b := &bench{settings: s, work: dir, programs: map[string]string{}, plugins: map[string]string{}}
 	for _, sc := range s.scenarios {
 		for _, sub := range sc.subjects {
 			if b.programs[sub.pkg] == "" {
 				if b.programs[sub.pkg], err = harness.Build(dir, sub.pkg); err != nil {
+					return err
+				}
+			}
+			if sub.module != "" {
+				if err := b.install(sub); err != nil {
 					return err
 				}
 			}

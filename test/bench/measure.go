@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"path/filepath"
 	"time"
 
 	"github.com/esb/esb/test/internal/harness"
@@ -16,6 +17,8 @@ type bench struct {
 	work string
 	// programs maps a main package to its binary.
 	programs map[string]string
+	// plugins maps a module's package to a plugins directory that holds it.
+	plugins map[string]string
 }
 
 // result is one run, in which every message arrived.
@@ -46,7 +49,7 @@ func (b *bench) measure(ctx context.Context, sc scenario, sub subject) (result, 
 		return result{}, err
 	}
 	defer release()
-	p, addr, err := sub.start(launch{program: b.programs[sub.pkg], dir: dir, backendURL: "http://" + backendAddr + "/", messages: count})
+	p, addr, err := sub.start(launch{program: b.programs[sub.pkg], dir: dir, backendURL: "http://" + backendAddr + "/", messages: count, plugins: b.plugins[sub.module]})
 	if err != nil {
 		return result{}, err
 	}
@@ -100,4 +103,18 @@ func watch(ctx context.Context, p *harness.Process, fail func(error)) <-chan int
 		result <- peak
 	}()
 	return result
+}
+
+// install builds a subject's module, and has its esb install it in a directory of its own.
+func (b *bench) install(sub subject) error {
+	dir := filepath.Join(b.work, "plugins-"+filepath.Base(sub.module))
+	if err := harness.BuildWasm(sub.module, dir+".wasm"); err != nil {
+		return err
+	}
+	result, err := harness.Install{Program: b.programs[sub.pkg], Dir: b.work}.Run("plugin", "install", dir+".wasm", "--plugins", dir)
+	if err == nil && result.Exit != 0 {
+		err = fmt.Errorf("install %s: %v", sub.module, result)
+	}
+	b.plugins[sub.module] = dir
+	return err
 }

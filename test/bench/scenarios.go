@@ -1,11 +1,13 @@
 package main
 
 import (
+	"cmp"
 	"fmt"
 	"os"
 	"os/exec"
 	"path/filepath"
 	"strconv"
+	"strings"
 
 	"github.com/esb/esb/test/internal/harness"
 )
@@ -27,6 +29,11 @@ var scenarios = []scenario{
 	{name: "pass-through", subjects: []subject{relay(0), esb(passThrough)}},
 	{name: "route-json", shape: jsonOrder, subjects: routing("json-eval($.kind)")},
 	{name: "route-xml", shape: xmlOrder, subjects: routing("//s:kind")},
+	{name: "wasm-mediator", subjects: []subject{
+		esb(passThrough).called("pass-through"),
+		esb(`<proxy name="Bench"><target endpoint="backend"><inSequence><class name="header"/></inSequence></target></proxy>`).with("test/bench/header"),
+	}},
+	{name: "wasm-processor", subjects: []subject{esb(durable(16)).called("forwarding"), esb(failedQueue).with("examples/failed-queue")}},
 	{name: "backlog", subjects: []subject{esb(durable(16))}, backlog: true},
 }
 
@@ -35,6 +42,8 @@ type subject struct {
 	name string
 	// pkg is the main package to build.
 	pkg string
+	// module, if set, is a package to build as Wasm and install.
+	module string
 	// scale, if set, makes the messages so many times larger, and as many times fewer.
 	scale int
 	// start returns once the program takes requests at addr.
@@ -45,7 +54,9 @@ type subject struct {
 type launch struct {
 	// dir is empty, and is removed after the run.
 	program, dir, backendURL string
-	messages                 int
+	// plugins is a plugins directory with the subject's module, if it has one.
+	plugins  string
+	messages int
 }
 
 const intakePath = "/services/Bench"
@@ -69,7 +80,7 @@ func esb(artifacts string) subject {
 		if err := os.WriteFile(filepath.Join(l.dir, "esb.xml"), []byte(config), 0o600); err != nil {
 			return nil, "", err
 		}
-		e, err := harness.Install{Program: l.program, Dir: l.dir}.Start()
+		e, err := harness.Install{Program: l.program, Dir: l.dir}.Start("--plugins", cmp.Or(l.plugins, "none"))
 		if err != nil {
 			return nil, "", err
 		}
@@ -94,6 +105,16 @@ func (s subject) called(name string) subject {
 	s.name = name
 	return s
 }
+
+// with gives a subject a Wasm module, and its name.
+func (s subject) with(module string) subject {
+	s.module = module
+	return s.called(filepath.Base(module))
+}
+
+var failedQueue = `<messageStore name="failed" class="badger"/>` + strings.NewReplacer(
+	`"forwarding"`, `"failed-queue"`, `>-1</parameter>`, `>100</parameter><parameter name="failed.store">failed</parameter>`,
+).Replace(durable(16))
 
 func durable(inFlight int) string {
 	return fmt.Sprintf(`

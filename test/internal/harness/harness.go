@@ -68,6 +68,20 @@ func GoBuild(dir, pkg, program string, env ...string) error {
 	return nil
 }
 
+// BuildWasm compiles a main package of the checkout as a Wasm module.
+func BuildWasm(pkg, module string, flags ...string) error {
+	root, err := Root()
+	if err != nil {
+		return err
+	}
+	cmd := exec.Command("go", append(append([]string{"build", "-buildmode=c-shared", "-o", module}, flags...), "./"+pkg)...)
+	cmd.Dir, cmd.Env = root, append(os.Environ(), "GOOS=wasip1", "GOARCH=wasm", "CGO_ENABLED=0")
+	if out, err := cmd.CombinedOutput(); err != nil {
+		return fmt.Errorf("build %s: %w\n%s", pkg, err, out)
+	}
+	return nil
+}
+
 // Until polls done, and reports whether it held within [Patience].
 func Until(done func() bool) bool {
 	deadline := time.Now().Add(Patience)

@@ -63,7 +63,7 @@ func (p *program) app() *cli.App {
 			"esb store ls",
 			"esb help store browse"),
 		Commands: []*cli.Command{
-			p.startCommand(), p.validateCommand(), p.storeCommand(), p.processorCommand(), p.pluginCommand(), p.versionCommand(),
+			p.startCommand(), p.validateCommand(), p.storeCommand(), p.processorCommand(), p.newCommand(), p.pluginCommand(), p.versionCommand(),
 		},
 		Writer:                    p.stdout,
 		ErrWriter:                 p.stderr,
@@ -96,5 +96,7 @@ func (p *program) logger(level slog.Level) *slog.Logger {
 }
 
 func (p *program) host(s settings, logger *slog.Logger) *plugins.Host {
-	return plugins.NewHost(plugins.Options{Dir: s.text(pluginsDir), Bundled: p.bundled, Logger: logger})
+	options, _ := s.pluginOptions()
+	options.Bundled, options.Logger = p.bundled, logger
+	return plugins.NewHost(options)
 }

@@ -101,12 +101,10 @@ func build(ctx context.Context, source, out string, wasm bool) (string, error) {
 	switch kind, err := kindOf(binary); {
 	case kind == sdk.KindStore && wasm:
 		return "", usagef("a store cannot run as Wasm, which has no files or network; leave out --wasm")
-	case err != nil && notWasm == nil:
-		return "", err
-	case err != nil:
-		return "", fmt.Errorf("as Wasm: %w\nas a binary: %w", notWasm, err)
-	case notWasm != nil && (wasm || kind == sdk.KindMediator):
+	case notWasm != nil && (wasm || err != nil && strings.Contains(err.Error(), "is a mediator")):
 		return "", fmt.Errorf("as Wasm: %w", notWasm)
+	case err != nil:
+		return "", err
 	}
 	return binary, nil
 }

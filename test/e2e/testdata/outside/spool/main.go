@@ -10,6 +10,7 @@ import (
 	"path/filepath"
 	"strconv"
 	"sync"
+	"syscall"
 	"time"
 
 	"github.com/esb/esb/sdk"
@@ -22,6 +23,9 @@ func main() {
 			Params: []sdk.Param{{Name: "folder", Required: true, Help: "where the files go"}},
 		},
 		OpenStore: func(_ context.Context, c sdk.StoreConfig) (sdk.Store, error) {
+			if _, err := os.Stat(c.Params["folder"]); errors.Is(err, syscall.ENOTDIR) {
+				return nil, err
+			}
 			return &spool{folder: c.Params["folder"]}, nil
 		},
 	})

@@ -1,0 +1,52 @@
+// Command guest is a mediator or a processor that misbehaves on request. The linker sets what it is.
+package main
+
+import (
+	"context"
+	"errors"
+
+	"github.com/esb/esb/sdk"
+)
+
+var kind, version string
+
+var hoard [][]byte
+
+func main() {
+	sdk.Serve(sdk.Plugin{
+		Description: sdk.Description{
+			Name: "guest", Kind: sdk.Kind(kind), Version: version, Classes: []string{"com.example.Guest"},
+			Params: []sdk.Param{{Name: "times", Type: sdk.Int}},
+		},
+		NewMediator:  func(sdk.Params) (sdk.Mediator, error) { return sdk.MediatorFunc(mediate), nil },
+		NewProcessor: func(sdk.Params) (sdk.Processor, error) { return processor{}, nil },
+	})
+}
+
+func mediate(_ context.Context, m sdk.Message) error {
+	m.SetHeader("X-Version", version)
+	do := m.Header("X-Do")
+	if do != "" {
+		m.SetBody([]byte("half done"), "")
+	}
+	switch do {
+	case "loop":
+		for {
+		}
+	case "panic":
+		panic("out of tea")
+	case "hoard":
+		for {
+			hoard = append(hoard, make([]byte, 1<<20))
+		}
+	case "fail":
+		return errors.New("no tea")
+	}
+	return nil
+}
+
+type processor struct{}
+
+func (processor) Plan() sdk.Plan { return sdk.Plan{} }
+
+func (processor) Decide(context.Context, sdk.Delivery) (sdk.Decision, error) { panic("cannot decide") }
