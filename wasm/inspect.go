@@ -1,8 +1,6 @@
 package wasm
 
 import (
-	"bytes"
-	"encoding/binary"
 	"errors"
 	"fmt"
 	"maps"
@@ -39,31 +37,6 @@ var exports = [...]struct{ name, signature string }{
 	exportConfigure:  {"esb_configure", "(i32) -> i32"},
 	exportMediate:    {"esb_mediate", "(i32) -> i32"},
 	exportDecide:     {"esb_decide", "(i32, i32, i32, i64) -> i32"},
-}
-
-// checkSections tells a truncated file from one that is not Wasm, which the compiler's errors do not.
-func checkSections(module []byte) error {
-	const header = "\x00asm\x01\x00\x00\x00"
-	truncated := errors.New("it is truncated; copy or build it again")
-	rest, isWasm := bytes.CutPrefix(module, []byte(header))
-	switch {
-	case len(module) == 0:
-		return errors.New("it is empty, so it is not a Wasm module")
-	case len(module) <= len(header) && strings.HasPrefix(header, string(module)):
-		return truncated
-	case !isWasm && bytes.HasPrefix(module, []byte(header[:4])):
-		return errors.New("it is a Wasm component or a later format; esb runs core modules")
-	case !isWasm:
-		return errors.New("it is not a Wasm module")
-	}
-	for len(rest) > 0 {
-		size, n := binary.Uvarint(rest[1:])
-		if n <= 0 || size > uint64(len(rest)-1-n) {
-			return truncated
-		}
-		rest = rest[1+n+int(size):]
-	}
-	return nil
 }
 
 // checkInterface compares what the module exports and imports with the ABI, before any of it runs.

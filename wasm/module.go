@@ -60,7 +60,8 @@ func Load(binary []byte, options Options) (*Module, error) {
 	if options.Timeout < 0 || options.Memory < 0 {
 		return nil, errors.New("--wasm-timeout and --wasm-memory cannot be negative")
 	}
-	if err := checkSections(binary); err != nil {
+	binary, err := confine(binary)
+	if err != nil {
 		return nil, err
 	}
 	options.Timeout = cmp.Or(options.Timeout, 5*time.Second)

@@ -54,6 +54,13 @@ var (
 
 func recurse(n int) int { return recurse(n+1) + 1 }
 
+func fibonacci(n int) int {
+	if n < 2 {
+		return n
+	}
+	return fibonacci(n-1) + fibonacci(n-2)
+}
+
 func mediate(_ context.Context, m sdk.Message) error {
 	calls++
 	switch m.Header("Do") {
@@ -117,6 +124,8 @@ func mediate(_ context.Context, m sdk.Message) error {
 		os.Exit(0)
 	case "recurse":
 		recurse(0)
+	case "fibonacci":
+		calls += fibonacci(90)
 	case "hoard":
 		for {
 			hoard = append(hoard, make([]byte, 8<<20))
