@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"slices"
 	"sync"
 	"time"
 
@@ -52,9 +53,14 @@ func forget(processors []*processor) {
 // startProcessors runs each in place of any stopped one with its name.
 func (s *Server) startProcessors(processors []*processor) error {
 	for _, p := range processors {
+		source := s.stores.Get(p.Store)
+		var shared sdk.StateKeeper
+		if slices.Contains(source.Plugin.Capabilities, sdk.KeepsState) && !source.IsSource() {
+			shared, _ = source.Store.(sdk.StateKeeper)
+		}
 		loop, err := delivery.Start(delivery.Config{
-			Name: p.Name, Store: p.Store, Source: s.stores.Get(p.Store).Store, Processor: p.policy, Params: p.CoreParams,
-			Actions: &action.Actions{Processor: p.Name, Store: p.Store, Params: p.CoreParams, Enter: s.enterEnv, Stores: s.stores},
+			Name: p.Name, Store: p.Store, Source: source.Store, Shared: shared, Processor: p.policy, Params: p.CoreParams,
+			Actions: &action.Actions{Processor: p.Name, Store: p.Store, Params: p.CoreParams, Inbound: p.Inbound, Enter: s.enterEnv, Stores: s.stores},
 			States:  s.states, MaxBody: s.settings.MaxBody, Logger: s.logger,
 		})
 		if err != nil {

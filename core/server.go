@@ -96,7 +96,7 @@ func (s *Server) start(ctx context.Context, set *artifact.Set, settings Settings
 	if s.states, err = delivery.OpenStates(s.dir.File("processors")); err != nil {
 		return err
 	}
-	if s.stores, err = store.OpenSet(ctx, s.dir, set.Stores, s.logger); err != nil {
+	if s.stores, err = store.OpenSet(ctx, s.dir, set.Stores, s.enterEnv, s.logger); err != nil {
 		return err
 	}
 	s.transport = endpoint.NewTransport(roots)
@@ -150,7 +150,9 @@ func (s *Server) listen(settings Settings, secure *tls.Config) error {
 
 func (s *Server) report(set *artifact.Set) {
 	for _, d := range set.Stores {
-		s.logger.Info("message store", "name", d.Name, "class", d.Plugin.Name, "origin", d.Plugin.Origin)
+		if !d.IsSource() {
+			s.logger.Info("message store", "name", d.Name, "class", d.Plugin.Name, "origin", d.Plugin.Origin)
+		}
 	}
 	for _, name := range slices.Sorted(maps.Keys(set.Mediators)) {
 		s.logger.Info("mediator", "class", name, "version", set.Mediators[name].Version, "origin", set.Mediators[name].Origin)
@@ -185,6 +187,9 @@ func (s *Server) reportReady() {
 func (s *Server) listStores() []admin.Store {
 	var list []admin.Store
 	for _, o := range s.stores.List() {
+		if o.IsSource() {
+			continue
+		}
 		list = append(list, admin.Store{Name: o.Name, Description: o.Plugin.Description, Params: o.Params, Store: o.Store})
 	}
 	return list

@@ -62,7 +62,7 @@ func openConsumer(ctx context.Context, store *link, config sdk.ConsumerConfig) (
 	} else {
 		err = handshake(store, stream.Send, stream.Recv, &protocol.ConsumeRequest{
 			Op:   protocol.Op_OP_OPEN,
-			Open: &protocol.ConsumeRequest_Open{Store: store.handle, Name: []byte(config.Name), Ordered: config.Ordered},
+			Open: &protocol.ConsumeRequest_Open{Store: store.handle, Name: []byte(config.Name), Ordered: config.Ordered, MaxRepeats: int64(config.MaxRepeats)},
 		})
 	}
 	if !stop() {

@@ -25,7 +25,7 @@ type manifest = protocol.Manifest[sdk.Description]
 
 var (
 	validName  = regexp.MustCompile(`^[a-z0-9][a-z0-9-]{0,63}$`)
-	paramTypes = []sdk.Type{"", sdk.String, sdk.Int, sdk.Bool, sdk.Duration, sdk.Size, sdk.EndpointName, sdk.SequenceName, sdk.StoreName}
+	paramTypes = []sdk.Type{"", sdk.String, sdk.Int, sdk.Bool, sdk.Duration, sdk.Size, sdk.EndpointName, sdk.SequenceName, sdk.StoreName, sdk.Expression}
 )
 
 // describe runs a program to ask what it is. Its errors give the cause, and leave the file to the caller.
@@ -108,8 +108,15 @@ func validate(d sdk.Description) error {
 	case answersTo(d, ""):
 		return errors.New("one of its classes is empty")
 	}
+	if d.Inbound == nil {
+		return validateParams(d.Params)
+	}
+	return errors.Join(validateParams(d.Params), validateParams(d.Inbound.Params))
+}
+
+func validateParams(params []sdk.Param) error {
 	owner := map[string]int{}
-	for i, p := range d.Params {
+	for i, p := range params {
 		for _, name := range append([]string{p.Name}, p.Aliases...) {
 			key := strings.ToLower(name)
 			if key == "" {

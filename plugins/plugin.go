@@ -32,7 +32,7 @@ const (
 // Plugin is a plugin that was found. The functions of its [sdk.Plugin] call into its process, and
 // each is nil if the plugin has none.
 //
-// Its stores are also [sdk.Counter] and [sdk.Browser], whatever their capabilities, and log to the
+// Its stores are also [sdk.Counter], [sdk.Browser] and [sdk.StateKeeper], whatever their capabilities, and log to the
 // host's logger rather than to [sdk.StoreConfig].Logger. Its consumers are [sdk.Revocable], and
 // are revoked when the process dies. Its processors are [io.Closer].
 type Plugin struct {
@@ -85,7 +85,10 @@ func newPlugin(m manifest, origin, path string, logger *slog.Logger) *Plugin {
 	p := loaded(sdk.Plugin{Description: m.Description}, origin, path, func() error { return s.close() })
 	p.supervisor = s
 	if m.Check {
-		p.Check = s.check
+		p.Check = func(params sdk.Params) []sdk.Finding { return s.check(params, false) }
+	}
+	if p.Inbound != nil {
+		p.CheckInbound = func(params sdk.Params) []sdk.Finding { return s.check(params, true) }
 	}
 	switch p.Kind {
 	case sdk.KindStore:
@@ -108,8 +111,8 @@ func (p *Plugin) Restarts() int64 {
 // the module, unless another host still has the plugin.
 func (p *Plugin) Close() error { return p.release() }
 
-func (s *supervisor) check(params sdk.Params) []sdk.Finding {
-	resp, err := s.askCheck(params)
+func (s *supervisor) check(params sdk.Params, inbound bool) []sdk.Finding {
+	resp, err := s.askCheck(params, inbound)
 	if err != nil {
 		return []sdk.Finding{{Code: sdk.Invalid, Message: "the parameters could not be checked: " + err.Error()}}
 	}
@@ -120,14 +123,14 @@ func (s *supervisor) check(params sdk.Params) []sdk.Finding {
 	return findings
 }
 
-func (s *supervisor) askCheck(params sdk.Params) (*protocol.CheckResponse, error) {
+func (s *supervisor) askCheck(params sdk.Params, inbound bool) (*protocol.CheckResponse, error) {
 	p, err := s.need(context.Background())
 	if err != nil {
 		return nil, err
 	}
 	ctx, cancel := context.WithTimeout(context.Background(), answerTimeout)
 	defer cancel()
-	resp, err := p.rpc.Check(ctx, &protocol.CheckRequest{Params: wireParams(params)})
+	resp, err := p.rpc.Check(ctx, &protocol.CheckRequest{Params: wireParams(params), Inbound: inbound})
 	if err != nil {
 		return nil, cut(s.Name, lost(err))
 	}

@@ -15,7 +15,7 @@ func (s *supervisor) openStore(ctx context.Context, config sdk.StoreConfig) (sdk
 	params := wireParams(config.Params)
 	k, _, err := keep(ctx, s, s.logger.With("store", config.Name), func(l *link) (*storeLink, error) {
 		return openStoreLink(l, &protocol.StoreRequest_Open{
-			Handle: l.handle, Name: []byte(config.Name), Params: params, Derived: config.Derived, Dir: []byte(config.Dir),
+			Handle: l.handle, Name: []byte(config.Name), Params: params, Derived: config.Derived, Inbound: config.Inbound, Dir: []byte(config.Dir),
 		})
 	})
 	if err != nil {
@@ -79,6 +79,20 @@ func (s store) Find(ctx context.Context, id string) (*sdk.Record, error) {
 		return nil, fmt.Errorf("plugin %s found %d records, not one", s.plugin, len(page.Records))
 	}
 	return page.Records[0], nil
+}
+
+func (s store) SaveState(ctx context.Context, processor string, state []byte) error {
+	_, err := ask(ctx, s, func(ctx context.Context, l *link) (*protocol.StateResponse, error) {
+		return l.process.rpc.SaveState(ctx, &protocol.StateRequest{Store: l.handle, Processor: []byte(processor), State: state})
+	})
+	return err
+}
+
+func (s store) LoadState(ctx context.Context, processor string) ([]byte, error) {
+	resp, err := ask(ctx, s, func(ctx context.Context, l *link) (*protocol.StateResponse, error) {
+		return l.process.rpc.LoadState(ctx, &protocol.StateRequest{Store: l.handle, Processor: []byte(processor)})
+	})
+	return resp.GetState(), err
 }
 
 func pageOf(resp *protocol.BrowseResponse, err error) (sdk.Page, error) {

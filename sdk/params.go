@@ -46,6 +46,9 @@ const (
 	EndpointName Type = "endpoint"
 	SequenceName Type = "sequence"
 	StoreName    Type = "store"
+	// Expression is XPath or json-eval(…), for a store. esb evaluates it on each message that it
+	// appends, and gives the result as a property of [ParamScope] with the parameter's name.
+	Expression Type = "expression"
 )
 
 // Params holds the values of declared parameters, checked against their types, under their

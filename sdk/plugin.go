@@ -10,6 +10,9 @@ type Plugin struct {
 	// other. It is optional. `esb validate` calls it, so it opens nothing.
 	Check func(Params) []Finding
 
+	// CheckInbound is Check for the parameters of an inbound endpoint.
+	CheckInbound func(Params) []Finding
+
 	// OpenStore is called once for each message store of this class, all in one process. A store
 	// whose broker is away opens all the same, and returns [ErrUnavailable] until it is back.
 	OpenStore func(context.Context, StoreConfig) (Store, error)
@@ -35,6 +38,17 @@ type Description struct {
 	Params  []Param  `json:"parameters,omitempty"`
 	// Capabilities are what a store offers beyond [Store].
 	Capabilities []Capability `json:"capabilities,omitempty"`
+	// Inbound is set by a store whose broker also feeds inbound endpoints.
+	Inbound *Inbound `json:"inbound,omitempty"`
+}
+
+// Inbound describes the inbound endpoints that a store plugin serves. Each is opened as a store,
+// with [StoreConfig].Inbound set, and is only consumed from.
+type Inbound struct {
+	// Protocol and Classes are what the attributes protocol and class of an <inboundEndpoint> may say.
+	Protocol string   `json:"protocol"`
+	Classes  []string `json:"classes,omitempty"`
+	Params   []Param  `json:"parameters,omitempty"`
 }
 
 // Kind is what a plugin provides.
@@ -58,6 +72,8 @@ const (
 	CanCount Capability = "count"
 	// CanBrowse stores implement [Browser].
 	CanBrowse Capability = "browse"
+	// KeepsState stores implement [StateKeeper].
+	KeepsState Capability = "state"
 )
 
 // Finding is a problem with a plugin's parameters.

@@ -24,6 +24,10 @@ type Header struct {
 	Name, Value string
 }
 
+// ParamScope is the scope of the properties that hold the values of [Expression] parameters. A
+// store need not keep them.
+const ParamScope = "parameter"
+
 // Property is a Synapse property in its text form.
 type Property struct {
 	// Scope is a Synapse scope such as "axis2"; empty is the default scope.

@@ -98,10 +98,14 @@ func (s *server) Describe(context.Context, *protocol.DescribeRequest) (*protocol
 
 func (s *server) Check(_ context.Context, req *protocol.CheckRequest) (*protocol.CheckResponse, error) {
 	var resp protocol.CheckResponse
-	if s.plugin.Check == nil {
+	check := s.plugin.Check
+	if req.Inbound {
+		check = s.plugin.CheckInbound
+	}
+	if check == nil {
 		return &resp, nil
 	}
-	findings, err := guarded("Check", func() ([]Finding, error) { return s.plugin.Check(paramsOf(req.Params)), nil })
+	findings, err := guarded("Check", func() ([]Finding, error) { return check(paramsOf(req.Params)), nil })
 	for _, f := range findings {
 		resp.Findings = append(resp.Findings, &protocol.CheckResponse_Finding{
 			Param: []byte(f.Param), Code: []byte(f.Code), Message: []byte(f.Message),

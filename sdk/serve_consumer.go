@@ -17,7 +17,7 @@ func (s *server) Consume(stream protocol.Plugin_ConsumeServer) error {
 	open := first.GetOpen()
 	err = useStore(stream.Context(), s, open.GetStore(), func(ctx context.Context, source Source) error {
 		opening, opened := context.WithCancel(ctx)
-		consumer, err := source.Consume(opening, ConsumerConfig{Name: string(open.GetName()), Ordered: open.GetOrdered()})
+		consumer, err := source.Consume(opening, ConsumerConfig{Name: string(open.GetName()), Ordered: open.GetOrdered(), MaxRepeats: int(open.GetMaxRepeats())})
 		opened()
 		if err == nil {
 			serveConsumer(ctx, consumer, stream)

@@ -69,7 +69,7 @@ func (s *server) openStore(ctx context.Context, open *protocol.StoreRequest_Open
 	name := string(open.GetName())
 	store, err := guarded("OpenStore", func() (Store, error) {
 		return s.plugin.OpenStore(ctx, StoreConfig{
-			Name: name, Params: paramsOf(open.GetParams()), Derived: open.GetDerived(),
+			Name: name, Params: paramsOf(open.GetParams()), Derived: open.GetDerived(), Inbound: open.GetInbound(),
 			Dir: string(open.GetDir()), Logger: slog.With("store", name),
 		})
 	})
@@ -81,7 +81,12 @@ func (s *server) openStore(ctx context.Context, open *protocol.StoreRequest_Open
 	}
 	_, counts := store.(Counter)
 	_, browses := store.(Browser)
+	_, keepsState := store.(StateKeeper)
 	switch declared := s.plugin.Capabilities; {
+	case open.GetInbound() && !open.GetDerived():
+		return store, nil
+	case slices.Contains(declared, KeepsState) && !keepsState:
+		err = fmt.Errorf("%s declares the capability %q, but its store is no sdk.StateKeeper", s.plugin.Name, KeepsState)
 	case slices.Contains(declared, CanCount) && !counts:
 		err = fmt.Errorf("%s declares the capability %q, but its store is no sdk.Counter", s.plugin.Name, CanCount)
 	case slices.Contains(declared, CanBrowse) && !browses:
@@ -198,6 +203,22 @@ func (s *server) Find(ctx context.Context, req *protocol.FindRequest) (*protocol
 		return err
 	})
 	return wirePage(Page{Records: []*Record{record}}, err), nil
+}
+
+func (s *server) SaveState(ctx context.Context, req *protocol.StateRequest) (*protocol.StateResponse, error) {
+	err := useStore(ctx, s, req.Store, func(ctx context.Context, store StateKeeper) error {
+		return store.SaveState(ctx, string(req.Processor), req.State)
+	})
+	return &protocol.StateResponse{Error: wireError(err)}, nil
+}
+
+func (s *server) LoadState(ctx context.Context, req *protocol.StateRequest) (*protocol.StateResponse, error) {
+	var state []byte
+	err := useStore(ctx, s, req.Store, func(ctx context.Context, store StateKeeper) (err error) {
+		state, err = store.LoadState(ctx, string(req.Processor))
+		return err
+	})
+	return &protocol.StateResponse{State: state, Error: wireError(err)}, nil
 }
 
 func wirePage(page Page, err error) *protocol.BrowseResponse {

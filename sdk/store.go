@@ -25,6 +25,9 @@ type StoreConfig struct {
 	// "orders.failed". Params are the configured store's: connect with them, but name the queue
 	// after Name and leave its limits out.
 	Derived bool
+	// Inbound says that Params are those of an inbound endpoint. With Derived, this is the
+	// ordinary store in which that endpoint parks messages.
+	Inbound bool
 	// Dir exists, is private, and is shared by all the stores of the class.
 	Dir    string
 	Logger *slog.Logger
@@ -54,6 +57,10 @@ type ConsumerConfig struct {
 	Name string
 	// Ordered is set when the processor has one message in flight at a time.
 	Ordered bool
+	// MaxRepeats is how many delivered records a crash may repeat, or 0 for no bound. It concerns a
+	// store that remembers only how far all is acknowledged: that leases no record while so many
+	// are leased, or acknowledged and not yet remembered.
+	MaxRepeats int
 }
 
 // Consumer holds leases. One Receive may run beside one Ack and one Release, and Close beside all.
@@ -62,7 +69,9 @@ type Consumer interface {
 	// Receive blocks until it has at least one lease, and returns at most limit, oldest first. It
 	// stops adding leases once they hold [MaxBatchBytes]. If it fails, it has leased nothing.
 	Receive(ctx context.Context, limit int) ([]Lease, error)
-	// Ack removes leased records, in any order. Nil means that they will not come back.
+	// Ack removes leased records, in any order. Nil means that they will not come back, or
+	// for a store that remembers only a prefix, not once those before them are acknowledged. It
+	// never waits for another Ack.
 	Ack(context.Context, []Receipt) error
 	// Release puts leased records back in their places.
 	Release(context.Context, []Receipt) error
@@ -119,4 +128,14 @@ type Page struct {
 	Records []*Record
 	// Next continues after this page. It is empty on the last.
 	Next string
+}
+
+// StateKeeper is a [Store] with the capability [KeepsState]. It shares its processors' states
+// between all the nodes that use it. A state is small, and the store does not look into it.
+type StateKeeper interface {
+	// SaveState returns nil once the state is durable. The last one saved, on any node, wins.
+	SaveState(ctx context.Context, processor string, state []byte) error
+	// LoadState returns the latest state, or nil if none was ever saved. It is asked about once a
+	// second, and sees all that was saved before it was called.
+	LoadState(ctx context.Context, processor string) ([]byte, error)
 }

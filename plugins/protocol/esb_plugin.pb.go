@@ -341,8 +341,10 @@ func (x *DescribeResponse) GetManifest() []byte {
 }
 
 type CheckRequest struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	Params        map[string][]byte      `protobuf:"bytes,1,rep,name=params,proto3" json:"params,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
+	state  protoimpl.MessageState `protogen:"open.v1"`
+	Params map[string][]byte      `protobuf:"bytes,1,rep,name=params,proto3" json:"params,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
+	// The parameters are an inbound endpoint's.
+	Inbound       bool `protobuf:"varint,2,opt,name=inbound,proto3" json:"inbound,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -382,6 +384,13 @@ func (x *CheckRequest) GetParams() map[string][]byte {
 		return x.Params
 	}
 	return nil
+}
+
+func (x *CheckRequest) GetInbound() bool {
+	if x != nil {
+		return x.Inbound
+	}
+	return false
 }
 
 type CheckResponse struct {
@@ -1010,6 +1019,120 @@ func (x *BrowseResponse) GetRecords() [][]byte {
 	return nil
 }
 
+type StateRequest struct {
+	state     protoimpl.MessageState `protogen:"open.v1"`
+	Store     uint64                 `protobuf:"varint,1,opt,name=store,proto3" json:"store,omitempty"`
+	Processor []byte                 `protobuf:"bytes,2,opt,name=processor,proto3" json:"processor,omitempty"`
+	// The state to save.
+	State         []byte `protobuf:"bytes,3,opt,name=state,proto3" json:"state,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *StateRequest) Reset() {
+	*x = StateRequest{}
+	mi := &file_esb_plugin_proto_msgTypes[15]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *StateRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*StateRequest) ProtoMessage() {}
+
+func (x *StateRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_esb_plugin_proto_msgTypes[15]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use StateRequest.ProtoReflect.Descriptor instead.
+func (*StateRequest) Descriptor() ([]byte, []int) {
+	return file_esb_plugin_proto_rawDescGZIP(), []int{15}
+}
+
+func (x *StateRequest) GetStore() uint64 {
+	if x != nil {
+		return x.Store
+	}
+	return 0
+}
+
+func (x *StateRequest) GetProcessor() []byte {
+	if x != nil {
+		return x.Processor
+	}
+	return nil
+}
+
+func (x *StateRequest) GetState() []byte {
+	if x != nil {
+		return x.State
+	}
+	return nil
+}
+
+type StateResponse struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	Error *Error                 `protobuf:"bytes,1,opt,name=error,proto3" json:"error,omitempty"`
+	// The state that was loaded; empty if none was ever saved.
+	State         []byte `protobuf:"bytes,2,opt,name=state,proto3" json:"state,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *StateResponse) Reset() {
+	*x = StateResponse{}
+	mi := &file_esb_plugin_proto_msgTypes[16]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *StateResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*StateResponse) ProtoMessage() {}
+
+func (x *StateResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_esb_plugin_proto_msgTypes[16]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use StateResponse.ProtoReflect.Descriptor instead.
+func (*StateResponse) Descriptor() ([]byte, []int) {
+	return file_esb_plugin_proto_rawDescGZIP(), []int{16}
+}
+
+func (x *StateResponse) GetError() *Error {
+	if x != nil {
+		return x.Error
+	}
+	return nil
+}
+
+func (x *StateResponse) GetState() []byte {
+	if x != nil {
+		return x.State
+	}
+	return nil
+}
+
 type ProcessorRequest struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// Chosen by esb, to name the processor in Decide.
@@ -1021,7 +1144,7 @@ type ProcessorRequest struct {
 
 func (x *ProcessorRequest) Reset() {
 	*x = ProcessorRequest{}
-	mi := &file_esb_plugin_proto_msgTypes[15]
+	mi := &file_esb_plugin_proto_msgTypes[17]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1033,7 +1156,7 @@ func (x *ProcessorRequest) String() string {
 func (*ProcessorRequest) ProtoMessage() {}
 
 func (x *ProcessorRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_esb_plugin_proto_msgTypes[15]
+	mi := &file_esb_plugin_proto_msgTypes[17]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1046,7 +1169,7 @@ func (x *ProcessorRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ProcessorRequest.ProtoReflect.Descriptor instead.
 func (*ProcessorRequest) Descriptor() ([]byte, []int) {
-	return file_esb_plugin_proto_rawDescGZIP(), []int{15}
+	return file_esb_plugin_proto_rawDescGZIP(), []int{17}
 }
 
 func (x *ProcessorRequest) GetHandle() uint64 {
@@ -1073,7 +1196,7 @@ type ProcessorResponse struct {
 
 func (x *ProcessorResponse) Reset() {
 	*x = ProcessorResponse{}
-	mi := &file_esb_plugin_proto_msgTypes[16]
+	mi := &file_esb_plugin_proto_msgTypes[18]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1085,7 +1208,7 @@ func (x *ProcessorResponse) String() string {
 func (*ProcessorResponse) ProtoMessage() {}
 
 func (x *ProcessorResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_esb_plugin_proto_msgTypes[16]
+	mi := &file_esb_plugin_proto_msgTypes[18]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1098,7 +1221,7 @@ func (x *ProcessorResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ProcessorResponse.ProtoReflect.Descriptor instead.
 func (*ProcessorResponse) Descriptor() ([]byte, []int) {
-	return file_esb_plugin_proto_rawDescGZIP(), []int{16}
+	return file_esb_plugin_proto_rawDescGZIP(), []int{18}
 }
 
 func (x *ProcessorResponse) GetError() *Error {
@@ -1129,7 +1252,7 @@ type Plan struct {
 
 func (x *Plan) Reset() {
 	*x = Plan{}
-	mi := &file_esb_plugin_proto_msgTypes[17]
+	mi := &file_esb_plugin_proto_msgTypes[19]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1141,7 +1264,7 @@ func (x *Plan) String() string {
 func (*Plan) ProtoMessage() {}
 
 func (x *Plan) ProtoReflect() protoreflect.Message {
-	mi := &file_esb_plugin_proto_msgTypes[17]
+	mi := &file_esb_plugin_proto_msgTypes[19]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1154,7 +1277,7 @@ func (x *Plan) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Plan.ProtoReflect.Descriptor instead.
 func (*Plan) Descriptor() ([]byte, []int) {
-	return file_esb_plugin_proto_rawDescGZIP(), []int{17}
+	return file_esb_plugin_proto_rawDescGZIP(), []int{19}
 }
 
 func (x *Plan) GetWorkers() int64 {
@@ -1216,7 +1339,7 @@ type Decision struct {
 
 func (x *Decision) Reset() {
 	*x = Decision{}
-	mi := &file_esb_plugin_proto_msgTypes[18]
+	mi := &file_esb_plugin_proto_msgTypes[20]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1228,7 +1351,7 @@ func (x *Decision) String() string {
 func (*Decision) ProtoMessage() {}
 
 func (x *Decision) ProtoReflect() protoreflect.Message {
-	mi := &file_esb_plugin_proto_msgTypes[18]
+	mi := &file_esb_plugin_proto_msgTypes[20]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1241,7 +1364,7 @@ func (x *Decision) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Decision.ProtoReflect.Descriptor instead.
 func (*Decision) Descriptor() ([]byte, []int) {
-	return file_esb_plugin_proto_rawDescGZIP(), []int{18}
+	return file_esb_plugin_proto_rawDescGZIP(), []int{20}
 }
 
 func (x *Decision) GetAction() []byte {
@@ -1313,7 +1436,7 @@ type Delivery struct {
 
 func (x *Delivery) Reset() {
 	*x = Delivery{}
-	mi := &file_esb_plugin_proto_msgTypes[19]
+	mi := &file_esb_plugin_proto_msgTypes[21]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1325,7 +1448,7 @@ func (x *Delivery) String() string {
 func (*Delivery) ProtoMessage() {}
 
 func (x *Delivery) ProtoReflect() protoreflect.Message {
-	mi := &file_esb_plugin_proto_msgTypes[19]
+	mi := &file_esb_plugin_proto_msgTypes[21]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1338,7 +1461,7 @@ func (x *Delivery) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Delivery.ProtoReflect.Descriptor instead.
 func (*Delivery) Descriptor() ([]byte, []int) {
-	return file_esb_plugin_proto_rawDescGZIP(), []int{19}
+	return file_esb_plugin_proto_rawDescGZIP(), []int{21}
 }
 
 func (x *Delivery) GetProcessor() uint64 {
@@ -1389,7 +1512,7 @@ type Question struct {
 
 func (x *Question) Reset() {
 	*x = Question{}
-	mi := &file_esb_plugin_proto_msgTypes[20]
+	mi := &file_esb_plugin_proto_msgTypes[22]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1401,7 +1524,7 @@ func (x *Question) String() string {
 func (*Question) ProtoMessage() {}
 
 func (x *Question) ProtoReflect() protoreflect.Message {
-	mi := &file_esb_plugin_proto_msgTypes[20]
+	mi := &file_esb_plugin_proto_msgTypes[22]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1414,7 +1537,7 @@ func (x *Question) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Question.ProtoReflect.Descriptor instead.
 func (*Question) Descriptor() ([]byte, []int) {
-	return file_esb_plugin_proto_rawDescGZIP(), []int{20}
+	return file_esb_plugin_proto_rawDescGZIP(), []int{22}
 }
 
 func (x *Question) GetAbout() isQuestion_About {
@@ -1538,7 +1661,7 @@ type DecideRequest struct {
 
 func (x *DecideRequest) Reset() {
 	*x = DecideRequest{}
-	mi := &file_esb_plugin_proto_msgTypes[21]
+	mi := &file_esb_plugin_proto_msgTypes[23]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1550,7 +1673,7 @@ func (x *DecideRequest) String() string {
 func (*DecideRequest) ProtoMessage() {}
 
 func (x *DecideRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_esb_plugin_proto_msgTypes[21]
+	mi := &file_esb_plugin_proto_msgTypes[23]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1563,7 +1686,7 @@ func (x *DecideRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use DecideRequest.ProtoReflect.Descriptor instead.
 func (*DecideRequest) Descriptor() ([]byte, []int) {
-	return file_esb_plugin_proto_rawDescGZIP(), []int{21}
+	return file_esb_plugin_proto_rawDescGZIP(), []int{23}
 }
 
 func (x *DecideRequest) GetDelivery() *Delivery {
@@ -1601,7 +1724,7 @@ type DecideResponse struct {
 
 func (x *DecideResponse) Reset() {
 	*x = DecideResponse{}
-	mi := &file_esb_plugin_proto_msgTypes[22]
+	mi := &file_esb_plugin_proto_msgTypes[24]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1613,7 +1736,7 @@ func (x *DecideResponse) String() string {
 func (*DecideResponse) ProtoMessage() {}
 
 func (x *DecideResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_esb_plugin_proto_msgTypes[22]
+	mi := &file_esb_plugin_proto_msgTypes[24]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1626,7 +1749,7 @@ func (x *DecideResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use DecideResponse.ProtoReflect.Descriptor instead.
 func (*DecideResponse) Descriptor() ([]byte, []int) {
-	return file_esb_plugin_proto_rawDescGZIP(), []int{22}
+	return file_esb_plugin_proto_rawDescGZIP(), []int{24}
 }
 
 func (x *DecideResponse) GetStep() isDecideResponse_Step {
@@ -1695,7 +1818,7 @@ type Record_Header struct {
 
 func (x *Record_Header) Reset() {
 	*x = Record_Header{}
-	mi := &file_esb_plugin_proto_msgTypes[23]
+	mi := &file_esb_plugin_proto_msgTypes[25]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1707,7 +1830,7 @@ func (x *Record_Header) String() string {
 func (*Record_Header) ProtoMessage() {}
 
 func (x *Record_Header) ProtoReflect() protoreflect.Message {
-	mi := &file_esb_plugin_proto_msgTypes[23]
+	mi := &file_esb_plugin_proto_msgTypes[25]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1749,7 +1872,7 @@ type Record_Property struct {
 
 func (x *Record_Property) Reset() {
 	*x = Record_Property{}
-	mi := &file_esb_plugin_proto_msgTypes[24]
+	mi := &file_esb_plugin_proto_msgTypes[26]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1761,7 +1884,7 @@ func (x *Record_Property) String() string {
 func (*Record_Property) ProtoMessage() {}
 
 func (x *Record_Property) ProtoReflect() protoreflect.Message {
-	mi := &file_esb_plugin_proto_msgTypes[24]
+	mi := &file_esb_plugin_proto_msgTypes[26]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1820,7 +1943,7 @@ type Record_Failure struct {
 
 func (x *Record_Failure) Reset() {
 	*x = Record_Failure{}
-	mi := &file_esb_plugin_proto_msgTypes[25]
+	mi := &file_esb_plugin_proto_msgTypes[27]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1832,7 +1955,7 @@ func (x *Record_Failure) String() string {
 func (*Record_Failure) ProtoMessage() {}
 
 func (x *Record_Failure) ProtoReflect() protoreflect.Message {
-	mi := &file_esb_plugin_proto_msgTypes[25]
+	mi := &file_esb_plugin_proto_msgTypes[27]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1908,7 +2031,7 @@ type CheckResponse_Finding struct {
 
 func (x *CheckResponse_Finding) Reset() {
 	*x = CheckResponse_Finding{}
-	mi := &file_esb_plugin_proto_msgTypes[27]
+	mi := &file_esb_plugin_proto_msgTypes[29]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1920,7 +2043,7 @@ func (x *CheckResponse_Finding) String() string {
 func (*CheckResponse_Finding) ProtoMessage() {}
 
 func (x *CheckResponse_Finding) ProtoReflect() protoreflect.Message {
-	mi := &file_esb_plugin_proto_msgTypes[27]
+	mi := &file_esb_plugin_proto_msgTypes[29]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1965,13 +2088,14 @@ type StoreRequest_Open struct {
 	Params        map[string][]byte `protobuf:"bytes,3,rep,name=params,proto3" json:"params,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
 	Derived       bool              `protobuf:"varint,4,opt,name=derived,proto3" json:"derived,omitempty"`
 	Dir           []byte            `protobuf:"bytes,5,opt,name=dir,proto3" json:"dir,omitempty"`
+	Inbound       bool              `protobuf:"varint,6,opt,name=inbound,proto3" json:"inbound,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *StoreRequest_Open) Reset() {
 	*x = StoreRequest_Open{}
-	mi := &file_esb_plugin_proto_msgTypes[28]
+	mi := &file_esb_plugin_proto_msgTypes[30]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1983,7 +2107,7 @@ func (x *StoreRequest_Open) String() string {
 func (*StoreRequest_Open) ProtoMessage() {}
 
 func (x *StoreRequest_Open) ProtoReflect() protoreflect.Message {
-	mi := &file_esb_plugin_proto_msgTypes[28]
+	mi := &file_esb_plugin_proto_msgTypes[30]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2034,18 +2158,26 @@ func (x *StoreRequest_Open) GetDir() []byte {
 	return nil
 }
 
+func (x *StoreRequest_Open) GetInbound() bool {
+	if x != nil {
+		return x.Inbound
+	}
+	return false
+}
+
 type ConsumeRequest_Open struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	Store         uint64                 `protobuf:"varint,1,opt,name=store,proto3" json:"store,omitempty"`
 	Name          []byte                 `protobuf:"bytes,2,opt,name=name,proto3" json:"name,omitempty"`
 	Ordered       bool                   `protobuf:"varint,3,opt,name=ordered,proto3" json:"ordered,omitempty"`
+	MaxRepeats    int64                  `protobuf:"varint,4,opt,name=max_repeats,json=maxRepeats,proto3" json:"max_repeats,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *ConsumeRequest_Open) Reset() {
 	*x = ConsumeRequest_Open{}
-	mi := &file_esb_plugin_proto_msgTypes[31]
+	mi := &file_esb_plugin_proto_msgTypes[33]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2057,7 +2189,7 @@ func (x *ConsumeRequest_Open) String() string {
 func (*ConsumeRequest_Open) ProtoMessage() {}
 
 func (x *ConsumeRequest_Open) ProtoReflect() protoreflect.Message {
-	mi := &file_esb_plugin_proto_msgTypes[31]
+	mi := &file_esb_plugin_proto_msgTypes[33]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2094,6 +2226,13 @@ func (x *ConsumeRequest_Open) GetOrdered() bool {
 	return false
 }
 
+func (x *ConsumeRequest_Open) GetMaxRepeats() int64 {
+	if x != nil {
+		return x.MaxRepeats
+	}
+	return 0
+}
+
 type Delivery_Outcome struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	Action        []byte                 `protobuf:"bytes,1,opt,name=action,proto3" json:"action,omitempty"`
@@ -2106,7 +2245,7 @@ type Delivery_Outcome struct {
 
 func (x *Delivery_Outcome) Reset() {
 	*x = Delivery_Outcome{}
-	mi := &file_esb_plugin_proto_msgTypes[34]
+	mi := &file_esb_plugin_proto_msgTypes[36]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2118,7 +2257,7 @@ func (x *Delivery_Outcome) String() string {
 func (*Delivery_Outcome) ProtoMessage() {}
 
 func (x *Delivery_Outcome) ProtoReflect() protoreflect.Message {
-	mi := &file_esb_plugin_proto_msgTypes[34]
+	mi := &file_esb_plugin_proto_msgTypes[36]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2131,7 +2270,7 @@ func (x *Delivery_Outcome) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Delivery_Outcome.ProtoReflect.Descriptor instead.
 func (*Delivery_Outcome) Descriptor() ([]byte, []int) {
-	return file_esb_plugin_proto_rawDescGZIP(), []int{19, 0}
+	return file_esb_plugin_proto_rawDescGZIP(), []int{21, 0}
 }
 
 func (x *Delivery_Outcome) GetAction() []byte {
@@ -2201,9 +2340,10 @@ const file_esb_plugin_proto_rawDesc = "" +
 	"\tnot_found\x18\x04 \x01(\bR\bnotFound\"\x11\n" +
 	"\x0fDescribeRequest\".\n" +
 	"\x10DescribeResponse\x12\x1a\n" +
-	"\bmanifest\x18\x01 \x01(\fR\bmanifest\"\x8a\x01\n" +
+	"\bmanifest\x18\x01 \x01(\fR\bmanifest\"\xa4\x01\n" +
 	"\fCheckRequest\x12?\n" +
-	"\x06params\x18\x01 \x03(\v2'.esb.plugin.v1.CheckRequest.ParamsEntryR\x06params\x1a9\n" +
+	"\x06params\x18\x01 \x03(\v2'.esb.plugin.v1.CheckRequest.ParamsEntryR\x06params\x12\x18\n" +
+	"\ainbound\x18\x02 \x01(\bR\ainbound\x1a9\n" +
 	"\vParamsEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
 	"\x05value\x18\x02 \x01(\fR\x05value:\x028\x01\"\xcc\x01\n" +
@@ -2213,18 +2353,19 @@ const file_esb_plugin_proto_rawDesc = "" +
 	"\aFinding\x12\x14\n" +
 	"\x05param\x18\x01 \x01(\fR\x05param\x12\x12\n" +
 	"\x04code\x18\x02 \x01(\fR\x04code\x12\x18\n" +
-	"\amessage\x18\x03 \x01(\fR\amessage\"\xee\x02\n" +
+	"\amessage\x18\x03 \x01(\fR\amessage\"\x88\x03\n" +
 	"\fStoreRequest\x124\n" +
 	"\x04open\x18\x01 \x01(\v2 .esb.plugin.v1.StoreRequest.OpenR\x04open\x12\x14\n" +
 	"\x05batch\x18\x02 \x01(\x04R\x05batch\x12\x16\n" +
 	"\x06cancel\x18\x03 \x01(\bR\x06cancel\x12\x18\n" +
-	"\arecords\x18\x0f \x03(\fR\arecords\x1a\xdf\x01\n" +
+	"\arecords\x18\x0f \x03(\fR\arecords\x1a\xf9\x01\n" +
 	"\x04Open\x12\x16\n" +
 	"\x06handle\x18\x01 \x01(\x04R\x06handle\x12\x12\n" +
 	"\x04name\x18\x02 \x01(\fR\x04name\x12D\n" +
 	"\x06params\x18\x03 \x03(\v2,.esb.plugin.v1.StoreRequest.Open.ParamsEntryR\x06params\x12\x18\n" +
 	"\aderived\x18\x04 \x01(\bR\aderived\x12\x10\n" +
-	"\x03dir\x18\x05 \x01(\fR\x03dir\x1a9\n" +
+	"\x03dir\x18\x05 \x01(\fR\x03dir\x12\x18\n" +
+	"\ainbound\x18\x06 \x01(\bR\ainbound\x1a9\n" +
 	"\vParamsEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
 	"\x05value\x18\x02 \x01(\fR\x05value:\x028\x01\"\x98\x02\n" +
@@ -2236,17 +2377,19 @@ const file_esb_plugin_proto_rawDesc = "" +
 	"\arefused\x18\x05 \x03(\v2).esb.plugin.v1.StoreResponse.RefusedEntryR\arefused\x1aP\n" +
 	"\fRefusedEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\rR\x03key\x12*\n" +
-	"\x05value\x18\x02 \x01(\v2\x14.esb.plugin.v1.ErrorR\x05value:\x028\x01\"\x81\x02\n" +
+	"\x05value\x18\x02 \x01(\v2\x14.esb.plugin.v1.ErrorR\x05value:\x028\x01\"\xa2\x02\n" +
 	"\x0eConsumeRequest\x12!\n" +
 	"\x02op\x18\x01 \x01(\x0e2\x11.esb.plugin.v1.OpR\x02op\x12\x16\n" +
 	"\x06cancel\x18\x02 \x01(\bR\x06cancel\x126\n" +
 	"\x04open\x18\x03 \x01(\v2\".esb.plugin.v1.ConsumeRequest.OpenR\x04open\x12\x14\n" +
 	"\x05limit\x18\x04 \x01(\x03R\x05limit\x12\x1a\n" +
-	"\breceipts\x18\x05 \x03(\x04R\breceipts\x1aJ\n" +
+	"\breceipts\x18\x05 \x03(\x04R\breceipts\x1ak\n" +
 	"\x04Open\x12\x14\n" +
 	"\x05store\x18\x01 \x01(\x04R\x05store\x12\x12\n" +
 	"\x04name\x18\x02 \x01(\fR\x04name\x12\x18\n" +
-	"\aordered\x18\x03 \x01(\bR\aordered\"\xbb\x02\n" +
+	"\aordered\x18\x03 \x01(\bR\aordered\x12\x1f\n" +
+	"\vmax_repeats\x18\x04 \x01(\x03R\n" +
+	"maxRepeats\"\xbb\x02\n" +
 	"\x0fConsumeResponse\x12!\n" +
 	"\x02op\x18\x01 \x01(\x0e2\x11.esb.plugin.v1.OpR\x02op\x12*\n" +
 	"\x05error\x18\x02 \x01(\v2\x14.esb.plugin.v1.ErrorR\x05error\x12\x1a\n" +
@@ -2273,7 +2416,14 @@ const file_esb_plugin_proto_rawDesc = "" +
 	"\x0eBrowseResponse\x12*\n" +
 	"\x05error\x18\x01 \x01(\v2\x14.esb.plugin.v1.ErrorR\x05error\x12\x12\n" +
 	"\x04next\x18\x02 \x01(\fR\x04next\x12\x18\n" +
-	"\arecords\x18\x0f \x03(\fR\arecords\"\xaa\x01\n" +
+	"\arecords\x18\x0f \x03(\fR\arecords\"X\n" +
+	"\fStateRequest\x12\x14\n" +
+	"\x05store\x18\x01 \x01(\x04R\x05store\x12\x1c\n" +
+	"\tprocessor\x18\x02 \x01(\fR\tprocessor\x12\x14\n" +
+	"\x05state\x18\x03 \x01(\fR\x05state\"Q\n" +
+	"\rStateResponse\x12*\n" +
+	"\x05error\x18\x01 \x01(\v2\x14.esb.plugin.v1.ErrorR\x05error\x12\x14\n" +
+	"\x05state\x18\x02 \x01(\fR\x05state\"\xaa\x01\n" +
 	"\x10ProcessorRequest\x12\x16\n" +
 	"\x06handle\x18\x01 \x01(\x04R\x06handle\x12C\n" +
 	"\x06params\x18\x02 \x03(\v2+.esb.plugin.v1.ProcessorRequest.ParamsEntryR\x06params\x1a9\n" +
@@ -2344,7 +2494,7 @@ const file_esb_plugin_proto_rawDesc = "" +
 	"OP_RELEASE\x10\x04\x12\f\n" +
 	"\bOP_CLOSE\x10\x05\x12\x0e\n" +
 	"\n" +
-	"OP_REVOKED\x10\x062\x9a\x05\n" +
+	"OP_REVOKED\x10\x062\xaa\x06\n" +
 	"\x06Plugin\x12K\n" +
 	"\bDescribe\x12\x1e.esb.plugin.v1.DescribeRequest\x1a\x1f.esb.plugin.v1.DescribeResponse\x12B\n" +
 	"\x05Check\x12\x1b.esb.plugin.v1.CheckRequest\x1a\x1c.esb.plugin.v1.CheckResponse\x12F\n" +
@@ -2352,7 +2502,9 @@ const file_esb_plugin_proto_rawDesc = "" +
 	"\aConsume\x12\x1d.esb.plugin.v1.ConsumeRequest\x1a\x1e.esb.plugin.v1.ConsumeResponse(\x010\x01\x12B\n" +
 	"\x05Count\x12\x1b.esb.plugin.v1.CountRequest\x1a\x1c.esb.plugin.v1.CountResponse\x12E\n" +
 	"\x06Browse\x12\x1c.esb.plugin.v1.BrowseRequest\x1a\x1d.esb.plugin.v1.BrowseResponse\x12A\n" +
-	"\x04Find\x12\x1a.esb.plugin.v1.FindRequest\x1a\x1d.esb.plugin.v1.BrowseResponse\x12P\n" +
+	"\x04Find\x12\x1a.esb.plugin.v1.FindRequest\x1a\x1d.esb.plugin.v1.BrowseResponse\x12F\n" +
+	"\tSaveState\x12\x1b.esb.plugin.v1.StateRequest\x1a\x1c.esb.plugin.v1.StateResponse\x12F\n" +
+	"\tLoadState\x12\x1b.esb.plugin.v1.StateRequest\x1a\x1c.esb.plugin.v1.StateResponse\x12P\n" +
 	"\tProcessor\x12\x1f.esb.plugin.v1.ProcessorRequest\x1a .esb.plugin.v1.ProcessorResponse0\x01\x12I\n" +
 	"\x06Decide\x12\x1c.esb.plugin.v1.DecideRequest\x1a\x1d.esb.plugin.v1.DecideResponse(\x010\x01B/Z-github.com/esb/esb/plugins/protocolb\x06proto3"
 
@@ -2369,7 +2521,7 @@ func file_esb_plugin_proto_rawDescGZIP() []byte {
 }
 
 var file_esb_plugin_proto_enumTypes = make([]protoimpl.EnumInfo, 1)
-var file_esb_plugin_proto_msgTypes = make([]protoimpl.MessageInfo, 36)
+var file_esb_plugin_proto_msgTypes = make([]protoimpl.MessageInfo, 38)
 var file_esb_plugin_proto_goTypes = []any{
 	(Op)(0),                       // 0: esb.plugin.v1.Op
 	(*Record)(nil),                // 1: esb.plugin.v1.Record
@@ -2387,82 +2539,89 @@ var file_esb_plugin_proto_goTypes = []any{
 	(*BrowseRequest)(nil),         // 13: esb.plugin.v1.BrowseRequest
 	(*FindRequest)(nil),           // 14: esb.plugin.v1.FindRequest
 	(*BrowseResponse)(nil),        // 15: esb.plugin.v1.BrowseResponse
-	(*ProcessorRequest)(nil),      // 16: esb.plugin.v1.ProcessorRequest
-	(*ProcessorResponse)(nil),     // 17: esb.plugin.v1.ProcessorResponse
-	(*Plan)(nil),                  // 18: esb.plugin.v1.Plan
-	(*Decision)(nil),              // 19: esb.plugin.v1.Decision
-	(*Delivery)(nil),              // 20: esb.plugin.v1.Delivery
-	(*Question)(nil),              // 21: esb.plugin.v1.Question
-	(*DecideRequest)(nil),         // 22: esb.plugin.v1.DecideRequest
-	(*DecideResponse)(nil),        // 23: esb.plugin.v1.DecideResponse
-	(*Record_Header)(nil),         // 24: esb.plugin.v1.Record.Header
-	(*Record_Property)(nil),       // 25: esb.plugin.v1.Record.Property
-	(*Record_Failure)(nil),        // 26: esb.plugin.v1.Record.Failure
-	nil,                           // 27: esb.plugin.v1.CheckRequest.ParamsEntry
-	(*CheckResponse_Finding)(nil), // 28: esb.plugin.v1.CheckResponse.Finding
-	(*StoreRequest_Open)(nil),     // 29: esb.plugin.v1.StoreRequest.Open
-	nil,                           // 30: esb.plugin.v1.StoreRequest.Open.ParamsEntry
-	nil,                           // 31: esb.plugin.v1.StoreResponse.RefusedEntry
-	(*ConsumeRequest_Open)(nil),   // 32: esb.plugin.v1.ConsumeRequest.Open
-	nil,                           // 33: esb.plugin.v1.ConsumeResponse.UnreadableEntry
-	nil,                           // 34: esb.plugin.v1.ProcessorRequest.ParamsEntry
-	(*Delivery_Outcome)(nil),      // 35: esb.plugin.v1.Delivery.Outcome
-	nil,                           // 36: esb.plugin.v1.Question.NamespacesEntry
+	(*StateRequest)(nil),          // 16: esb.plugin.v1.StateRequest
+	(*StateResponse)(nil),         // 17: esb.plugin.v1.StateResponse
+	(*ProcessorRequest)(nil),      // 18: esb.plugin.v1.ProcessorRequest
+	(*ProcessorResponse)(nil),     // 19: esb.plugin.v1.ProcessorResponse
+	(*Plan)(nil),                  // 20: esb.plugin.v1.Plan
+	(*Decision)(nil),              // 21: esb.plugin.v1.Decision
+	(*Delivery)(nil),              // 22: esb.plugin.v1.Delivery
+	(*Question)(nil),              // 23: esb.plugin.v1.Question
+	(*DecideRequest)(nil),         // 24: esb.plugin.v1.DecideRequest
+	(*DecideResponse)(nil),        // 25: esb.plugin.v1.DecideResponse
+	(*Record_Header)(nil),         // 26: esb.plugin.v1.Record.Header
+	(*Record_Property)(nil),       // 27: esb.plugin.v1.Record.Property
+	(*Record_Failure)(nil),        // 28: esb.plugin.v1.Record.Failure
+	nil,                           // 29: esb.plugin.v1.CheckRequest.ParamsEntry
+	(*CheckResponse_Finding)(nil), // 30: esb.plugin.v1.CheckResponse.Finding
+	(*StoreRequest_Open)(nil),     // 31: esb.plugin.v1.StoreRequest.Open
+	nil,                           // 32: esb.plugin.v1.StoreRequest.Open.ParamsEntry
+	nil,                           // 33: esb.plugin.v1.StoreResponse.RefusedEntry
+	(*ConsumeRequest_Open)(nil),   // 34: esb.plugin.v1.ConsumeRequest.Open
+	nil,                           // 35: esb.plugin.v1.ConsumeResponse.UnreadableEntry
+	nil,                           // 36: esb.plugin.v1.ProcessorRequest.ParamsEntry
+	(*Delivery_Outcome)(nil),      // 37: esb.plugin.v1.Delivery.Outcome
+	nil,                           // 38: esb.plugin.v1.Question.NamespacesEntry
 }
 var file_esb_plugin_proto_depIdxs = []int32{
-	24, // 0: esb.plugin.v1.Record.headers:type_name -> esb.plugin.v1.Record.Header
-	25, // 1: esb.plugin.v1.Record.properties:type_name -> esb.plugin.v1.Record.Property
-	26, // 2: esb.plugin.v1.Record.failure:type_name -> esb.plugin.v1.Record.Failure
-	27, // 3: esb.plugin.v1.CheckRequest.params:type_name -> esb.plugin.v1.CheckRequest.ParamsEntry
-	28, // 4: esb.plugin.v1.CheckResponse.findings:type_name -> esb.plugin.v1.CheckResponse.Finding
+	26, // 0: esb.plugin.v1.Record.headers:type_name -> esb.plugin.v1.Record.Header
+	27, // 1: esb.plugin.v1.Record.properties:type_name -> esb.plugin.v1.Record.Property
+	28, // 2: esb.plugin.v1.Record.failure:type_name -> esb.plugin.v1.Record.Failure
+	29, // 3: esb.plugin.v1.CheckRequest.params:type_name -> esb.plugin.v1.CheckRequest.ParamsEntry
+	30, // 4: esb.plugin.v1.CheckResponse.findings:type_name -> esb.plugin.v1.CheckResponse.Finding
 	2,  // 5: esb.plugin.v1.CheckResponse.error:type_name -> esb.plugin.v1.Error
-	29, // 6: esb.plugin.v1.StoreRequest.open:type_name -> esb.plugin.v1.StoreRequest.Open
+	31, // 6: esb.plugin.v1.StoreRequest.open:type_name -> esb.plugin.v1.StoreRequest.Open
 	2,  // 7: esb.plugin.v1.StoreResponse.error:type_name -> esb.plugin.v1.Error
-	31, // 8: esb.plugin.v1.StoreResponse.refused:type_name -> esb.plugin.v1.StoreResponse.RefusedEntry
+	33, // 8: esb.plugin.v1.StoreResponse.refused:type_name -> esb.plugin.v1.StoreResponse.RefusedEntry
 	0,  // 9: esb.plugin.v1.ConsumeRequest.op:type_name -> esb.plugin.v1.Op
-	32, // 10: esb.plugin.v1.ConsumeRequest.open:type_name -> esb.plugin.v1.ConsumeRequest.Open
+	34, // 10: esb.plugin.v1.ConsumeRequest.open:type_name -> esb.plugin.v1.ConsumeRequest.Open
 	0,  // 11: esb.plugin.v1.ConsumeResponse.op:type_name -> esb.plugin.v1.Op
 	2,  // 12: esb.plugin.v1.ConsumeResponse.error:type_name -> esb.plugin.v1.Error
-	33, // 13: esb.plugin.v1.ConsumeResponse.unreadable:type_name -> esb.plugin.v1.ConsumeResponse.UnreadableEntry
+	35, // 13: esb.plugin.v1.ConsumeResponse.unreadable:type_name -> esb.plugin.v1.ConsumeResponse.UnreadableEntry
 	2,  // 14: esb.plugin.v1.CountResponse.error:type_name -> esb.plugin.v1.Error
 	2,  // 15: esb.plugin.v1.BrowseResponse.error:type_name -> esb.plugin.v1.Error
-	34, // 16: esb.plugin.v1.ProcessorRequest.params:type_name -> esb.plugin.v1.ProcessorRequest.ParamsEntry
-	2,  // 17: esb.plugin.v1.ProcessorResponse.error:type_name -> esb.plugin.v1.Error
-	18, // 18: esb.plugin.v1.ProcessorResponse.plan:type_name -> esb.plugin.v1.Plan
-	19, // 19: esb.plugin.v1.Plan.first:type_name -> esb.plugin.v1.Decision
-	35, // 20: esb.plugin.v1.Delivery.last:type_name -> esb.plugin.v1.Delivery.Outcome
-	36, // 21: esb.plugin.v1.Question.namespaces:type_name -> esb.plugin.v1.Question.NamespacesEntry
-	20, // 22: esb.plugin.v1.DecideRequest.delivery:type_name -> esb.plugin.v1.Delivery
-	2,  // 23: esb.plugin.v1.DecideRequest.error:type_name -> esb.plugin.v1.Error
-	21, // 24: esb.plugin.v1.DecideResponse.question:type_name -> esb.plugin.v1.Question
-	19, // 25: esb.plugin.v1.DecideResponse.decision:type_name -> esb.plugin.v1.Decision
-	2,  // 26: esb.plugin.v1.DecideResponse.error:type_name -> esb.plugin.v1.Error
-	30, // 27: esb.plugin.v1.StoreRequest.Open.params:type_name -> esb.plugin.v1.StoreRequest.Open.ParamsEntry
-	2,  // 28: esb.plugin.v1.StoreResponse.RefusedEntry.value:type_name -> esb.plugin.v1.Error
-	2,  // 29: esb.plugin.v1.ConsumeResponse.UnreadableEntry.value:type_name -> esb.plugin.v1.Error
-	3,  // 30: esb.plugin.v1.Plugin.Describe:input_type -> esb.plugin.v1.DescribeRequest
-	5,  // 31: esb.plugin.v1.Plugin.Check:input_type -> esb.plugin.v1.CheckRequest
-	7,  // 32: esb.plugin.v1.Plugin.Store:input_type -> esb.plugin.v1.StoreRequest
-	9,  // 33: esb.plugin.v1.Plugin.Consume:input_type -> esb.plugin.v1.ConsumeRequest
-	11, // 34: esb.plugin.v1.Plugin.Count:input_type -> esb.plugin.v1.CountRequest
-	13, // 35: esb.plugin.v1.Plugin.Browse:input_type -> esb.plugin.v1.BrowseRequest
-	14, // 36: esb.plugin.v1.Plugin.Find:input_type -> esb.plugin.v1.FindRequest
-	16, // 37: esb.plugin.v1.Plugin.Processor:input_type -> esb.plugin.v1.ProcessorRequest
-	22, // 38: esb.plugin.v1.Plugin.Decide:input_type -> esb.plugin.v1.DecideRequest
-	4,  // 39: esb.plugin.v1.Plugin.Describe:output_type -> esb.plugin.v1.DescribeResponse
-	6,  // 40: esb.plugin.v1.Plugin.Check:output_type -> esb.plugin.v1.CheckResponse
-	8,  // 41: esb.plugin.v1.Plugin.Store:output_type -> esb.plugin.v1.StoreResponse
-	10, // 42: esb.plugin.v1.Plugin.Consume:output_type -> esb.plugin.v1.ConsumeResponse
-	12, // 43: esb.plugin.v1.Plugin.Count:output_type -> esb.plugin.v1.CountResponse
-	15, // 44: esb.plugin.v1.Plugin.Browse:output_type -> esb.plugin.v1.BrowseResponse
-	15, // 45: esb.plugin.v1.Plugin.Find:output_type -> esb.plugin.v1.BrowseResponse
-	17, // 46: esb.plugin.v1.Plugin.Processor:output_type -> esb.plugin.v1.ProcessorResponse
-	23, // 47: esb.plugin.v1.Plugin.Decide:output_type -> esb.plugin.v1.DecideResponse
-	39, // [39:48] is the sub-list for method output_type
-	30, // [30:39] is the sub-list for method input_type
-	30, // [30:30] is the sub-list for extension type_name
-	30, // [30:30] is the sub-list for extension extendee
-	0,  // [0:30] is the sub-list for field type_name
+	2,  // 16: esb.plugin.v1.StateResponse.error:type_name -> esb.plugin.v1.Error
+	36, // 17: esb.plugin.v1.ProcessorRequest.params:type_name -> esb.plugin.v1.ProcessorRequest.ParamsEntry
+	2,  // 18: esb.plugin.v1.ProcessorResponse.error:type_name -> esb.plugin.v1.Error
+	20, // 19: esb.plugin.v1.ProcessorResponse.plan:type_name -> esb.plugin.v1.Plan
+	21, // 20: esb.plugin.v1.Plan.first:type_name -> esb.plugin.v1.Decision
+	37, // 21: esb.plugin.v1.Delivery.last:type_name -> esb.plugin.v1.Delivery.Outcome
+	38, // 22: esb.plugin.v1.Question.namespaces:type_name -> esb.plugin.v1.Question.NamespacesEntry
+	22, // 23: esb.plugin.v1.DecideRequest.delivery:type_name -> esb.plugin.v1.Delivery
+	2,  // 24: esb.plugin.v1.DecideRequest.error:type_name -> esb.plugin.v1.Error
+	23, // 25: esb.plugin.v1.DecideResponse.question:type_name -> esb.plugin.v1.Question
+	21, // 26: esb.plugin.v1.DecideResponse.decision:type_name -> esb.plugin.v1.Decision
+	2,  // 27: esb.plugin.v1.DecideResponse.error:type_name -> esb.plugin.v1.Error
+	32, // 28: esb.plugin.v1.StoreRequest.Open.params:type_name -> esb.plugin.v1.StoreRequest.Open.ParamsEntry
+	2,  // 29: esb.plugin.v1.StoreResponse.RefusedEntry.value:type_name -> esb.plugin.v1.Error
+	2,  // 30: esb.plugin.v1.ConsumeResponse.UnreadableEntry.value:type_name -> esb.plugin.v1.Error
+	3,  // 31: esb.plugin.v1.Plugin.Describe:input_type -> esb.plugin.v1.DescribeRequest
+	5,  // 32: esb.plugin.v1.Plugin.Check:input_type -> esb.plugin.v1.CheckRequest
+	7,  // 33: esb.plugin.v1.Plugin.Store:input_type -> esb.plugin.v1.StoreRequest
+	9,  // 34: esb.plugin.v1.Plugin.Consume:input_type -> esb.plugin.v1.ConsumeRequest
+	11, // 35: esb.plugin.v1.Plugin.Count:input_type -> esb.plugin.v1.CountRequest
+	13, // 36: esb.plugin.v1.Plugin.Browse:input_type -> esb.plugin.v1.BrowseRequest
+	14, // 37: esb.plugin.v1.Plugin.Find:input_type -> esb.plugin.v1.FindRequest
+	16, // 38: esb.plugin.v1.Plugin.SaveState:input_type -> esb.plugin.v1.StateRequest
+	16, // 39: esb.plugin.v1.Plugin.LoadState:input_type -> esb.plugin.v1.StateRequest
+	18, // 40: esb.plugin.v1.Plugin.Processor:input_type -> esb.plugin.v1.ProcessorRequest
+	24, // 41: esb.plugin.v1.Plugin.Decide:input_type -> esb.plugin.v1.DecideRequest
+	4,  // 42: esb.plugin.v1.Plugin.Describe:output_type -> esb.plugin.v1.DescribeResponse
+	6,  // 43: esb.plugin.v1.Plugin.Check:output_type -> esb.plugin.v1.CheckResponse
+	8,  // 44: esb.plugin.v1.Plugin.Store:output_type -> esb.plugin.v1.StoreResponse
+	10, // 45: esb.plugin.v1.Plugin.Consume:output_type -> esb.plugin.v1.ConsumeResponse
+	12, // 46: esb.plugin.v1.Plugin.Count:output_type -> esb.plugin.v1.CountResponse
+	15, // 47: esb.plugin.v1.Plugin.Browse:output_type -> esb.plugin.v1.BrowseResponse
+	15, // 48: esb.plugin.v1.Plugin.Find:output_type -> esb.plugin.v1.BrowseResponse
+	17, // 49: esb.plugin.v1.Plugin.SaveState:output_type -> esb.plugin.v1.StateResponse
+	17, // 50: esb.plugin.v1.Plugin.LoadState:output_type -> esb.plugin.v1.StateResponse
+	19, // 51: esb.plugin.v1.Plugin.Processor:output_type -> esb.plugin.v1.ProcessorResponse
+	25, // 52: esb.plugin.v1.Plugin.Decide:output_type -> esb.plugin.v1.DecideResponse
+	42, // [42:53] is the sub-list for method output_type
+	31, // [31:42] is the sub-list for method input_type
+	31, // [31:31] is the sub-list for extension type_name
+	31, // [31:31] is the sub-list for extension extendee
+	0,  // [0:31] is the sub-list for field type_name
 }
 
 func init() { file_esb_plugin_proto_init() }
@@ -2470,7 +2629,7 @@ func file_esb_plugin_proto_init() {
 	if File_esb_plugin_proto != nil {
 		return
 	}
-	file_esb_plugin_proto_msgTypes[20].OneofWrappers = []any{
+	file_esb_plugin_proto_msgTypes[22].OneofWrappers = []any{
 		(*Question_Body)(nil),
 		(*Question_Property)(nil),
 		(*Question_Axis2Property)(nil),
@@ -2478,7 +2637,7 @@ func file_esb_plugin_proto_init() {
 		(*Question_Xpath)(nil),
 		(*Question_JsonPath)(nil),
 	}
-	file_esb_plugin_proto_msgTypes[22].OneofWrappers = []any{
+	file_esb_plugin_proto_msgTypes[24].OneofWrappers = []any{
 		(*DecideResponse_Question)(nil),
 		(*DecideResponse_Decision)(nil),
 		(*DecideResponse_Error)(nil),
@@ -2489,7 +2648,7 @@ func file_esb_plugin_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_esb_plugin_proto_rawDesc), len(file_esb_plugin_proto_rawDesc)),
 			NumEnums:      1,
-			NumMessages:   36,
+			NumMessages:   38,
 			NumExtensions: 0,
 			NumServices:   1,
 		},

@@ -31,6 +31,8 @@ const (
 	Plugin_Count_FullMethodName     = "/esb.plugin.v1.Plugin/Count"
 	Plugin_Browse_FullMethodName    = "/esb.plugin.v1.Plugin/Browse"
 	Plugin_Find_FullMethodName      = "/esb.plugin.v1.Plugin/Find"
+	Plugin_SaveState_FullMethodName = "/esb.plugin.v1.Plugin/SaveState"
+	Plugin_LoadState_FullMethodName = "/esb.plugin.v1.Plugin/LoadState"
 	Plugin_Processor_FullMethodName = "/esb.plugin.v1.Plugin/Processor"
 	Plugin_Decide_FullMethodName    = "/esb.plugin.v1.Plugin/Decide"
 )
@@ -53,6 +55,8 @@ type PluginClient interface {
 	Count(ctx context.Context, in *CountRequest, opts ...grpc.CallOption) (*CountResponse, error)
 	Browse(ctx context.Context, in *BrowseRequest, opts ...grpc.CallOption) (*BrowseResponse, error)
 	Find(ctx context.Context, in *FindRequest, opts ...grpc.CallOption) (*BrowseResponse, error)
+	SaveState(ctx context.Context, in *StateRequest, opts ...grpc.CallOption) (*StateResponse, error)
+	LoadState(ctx context.Context, in *StateRequest, opts ...grpc.CallOption) (*StateResponse, error)
 	// Processor makes a processor, answers once, and keeps it until esb cancels the stream.
 	Processor(ctx context.Context, in *ProcessorRequest, opts ...grpc.CallOption) (grpc.ServerStreamingClient[ProcessorResponse], error)
 	// Decide is one decision: a delivery, any number of questions with their answers, and a result.
@@ -143,6 +147,26 @@ func (c *pluginClient) Find(ctx context.Context, in *FindRequest, opts ...grpc.C
 	return out, nil
 }
 
+func (c *pluginClient) SaveState(ctx context.Context, in *StateRequest, opts ...grpc.CallOption) (*StateResponse, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(StateResponse)
+	err := c.cc.Invoke(ctx, Plugin_SaveState_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
+func (c *pluginClient) LoadState(ctx context.Context, in *StateRequest, opts ...grpc.CallOption) (*StateResponse, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(StateResponse)
+	err := c.cc.Invoke(ctx, Plugin_LoadState_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
 func (c *pluginClient) Processor(ctx context.Context, in *ProcessorRequest, opts ...grpc.CallOption) (grpc.ServerStreamingClient[ProcessorResponse], error) {
 	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
 	stream, err := c.cc.NewStream(ctx, &Plugin_ServiceDesc.Streams[2], Plugin_Processor_FullMethodName, cOpts...)
@@ -193,6 +217,8 @@ type PluginServer interface {
 	Count(context.Context, *CountRequest) (*CountResponse, error)
 	Browse(context.Context, *BrowseRequest) (*BrowseResponse, error)
 	Find(context.Context, *FindRequest) (*BrowseResponse, error)
+	SaveState(context.Context, *StateRequest) (*StateResponse, error)
+	LoadState(context.Context, *StateRequest) (*StateResponse, error)
 	// Processor makes a processor, answers once, and keeps it until esb cancels the stream.
 	Processor(*ProcessorRequest, grpc.ServerStreamingServer[ProcessorResponse]) error
 	// Decide is one decision: a delivery, any number of questions with their answers, and a result.
@@ -227,6 +253,12 @@ func (UnimplementedPluginServer) Browse(context.Context, *BrowseRequest) (*Brows
 }
 func (UnimplementedPluginServer) Find(context.Context, *FindRequest) (*BrowseResponse, error) {
 	return nil, status.Error(codes.Unimplemented, "method Find not implemented")
+}
+func (UnimplementedPluginServer) SaveState(context.Context, *StateRequest) (*StateResponse, error) {
+	return nil, status.Error(codes.Unimplemented, "method SaveState not implemented")
+}
+func (UnimplementedPluginServer) LoadState(context.Context, *StateRequest) (*StateResponse, error) {
+	return nil, status.Error(codes.Unimplemented, "method LoadState not implemented")
 }
 func (UnimplementedPluginServer) Processor(*ProcessorRequest, grpc.ServerStreamingServer[ProcessorResponse]) error {
 	return status.Error(codes.Unimplemented, "method Processor not implemented")
@@ -359,6 +391,42 @@ func _Plugin_Find_Handler(srv interface{}, ctx context.Context, dec func(interfa
 	return interceptor(ctx, in, info, handler)
 }
 
+func _Plugin_SaveState_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(StateRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(PluginServer).SaveState(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: Plugin_SaveState_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(PluginServer).SaveState(ctx, req.(*StateRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
+func _Plugin_LoadState_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(StateRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(PluginServer).LoadState(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: Plugin_LoadState_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(PluginServer).LoadState(ctx, req.(*StateRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
 func _Plugin_Processor_Handler(srv interface{}, stream grpc.ServerStream) error {
 	m := new(ProcessorRequest)
 	if err := stream.RecvMsg(m); err != nil {
@@ -403,6 +471,14 @@ var Plugin_ServiceDesc = grpc.ServiceDesc{
 		{
 			MethodName: "Find",
 			Handler:    _Plugin_Find_Handler,
+		},
+		{
+			MethodName: "SaveState",
+			Handler:    _Plugin_SaveState_Handler,
+		},
+		{
+			MethodName: "LoadState",
+			Handler:    _Plugin_LoadState_Handler,
 		},
 	},
 	Streams: []grpc.StreamDesc{

@@ -29,9 +29,10 @@ type Actions struct {
 	Processor, Store string
 	// Params are the core's own parameters of the processor.
 	Params sdk.Params
-	// Enter returns the configuration that is current, which lasts until leave is called.
-	Enter  func() (env *flow.Env, leave func())
-	Stores *store.Set
+	// Inbound is zero unless the processor is an inbound endpoint.
+	Inbound Inbound
+	Enter   store.Enter
+	Stores  *store.Set
 }
 
 // Perform carries out one decision.
@@ -58,13 +59,22 @@ func (a *Actions) Perform(ctx context.Context, attempt delivery.Attempt) *delive
 	case sdk.ActionInject:
 		if sequence := env.Sequences[d.Target]; sequence == nil {
 			missing = fmt.Errorf("no sequence %q", d.Target)
+		} else if a.isInbound() {
+			fault = a.Inbound.mediate(ctx, message(exchange, attempt.Record), sequence)
 		} else {
 			fault = message(exchange, attempt.Record).Run(ctx, sequence, nil)
 		}
 	case sdk.ActionMove:
-		if a.Stores.Get(d.Target) == nil {
+		var err error
+		switch {
+		case a.isInbound():
+			err = a.Stores.Park(ctx, d.Target, a.Store, attempt.Record)
+		case a.Stores.Get(d.Target) == nil:
 			missing = fmt.Errorf("no message store %q", d.Target)
-		} else if err := a.Stores.Append(ctx, d.Target, attempt.Record); err != nil {
+		default:
+			err = a.Stores.Move(ctx, d.Target, attempt.Record)
+		}
+		if err != nil {
 			fault = flow.AsFault(err)
 		}
 	default:
@@ -80,6 +90,8 @@ func (a *Actions) Perform(ctx context.Context, attempt delivery.Attempt) *delive
 	}
 	return failure(d.Action, fault)
 }
+
+func (a *Actions) isInbound() bool { return a.Inbound.Name != "" }
 
 // newExchange starts a flow that nobody waits for. As in Synapse, replies to its sends go to main.
 func newExchange(env *flow.Env, attempt int) *flow.Exchange {
@@ -132,6 +144,9 @@ func (a *Actions) runFaultSequence(ctx context.Context, m *flow.Message, sequenc
 
 // Park keeps a record that could not be read.
 func (a *Actions) Park(ctx context.Context, r *sdk.Record) error {
+	if a.isInbound() {
+		return a.parkUnreadable(ctx, r)
+	}
 	return a.Stores.Park(ctx, a.Store+".failed", a.Store, r)
 }
 

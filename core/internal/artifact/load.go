@@ -41,6 +41,7 @@ type loader struct {
 var builders = map[string]func(*loader, *config.Element){
 	"api":              func(l *loader, e *config.Element) { l.Services.AddAPI(l.mediators, e) },
 	"endpoint":         (*loader).addEndpoint,
+	"inboundEndpoint":  (*loader).addInbound,
 	"localEntry":       (*loader).addEntry,
 	"messageProcessor": (*loader).addProcessor,
 	"messageStore":     (*loader).addStore,
@@ -56,7 +57,6 @@ var flowKinds = map[string]flow.Kind{
 var refused = map[string]string{
 	"eventSource":      "use a message store for each subscriber",
 	"import":           "connectors need a JVM; call the service's HTTP API with <call>",
-	"inboundEndpoint":  "take the messages with a proxy or an API",
 	"priorityExecutor": "use a message store for each priority",
 	"task":             "post the message from a scheduler such as cron",
 	"template":         "use a named sequence or endpoint",

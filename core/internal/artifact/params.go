@@ -6,6 +6,7 @@ import (
 
 	"github.com/esb/esb/core/internal/class"
 	"github.com/esb/esb/core/internal/config"
+	"github.com/esb/esb/core/internal/expr"
 	"github.com/esb/esb/core/internal/flow"
 	"github.com/esb/esb/internal/near"
 	"github.com/esb/esb/sdk"
@@ -18,10 +19,13 @@ type parameters struct {
 	// broken is set once a finding has made the values unfit to show to a plugin.
 	broken      bool
 	declaration sdk.Description
+	// elements are where the values were written, for the prefixes of an expression.
+	elements    map[string]*config.Element
+	expressions map[string]*expr.Expr
 }
 
 func (l *loader) readParameters(owner *config.Element) *parameters {
-	p := &parameters{owner: owner, given: map[string]config.Value{}}
+	p := &parameters{owner: owner, given: map[string]config.Value{}, elements: map[string]*config.Element{}}
 	for _, e := range owner.Children("parameter") {
 		name, value := e.Need("name").Trimmed(), e.Text()
 		e.Attr("locked") // Axis2's, and it means nothing here
@@ -33,9 +37,9 @@ func (l *loader) readParameters(owner *config.Element) *parameters {
 			value.Raw, p.broken = entry.Text, p.broken || !found
 		}
 		if expression := e.Attr("expression"); !expression.Empty() {
-			expression.Unsupported("this class takes no parameter from an expression; write its value, $SYSTEM:NAME or $FILE:name")
-			p.broken = true
+			value = expression
 		}
+		p.elements[name] = e
 		if strings.Contains(value.Raw, "vault-lookup(") {
 			value.Unsupported("the secure vault is not supported; write $SYSTEM:NAME or $FILE:name")
 			p.broken = true
@@ -67,6 +71,16 @@ func (p *parameters) resolve(plugin sdk.Plugin, core []sdk.Param, names *flow.Na
 	text := make(map[string]string, len(p.given))
 	for name, value := range p.given {
 		text[name] = value.Raw
+		switch declared, _ := p.declaration.Param(name); {
+		case declared.Type == sdk.Expression && !value.Empty() && p.elements[name] != nil:
+			if p.expressions == nil {
+				p.expressions = map[string]*expr.Expr{}
+			}
+			p.expressions[declared.Name] = expr.Compile(value, p.elements[name])
+		case value.Name == "expression":
+			value.Unsupported("the parameter %q takes no expression; write its value, $SYSTEM:NAME or $FILE:name", name)
+			p.broken = true
+		}
 	}
 	values, findings := p.declaration.Resolve(text)
 	if p.broken {
@@ -138,10 +152,13 @@ func (l *loader) findClass(kind sdk.Kind, e *config.Element, written config.Valu
 	return c, false
 }
 
+const installKafka = "install it from esb's source with `esb plugin install ./cmd/esb-store-kafka`"
+
 const useDurable = `use class="badger", which is durable too, or install a plugin for it`
 
-// missingClasses are Synapse's own classes that no bundled plugin answers to.
+// missingClasses are the known classes that no bundled plugin answers to.
 var missingClasses = map[string]string{
+	"kafka": installKafka,
 	"org.apache.synapse.message.store.impl.jms.JmsStore":                       useDurable,
 	"org.wso2.carbon.message.store.persistence.jms.JMSMessageStore":            useDurable,
 	"org.apache.synapse.message.store.impl.rabbitmq.RabbitMQStore":             useDurable,

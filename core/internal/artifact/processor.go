@@ -4,6 +4,7 @@ import (
 	"io"
 	"maps"
 
+	"github.com/esb/esb/core/internal/action"
 	"github.com/esb/esb/core/internal/class"
 	"github.com/esb/esb/core/internal/config"
 	"github.com/esb/esb/core/internal/delivery"
@@ -17,11 +18,13 @@ type Processor struct {
 	Plugin      class.Class
 	// Params are the plugin's, and CoreParams those of every processor.
 	Params, CoreParams sdk.Params
+	// Inbound is zero unless this is an <inboundEndpoint>.
+	Inbound action.Inbound
 }
 
 // Same reports whether a running processor can go on as another.
 func (p Processor) Same(other Processor) bool {
-	return p.Store == other.Store && p.Plugin.Revision == other.Plugin.Revision &&
+	return p.Store == other.Store && p.Inbound == other.Inbound && p.Plugin.Revision == other.Plugin.Revision &&
 		maps.Equal(p.Params, other.Params) && maps.Equal(p.CoreParams, other.CoreParams)
 }
 

@@ -43,7 +43,7 @@ func (l *loader) addStore(e *config.Element) {
 	}
 	p := l.readParameters(e)
 	values := p.resolve(plugin.Plugin, storeParams, &l.Names)
-	d := store.Definition{Name: name.Trimmed(), Plugin: plugin, Params: only(values, plugin.Params)}
+	d := store.Definition{Name: name.Trimmed(), Plugin: plugin, Params: only(values, plugin.Params), Expressions: p.expressions}
 	for _, lacking := range []string{"message.ttl", "idempotency.key", "idempotency.window"} {
 		if values[lacking] != "" && d.Params[lacking] == "" {
 			p.position(lacking).Unsupported("the parameter %q is not supported; remove it", lacking)

@@ -48,6 +48,8 @@ type Config struct {
 	Params  sdk.Params
 	Actions Actions
 	States  *States
+	// Shared, if set, has the state that all nodes obey. States is then this node's copy.
+	Shared sdk.StateKeeper
 	// MaxBody is what a compressed body may unpack to when the processor looks into it.
 	MaxBody int64
 	// Logger is given the attribute "processor" here.
@@ -90,6 +92,9 @@ type Loop struct {
 
 	// control is held from deciding on a state, through saving it, to obeying it. It is taken before mu.
 	control sync.Mutex
+	// published counts the tries to share a state, and unpublished says that the last one failed.
+	published   int
+	unpublished bool
 
 	mu      sync.Mutex
 	changed sync.Cond
@@ -146,6 +151,9 @@ func Start(c Config) (*Loop, error) {
 	}
 	l.alive, l.abort = context.WithCancel(context.Background())
 	go l.run()
+	if c.Shared != nil {
+		go l.share()
+	}
 	return l, nil
 }
 
@@ -269,12 +277,19 @@ func (l *Loop) giveUp(s *session, r *sdk.Record, reason string) {
 // caller holds control.
 func (l *Loop) enter(next savedState) (*session, error) {
 	err := l.config.States.set(l.config.Name, next)
+	if l.config.Shared != nil {
+		err = l.publish(next)
+	}
 	if err != nil {
 		l.log.Error("processor state not saved, so a restart would undo it", "state", next.State, "error", err)
 		err = fmt.Errorf("processor %q is %s, but %w: %w", l.config.Name, next.State, ErrNotSaved, err)
 		l.setLastError(err.Error())
 	}
+	return l.become(next), err
+}
 
+// become obeys a state, and returns the session that it was passed on to. The caller holds control.
+func (l *Loop) become(next savedState) *session {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	was := l.state.State
@@ -288,7 +303,7 @@ func (l *Loop) enter(next savedState) (*session, error) {
 		}
 		l.changed.Broadcast()
 	}
-	return l.session, err
+	return l.session
 }
 
 // run starts one session after another for as long as the processor is active.

@@ -19,6 +19,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"math"
 	"slices"
 	"sync"
 	"time"
@@ -84,8 +85,14 @@ func newSession(l *Loop) *session {
 // store proved usable.
 func (s *session) run(delay time.Duration) (reached bool, err error) {
 	defer s.stopAttempts()
-	if sleep(s.waits, delay) {
-		s.consumer, err = s.config.Source.Consume(s.waits, sdk.ConsumerConfig{Name: s.config.Name, Ordered: len(s.paces) == 1})
+	// A rebalance may be how this node learns that another has been told to stop.
+	if sleep(s.waits, delay) && s.config.Shared != nil {
+		err = s.sync(s.waits)
+	}
+	if err == nil && s.waits.Err() == nil {
+		s.consumer, err = s.config.Source.Consume(s.waits, sdk.ConsumerConfig{
+			Name: s.config.Name, Ordered: len(s.paces) == 1, MaxRepeats: len(s.paces) + int(min(s.window, math.MaxInt32)),
+		})
 	}
 	if err != nil || s.consumer == nil {
 		if s.waits.Err() != nil {

@@ -28,6 +28,7 @@ type Exchange struct {
 	// Early is offered an answer while other branches of the flow may still run. It may be nil.
 	Early func(*Answer)
 
+	rollback                              atomic.Bool
 	branchCount, parallel, failedBranches atomic.Int64
 
 	mu        sync.Mutex
@@ -155,6 +156,9 @@ func (m *Message) toAnswer() (*Answer, error) {
 	}
 	return a, nil
 }
+
+// RolledBack reports whether the flow has asked for its message again.
+func (e *Exchange) RolledBack() bool { return e.rollback.Load() }
 
 // Answer is what the flow responded with, or nil.
 func (e *Exchange) Answer() *Answer {

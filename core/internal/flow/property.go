@@ -58,6 +58,7 @@ const (
 	ProxyName       = "proxy.name"
 	APIName         = "SYNAPSE_REST_API"
 	APIContext      = "REST_API_CONTEXT"
+	rollbackOnly    = "SET_ROLLBACK_ONLY"
 	MessageType     = "messageType"
 	ContentType     = "ContentType"
 	FaultsAs200     = "FAULTS_AS_HTTP_200"
@@ -69,6 +70,9 @@ const (
 func (m *Message) Property(scope Scope, name string) (Value, bool) {
 	if scope == Axis2 && name == HTTPMethod {
 		return Value{Text: m.Method}, m.Method != ""
+	}
+	if (scope == Default || scope == Axis2) && name == rollbackOnly && m.RolledBack() {
+		return Value{Text: "true"}, true
 	}
 	if scope == Operation {
 		m.mu.Lock()
@@ -109,6 +113,10 @@ func (m *Message) SetProperty(scope Scope, name string, v Value) {
 		return
 	case scope == Axis2 && (name == MessageType || name == ContentType) && strings.TrimSpace(v.Text) != "":
 		m.setContentType(v.Text)
+	case (scope == Default || scope == Axis2) && name == rollbackOnly:
+		// It is the flow's wish, whichever branch says it, and must not outlast the flow in a store.
+		m.rollback.Store(strings.EqualFold(strings.TrimSpace(v.Text), "true"))
+		return
 	case scope == Default && name == ResponseFlag && strings.EqualFold(strings.TrimSpace(v.Text), "true"):
 		m.Response = true
 	}
@@ -132,6 +140,8 @@ func (m *Message) RemoveProperty(scope Scope, name string) {
 	switch {
 	case scope == Axis2 && name == HTTPMethod:
 		m.Method = ""
+	case (scope == Default || scope == Axis2) && name == rollbackOnly:
+		m.rollback.Store(false)
 	case scope == Axis2 && name == AllHeaders:
 		// Synapse keeps the content type apart from the headers, so it survives them.
 		for header := range m.Header {

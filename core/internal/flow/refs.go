@@ -17,6 +17,7 @@ type Kind string
 const (
 	KindProxy     Kind = "proxy"
 	KindAPI       Kind = "API"
+	KindInbound   Kind = "inbound endpoint"
 	KindSequence  Kind = "sequence"
 	KindEndpoint  Kind = "endpoint"
 	KindEntry     Kind = "local entry"
@@ -25,7 +26,7 @@ const (
 )
 
 // Kinds lists the kinds in the order that a message meets them.
-var Kinds = []Kind{KindProxy, KindAPI, KindSequence, KindStore, KindProcessor, KindEndpoint, KindEntry}
+var Kinds = []Kind{KindProxy, KindAPI, KindInbound, KindSequence, KindStore, KindProcessor, KindEndpoint, KindEntry}
 
 // Plural is the kind's name for more than one.
 func (k Kind) Plural() string {
@@ -88,14 +89,19 @@ type ref struct {
 	vital bool
 }
 
+// An inbound endpoint is driven by the commands of processors, so it cannot have the name of one.
+var sharesNames = map[Kind]Kind{KindInbound: KindProcessor, KindProcessor: KindInbound}
+
 // Define claims a name, and reports whether it is usable and new.
 func (n *Names) Define(kind Kind, name config.Value) bool {
 	if name.Empty() {
 		return false
 	}
-	if first, taken := n.defined[kind][name.Trimmed()]; taken {
-		name.Invalid("the %s %q is already defined at %s; rename or remove one", kind, name.Trimmed(), first)
-		return false
+	for _, other := range []Kind{kind, sharesNames[kind]} {
+		if first, taken := n.defined[other][name.Trimmed()]; taken {
+			name.Invalid("the %s %q is already defined at %s; rename or remove one", other, name.Trimmed(), first)
+			return false
+		}
 	}
 	if n.defined == nil {
 		n.defined = map[Kind]map[string]config.Pos{}

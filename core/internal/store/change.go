@@ -20,7 +20,7 @@ func (s *Set) Reopens(d Definition) bool {
 }
 
 func (o *Open) differs(d Definition) bool {
-	return o.Plugin.Revision != d.Plugin.Revision || o.Beside != d.Beside || !maps.Equal(o.Params, d.Params)
+	return o.Plugin.Revision != d.Plugin.Revision || o.Beside != d.Beside || o.Inbound != d.Inbound || !maps.Equal(o.Params, d.Params)
 }
 
 // Change makes the stores those of a new configuration, or else leaves them as they were. A store
@@ -76,7 +76,7 @@ func (s *Set) Change(ctx context.Context, definitions []Definition) error {
 	if err != nil {
 		return err
 	}
-	s.setFailovers(definitions)
+	s.configure(definitions)
 	if err := s.catchUp(ctx); err != nil {
 		s.logger.Error("the list of stores was not brought up to date", "error", err)
 	}
@@ -103,7 +103,7 @@ func successor(o *Open, configured map[string]Definition) Definition {
 	d := o.Definition
 	for _, other := range configured {
 		if other.Plugin.Name == d.Plugin.Name {
-			d.Plugin = other.Plugin
+			d.Plugin.OpenStore, d.Plugin.Revision = other.Plugin.OpenStore, other.Plugin.Revision
 		}
 	}
 	return d

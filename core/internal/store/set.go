@@ -15,6 +15,7 @@ import (
 
 	"github.com/esb/esb/core/internal/class"
 	"github.com/esb/esb/core/internal/datadir"
+	"github.com/esb/esb/core/internal/expr"
 	"github.com/esb/esb/sdk"
 )
 
@@ -30,7 +31,14 @@ type Definition struct {
 	Failover string
 	// Beside names the configured store that this one was made next to.
 	Beside string
+	// Inbound marks an inbound endpoint's source, and the stores made beside it.
+	Inbound bool
+	// Expressions are the parameters that each message gives a value.
+	Expressions map[string]*expr.Expr
 }
+
+// IsSource reports whether the store is only an inbound endpoint's source, which is no message store.
+func (d Definition) IsSource() bool { return d.Inbound && d.Beside == "" }
 
 // Open is an open store.
 type Open struct {
@@ -46,17 +54,18 @@ type Open struct {
 type Set struct {
 	dir    *datadir.Dir
 	logger *slog.Logger
+	env    Enter
 
 	// changing is held while a store opens, which may be slow; mu only guards the map.
-	changing sync.Mutex
-	mu       sync.RWMutex
-	open     map[string]*Open
-	failover map[string]string
+	changing   sync.Mutex
+	mu         sync.RWMutex
+	open       map[string]*Open
+	configured map[string]Definition
 }
 
 // OpenSet opens the configured stores, and those made beside them in earlier runs.
-func OpenSet(ctx context.Context, dir *datadir.Dir, definitions []Definition, logger *slog.Logger) (*Set, error) {
-	s := &Set{dir: dir, logger: logger, open: map[string]*Open{}}
+func OpenSet(ctx context.Context, dir *datadir.Dir, definitions []Definition, env Enter, logger *slog.Logger) (*Set, error) {
+	s := &Set{dir: dir, env: env, logger: logger, open: map[string]*Open{}}
 	if err := s.openAll(ctx, definitions); err != nil {
 		return nil, errors.Join(err, s.Close())
 	}
@@ -69,18 +78,21 @@ func (s *Set) openAll(ctx context.Context, definitions []Definition) error {
 			return err
 		}
 	}
-	s.setFailovers(definitions)
+	s.configure(definitions)
 	return s.catchUp(ctx)
 }
 
-// setFailovers is apart from the open stores, since a new failover store is no reason to open one again.
-func (s *Set) setFailovers(definitions []Definition) {
+// configure keeps what is no reason to open a store again: its failover store and its expressions.
+func (s *Set) configure(definitions []Definition) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	s.failover = map[string]string{}
-	for _, d := range definitions {
-		s.failover[d.Name] = d.Failover
-	}
+	s.configured = byName(definitions)
+}
+
+func (s *Set) definition(name string) Definition {
+	s.mu.RLock()
+	defer s.mu.RUnlock()
+	return s.configured[name]
 }
 
 // catchUp opens the stores that were made beside the open ones, and brings the catalogue up to date.
@@ -103,7 +115,7 @@ func (s *Set) catchUp(ctx context.Context) error {
 }
 
 func (o Definition) derive(name string) Definition {
-	return Definition{Name: name, Plugin: o.Plugin, Params: o.Params, Beside: cmp.Or(o.Beside, o.Name)}
+	return Definition{Name: name, Plugin: o.Plugin, Params: o.Params, Inbound: o.Inbound, Beside: cmp.Or(o.Beside, o.Name)}
 }
 
 func (s *Set) add(ctx context.Context, d Definition) error {
@@ -120,7 +132,7 @@ func (s *Set) openOne(ctx context.Context, d Definition) (*Open, error) {
 		return nil, fmt.Errorf("open store %q: %w", d.Name, err)
 	}
 	store, err := d.Plugin.OpenStore(ctx, sdk.StoreConfig{
-		Name: d.Name, Params: d.Params, Derived: d.Beside != "", Dir: dir, Logger: s.logger.With("store", d.Name),
+		Name: d.Name, Params: d.Params, Derived: d.Beside != "", Inbound: d.Inbound, Dir: dir, Logger: s.logger.With("store", d.Name),
 	})
 	if err != nil {
 		return nil, fmt.Errorf("open store %q: %w", d.Name, err)
@@ -166,15 +178,15 @@ func (s *Set) List() []*Open {
 
 // Store writes for the store mediator: to the named store, or else to its failover store.
 func (s *Set) Store(ctx context.Context, name string, r *sdk.Record) error {
-	err := s.Append(ctx, name, r)
-	if err == nil {
+	computed, err := s.compute(name, r)
+	if err != nil {
+		return err
+	}
+	if err = s.write(ctx, name, computed); err == nil {
 		return nil
 	}
-	s.mu.RLock()
-	failover := s.failover[name]
-	s.mu.RUnlock()
-	if failover != "" {
-		second := s.Append(ctx, failover, r)
+	if failover := s.definition(name).Failover; failover != "" {
+		second := s.Move(ctx, failover, r)
 		if second == nil {
 			s.logger.Debug("message went to the failover store", "store", name, "failover", failover, "id", r.ID, "error", err)
 			return nil
@@ -184,13 +196,25 @@ func (s *Set) Store(ctx context.Context, name string, r *sdk.Record) error {
 	return err
 }
 
-// Append writes to one store, and returns nil once the record is durable.
-func (s *Set) Append(ctx context.Context, name string, r *sdk.Record) error {
+// Move writes a message that has been accepted already, and returns nil once it is durable.
+func (s *Set) Move(ctx context.Context, name string, r *sdk.Record) error {
+	computed, err := s.compute(name, r)
+	if err != nil {
+		// To refuse it now would hold it, and all behind it, for good.
+		s.logger.Warn("a message is moved without the value of an expression", "id", r.ID, "error", err)
+	}
+	return s.write(ctx, name, computed)
+}
+
+func (s *Set) write(ctx context.Context, name string, r *sdk.Record) error {
 	o := s.enter(name)
 	if o == nil {
 		return fmt.Errorf("no message store %.200q", name)
 	}
 	defer o.gate.RUnlock()
+	if o.IsSource() {
+		return fmt.Errorf("no message store %.200q", name)
+	}
 	ctx, cancel := context.WithTimeout(ctx, WriteTimeout)
 	defer cancel()
 	switch results := o.Append(ctx, []*sdk.Record{r}); {
@@ -210,7 +234,7 @@ func (s *Set) Park(ctx context.Context, name, beside string, r *sdk.Record) erro
 	if err := s.need(ctx, name, beside); err != nil {
 		return err
 	}
-	return s.Append(ctx, name, r)
+	return s.Move(ctx, name, r)
 }
 
 func (s *Set) need(ctx context.Context, name, beside string) error {

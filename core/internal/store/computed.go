@@ -1,0 +1,33 @@
+package store
+
+import (
+	"fmt"
+	"slices"
+
+	"github.com/esb/esb/core/internal/flow"
+	"github.com/esb/esb/sdk"
+)
+
+// Enter returns the configuration that is current, which lasts until leave is called.
+type Enter func() (env *flow.Env, leave func())
+
+// compute returns a record with the values of a store's expression parameters. After an error it
+// returns one without them.
+func (s *Set) compute(name string, r *sdk.Record) (*sdk.Record, error) {
+	expressions := s.definition(name).Expressions
+	if len(expressions) == 0 {
+		return r, nil
+	}
+	env, leave := s.env()
+	defer leave()
+	m, out := (&flow.Exchange{Env: env}).FromRecord(r), *r
+	out.Properties = slices.DeleteFunc(slices.Clone(r.Properties), func(p sdk.Property) bool { return p.Scope == sdk.ParamScope })
+	for parameter, x := range expressions {
+		value, err := x.Text(m)
+		if err != nil {
+			return &out, fmt.Errorf("the parameter %q of store %q: %w", parameter, name, err)
+		}
+		out.Properties = append(out.Properties, sdk.Property{Scope: sdk.ParamScope, Name: parameter, Value: value})
+	}
+	return &out, nil
+}
