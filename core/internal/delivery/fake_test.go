@@ -213,6 +213,7 @@ type rig struct {
 	source sdk.Source
 	dir    string
 	states *States
+	shared sdk.StateKeeper
 	params sdk.Params
 	plan   sdk.Plan
 
@@ -296,7 +297,7 @@ func (r *rig) start() {
 	}
 	r.Loop, err = Start(Config{
 		Name: "deliver", Store: "orders", Source: r.source, Processor: r, Params: r.params,
-		Actions: r, States: r.states, Logger: slog.New(slog.NewTextHandler(r, nil)),
+		Actions: r, States: r.states, Shared: r.shared, Logger: slog.New(slog.NewTextHandler(r, nil)),
 	})
 	r.must(err)
 	synctest.Wait()

@@ -84,14 +84,12 @@ func (all settings) setFromFile(path, key string, given any) error {
 	}
 	var texts []string
 	for _, item := range items {
+		if on, isBool := item.(bool); isBool && s.toggle {
+			item = strconv.FormatBool(on)
+		}
 		switch item := item.(type) {
 		case string:
 			texts = append(texts, item)
-		case bool:
-			if !s.toggle {
-				return fmt.Errorf("%s is not true or false; write its value in quotes", name)
-			}
-			texts = append(texts, strconv.FormatBool(item))
 		case int64:
 			texts = append(texts, strconv.FormatInt(item, 10))
 		default:
