@@ -1,0 +1,241 @@
+package kafka
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"strconv"
+	"sync"
+	"time"
+
+	"github.com/IBM/sarama"
+)
+
+// saveEvery is how often positions that have moved are saved.
+const saveEvery = 10 * time.Second
+
+// session is one generation of the group, and the partitions that it gave this node.
+type session struct {
+	*link
+	m          *member
+	broker     *sarama.Broker
+	id         string
+	generation int32
+	joinedWith layout
+	places     []place
+	ctx        context.Context
+	end        context.CancelCauseFunc
+	tasks      sync.WaitGroup
+
+	committing sync.Mutex // an older commit must not overtake a newer
+	saving     sync.Mutex
+
+	// The member's mutex guards the rest.
+	heard      time.Time // when the last heartbeat that was answered was sent
+	partitions []*partition
+	released   []*entry // in the order of their first leases
+	held       int      // entries that are leased, or acknowledged and not committed
+	turn       int
+	leases     uint64
+}
+
+// run returns why the session ended. By then all its leases are void.
+func (s *session) run(ctx context.Context) error {
+	s.ctx, s.end = context.WithCancelCause(ctx)
+	s.tasks.Go(func() { s.end(s.beat()) })
+	s.tasks.Go(func() { s.end(s.read()) })
+	silence := time.NewTicker(s.beatEvery())
+	defer silence.Stop()
+	for s.ctx.Err() == nil {
+		select {
+		case <-s.ctx.Done():
+		case <-silence.C:
+			s.m.mu.Lock()
+			if !s.alive() {
+				// The heartbeat hangs, and only closing its connection frees it.
+				s.m.quit(context.Cause(s.ctx))
+			} else if len(s.m.consumers) == 0 && time.Since(s.m.idleSince) > s.sessionTimeout {
+				s.m.quit(errIdle)
+			}
+			s.m.mu.Unlock()
+		}
+	}
+	s.m.mu.Lock()
+	s.m.session = nil
+	for c := range s.m.consumers {
+		if c.session == s {
+			c.end(s.explain(context.Cause(s.ctx)))
+		}
+	}
+	s.m.mu.Unlock()
+	s.savePositions()
+	s.tasks.Wait()
+	return context.Cause(s.ctx)
+}
+
+func (s *session) beatEvery() time.Duration { return min(s.sessionTimeout/5, time.Second) }
+
+// alive reports whether the group must still count this node in. One that was frozen finds out
+// here, before it leases what now belongs to another.
+func (s *session) alive() bool {
+	if time.Since(s.heard) > s.sessionTimeout {
+		s.end(fmt.Errorf("the group has not heard from this node for %v", s.sessionTimeout))
+		return false
+	}
+	return true
+}
+
+func (s *session) beat() error {
+	for sleep(s.ctx, s.beatEvery()) {
+		sent := time.Now()
+		response, err := s.broker.Heartbeat(&sarama.HeartbeatRequest{Version: 2, GroupId: s.group, GenerationId: s.generation, MemberId: s.id})
+		if err != nil {
+			return err
+		}
+		if err := failed(response.Err); err != nil {
+			return err
+		}
+		s.m.mu.Lock()
+		s.heard = sent
+		s.m.mu.Unlock()
+		if !maps.Equal(s.joinedWith, *s.layout.Load()) {
+			return errRebalance
+		}
+		// This moves past offsets that hold no message, for which no Ack comes.
+		if err := s.commit(); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// read finds the starting offsets, and keeps a pump running for each broker that leads a partition.
+func (s *session) read() error {
+	starts, err := within(s.ctx, func() (map[place]int64, error) { return s.starts(s.ctx, s.places) })
+	if err != nil {
+		return err
+	}
+	s.m.mu.Lock()
+	for _, p := range s.places {
+		s.partitions = append(s.partitions, &partition{cursor: cursor{place: p, next: starts[p]}, committed: -1, saved: -1})
+	}
+	s.m.mu.Unlock()
+	// A restart must begin here too, and truncation must know of this group.
+	if err := s.commit(); err != nil {
+		return err
+	}
+	s.log.Info("joined the Kafka group", "group", s.group, "partitions", fmt.Sprint(s.places))
+	s.m.mu.Lock()
+	if s.ctx.Err() == nil {
+		s.m.session = s
+	}
+	s.m.mu.Unlock()
+	s.tasks.Go(func() {
+		for s.savePositions(); sleep(s.ctx, saveEvery); {
+			s.savePositions()
+		}
+	})
+	pumps := map[string]bool{}
+	for {
+		for _, p := range s.partitions {
+			leader, err := within(s.ctx, func() (*sarama.Broker, error) { return s.client.Leader(p.topic, p.partition) })
+			if err != nil {
+				continue // an election; the link finds out if it is worse
+			}
+			addr := leader.Addr()
+			s.m.mu.Lock()
+			if p.leader != addr {
+				p.leader = addr
+				s.m.changed.fire()
+			}
+			s.m.mu.Unlock()
+			if !pumps[addr] {
+				pumps[addr] = true
+				s.tasks.Go(func() { s.end(s.pump(addr)) })
+			}
+		}
+		if !sleep(s.ctx, time.Second/2) {
+			return nil
+		}
+	}
+}
+
+// commit tells the group of each finished prefix. Any failure ends the session.
+func (s *session) commit() error {
+	s.committing.Lock()
+	defer s.committing.Unlock()
+	if s.ctx.Err() != nil {
+		return context.Cause(s.ctx)
+	}
+	request := &sarama.OffsetCommitRequest{Version: 6, ConsumerGroup: s.group, ConsumerGroupGeneration: s.generation, ConsumerID: s.id}
+	offsets := map[*partition]int64{}
+	s.m.mu.Lock()
+	for _, p := range s.partitions {
+		if offset := p.finished(); offset != p.committed {
+			offsets[p] = offset
+			request.AddBlockWithLeaderEpoch(p.topic, p.partition, offset, -1, 0, "")
+		}
+	}
+	s.m.mu.Unlock()
+	if len(offsets) == 0 {
+		return nil
+	}
+	response, err := s.broker.CommitOffset(request)
+	for p := range offsets {
+		if err != nil {
+			break
+		}
+		code, answered := response.Errors[p.topic][p.partition]
+		if err = failed(code); !answered {
+			err = sarama.ErrIncompleteResponse
+		}
+	}
+	if err != nil {
+		s.end(err)
+		return err
+	}
+	s.m.mu.Lock()
+	defer s.m.mu.Unlock()
+	for p, offset := range offsets {
+		p.committed = offset
+		for len(p.taken) > 0 && p.taken[0].acked && p.taken[0].offset < offset {
+			p.taken[0].holder.held--
+			s.held--
+			p.taken[0], p.taken = nil, p.taken[1:]
+		}
+	}
+	s.m.changed.fire()
+	return nil
+}
+
+// savePositions copies the committed offsets to the state topic, where they do not expire.
+func (s *session) savePositions() {
+	if s.inbound || s.link.ctx.Err() != nil {
+		return
+	}
+	ctx, cancel := context.WithTimeout(s.link.ctx, farewell)
+	defer cancel()
+	s.saving.Lock()
+	defer s.saving.Unlock()
+	offsets, values := map[*partition]int64{}, map[string][]byte{}
+	s.m.mu.Lock()
+	for _, p := range s.partitions {
+		if p.committed != p.saved {
+			offsets[p], values[s.positionKey(s.group, p.partition)] = p.committed, strconv.AppendInt(nil, p.committed, 10)
+		}
+	}
+	s.m.mu.Unlock()
+	if len(values) == 0 {
+		return
+	}
+	if err := s.note(ctx, values); err != nil {
+		if !errors.Is(ctx.Err(), context.Canceled) {
+			s.log.Warn("cannot save the position in Kafka; if the group's offsets expire, messages will repeat", "error", s.explain(err))
+		}
+		return
+	}
+	for p, offset := range offsets {
+		p.saved = offset
+	}
+}
