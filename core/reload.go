@@ -57,6 +57,13 @@ func (s *Server) Reload(ctx context.Context, c *Config) (retired <-chan struct{}
 	if s.stopped {
 		return nil, errors.New("the server has stopped")
 	}
+	// A reload that has begun is finished, so that a stop cuts no attempt short.
+	ctx = context.WithoutCancel(ctx)
+	changing, cancel := context.WithTimeout(ctx, processorDrain+storeChangeTimeout)
+	defer cancel()
+	if err := s.stores.Refuses(changing, c.set.Stores); err != nil {
+		return nil, err
+	}
 	leaving, coming := s.compareProcessors(c.set)
 	made, err := makeProcessors(coming)
 	if err != nil {
@@ -66,8 +73,6 @@ func (s *Server) Reload(ctx context.Context, c *Config) (retired <-chan struct{}
 	if err := stopProcessors(ctx, leaving); err != nil {
 		s.logger.Warn("a processor did not stop cleanly for the reload", "error", err)
 	}
-	changing, cancel := context.WithTimeout(context.WithoutCancel(ctx), storeChangeTimeout)
-	defer cancel()
 	if err := s.stores.Change(changing, c.set.Stores); err != nil {
 		forget(made)
 		if again := s.startProcessors(leaving); again != nil || errors.Is(err, store.ErrNotRestored) {

@@ -121,3 +121,28 @@ func TestAStorePluginIsReplacedWhileItHoldsMessages(t *testing.T) {
 	shop.awaitBodies("A", "B", "C")
 	await(t, "the old plugin to end", func() bool { return !harness.Alive(bundled) })
 }
+
+func TestParkedRepliesBecomeDurableWithTheirProcessorsStore(t *testing.T) {
+	t.Parallel()
+	shop := upBackend(t, func(w http.ResponseWriter, r harness.Request) { fmt.Fprint(w, "re ", r.Body) })
+	rest := intake + `<sequence name="broken"><sequence key="absent"/></sequence>` + forwarder(shop, "message.processor.reply.sequence=broken")
+	b := startBus(t, store("orders", "memory"), rest)
+	b.post("A")
+	b.awaitStored("deliver.replies", "re A")
+	b.awaitDepth("orders", 0)
+	b.configure(badgerStore, rest)
+	b.hangUp("msg=reloaded")
+	b.post("B")
+	b.awaitDepth("orders", 0)
+	b.stop()
+	b.start()
+	b.awaitStored("deliver.replies", "re A", "re B")
+}
+
+func TestAWatchNoticesTheFileThatARefusedConfigurationLacked(t *testing.T) {
+	t.Parallel()
+	b := newBus(t)
+	b.start("--watch")
+	b.logsAfter(func() { b.configure(`<localEntry key="k" src="file:k.txt"/>`) }, "not reloaded")
+	b.reloadsAfter(func() { b.write("k.txt", "v", 0o600) }, "1 local entry")
+}

@@ -92,9 +92,8 @@ type Loop struct {
 
 	// control is held from deciding on a state, through saving it, to obeying it. It is taken before mu.
 	control sync.Mutex
-	// published counts the tries to share a state, and unpublished says that the last one failed.
-	published   int
-	unpublished bool
+	// orders counts the states that this node has chosen.
+	orders int
 
 	mu      sync.Mutex
 	changed sync.Cond
@@ -276,13 +275,19 @@ func (l *Loop) giveUp(s *session, r *sdk.Record, reason string) {
 // enter saves a state and then obeys it, so that no state is seen that a crash would undo. The
 // caller holds control.
 func (l *Loop) enter(next savedState) (*session, error) {
-	err := l.config.States.set(l.config.Name, next)
+	l.orders++
+	var unshared error
 	if l.config.Shared != nil {
-		err = l.publish(next)
+		unshared = l.publish(next)
 	}
+	next.Unshared = unshared != nil
+	err := l.config.States.set(l.config.Name, next)
 	if err != nil {
 		l.log.Error("processor state not saved, so a restart would undo it", "state", next.State, "error", err)
 		err = fmt.Errorf("processor %q is %s, but %w: %w", l.config.Name, next.State, ErrNotSaved, err)
+		l.setLastError(err.Error())
+	} else if unshared != nil {
+		err = fmt.Errorf("processor %q is %s on this node, and on the others once its store is back: %w", l.config.Name, next.State, unshared)
 		l.setLastError(err.Error())
 	}
 	return l.become(next), err

@@ -20,55 +20,65 @@ type sharedState struct {
 	savedState
 }
 
-// publish gives the other nodes a state, or leaves that to [Loop.sync]. The caller holds control.
+// publish gives the other nodes a state.
 func (l *Loop) publish(state savedState) error {
+	state.Unshared = false
 	data, err := json.Marshal(sharedState{sharedFormat, state})
-	if err == nil {
-		ctx, cancel := context.WithTimeout(l.alive, shareTimeout)
-		defer cancel()
-		err = l.config.Shared.SaveState(ctx, l.config.Name, data)
+	if err != nil {
+		return err
 	}
-	l.unpublished = err != nil
-	l.published++
-	return err
+	ctx, cancel := context.WithTimeout(l.alive, shareTimeout)
+	defer cancel()
+	return l.config.Shared.SaveState(ctx, l.config.Name, data)
 }
 
-// sync publishes this node's state if that is still owed, and else takes on the latest of any node.
+// sync takes on the shared state, unless this node has a later one that it could not share before.
 func (l *Loop) sync(ctx context.Context) error {
 	l.control.Lock()
-	published, owed := l.published, l.unpublished && !l.stopped
-	var err error
-	if owed {
-		err = l.publish(l.state)
-	}
+	orders := l.orders
 	l.control.Unlock()
-	if owed {
+	theirs, err := l.loadShared(ctx)
+	if err != nil {
 		return err
-	}
-
-	ctx, cancel := context.WithTimeout(ctx, shareTimeout)
-	defer cancel()
-	data, err := l.config.Shared.LoadState(ctx, l.config.Name)
-	if err != nil || len(data) == 0 {
-		return err
-	}
-	var theirs sharedState
-	err = json.Unmarshal(data, &theirs)
-	if known := theirs.State == Active || theirs.State == Paused || theirs.State == Deactivated; err != nil || !known || theirs.Version != sharedFormat {
-		return fmt.Errorf("the processor's shared state is damaged or from a newer esb; activate or deactivate it to write it again: %.200q", data)
 	}
 
 	l.control.Lock()
 	defer l.control.Unlock()
-	// An order that was given here meanwhile is later than what was loaded.
-	if l.stopped || l.published != published || theirs.State == l.state.State && theirs.Since.Equal(l.state.Since) {
+	switch ours := l.state; {
+	case l.stopped || l.orders != orders:
+		// An order that was given here meanwhile is later than what was loaded.
 		return nil
+	case ours.Unshared && !theirs.Since.After(ours.Since):
+		if err := l.publish(ours); err != nil {
+			return err
+		}
+		ours.Unshared = false
+		theirs = ours
+	case theirs.State == "" || theirs.State == ours.State && theirs.Since.Equal(ours.Since):
+		return nil
+	default:
+		l.log.Info("processor "+string(theirs.State)+" by its shared state", "reason", theirs.Reason)
 	}
-	l.log.Info("processor "+string(theirs.State)+" by its shared state", "reason", theirs.Reason)
 	// The store has the state, so this node's own copy is only a convenience.
-	_ = l.config.States.set(l.config.Name, theirs.savedState)
-	l.become(theirs.savedState)
+	_ = l.config.States.set(l.config.Name, theirs)
+	l.become(theirs)
 	return nil
+}
+
+// loadShared returns the zero state if none was ever shared.
+func (l *Loop) loadShared(ctx context.Context) (savedState, error) {
+	ctx, cancel := context.WithTimeout(ctx, shareTimeout)
+	defer cancel()
+	data, err := l.config.Shared.LoadState(ctx, l.config.Name)
+	if err != nil || len(data) == 0 {
+		return savedState{}, err
+	}
+	var theirs sharedState
+	err = json.Unmarshal(data, &theirs)
+	if known := theirs.State == Active || theirs.State == Paused || theirs.State == Deactivated; err != nil || !known || theirs.Version != sharedFormat {
+		return savedState{}, fmt.Errorf("the processor's shared state is damaged or from a newer esb; activate or deactivate it to write it again: %.200q", data)
+	}
+	return theirs.savedState, nil
 }
 
 // share follows the other nodes until the loop ends. A session that cannot do so says why.

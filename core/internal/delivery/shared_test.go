@@ -39,8 +39,8 @@ func (k *fakeKeeper) LoadState(context.Context, string) ([]byte, error) {
 
 // These are format 1, which every later release reads.
 const (
-	sharedOff = `{"version":1,"state":"deactivated","reason":"by another node","since":"2026-01-01T00:00:00Z"}`
-	sharedOn  = `{"version":1,"state":"active","since":"2026-01-02T00:00:00Z"}`
+	sharedOff = `{"version":1,"state":"deactivated","reason":"by another node","since":"1999-01-01T00:00:00Z"}`
+	sharedOn  = `{"version":1,"state":"active","since":"1999-01-02T00:00:00Z"}`
 )
 
 func TestANodeDeliversNothingUntilItKnowsTheSharedStateAndThenObeysIt(t *testing.T) {
@@ -68,7 +68,8 @@ func TestAnOrderGivenWhileTheStoreIsAwayHoldsAndIsSharedLater(t *testing.T) {
 		r.shared = keeper
 		r.start()
 		keeper.set(sharedOn, sdk.ErrUnavailable)
-		r.equal("not saved", errors.Is(r.Deactivate("maintenance"), ErrNotSaved), true)
+		r.equal("not shared", errors.Is(r.Deactivate("maintenance"), sdk.ErrUnavailable), true)
+		r.restart()
 		keeper.set(sharedOn, nil)
 		r.store.add("A")
 		r.pass(time.Minute)

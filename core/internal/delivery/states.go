@@ -37,6 +37,8 @@ type savedState struct {
 	Since  time.Time `json:"since"`
 	// Self is set when the processor, and no operator, chose the state.
 	Self bool `json:"self,omitempty"`
+	// Unshared is set while the other nodes have yet to be told.
+	Unshared bool `json:"unshared,omitempty"`
 }
 
 type savedStates struct {

@@ -23,6 +23,34 @@ func (o *Open) differs(d Definition) bool {
 	return o.Plugin.Revision != d.Plugin.Revision || o.Beside != d.Beside || o.Inbound != d.Inbound || !maps.Equal(o.Params, d.Params)
 }
 
+// Refuses returns why [Set.Change] would refuse now, so that nothing need be stopped for it in vain.
+func (s *Set) Refuses(ctx context.Context, definitions []Definition) error {
+	s.changing.Lock()
+	defer s.changing.Unlock()
+	configured := byName(definitions)
+	for _, o := range s.List() {
+		if s.givesUp(o, configured) {
+			if err := o.checkLosesNothing(ctx); err != nil {
+				return err
+			}
+		}
+	}
+	return nil
+}
+
+// givesUp reports whether a change would end a store that is not durable. The caller holds changing.
+func (s *Set) givesUp(o *Open, configured map[string]Definition) bool {
+	removed := o.isIn(s.current) && !o.isIn(configured)
+	return !o.isDurable() && (removed || successor(o, configured).Plugin.Revision != o.Plugin.Revision)
+}
+
+// isIn reports whether a configuration has the store, or the one that it was made beside.
+func (o *Open) isIn(configured map[string]Definition) bool {
+	_, itself := configured[o.Name]
+	_, beside := configured[o.Beside]
+	return itself || beside
+}
+
 // Change makes the stores those of a new configuration, or else leaves them as they were. A store
 // that is the same stays open. Writes to one that differs wait while it is opened again; its
 // consumers must have stopped. One that is no longer configured stays until [Set.Prune].
@@ -34,14 +62,14 @@ func (s *Set) Change(ctx context.Context, definitions []Definition) error {
 	var wanted []Definition
 	for _, o := range s.List() {
 		d := successor(o, configured)
-		_, kept := configured[d.Name]
-		if !o.differs(d) && (kept || o.isDurable()) {
+		givenUp := s.givesUp(o, configured)
+		if !o.differs(d) && !givenUp {
 			continue
 		}
 		// With the gate shut, a store that is found empty stays empty.
 		o.gate.Lock()
 		defer o.gate.Unlock()
-		if _, besideKept := configured[d.Beside]; !kept && !besideKept || o.Plugin.Revision != d.Plugin.Revision {
+		if givenUp {
 			if err := o.checkLosesNothing(ctx); err != nil {
 				return err
 			}
@@ -159,13 +187,12 @@ func (s *Set) Prune(ctx context.Context, definitions []Definition) {
 	defer s.changing.Unlock()
 	configured, pruned := byName(definitions), false
 	for _, o := range s.List() {
-		_, kept := configured[o.Name]
-		if _, besideKept := configured[o.Beside]; kept || besideKept {
+		if o.isIn(configured) {
 			continue
 		}
 		// A flow that was in progress may have written to it since the change.
 		if err := o.checkLosesNothing(ctx); err != nil {
-			s.logger.Warn("a store that is no longer configured stays open", "error", err)
+			s.logger.Warn("a store that was removed stays open; configure it again to have its messages delivered", "error", err)
 			continue
 		}
 		s.mu.Lock()

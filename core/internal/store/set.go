@@ -57,15 +57,16 @@ type Set struct {
 	env    Enter
 
 	// changing is held while a store opens, which may be slow; mu only guards the map.
-	changing   sync.Mutex
-	mu         sync.RWMutex
-	open       map[string]*Open
-	configured map[string]Definition
+	changing sync.Mutex
+	mu       sync.RWMutex
+	open     map[string]*Open
+	// current is the stores of the configuration, and configured those of earlier ones too.
+	configured, current map[string]Definition
 }
 
 // OpenSet opens the configured stores, and those made beside them in earlier runs.
 func OpenSet(ctx context.Context, dir *datadir.Dir, definitions []Definition, env Enter, logger *slog.Logger) (*Set, error) {
-	s := &Set{dir: dir, env: env, logger: logger, open: map[string]*Open{}}
+	s := &Set{dir: dir, env: env, logger: logger, open: map[string]*Open{}, configured: map[string]Definition{}}
 	if err := s.openAll(ctx, definitions); err != nil {
 		return nil, errors.Join(err, s.Close())
 	}
@@ -86,7 +87,10 @@ func (s *Set) openAll(ctx context.Context, definitions []Definition) error {
 func (s *Set) configure(definitions []Definition) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	s.configured = byName(definitions)
+	// A store that was removed keeps its own, for the flows that are still in progress.
+	maps.DeleteFunc(s.configured, func(name string, _ Definition) bool { return s.open[name] == nil })
+	maps.Copy(s.configured, byName(definitions))
+	s.current = byName(definitions)
 }
 
 func (s *Set) definition(name string) Definition {
@@ -240,23 +244,57 @@ func (s *Set) Park(ctx context.Context, name, beside string, r *sdk.Record) erro
 func (s *Set) need(ctx context.Context, name, beside string) error {
 	s.changing.Lock()
 	defer s.changing.Unlock()
-	if s.Get(name) != nil {
-		return nil
-	}
-	configured := s.Get(beside)
+	old, configured := s.Get(name), s.Get(beside)
 	if configured == nil {
 		return fmt.Errorf("no message store %q", beside)
 	}
-	d := configured.derive(name)
-	// The catalogue comes first: a store that it lacks would not be shown after a restart.
-	known, err := readCatalogue(s.dir)
-	if err == nil {
-		err = s.remember(append(known, entry{Name: name, Class: d.Plugin.Name, Beside: d.Beside}))
+	// One that was made in memory gives way once it stands beside a durable store.
+	if old != nil && (old.Beside == "" || old.isDurable() || !configured.isDurable()) {
+		return nil
 	}
+	d := configured.derive(name)
+	if configured.isDurable() {
+		// The catalogue comes first: a store that it lacks would not be shown after a restart.
+		known, err := readCatalogue(s.dir)
+		if err == nil {
+			err = s.remember(append(known, entry{Name: name, Class: d.Plugin.Name, Beside: d.Beside}))
+		}
+		if err != nil {
+			return err
+		}
+	}
+	made, err := s.openOne(ctx, d)
 	if err != nil {
 		return err
 	}
-	return s.add(ctx, d)
+	if old != nil {
+		old.gate.Lock()
+		defer old.gate.Unlock()
+		if err := copyAll(ctx, old, made); err != nil {
+			s.closeAll([]*Open{made})
+			return fmt.Errorf("carry the messages of %q over to the class %s: %w", name, d.Plugin.Name, err)
+		}
+		old.replaced = true
+		s.closeAll([]*Open{old})
+	}
+	s.put(made)
+	return nil
+}
+
+func copyAll(ctx context.Context, from, to *Open) error {
+	browser, ok := from.Store.(sdk.Browser)
+	if !ok || !slices.Contains(from.Plugin.Capabilities, sdk.CanBrowse) {
+		return from.checkLosesNothing(ctx)
+	}
+	for after := ""; ; {
+		page, err := browser.Browse(ctx, after, 256)
+		if err == nil {
+			err = errors.Join(to.Append(ctx, page.Records)...)
+		}
+		if after = page.Next; err != nil || after == "" {
+			return err
+		}
+	}
 }
 
 // Close closes all the stores.

@@ -4,10 +4,13 @@ import (
 	"context"
 	"log/slog"
 	"sync"
+	"time"
 
 	"github.com/esb/esb/core"
 	"github.com/esb/esb/plugins"
 )
+
+const retryRefusedEvery = 2 * time.Second
 
 // reloader gives a running server its configuration and plugins as they are now.
 type reloader struct {
@@ -17,6 +20,8 @@ type reloader struct {
 	watcher *watcher
 	server  *core.Server
 	host    *plugins.Host
+	// refused is set while the last load has failed.
+	refused bool
 	// retiring waits for the hosts of earlier configurations.
 	retiring sync.WaitGroup
 }
@@ -29,7 +34,22 @@ func (r *reloader) reload(ctx context.Context) {
 	}
 }
 
+// poll reloads after a change. A configuration that was refused is also tried again now and then,
+// since what it lacks may be a file that is not watched yet.
+func (r *reloader) poll(ctx context.Context) {
+	if r.watcher.changed() {
+		r.reload(ctx)
+	} else if r.refused && time.Since(r.watcher.lookedAt) > retryRefusedEvery {
+		r.watcher.lookedAt = time.Now()
+		if config, _ := core.Load(r.paths, r.host); config != nil {
+			r.reload(ctx)
+			r.refused = false
+		}
+	}
+}
+
 func (r *reloader) try(ctx context.Context) error {
+	r.refused = false
 	next, err := r.host.Rescan()
 	if err != nil {
 		return err
@@ -37,6 +57,7 @@ func (r *reloader) try(ctx context.Context) error {
 	config, findings := core.Load(r.paths, next)
 	r.noteFindings(findings)
 	if config == nil {
+		r.refused = true
 		_ = next.Close() // it has opened no store
 		return invalid(findings)
 	}

@@ -115,9 +115,7 @@ func (p *program) serve(ctx context.Context, s settings, with core.Settings) err
 		case <-hangups:
 			r.reload(ctx)
 		case <-ticks:
-			if r.watcher.changed() {
-				r.reload(ctx)
-			}
+			r.poll(ctx)
 		}
 	}
 	drain, cancel := context.WithTimeout(context.WithoutCancel(ctx), drainTimeout)

@@ -20,6 +20,7 @@ type watcher struct {
 	named   []string
 	// loaded is the files at the last load, and seen at the last look.
 	loaded, seen files
+	lookedAt     time.Time
 }
 
 type files map[string]fs.FileInfo
@@ -32,7 +33,7 @@ func newWatcher(config []string, plugins string) *watcher {
 
 // look notes the files as they are. It comes before a load, so a change during that is not missed.
 func (w *watcher) look() {
-	w.loaded = w.list()
+	w.lookedAt, w.loaded = time.Now(), w.list()
 	w.seen = w.loaded
 }
 
@@ -43,11 +44,14 @@ func (w *watcher) follow(named []string) {
 	now := w.list()
 	maps.DeleteFunc(w.loaded, func(path string, _ fs.FileInfo) bool { return before[path] != nil && now[path] == nil })
 	for path, info := range now {
-		if _, watched := before[path]; !watched && slices.Contains(named, path) {
+		// One that has changed since the load began is left out, and so counts as a change.
+		if _, watched := before[path]; !watched && slices.Contains(named, path) && !between(info.ModTime(), w.lookedAt, time.Now()) {
 			w.loaded[path] = info
 		}
 	}
 }
+
+func between(t, from, to time.Time) bool { return t.After(from) && t.Before(to) }
 
 // changed reports a change once it has lasted from one look to the next, so that a file which is
 // still being written is not read.
