@@ -60,7 +60,12 @@ func Build(dir, pkg string) (string, error) {
 
 // GoBuild compiles a package of the module in dir, with env added to the environment.
 func GoBuild(dir, pkg, program string, env ...string) error {
-	cmd := exec.Command("go", "build", fmt.Sprintf("-race=%t", Race), "-o", program, pkg)
+	args := []string{"build", "-o", program}
+	if Race {
+		// With the detector inside it, wazero's compiler takes most of a minute for one module.
+		args = append(args, "-race", "-gcflags=github.com/tetratelabs/wazero/...=-race=false")
+	}
+	cmd := exec.Command("go", append(args, pkg)...)
 	cmd.Dir, cmd.Env = dir, append(os.Environ(), env...)
 	if out, err := cmd.CombinedOutput(); err != nil {
 		return fmt.Errorf("build %s: %w\n%s", pkg, err, out)
