@@ -14,6 +14,7 @@ import (
 	"sync"
 	"testing"
 
+	"github.com/esb/esb/test/broker/brokertest"
 	"github.com/esb/esb/test/internal/harness"
 )
 
@@ -31,6 +32,7 @@ func TestMain(m *testing.M) {
 		os.Exit(1)
 	}
 	defer os.RemoveAll(binDir)
+	defer brokertest.StopShared()
 	m.Run()
 }
 

@@ -51,6 +51,17 @@ func (e *ESB) Depth(store string) (int, error) {
 	return *s.Depth, nil
 }
 
+// Store is a message store's status.
+type Store struct {
+	Name string
+	// Depth is nil, and Error says why, if the store cannot be reached.
+	Depth *int
+	Error string
+}
+
+// Stores lists them all.
+func (e *ESB) Stores() ([]Store, error) { return get[[]Store](e, "/stores") }
+
 // Stored is a message in a store.
 type Stored struct {
 	ID         string

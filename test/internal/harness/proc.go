@@ -1,10 +1,13 @@
 package harness
 
 import (
+	"errors"
 	"fmt"
 	"os"
 	"strconv"
 	"strings"
+	"sync"
+	"syscall"
 )
 
 // Descendants lists the living processes under this one.
@@ -37,6 +40,31 @@ func (p *Process) AnonymousMemory() (int64, error) {
 		total += int64(status(pid).number("RssAnon")) << 10
 	}
 	return total, err
+}
+
+// OpenFiles counts the files and connections that the process and its descendants hold.
+func (p *Process) OpenFiles() (int, error) {
+	pids, err := p.Descendants()
+	total := 0
+	for _, pid := range append(pids, p.PID()) {
+		files, _ := os.ReadDir(fmt.Sprintf("/proc/%d/fd", pid)) // One that has just ended holds none.
+		total += len(files)
+	}
+	return total, err
+}
+
+// Freeze sends SIGSTOP to the process and its descendants. Thaw wakes them, and is never nil.
+func (p *Process) Freeze() (thaw func(), err error) {
+	pids, err := p.Descendants()
+	pids = append(pids, p.PID())
+	for _, pid := range pids {
+		err = errors.Join(err, syscall.Kill(pid, syscall.SIGSTOP))
+	}
+	return sync.OnceFunc(func() {
+		for _, pid := range pids {
+			_ = syscall.Kill(pid, syscall.SIGCONT) // It fails only if the process has ended.
+		}
+	}), err
 }
 
 // Alive says whether a process runs. One that has ended and waits to be reaped does not.
