@@ -55,7 +55,7 @@ func TestANewPluginWorksWithNoEdit(t *testing.T) {
 		wasm  bool
 	}{{"mediator", nil, true}, {"processor", nil, false}, {"processor", []string{"--wasm"}, true}, {"store", nil, false}} {
 		t.Run(c.kind+strings.Join(c.flags, ""), func(t *testing.T) {
-			b := newBus(t)
+			b := newWasmBus(t)
 			b.Dir = filepath.Join(b.Dir, "my plugins")
 			check(t, os.Mkdir(b.Dir, 0o700))
 			sdk := filepath.Join(t.TempDir(), "the esb checkout")
@@ -108,7 +108,7 @@ func TestNewRefusesAndWritesNothing(t *testing.T) {
 
 func TestInsideACheckoutNewNeedsNoSDK(t *testing.T) {
 	t.Parallel()
-	b := newBus(t)
+	b := newWasmBus(t)
 	for _, name := range []string{"go.mod", "go.sum"} {
 		b.write(name, readFile(t, checkout(t, name)), 0o600)
 	}
@@ -120,7 +120,7 @@ func TestInsideACheckoutNewNeedsNoSDK(t *testing.T) {
 }
 
 func TestInstallSaysWhyASourceIsRefused(t *testing.T) {
-	b := newBus(t)
+	b := newWasmBus(t)
 	for name, source := range map[string]string{
 		"broken": "package main\n\nfunc main() { teapot() }\n", "library": "package tea\n", "idle": "package main\n\nfunc main() {}\n",
 	} {
@@ -137,7 +137,7 @@ func TestInstallSaysWhyASourceIsRefused(t *testing.T) {
 }
 
 func TestTheMaskExampleMasks(t *testing.T) {
-	b := newBus(t)
+	b := newWasmBus(t)
 	b.installSource(0, checkout(t, "examples/mask"))
 	b.startSample(checkout(t, "examples/mask/esb.xml"))
 	r := b.request(http.StatusOK, http.MethodPost, "/services/Mask", `{"total":10.50,"payer":{"card":"4111"}}`, "Content-Type", "application/json")
@@ -149,7 +149,7 @@ func TestTheMaskExampleMasks(t *testing.T) {
 }
 
 func TestTheSignExampleSigns(t *testing.T) {
-	b := newBus(t)
+	b := newWasmBus(t)
 	b.Env = []string{"SIGNING_SECRET=Jefe"}
 	b.installSource(0, checkout(t, "examples/sign"))
 	b.startSample(checkout(t, "examples/sign/esb.xml"))

@@ -14,6 +14,20 @@ import (
 
 var guests sync.Map
 
+var buildESBForWasm = sync.OnceValues(func() (string, error) { return harness.BuildForWasm(filepath.Join(binDir, "for-wasm"), "cmd/esb") })
+
+// newWasmBus is newBus for a test that compiles modules. Package wasm runs them under the race detector.
+func newWasmBus(t *testing.T, artifacts ...string) *bus {
+	t.Helper()
+	b := newBus(t, artifacts...)
+	if harness.Race {
+		var err error
+		b.Program, err = buildESBForWasm()
+		check(t, err)
+	}
+	return b
+}
+
 // guest builds testdata/guest as a kind of plugin, once for each version.
 func guest(t *testing.T, kind, version string) string {
 	t.Helper()
@@ -34,7 +48,7 @@ func TestFailedQueueIsInstalledIntoARunningServerAndSetsAsideWhatFails(t *testin
 	t.Parallel()
 	const queue, failed = "stock_message_queue", "failed_stock_message_queue"
 	shop := upBackend(t, refusing("B"))
-	b := newBus(t, store(queue, "badger"))
+	b := newWasmBus(t, store(queue, "badger"))
 	b.start("--watch")
 	b.run(0, "plugin", "install", "--wasm", checkout(t, "examples/failed-queue"))
 	byStore := replace(t, readFile(t, checkout(t, "examples/failed-queue/esb.xml")), "127.0.0.1:9000", shop.Addr)
@@ -77,7 +91,7 @@ func TestAMediatorIsReplacedUnderLoadWithNoFailureAndNoGrowth(t *testing.T) {
 	t.Parallel()
 	needLinux(t)
 	versions := []string{"1", "2"}
-	b := newBus(t, proxy("Orders", `<class name="com.example.Guest"/><respond/>`))
+	b := newWasmBus(t, proxy("Orders", `<class name="com.example.Guest"/><respond/>`))
 	b.run(0, "plugin", "install", guest(t, "mediator", "1"))
 	b.start()
 	var stop atomic.Bool
@@ -118,7 +132,7 @@ func TestAMediatorIsReplacedUnderLoadWithNoFailureAndNoGrowth(t *testing.T) {
 func TestABadGuestFailsOneCallAndLosesNothing(t *testing.T) {
 	t.Parallel()
 	shop := upBackend(t, nil)
-	b := newBus(t, badgerStore, store("kept", "badger"), store("undecided", "badger"), endpoint("shop", shop.URL()),
+	b := newWasmBus(t, badgerStore, store("kept", "badger"), store("undecided", "badger"), endpoint("shop", shop.URL()),
 		proxy("Direct", `<class name="guest"/><respond/>`),
 		`<proxy name="Rescued"><target><inSequence><class name="guest"/></inSequence>
 			<faultSequence><store messageStore="kept"/></faultSequence></target></proxy>`,
@@ -150,7 +164,7 @@ func TestABadGuestFailsOneCallAndLosesNothing(t *testing.T) {
 func TestABadModuleIsRefusedAtInstallAtLoadAndAtReload(t *testing.T) {
 	t.Parallel()
 	good := guest(t, "mediator", "1")
-	b := newBus(t, proxy("Orders", `<class name="guest"><property name="times" value="many"/></class><respond/>`))
+	b := newWasmBus(t, proxy("Orders", `<class name="guest"><property name="times" value="many"/></class><respond/>`))
 	b.run(0, "plugin", "install", good)
 	contains(t, b.run(2, "validate").Stderr, "esb.xml:2:", `"times" is "many"`)
 	b.configure(proxy("Orders", `<class name="guest"/><respond/>`))

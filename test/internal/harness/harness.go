@@ -49,23 +49,27 @@ func WatchSources() error {
 
 // Build compiles a main package of the checkout, such as "cmd/esb", into dir and returns the
 // program's path. The program has the race detector if the caller has.
-func Build(dir, pkg string) (string, error) {
+func Build(dir, pkg string) (string, error) { return build(dir, pkg, Race) }
+
+// BuildForWasm is Build without the race detector, under which one module takes most of a minute to compile.
+func BuildForWasm(dir, pkg string) (string, error) { return build(dir, pkg, false) }
+
+func build(dir, pkg string, race bool) (string, error) {
 	root, err := Root()
 	if err != nil {
 		return "", err
 	}
 	program := filepath.Join(dir, path.Base(pkg))
-	return program, GoBuild(root, "./"+pkg, program)
+	return program, goBuild(root, "./"+pkg, program, race, nil)
 }
 
 // GoBuild compiles a package of the module in dir, with env added to the environment.
 func GoBuild(dir, pkg, program string, env ...string) error {
-	args := []string{"build", "-o", program}
-	if Race {
-		// With the detector inside it, wazero's compiler takes most of a minute for one module.
-		args = append(args, "-race", "-gcflags=github.com/tetratelabs/wazero/...=-race=false")
-	}
-	cmd := exec.Command("go", append(args, pkg)...)
+	return goBuild(dir, pkg, program, Race, env)
+}
+
+func goBuild(dir, pkg, program string, race bool, env []string) error {
+	cmd := exec.Command("go", "build", fmt.Sprintf("-race=%t", race), "-o", program, pkg)
 	cmd.Dir, cmd.Env = dir, append(os.Environ(), env...)
 	if out, err := cmd.CombinedOutput(); err != nil {
 		return fmt.Errorf("build %s: %w\n%s", pkg, err, out)
