@@ -100,9 +100,12 @@ func (l *link) serve() error {
 		every *= 3 // it takes the list of all topics
 	}
 	for sleep(l.ctx, every) {
+		// Left to itself, sarama would wait for each silent address in turn.
+		silent := time.AfterFunc(callTimeout, func() { l.drop(l.explain(errSlow)) })
 		if err := l.survey(); err != nil && !errors.Is(err, sarama.ErrLeaderNotAvailable) {
 			l.drop(l.explain(err))
 		}
+		silent.Stop()
 	}
 	tasks.Wait()
 	l.close()

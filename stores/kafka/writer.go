@@ -16,6 +16,9 @@ import (
 // batchOverhead is more than Kafka adds to a record that travels alone.
 const batchOverhead = 128
 
+// byKey picks the partition that Java's client would. It keeps no state for a message with a key.
+var byKey = sarama.NewMurmur2Partitioner("")
+
 // writer is one idempotent producer. Its first failure ends it: after one, its sequence numbers
 // may differ from the broker's, which could then take a new batch for a repeat and confirm it unwritten.
 type writer struct {
@@ -50,15 +53,11 @@ func (s *store) Append(ctx context.Context, records []*sdk.Record) []error {
 		return slices.Repeat([]error{s.result(ctx, err)}, len(records))
 	}
 	partitions, unkeyed := (*l.layout.Load())[s.topic], l.nextPartition()
-	var partitioner sarama.Partitioner
 	messages := make([]*sarama.ProducerMessage, len(records))
 	for i, r := range records {
 		m := encode(s.topic, r)
 		if m.Partition = unkeyed; m.Key != nil {
-			if partitioner == nil {
-				partitioner = sarama.NewMurmur2Partitioner(s.topic)
-			}
-			m.Partition, _ = partitioner.Partition(m, partitions) // a string key cannot fail
+			m.Partition, _ = byKey.Partition(m, partitions) // a string key cannot fail
 		}
 		messages[i] = m
 	}
