@@ -6,14 +6,44 @@ import (
 	"fmt"
 	"io"
 	"regexp"
+	"slices"
 	"strings"
 	"testing"
 	"time"
 
+	"github.com/esb/esb/test/broker/brokertest"
 	"github.com/esb/esb/test/internal/harness"
 )
 
 func TestEveryScenarioRunsAndIsReported(t *testing.T) {
+	t.Run("Go alone", func(t *testing.T) {
+		t.Parallel()
+		runAndReport(t, false)
+	})
+	t.Run("Kafka", func(t *testing.T) {
+		t.Parallel()
+		brokertest.KafkaClasspath(t)
+		runAndReport(t, true)
+	})
+}
+
+func TestKafkaScenariosAreLeftOutWithoutJava(t *testing.T) {
+	t.Setenv("PATH", t.TempDir())
+	s, err := parse([]string{"-scenarios=kafka,durable-1,kafka-nodes"})
+	if err != nil {
+		t.Fatal(err)
+	}
+	var out strings.Builder
+	b := &bench{settings: s, work: t.TempDir()}
+	if _, err := b.startKafka(t.Context(), &out); err != nil || len(b.scenarios) != 1 || b.scenarios[0].name != "durable-1" {
+		t.Fatalf("%d scenarios remain, and the error is %v", len(b.scenarios), err)
+	}
+	if !regexp.MustCompile(`(?s)kafka is left out.*Java.*kafka-nodes is left out`).MatchString(out.String()) {
+		t.Errorf("the note is %q", &out)
+	}
+}
+
+func runAndReport(t *testing.T, onKafka bool) {
 	if err := harness.WatchSources(); err != nil {
 		t.Fatal(err)
 	}
@@ -21,11 +51,12 @@ func TestEveryScenarioRunsAndIsReported(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
+	s.scenarios = slices.DeleteFunc(s.scenarios, func(sc scenario) bool { return sc.kafka != onKafka })
 	var out strings.Builder
 	if err := run(t.Context(), s, &out, io.Discard); err != nil {
 		t.Fatal(err)
 	}
-	for _, sc := range scenarios {
+	for _, sc := range s.scenarios {
 		for _, sub := range sc.subjects {
 			row := fmt.Sprintf(`(?m)^\| %s \| %s \| [23]00? \| 1 \| [1-9]\d* \|.* \| 0 \|$`, sc.name, sub.name)
 			if !regexp.MustCompile(row).MatchString(out.String()) {

@@ -83,14 +83,19 @@ func run(ctx context.Context, s settings, out, progress io.Writer) error {
 	}
 	defer os.RemoveAll(dir)
 	b := &bench{settings: s, work: dir, programs: map[string]string{}, plugins: map[string]string{}}
-	for _, sc := range s.scenarios {
+	stopKafka, err := b.startKafka(ctx, out)
+	if err != nil {
+		return err
+	}
+	defer stopKafka()
+	for _, sc := range b.scenarios {
 		for _, sub := range sc.subjects {
 			if b.programs[sub.pkg] == "" {
 				if b.programs[sub.pkg], err = harness.Build(dir, sub.pkg); err != nil {
 					return err
 				}
 			}
-			if sub.module != "" {
+			if sub.plugin != "" && b.plugins[sub.plugin] == "" {
 				if err := b.install(sub); err != nil {
 					return err
 				}
@@ -100,10 +105,16 @@ func run(ctx context.Context, s settings, out, progress io.Writer) error {
 
 	fmt.Fprintf(out, "%d bytes a message, %d connections; %s, %s/%s, %d CPUs\n\n%s",
 		s.size, s.connections, runtime.Version(), runtime.GOOS, runtime.GOARCH, runtime.NumCPU(), tableHead)
-	for _, sc := range s.scenarios {
+	for _, sc := range b.scenarios {
 		rounds := s.rounds
 		if sc.backlog {
 			rounds = 1
+		}
+		// A broker's JVM is slow at first, which would count against whoever goes first.
+		if sc.kafka && sc.delay == 0 {
+			if _, err := b.measure(ctx, sc, sc.subjects[0]); err != nil {
+				return fmt.Errorf("%s, warming the broker: %w", sc.name, err)
+			}
 		}
 		results := make([][]result, len(sc.subjects))
 		for round := range rounds {

@@ -17,8 +17,9 @@ type bench struct {
 	work string
 	// programs maps a main package to its binary.
 	programs map[string]string
-	// plugins maps a module's package to a plugins directory that holds it.
+	// plugins maps a plugin's package to a plugins directory that holds it.
 	plugins map[string]string
+	kafka   kafka
 }
 
 // result is one run, in which every message arrived.
@@ -39,6 +40,9 @@ func (b *bench) measure(ctx context.Context, sc scenario, sub subject) (result, 
 	if sc.backlog {
 		count = b.backlog
 	}
+	if sc.delay > 0 {
+		count = max(count/200, 20)
+	}
 	dir, err := os.MkdirTemp(b.work, "run-")
 	if err != nil {
 		return result{}, err
@@ -49,21 +53,40 @@ func (b *bench) measure(ctx context.Context, sc scenario, sub subject) (result, 
 		return result{}, err
 	}
 	defer release()
-	p, addr, err := sub.start(launch{program: b.programs[sub.pkg], dir: dir, backendURL: "http://" + backendAddr + "/", messages: count, plugins: b.plugins[sub.module]})
-	if err != nil {
-		return result{}, err
+	l := launch{program: b.programs[sub.pkg], backendURL: "http://" + backendAddr + "/", messages: count, plugins: b.plugins[sub.plugin]}
+	if sc.kafka {
+		l.broker, l.topic = b.kafka.Addr, fmt.Sprint("bench-", time.Now().UnixNano())
+		defer func() { _ = b.kafka.admin.DeleteTopic(l.topic) }() // It only frees the disk early.
 	}
-	// Every figure is taken by then, and the relay has no clean stop to judge.
-	defer func() { _ = p.Stop() }()
+	var nodes []*harness.Process
+	var addr string
+	for range max(sub.nodes, 1) {
+		if l.dir, err = os.MkdirTemp(dir, "node-"); err != nil {
+			return result{}, err
+		}
+		p, intake, err := sub.start(l)
+		if err != nil {
+			return result{}, err
+		}
+		// Every figure is taken by then, and the relay has no clean stop to judge.
+		defer func() { _ = p.Stop() }()
+		nodes, addr = append(nodes, p), cmp.Or(addr, intake)
+	}
+	if sc.kafka {
+		if err := b.kafka.awaitOwners(l.topic, len(nodes)); err != nil {
+			return result{}, withLogs(err, nodes)
+		}
+	}
 
 	ctx, cancel := context.WithTimeoutCause(ctx, b.timeout, errors.New("the run took longer than -timeout"))
 	defer cancel()
 	ctx, fail := context.WithCancelCause(ctx)
 	defer fail(nil)
-	peak := watch(ctx, p, fail)
+	peak := watch(ctx, nodes, fail)
 
 	messages := newPayloads(cmp.Or(sc.shape, flat), b.size*scale)
 	backend := newSink(messages, count, fail)
+	backend.delay = sc.delay
 	if !sc.backlog {
 		backend.listen(ctx, backendAddr)
 	}
@@ -76,15 +99,22 @@ func (b *bench) measure(ctx context.Context, sc scenario, sub subject) (result, 
 	}
 	ended, repeats, err := backend.wait(ctx, harness.Patience)
 	if err != nil {
-		log := p.Log()
-		return result{}, fmt.Errorf("%w\nthe end of its log:\n%s", err, log[max(0, len(log)-4096):])
+		return result{}, withLogs(err, nodes)
 	}
 	cancel()
 	return result{messages: count, repeats: repeats, elapsed: ended.Sub(began), memory: <-peak}, nil
 }
 
+func withLogs(err error, nodes []*harness.Process) error {
+	for _, p := range nodes {
+		log := p.Log()
+		err = fmt.Errorf("%w\nthe end of its log:\n%s", err, log[max(0, len(log)-4096):])
+	}
+	return err
+}
+
 // watch samples a subject's memory until ctx ends, and then gives the peak.
-func watch(ctx context.Context, p *harness.Process, fail func(error)) <-chan int64 {
+func watch(ctx context.Context, nodes []*harness.Process, fail func(error)) <-chan int64 {
 	result := make(chan int64, 1)
 	go func() {
 		var peak int64
@@ -93,28 +123,39 @@ func watch(ctx context.Context, p *harness.Process, fail func(error)) <-chan int
 			case <-tick:
 			case <-ctx.Done():
 			}
-			if now, err := p.AnonymousMemory(); err == nil {
-				peak = max(peak, now)
+			var total int64
+			for _, p := range nodes {
+				if now, err := p.AnonymousMemory(); err == nil {
+					total += now
+				}
+				if p.Exited() {
+					fail(errors.New("the program ended"))
+				}
 			}
-			if p.Exited() {
-				fail(errors.New("the program ended"))
-			}
+			peak = max(peak, total)
 		}
 		result <- peak
 	}()
 	return result
 }
 
-// install builds a subject's module, and has its esb install it in a directory of its own.
-func (b *bench) install(sub subject) error {
-	dir := filepath.Join(b.work, "plugins-"+filepath.Base(sub.module))
-	if err := harness.BuildWasm(sub.module, dir+".wasm"); err != nil {
+// install builds a subject's plugin, and has its esb install it in a directory of its own.
+func (b *bench) install(sub subject) (err error) {
+	dir := filepath.Join(b.work, "plugins-"+filepath.Base(sub.plugin))
+	file := dir + ".wasm"
+	if sub.wasm {
+		err = harness.BuildWasm(sub.plugin, file)
+	} else {
+		// Not beside esb, where every subject would find it.
+		file, err = harness.Build(filepath.Join(b.work, "built"), sub.plugin)
+	}
+	if err != nil {
 		return err
 	}
-	result, err := harness.Install{Program: b.programs[sub.pkg], Dir: b.work}.Run("plugin", "install", dir+".wasm", "--plugins", dir)
+	result, err := harness.Install{Program: b.programs[sub.pkg], Dir: b.work}.Run("plugin", "install", file, "--plugins", dir)
 	if err == nil && result.Exit != 0 {
-		err = fmt.Errorf("install %s: %v", sub.module, result)
+		err = fmt.Errorf("install %s: %v", sub.plugin, result)
 	}
-	b.plugins[sub.module] = dir
+	b.plugins[sub.plugin] = dir
 	return err
 }

@@ -8,6 +8,7 @@ import (
 	"path/filepath"
 	"strconv"
 	"strings"
+	"time"
 
 	"github.com/esb/esb/test/internal/harness"
 )
@@ -21,6 +22,10 @@ type scenario struct {
 	backlog bool
 	// shape is that of the bodies; flat if it is not set.
 	shape shape
+	// kafka gives each run a topic of its own on a real broker.
+	kafka bool
+	// delay is how long the backend takes over a request. With one, far fewer messages are sent.
+	delay time.Duration
 }
 
 var scenarios = []scenario{
@@ -34,6 +39,8 @@ var scenarios = []scenario{
 		esb(`<proxy name="Bench"><target endpoint="backend"><inSequence><class name="header"/></inSequence></target></proxy>`).with("test/bench/header"),
 	}},
 	{name: "wasm-processor", subjects: []subject{esb(durable(16)).called("forwarding"), esb(failedQueue).with("examples/failed-queue")}},
+	{name: "kafka", kafka: true, subjects: []subject{kafkaRelay(16), onKafka(16, `<parameter name="partitions">1</parameter>`)}},
+	{name: "kafka-nodes", kafka: true, delay: 20 * time.Millisecond, subjects: []subject{cluster("one node", 1), cluster("two nodes", 2)}},
 	{name: "backlog", subjects: []subject{esb(durable(16))}, backlog: true},
 }
 
@@ -42,8 +49,11 @@ type subject struct {
 	name string
 	// pkg is the main package to build.
 	pkg string
-	// module, if set, is a package to build as Wasm and install.
-	module string
+	// plugin, if set, is a package to build and install: as Wasm if wasm is set.
+	plugin string
+	wasm   bool
+	// nodes, if set, runs the program so many times over. The first takes all the requests.
+	nodes int
 	// scale, if set, makes the messages so many times larger, and as many times fewer.
 	scale int
 	// start returns once the program takes requests at addr.
@@ -54,9 +64,11 @@ type subject struct {
 type launch struct {
 	// dir is empty, and is removed after the run.
 	program, dir, backendURL string
-	// plugins is a plugins directory with the subject's module, if it has one.
+	// plugins is a plugins directory with the subject's plugin, if it has one.
 	plugins  string
 	messages int
+	// broker is Kafka's address. topic does not exist yet, and also names the consumer group.
+	broker, topic string
 }
 
 const intakePath = "/services/Bench"
@@ -64,13 +76,17 @@ const intakePath = "/services/Bench"
 func relay(workers int) subject {
 	return subject{name: "relay", pkg: "test/bench/relay", start: func(l launch) (*harness.Process, string, error) {
 		cmd := exec.Command(l.program, "-backend", l.backendURL, "-workers", strconv.Itoa(workers), "-room", strconv.Itoa(l.messages))
-		p, err := harness.Start(cmd, l.dir)
-		if err != nil {
-			return nil, "", err
-		}
-		ready, err := p.Ready()
-		return p, harness.Field(ready, "http"), err
+		return startRelay(cmd, l.dir)
 	}}
+}
+
+func startRelay(cmd *exec.Cmd, dir string) (*harness.Process, string, error) {
+	p, err := harness.Start(cmd, dir)
+	if err != nil {
+		return nil, "", err
+	}
+	ready, err := p.Ready()
+	return p, harness.Field(ready, "http"), err
 }
 
 // esb runs artifacts that deliver to the endpoint "backend".
@@ -108,7 +124,7 @@ func (s subject) called(name string) subject {
 
 // with gives a subject a Wasm module, and its name.
 func (s subject) with(module string) subject {
-	s.module = module
+	s.plugin, s.wasm = module, true
 	return s.called(filepath.Base(module))
 }
 
@@ -117,8 +133,11 @@ var failedQueue = `<messageStore name="failed" class="badger"/>` + strings.NewRe
 ).Replace(durable(16))
 
 func durable(inFlight int) string {
+	return `<messageStore name="queue" class="badger"/>` + storeAndForward(inFlight)
+}
+
+func storeAndForward(inFlight int) string {
 	return fmt.Sprintf(`
-		<messageStore name="queue" class="badger"/>
 		<proxy name="Bench"><target><inSequence><store messageStore="queue"/></inSequence></target></proxy>
 		<messageProcessor name="deliver" class="forwarding" messageStore="queue" targetEndpoint="backend">
 			<parameter name="interval">0</parameter>

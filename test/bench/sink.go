@@ -13,6 +13,8 @@ type sink struct {
 	messages payloads
 	fail     func(error)
 	complete chan struct{}
+	// delay is how long a request takes. A message has arrived only after it.
+	delay time.Duration
 
 	mu               sync.Mutex
 	seen             []bool
@@ -50,6 +52,7 @@ func (s *sink) serve(conn net.Conn) {
 	ok := []byte("HTTP/1.1 200 OK\r\nContent-Length: 0\r\n\r\n")
 	request, scratch := newWire(conn), make([]byte, s.messages.size)
 	for request.read() == nil {
+		time.Sleep(s.delay)
 		s.record(request.body, scratch)
 		if _, err := conn.Write(ok); err != nil {
 			return
