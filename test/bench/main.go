@@ -91,7 +91,7 @@ func run(ctx context.Context, s settings, out, progress io.Writer) error {
 	for _, sc := range b.scenarios {
 		for _, sub := range sc.subjects {
 			if b.programs[sub.pkg] == "" {
-				if b.programs[sub.pkg], err = harness.Build(dir, sub.pkg); err != nil {
+				if b.programs[sub.pkg], err = harness.BuildPlain(dir, sub.pkg); err != nil {
 					return err
 				}
 			}

@@ -147,7 +147,7 @@ func (b *bench) install(sub subject) (err error) {
 		err = harness.BuildWasm(sub.plugin, file)
 	} else {
 		// Not beside esb, where every subject would find it.
-		file, err = harness.Build(filepath.Join(b.work, "built"), sub.plugin)
+		file, err = harness.BuildPlain(filepath.Join(b.work, "built"), sub.plugin)
 	}
 	if err != nil {
 		return err

@@ -129,7 +129,7 @@ func TestFailedQueueRunsOnKafkaStores(t *testing.T) {
 	for _, name := range []string{queue, failed} {
 		xml = replace(t, xml, `<messageStore name="`+name+`" class="badger"/>`, newTopic(t, broker).store(name, "partitions=1"))
 	}
-	b := newBus(t)
+	b := newWasmBus(t)
 	b.write("esb.xml", replace(t, xml, ">500<", ">20<"), 0o600)
 	b.installKafka()
 	b.installSource(0, "--wasm", checkout(t, "examples/failed-queue"))

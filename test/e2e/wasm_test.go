@@ -14,7 +14,7 @@ import (
 
 var guests sync.Map
 
-var buildESBForWasm = sync.OnceValues(func() (string, error) { return harness.BuildForWasm(filepath.Join(binDir, "for-wasm"), "cmd/esb") })
+var buildESBForWasm = sync.OnceValues(func() (string, error) { return harness.BuildPlain(filepath.Join(binDir, "for-wasm"), "cmd/esb") })
 
 // newWasmBus is newBus for a test that compiles modules. Package wasm runs them under the race detector.
 func newWasmBus(t *testing.T, artifacts ...string) *bus {

@@ -51,8 +51,8 @@ func WatchSources() error {
 // program's path. The program has the race detector if the caller has.
 func Build(dir, pkg string) (string, error) { return build(dir, pkg, Race) }
 
-// BuildForWasm is Build without the race detector, under which one module takes most of a minute to compile.
-func BuildForWasm(dir, pkg string) (string, error) { return build(dir, pkg, false) }
+// BuildPlain is Build without the race detector, under which one Wasm module takes most of a minute to compile.
+func BuildPlain(dir, pkg string) (string, error) { return build(dir, pkg, false) }
 
 func build(dir, pkg string, race bool) (string, error) {
 	root, err := Root()
