@@ -31,12 +31,21 @@ type ledger struct {
 	t *testing.T
 	// slow keeps the backlog from running out while the group regroups.
 	slow atomic.Bool
+	// act is 0 until the killed node returns, and then 1.
+	act atomic.Int32
 
-	mu             sync.Mutex
-	ids            map[[2]int]string
-	next           map[int]int
-	byNode         map[string]int
-	repeats, wrong int
+	mu     sync.Mutex
+	firsts map[[2]int]arrival
+	next   map[int]int
+	byNode map[string]int
+	wrong  int
+	// repeats count against the act of the first delivery, however late they come.
+	repeats [2]int
+}
+
+type arrival struct {
+	id  string
+	act int32
 }
 
 const keyedBody = `{"key":%d,"n":%d}`
@@ -54,19 +63,19 @@ func (l *ledger) enter(r harness.Request) {
 	var key, n int
 	_, err := fmt.Sscanf(r.Body, keyedBody, &key, &n)
 	id := r.Header.Get("ESB-Message-Id")
-	first, seen := l.ids[[2]int{key, n}]
+	first, seen := l.firsts[[2]int{key, n}]
 	l.byNode[r.URI]++
 	switch {
 	case err != nil:
 	case seen:
-		if l.repeats++; id != first {
-			err = fmt.Errorf("it came with the IDs %q and %q", first, id)
+		if l.repeats[first.act]++; id != first.id {
+			err = fmt.Errorf("it came with the IDs %q and %q", first.id, id)
 		}
 	default:
 		if n != l.next[key] {
 			err = fmt.Errorf("number %d was due", l.next[key])
 		}
-		l.ids[[2]int{key, n}], l.next[key] = id, n+1
+		l.firsts[[2]int{key, n}], l.next[key] = arrival{id, l.act.Load()}, n+1
 	}
 	if err != nil {
 		if l.wrong++; l.wrong <= 10 {
@@ -81,8 +90,7 @@ func (l *ledger) read(value func() int) int {
 	return value()
 }
 
-func (l *ledger) arrived() int  { return l.read(func() int { return len(l.ids) }) }
-func (l *ledger) repeated() int { return l.read(func() int { return l.repeats }) }
+func (l *ledger) arrived() int { return l.read(func() int { return len(l.firsts) }) }
 
 // awaitMore waits until each of the nodes has delivered n more.
 func (l *ledger) awaitMore(n int, nodes ...string) {
@@ -123,7 +131,7 @@ func TestF16TwoKafkaNodesLoseNothingWhenOneIsKilledAndOneFrozen(t *testing.T) {
 	// One message in flight, and the default ack.window.
 	const repeatsForAFault = 1 + 64
 	topic := newTopic(t, brokertest.SharedKafka(t))
-	l := &ledger{t: t, ids: map[[2]int]string{}, next: map[int]int{}, byNode: map[string]int{}}
+	l := &ledger{t: t, firsts: map[[2]int]arrival{}, next: map[int]int{}, byNode: map[string]int{}}
 	shop := upBackend(t, l.answer)
 	node := func(path string) *bus {
 		// The session outlasts a busy machine's pauses, so that only the faults end one.
@@ -145,7 +153,6 @@ func TestF16TwoKafkaNodesLoseNothingWhenOneIsKilledAndOneFrozen(t *testing.T) {
 		l.awaitMore(5, nodes...)
 		l.slow.Store(false)
 		l.awaitMore(500, nodes...)
-		t.Logf("%q deliver: %d arrived, %d repeats", nodes, l.arrived(), l.repeated())
 	}
 	l.slow.Store(true)
 	a.control("deliver", "activate")
@@ -154,9 +161,9 @@ func TestF16TwoKafkaNodesLoseNothingWhenOneIsKilledAndOneFrozen(t *testing.T) {
 	a.kill()
 	runs("/b")
 	l.slow.Store(true)
+	l.act.Store(1)
 	a.start()
 	runs("/a", "/b")
-	byKill := l.repeated()
 
 	thaw, err := b.Freeze()
 	t.Cleanup(thaw)
@@ -169,10 +176,12 @@ func TestF16TwoKafkaNodesLoseNothingWhenOneIsKilledAndOneFrozen(t *testing.T) {
 	a.awaitDepth("orders", 0)
 	a.awaitState("deliver", "active")
 	b.awaitState("deliver", "active")
-	t.Logf("%d repeats", l.repeated())
-	// The first count can miss repeats in a partition whose turn had not come, so the second is of both.
-	if byKill > repeatsForAFault || l.repeated() > 2*repeatsForAFault {
-		t.Errorf("%d repeats after the kill and %d in all, want at most %d for each fault", byKill, l.repeated(), repeatsForAFault)
+	for act, fault := range []string{"kill", "freeze"} {
+		repeats := l.read(func() int { return l.repeats[act] })
+		t.Logf("the %s repeated %d messages", fault, repeats)
+		if repeats > repeatsForAFault {
+			t.Errorf("the %s may repeat at most %d", fault, repeatsForAFault)
+		}
 	}
 }
 

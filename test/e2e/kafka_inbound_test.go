@@ -102,8 +102,12 @@ func TestF23EndlessRedeliveryFromKafkaGrowsNothing(t *testing.T) {
 		// Large enough that keeping a copy for each redelivery would show.
 		topic.produce(fmt.Sprintf(`{"n":%d,"pad":%q}`, n, strings.Repeat("x", 16<<10)))
 	}
-	b := startKafkaBus(t, proxy("Echo", "<respond/>"),
+	b := newBus(t, proxy("Echo", "<respond/>"),
 		topic.inbound(shop, sendToShop, rollBack, "failure.retry.count=-1", "failure.retry.interval=1"))
+	// Heaps that are still filling up to their first collections would look like a leak.
+	b.Env = []string{"GOGC=25"}
+	b.installKafka()
+	b.start()
 
 	// The least of several readings leaves out garbage that is only waiting to be collected.
 	var memory []int64
