@@ -131,6 +131,6 @@ func (l *link) walk(ctx context.Context, at bookmark, take func(*sdk.Record) boo
 		if !take(record) {
 			return true, nil
 		}
-		at[f.place.String()] = f.offset + 1
+		at[f.String()] = f.offset + 1
 	}
 }

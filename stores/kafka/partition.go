@@ -113,7 +113,7 @@ func (s *session) accept(p *partition, c cursor, response *sarama.FetchResponse)
 	if err != nil || p.next != from { // the pump of a former leader was first
 		return err
 	}
-	p.cursor = c
+	p.next, p.wide = c.next, c.wide
 	for _, f := range records {
 		if !s.skips(f) {
 			p.ahead, p.aheadBytes = append(p.ahead, f), p.aheadBytes+f.weight()

@@ -90,12 +90,14 @@ func (l *link) ensureTopic(name string, partitions int, config map[string]string
 func (l *link) topicConfig(name string) (map[string]string, error) {
 	config := map[string]string{}
 	err := retry(l.ctx, func() error {
-		entries, err := l.admin.DescribeConfig(sarama.ConfigResource{Type: sarama.TopicResource, Name: name})
-		if refusal, ok := errors.AsType[*sarama.DescribeConfigError](err); ok {
-			return refusal.Err
-		}
-		for _, e := range entries {
-			config[e.Name] = e.Value
+		results, err := l.admin.DescribeConfigs([]*sarama.ConfigResource{{Type: sarama.TopicResource, Name: name}}, sarama.DescribeConfigsOptions{})
+		for _, result := range results {
+			if err := failed(result.ErrorCode); err != nil {
+				return err
+			}
+			for _, e := range result.Configs {
+				config[e.Name] = e.Value
+			}
 		}
 		return err
 	})
