@@ -77,7 +77,7 @@ func (c *consumer) take(limit int) (leases []sdk.Lease) {
 		if len(s.released) > 0 {
 			// These pass the bound, since the prefix waits for them.
 			e, s.released[0], s.released = s.released[0], nil, s.released[1:]
-		} else if c.maxRepeats == 0 || s.held-others < c.maxRepeats {
+		} else if !s.draining && (c.maxRepeats == 0 || s.held-others < c.maxRepeats) {
 			e = s.takeNew()
 		}
 		if e == nil {

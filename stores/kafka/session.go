@@ -12,8 +12,11 @@ import (
 	"github.com/IBM/sarama"
 )
 
-// saveEvery is how often positions that have moved are saved.
-const saveEvery = 10 * time.Second
+const (
+	// saveEvery is how often positions that have moved are saved.
+	saveEvery    = 10 * time.Second
+	longestDrain = 3 * time.Second
+)
 
 // session is one generation of the group, and the partitions that it gave this node.
 type session struct {
@@ -36,6 +39,7 @@ type session struct {
 	partitions []*partition
 	released   []*entry // in the order of their first leases
 	held       int      // entries that are leased, or acknowledged and not committed
+	draining   bool     // no new record is leased
 	turn       int
 	leases     uint64
 }
@@ -93,13 +97,15 @@ func (s *session) beat() error {
 		if err != nil {
 			return err
 		}
-		if err := failed(response.Err); err != nil {
+		rebalancing := response.Err == sarama.ErrRebalanceInProgress
+		if err := failed(response.Err); err != nil && !rebalancing {
 			return err
 		}
 		s.m.mu.Lock()
 		s.heard = sent
 		s.m.mu.Unlock()
-		if !maps.Equal(s.joinedWith, *s.layout.Load()) {
+		if rebalancing || !maps.Equal(s.joinedWith, *s.layout.Load()) {
+			s.drain()
 			return errRebalance
 		}
 		// This moves past offsets that hold no message, for which no Ack comes.
@@ -108,6 +114,26 @@ func (s *session) beat() error {
 		}
 	}
 	return nil
+}
+
+// drain lets the leases that are out be acknowledged before a rebalance, which still takes commits,
+// so that a healthy node repeats nothing. It is short of the time that the group will wait.
+func (s *session) drain() {
+	ctx, cancel := context.WithTimeout(s.ctx, min(longestDrain, s.sessionTimeout/2))
+	defer cancel()
+	for ctx.Err() == nil {
+		s.m.mu.Lock()
+		s.draining = true
+		held, changed := s.held, s.m.changed.next()
+		s.m.mu.Unlock()
+		if held == 0 {
+			return
+		}
+		select {
+		case <-changed:
+		case <-ctx.Done():
+		}
+	}
 }
 
 // read finds the starting offsets, and keeps a pump running for each broker that leads a partition.
