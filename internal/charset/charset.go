@@ -31,7 +31,7 @@ func Decode(data []byte, label string) ([]byte, error) {
 		}
 		return data, nil
 	}
-	var named encoding.Encoding = unicode.UTF8
+	named := unicode.UTF8
 	if !wide {
 		var err error
 		if named, err = lookUp(label); err != nil {

@@ -104,10 +104,10 @@ func convertBlock(block *etree.Element, from, to Kind) {
 		if a.Space == "" || a.Space == "xmlns" || xmltree.Namespace(block, a.Space) != from.namespace() {
 			continue
 		}
-		switch {
-		case a.Key == "mustUnderstand":
+		switch a.Key {
+		case "mustUnderstand":
 			a.Value = strings.NewReplacer("true", "1", "false", "0").Replace(a.Value)
-		case a.Key == "actor" || a.Key == "role":
+		case "actor", "role":
 			a.Key = map[Kind]string{SOAP11: "actor", SOAP12: "role"}[to]
 			if a.Value == nextActor[from] {
 				a.Value = nextActor[to]

@@ -61,7 +61,7 @@ func TestACallersAddressIsFollowedOnlyWhereAllowed(t *testing.T) {
 	bus := bustest.Start(t, `<sequence name="main"><in><send/></in><out><send/></out></sequence>`+
 		bustest.Proxy(`<header name="To" value="$BACKEND/chosen"/><send/>`))
 	viaBus := func() int {
-		r := httptest.NewRequest("GET", bus.Backend+"/wanted", nil)
+		r := httptest.NewRequest(http.MethodGet, bus.Backend+"/wanted", nil)
 		m := (&flow.Exchange{Env: bus.Env}).NewMessage()
 		m.To = r.URL.String()
 		if _, err := endpoint.To.Send(t.Context(), m, flow.Call{Discard: true}); err != nil {

@@ -2,6 +2,7 @@ package expr
 
 import (
 	"fmt"
+	"net/http"
 	"regexp"
 	"strconv"
 	"strings"
@@ -94,7 +95,7 @@ func specialOrProperty(m *flow.Message, name string) (flow.Value, bool) {
 
 func messageFormat(m *flow.Message) string {
 	switch kind := m.Payload.Kind(); {
-	case m.Method == "GET" && !m.Response:
+	case m.Method == http.MethodGet && !m.Response:
 		return "get"
 	case kind == payload.SOAP12:
 		return "soap12"

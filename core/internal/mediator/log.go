@@ -116,7 +116,8 @@ func describeBody(p *payload.Payload) (string, error) {
 		text, err := p.UTF8()
 		return "Payload: " + string(text), err
 	}
-	if raw, own := p.Raw(); own && p.Kind() == payload.Binary && len(raw) > 0 {
+	if raw, own := p.Raw(); own && (p.Kind() == payload.Binary || p.Kind() == payload.Form) && len(raw) > 0 {
+		// Their XML views are base64 and escaped names, which nobody can read.
 		return "Payload: " + string(raw), nil
 	}
 	envelope, err := p.Envelope()

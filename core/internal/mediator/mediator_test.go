@@ -252,6 +252,13 @@ func TestHeadersAndLogLinesKeepAValueAValue(t *testing.T) {
 	}
 }
 
+func TestAFormIsLoggedAsItCame(t *testing.T) {
+	bus := bustest.Start(t, bustest.Proxy(`<log level="full"/>`))
+	if bus.Post("application/x-www-form-urlencoded", "hello world"); !strings.Contains(bus.Log(), "Payload: hello world") {
+		t.Errorf("log: %s", bus.Log())
+	}
+}
+
 func TestABodyReadsTheSameInAnyEncoding(t *testing.T) {
 	bus := bustest.Start(t, bustest.Proxy(factory("json", `"$1"`, `expression="//a"`)+`<respond/>`))
 	wide := func(order unicode.Endianness, bom unicode.BOMPolicy, text string) string {
