@@ -1,9 +1,11 @@
 // Command broker runs a real message broker on loopback, for tests and for trying esb:
 //
-//	go run ./test/broker kafka --dir DIR --port PORT [--set key=value]...
+//	go run ./test/broker kafka|activemq|activemq6|rabbitmq --dir DIR [--port PORT] [--set key=value]...
 //
 // It prints "ready 127.0.0.1:PORT" once the broker serves, keeps the data and the logs in DIR across
-// starts, and stops on SIGTERM or Ctrl-C. It needs Java 17 or later and, the first time, Maven.
+// starts, and stops on SIGTERM or Ctrl-C. The port is 61616 for ActiveMQ, 5672 for RabbitMQ and
+// a free one for Kafka. kafka and activemq6 need a JDK, 17 or later, and, the first time, Maven;
+// activemq needs a JDK and Debian's package; rabbitmq needs rabbitmq-server.
 package main
 
 import (
@@ -22,8 +24,25 @@ import (
 	"github.com/esb/esb/test/broker/launch"
 )
 
-var brokers = map[string]func(ctx context.Context, dir string, port int, settings ...string) (*launch.Broker, error){
-	"kafka": launch.Kafka,
+type prepare func(ctx context.Context, dir string, port int, settings ...string) (*launch.Broker, error)
+
+var brokers = map[string]struct {
+	prepare prepare
+	port    int
+}{
+	"kafka":     {launch.Kafka, 0},
+	"activemq":  {activeMQ(launch.ActiveMQ), 61616},
+	"activemq6": {activeMQ(launch.ActiveMQ6), 61616},
+	"rabbitmq":  {launch.RabbitMQ, 5672},
+}
+
+func activeMQ(version func(context.Context, string, launch.ActiveMQConfig) (*launch.Broker, error)) prepare {
+	return func(ctx context.Context, dir string, port int, settings ...string) (*launch.Broker, error) {
+		if len(settings) > 0 {
+			return nil, errors.New("--set is for kafka and rabbitmq only")
+		}
+		return version(ctx, dir, launch.ActiveMQConfig{Port: port})
+	}
 }
 
 func main() {
@@ -36,14 +55,14 @@ func main() {
 }
 
 func run(ctx context.Context, args []string) error {
-	usage := fmt.Errorf("usage: go run ./test/broker %s --dir DIR --port PORT [--set key=value]...", //nolint:staticcheck // The dots are the usage's.
+	usage := fmt.Errorf("usage: go run ./test/broker %s --dir DIR [--port PORT] [--set key=value]...", //nolint:staticcheck // The dots are the usage's.
 		strings.Join(slices.Sorted(maps.Keys(brokers)), "|"))
-	if len(args) == 0 || brokers[args[0]] == nil {
+	if len(args) == 0 || brokers[args[0]].prepare == nil {
 		return usage
 	}
 	flags := flag.NewFlagSet(args[0], flag.ExitOnError)
 	dir := flags.String("dir", "", "the `folder` for data and logs, kept across starts")
-	port := flags.Int("port", 0, "the `port` on 127.0.0.1; a free one if not given")
+	port := flags.Int("port", brokers[args[0]].port, "the `port` on 127.0.0.1; 0 is a free one")
 	var settings []string
 	flags.Func("set", "a server property as `key=value`; may be repeated", func(s string) error {
 		settings = append(settings, s)
@@ -66,7 +85,7 @@ func run(ctx context.Context, args []string) error {
 		cancel()
 	}(os.Getppid())
 
-	broker, err := brokers[args[0]](ctx, *dir, *port, settings...)
+	broker, err := brokers[args[0]].prepare(ctx, *dir, *port, settings...)
 	if err == nil {
 		defer broker.Close()
 		err = broker.Start(ctx)

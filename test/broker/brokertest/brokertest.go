@@ -16,6 +16,8 @@ import (
 type Broker struct {
 	// Addr is host:port.
 	Addr string
+	// TLSAddr is that of the listener that [TLS] adds.
+	TLSAddr string
 
 	t      testing.TB
 	server *launch.Broker
@@ -25,56 +27,90 @@ type Broker struct {
 // named there are added to PLAINTEXT, which serves Addr, and CONTROLLER; see [launch.Kafka].
 func Kafka(t testing.TB, opts ...string) *Broker {
 	t.Helper()
-	server, err := launch.Kafka(context.Background(), t.TempDir(), 0, opts...)
+	return own(t, kafka(opts...))
+}
+
+// SharedKafka returns the one Kafka of this test binary, and starts it on first use. Tests keep
+// to topics and groups of their own, and do not stop it. TestMain must call [Main] or [StopShared].
+func SharedKafka(t testing.TB) *Broker { t.Helper(); return sharedKafka.get(t, kafka()) }
+
+func kafka(opts ...string) prepare {
+	return func(dir string) (*launch.Broker, error) { return launch.Kafka(context.Background(), dir, 0, opts...) }
+}
+
+// RabbitMQ starts a RabbitMQ that ends with the test, with extra lines of rabbitmq.conf.
+// See [launch.RabbitMQ] for its users and virtual hosts.
+func RabbitMQ(t testing.TB, confLines ...string) *Broker {
+	t.Helper()
+	return own(t, rabbitMQ(confLines...))
+}
+
+// SharedRabbitMQ is to [RabbitMQ] what [SharedKafka] is to [Kafka].
+func SharedRabbitMQ(t testing.TB) *Broker { t.Helper(); return sharedRabbitMQ.get(t, rabbitMQ()) }
+
+func rabbitMQ(confLines ...string) prepare {
+	return func(dir string) (*launch.Broker, error) {
+		return launch.RabbitMQ(context.Background(), dir, 0, confLines...)
+	}
+}
+
+// prepare makes a broker, not yet running, with its data in dir.
+type prepare func(dir string) (*launch.Broker, error)
+
+func own(t testing.TB, prepare prepare) *Broker {
+	t.Helper()
+	server, err := prepare(t.TempDir())
 	require(t, err)
 	t.Cleanup(server.Close)
-	b := &Broker{Addr: server.Addr, t: t, server: server}
+	b := &Broker{Addr: server.Addr, TLSAddr: server.TLSAddr, t: t, server: server}
 	b.Start()
 	return b
 }
 
-var shared struct {
+type shared struct {
 	sync.Mutex
 	dir    string
 	server *launch.Broker
 	err    error
 }
 
-// SharedKafka returns the one Kafka of this test binary, and starts it on first use. Tests keep
-// to topics and groups of their own, and do not stop it. TestMain must call [Main] or [StopShared].
-func SharedKafka(t testing.TB) *Broker {
+var sharedKafka, sharedActiveMQ, sharedRabbitMQ shared
+
+func (s *shared) get(t testing.TB, prepare prepare) *Broker {
 	t.Helper()
-	shared.Lock()
-	defer shared.Unlock()
-	if shared.server == nil && shared.err == nil {
-		shared.err = startShared()
+	s.Lock()
+	defer s.Unlock()
+	if s.server == nil && s.err == nil {
+		s.err = s.start(prepare)
 	}
-	require(t, shared.err)
-	return &Broker{Addr: shared.server.Addr, t: t, server: shared.server}
+	require(t, s.err)
+	return &Broker{Addr: s.server.Addr, t: t, server: s.server}
 }
 
-func startShared() (err error) {
-	if shared.dir, err = os.MkdirTemp("", "esb-kafka-"); err != nil {
+func (s *shared) start(prepare prepare) (err error) {
+	if s.dir, err = os.MkdirTemp("", "esb-broker-"); err != nil {
 		return err
 	}
-	if shared.server, err = launch.Kafka(context.Background(), shared.dir, 0); err != nil {
+	if s.server, err = prepare(s.dir); err != nil {
 		return err
 	}
-	return shared.server.Start(context.Background())
+	return s.server.Start(context.Background())
 }
 
-// StopShared ends the shared broker, if there is one, and removes its data.
+// StopShared ends the shared brokers, if there are any, and removes their data.
 func StopShared() {
-	shared.Lock()
-	defer shared.Unlock()
-	if shared.server != nil {
-		shared.server.Close()
+	for _, s := range []*shared{&sharedKafka, &sharedActiveMQ, &sharedRabbitMQ} {
+		s.Lock()
+		if s.server != nil {
+			s.server.Close()
+		}
+		_ = os.RemoveAll(s.dir) // It is only a temporary folder.
+		s.dir, s.server, s.err = "", nil, nil
+		s.Unlock()
 	}
-	_ = os.RemoveAll(shared.dir) // It is only a temporary folder.
-	shared.dir, shared.server, shared.err = "", nil, nil
 }
 
-// Main is a whole TestMain: it runs the tests, ends the shared broker and exits.
+// Main is a whole TestMain: it runs the tests, ends the shared brokers and exits.
 func Main(m *testing.M) {
 	code := m.Run()
 	StopShared()

@@ -6,7 +6,10 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"net"
+	"os"
 	"os/exec"
+	"path/filepath"
 	"strings"
 	"syscall"
 	"time"
@@ -24,6 +27,8 @@ const startLimit = 3 * time.Minute
 type Broker struct {
 	// Addr is host:port.
 	Addr string
+	// TLSAddr is that of ActiveMQ's ssl:// listener, if it has one.
+	TLSAddr string
 
 	dir string
 	// command makes the server's command anew for each start.
@@ -32,6 +37,42 @@ type Broker struct {
 	serving string
 	release func()
 	process *harness.Process
+}
+
+// newBroker makes dir, and holds the broker's address and a spare one until [Broker.Close].
+func newBroker(dir string, port int) (b *Broker, spare string, err error) {
+	if dir, err = filepath.Abs(dir); err != nil {
+		return nil, "", err
+	}
+	if err := os.MkdirAll(dir, 0o755); err != nil {
+		return nil, "", err
+	}
+	addr, release, err := harness.ReservePort()
+	if err != nil {
+		return nil, "", err
+	}
+	spare, releaseSpare, err := harness.ReservePort()
+	if err != nil {
+		release()
+		return nil, "", err
+	}
+	if port != 0 {
+		addr = fmt.Sprintf("127.0.0.1:%d", port)
+	}
+	return &Broker{Addr: addr, dir: dir, release: func() { release(); releaseSpare() }}, spare, nil
+}
+
+func cutSetting(setting string) (key, value string, err error) {
+	key, value, found := strings.Cut(setting, "=")
+	if key = strings.TrimSpace(key); !found || key == "" || strings.ContainsAny(key, ": \t") || strings.ContainsAny(setting, "\r\n") {
+		return "", "", fmt.Errorf("setting %q is not one line of key=value", setting)
+	}
+	return key, value, nil
+}
+
+func onLoopback(addr string) bool {
+	host, _, _ := net.SplitHostPort(addr)
+	return host == "localhost" || net.ParseIP(host).IsLoopback()
 }
 
 // Start runs the broker and waits until it serves. The context bounds only that wait.

@@ -4,7 +4,6 @@ import (
 	"context"
 	"fmt"
 	"maps"
-	"net"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -120,9 +119,9 @@ func kafkaProperties(listeners map[string]string, settings []string) (string, er
 		protocols[p] = p
 	}
 	for _, setting := range settings {
-		key, value, found := strings.Cut(setting, "=")
-		if key = strings.TrimSpace(key); !found || key == "" || strings.ContainsAny(key, ": \t") || strings.ContainsAny(setting, "\r\n") {
-			return "", fmt.Errorf("setting %q is not one line of key=value", setting)
+		key, value, err := cutSetting(setting)
+		if err != nil {
+			return "", err
 		}
 		switch key {
 		case "listeners":
@@ -136,7 +135,7 @@ func kafkaProperties(listeners map[string]string, settings []string) (string, er
 		}
 	}
 	for name, addr := range listeners {
-		if host, _, _ := net.SplitHostPort(addr); host != "localhost" && !net.ParseIP(host).IsLoopback() {
+		if !onLoopback(addr) {
 			return "", fmt.Errorf("listener %s://%s is not on loopback: write %s://127.0.0.1:PORT", name, addr, name)
 		}
 	}

@@ -7,6 +7,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"slices"
 	"strings"
 	"syscall"
 	"time"
@@ -24,14 +25,15 @@ func classpath(ctx context.Context, name string, artifacts ...string) (string, e
 	}
 	sum := sha256.Sum256([]byte(strings.Join(artifacts, " ")))
 	dir := filepath.Join(cache, "esb", "brokers", fmt.Sprintf("%s-%x", name, sum[:6]))
-	if err := fetchJars(ctx, dir, artifacts); err != nil {
+	if err := makeOnce(dir, func(work string) error { return fetchJars(ctx, work, artifacts) }); err != nil {
 		return "", fmt.Errorf("%w: get the jars of %s with Maven: %w", ErrUnavailable, name, err)
 	}
 	return filepath.Join(dir, "*"), nil
 }
 
-// fetchJars makes dir unless it exists. It appears whole or not at all.
-func fetchJars(ctx context.Context, dir string, artifacts []string) error {
+// makeOnce makes dir, unless it exists, from the folder "made" that fill leaves in work.
+// It appears whole or not at all.
+func makeOnce(dir string, fill func(work string) error) error {
 	if err := os.MkdirAll(filepath.Dir(dir), 0o755); err != nil {
 		return err
 	}
@@ -47,11 +49,18 @@ func fetchJars(ctx context.Context, dir string, artifacts []string) error {
 	if _, err := os.Stat(dir); err == nil {
 		return nil
 	}
-	work, err := os.MkdirTemp(filepath.Dir(dir), "fetch-")
+	work, err := os.MkdirTemp(filepath.Dir(dir), "work-")
 	if err != nil {
 		return err
 	}
 	defer os.RemoveAll(work)
+	if err := fill(work); err != nil {
+		return err
+	}
+	return os.Rename(filepath.Join(work, "made"), dir)
+}
+
+func fetchJars(ctx context.Context, work string, artifacts []string) error {
 	pom := "<project><modelVersion>4.0.0</modelVersion><groupId>esb</groupId><artifactId>broker</artifactId><version>1</version><dependencies>"
 	for _, artifact := range artifacts {
 		c := strings.Split(artifact, ":")
@@ -63,18 +72,25 @@ func fetchJars(ctx context.Context, dir string, artifacts []string) error {
 	ctx, cancel := context.WithTimeout(ctx, 5*time.Minute)
 	defer cancel()
 	mvn := exec.CommandContext(ctx, "mvn", "--batch-mode", "--quiet",
-		"org.apache.maven.plugins:maven-dependency-plugin:3.8.1:copy-dependencies", "-DincludeScope=runtime", "-DoutputDirectory=jars")
+		"org.apache.maven.plugins:maven-dependency-plugin:3.8.1:copy-dependencies", "-DincludeScope=runtime", "-DoutputDirectory=made")
 	mvn.Dir = work
 	if out, err := mvn.CombinedOutput(); err != nil {
 		return fmt.Errorf("%w\n%s", err, out)
 	}
-	return os.Rename(filepath.Join(work, "jars"), dir)
+	return nil
+}
+
+const quickJIT = "-XX:TieredStopAtLevel=1"
+
+// FullJIT changes the result of [JavaArgs] for a JVM whose speed is measured.
+func FullJIT(args []string) []string {
+	return slices.DeleteFunc(args, func(arg string) bool { return arg == quickJIT })
 }
 
 // JavaArgs returns the arguments of `java` for a JVM that starts quickly, stays small and logs only warnings.
 func JavaArgs(classpath string, args ...string) []string {
 	return append([]string{
-		"-Xms64m", "-Xmx512m", "-XX:+UseSerialGC", "-XX:TieredStopAtLevel=1", "-XX:-UsePerfData",
+		"-Xms64m", "-Xmx512m", "-XX:+UseSerialGC", quickJIT, "-XX:-UsePerfData",
 		"-Djava.net.preferIPv4Stack=true", "-Dorg.slf4j.simpleLogger.defaultLogLevel=warn",
 		"-Dorg.slf4j.simpleLogger.showDateTime=true", "-Dorg.slf4j.simpleLogger.dateTimeFormat=HH:mm:ss.SSS",
 		"-cp", classpath,
