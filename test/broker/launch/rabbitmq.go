@@ -87,7 +87,7 @@ func RabbitMQ(_ context.Context, dir string, port int, settings ...string) (*Bro
 func rabbitMQConf(settings []string) (map[string]string, error) {
 	conf := map[string]string{
 		"load_definitions": "definitions.json",
-		"log.console":      "true", "log.console.use_colors": "false", "log.file": "false",
+		"log.console":      "true", "log.console.use_colors": "off", "log.file": "false",
 	}
 	for _, setting := range settings {
 		key, value, err := cutSetting(setting)
