@@ -160,16 +160,25 @@ func (c *Conn) start(ctx context.Context, commands ...*command) (_ []reply, err 
 }
 
 // undo writes a command that frees something on the broker, and does not wait
-// for the answer. If it cannot, ending the connection frees the same.
+// for the answer. Behind a blocked write, it is left to go when it can.
 func (c *Conn) undo(e *command) {
-	ctx, cancel := context.WithTimeout(context.Background(), time.Second)
-	defer cancel()
 	f, err := e.frame()
-	if err == nil {
-		err = c.write(ctx, []frame{f})
-	}
 	if err != nil {
-		c.fail(fmt.Errorf("the broker is not reading: %w", err))
+		c.fail(err) // which frees the same
+	}
+	written := make(chan struct{})
+	c.mu.Lock()
+	if c.err == nil {
+		c.running.Go(func() {
+			_ = c.write(context.Background(), []frame{f}) // a failure ends the connection
+			close(written)
+		})
+	}
+	c.mu.Unlock()
+	select {
+	case <-written:
+	case <-c.done:
+	case <-time.After(grace):
 	}
 }
 

@@ -280,6 +280,9 @@ func (m *Message) setContent(content []byte, compressed bool) (err error) {
 	if len(content) == 0 {
 		return nil
 	}
+	if m.Kind == Empty {
+		return errors.New("a message of the empty kind has some")
+	}
 	if compressed {
 		if content, err = inflate(content, m.Kind == Bytes, maxInflated); err != nil {
 			return err
