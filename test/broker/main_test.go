@@ -100,7 +100,10 @@ func TestBadArgumentsAreRefusedBeforeAnythingStarts(t *testing.T) {
 		"kafka --set retention" + dir:     "key=value",
 		"kafka --set log.dirs=here" + dir: "log.dirs cannot be set",
 		"kafka --set listeners=SSL" + dir: "not on loopback",
-		"kafka" + dir:                     "needs Java",
+		"activemq" + dir:                  "needs Java",
+		"activemq6 --set a=b" + dir:       "--set is for",
+		"rabbitmq --set listeners.ssl.default=5671" + dir: "not on loopback",
+		"kafka" + dir: "needs Java",
 	} {
 		if err := run(t.Context(), strings.Fields(args)); err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("broker %s: got %v, want %q", args, err, want)

@@ -21,6 +21,8 @@ type Broker struct {
 
 	t      testing.TB
 	server *launch.Broker
+	javaMu sync.Mutex
+	java   *JavaClient
 }
 
 // Kafka starts a Kafka that ends with the test. Opts are extra lines of server.properties. Listeners

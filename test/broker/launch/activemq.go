@@ -32,7 +32,7 @@ func ActiveMQClasspath(context.Context) (string, error) {
 func ActiveMQ6Classpath(ctx context.Context) (string, error) {
 	const version = "6.3.3"
 	return classpath(ctx, "activemq6", "org.apache.activemq:activemq-broker:"+version,
-		"org.apache.activemq:activemq-kahadb-store:"+version, "org.slf4j:slf4j-simple:2.0.17")
+		"org.apache.activemq:activemq-kahadb-store:"+version, "org.apache.activemq:activemq-jaas:"+version, "org.slf4j:slf4j-simple:2.0.17")
 }
 
 // ActiveMQConfig is what can be chosen of an ActiveMQ. It always has KahaDB, with a sync for each write.
@@ -51,29 +51,31 @@ type ActiveMQConfig struct {
 
 // ActiveMQ prepares an ActiveMQ 5 with its data and logs in dir, to be run by [Broker.Start].
 func ActiveMQ(ctx context.Context, dir string, config ActiveMQConfig) (*Broker, error) {
-	return activeMQ(ctx, ActiveMQClasspath, dir, config)
+	return activeMQ(ctx, ActiveMQClasspath, "javax.jms", dir, config)
 }
 
 // ActiveMQ6 is [ActiveMQ] for version 6.
 func ActiveMQ6(ctx context.Context, dir string, config ActiveMQConfig) (*Broker, error) {
-	return activeMQ(ctx, ActiveMQ6Classpath, dir, config)
+	return activeMQ(ctx, ActiveMQ6Classpath, "jakarta.jms", dir, config)
 }
 
-func activeMQ(ctx context.Context, find func(context.Context) (string, error), dir string, config ActiveMQConfig) (*Broker, error) {
+func activeMQ(ctx context.Context, find func(context.Context) (string, error), jmsPackage, dir string, config ActiveMQConfig) (*Broker, error) {
 	jars, err := find(ctx)
 	if err != nil {
 		return nil, err
 	}
-	if jars, err = Compile(ctx, jars, "ActiveMQBroker", activeMQSource); err != nil {
+	classes, err := compile(ctx, jars, "ActiveMQBroker", activeMQSource)
+	if err != nil {
 		return nil, err
 	}
 	b, spare, err := newBroker(dir, config.Port)
 	if err != nil {
 		return nil, err
 	}
-	args := JavaArgs(jars, "ActiveMQBroker", "tcp="+b.Addr, fmt.Sprint("limit=", config.StoreLimit))
+	b.client = &javaClient{jars: jars, jmsPackage: jmsPackage, config: config}
+	args := JavaArgs(classes, "ActiveMQBroker", "tcp="+b.Addr, fmt.Sprint("limit=", config.StoreLimit))
 	if config.FullJIT {
-		args = FullJIT(args)
+		args = fullJIT(args)
 	}
 	if config.User != "" {
 		args = append(args, "user="+config.User, "password="+config.Password)

@@ -37,6 +37,8 @@ type Broker struct {
 	serving string
 	release func()
 	process *harness.Process
+	// client is set for ActiveMQ.
+	client *javaClient
 }
 
 // newBroker makes dir, and holds the broker's address and a spare one until [Broker.Close].

@@ -9,9 +9,9 @@ import (
 	"path/filepath"
 )
 
-// Compile returns the classpath jars with one more class, whose source is compiled once and kept
+// compile returns the classpath jars with one more class, whose source is compiled once and kept
 // in the user's cache folder.
-func Compile(ctx context.Context, jars, class, source string) (string, error) {
+func compile(ctx context.Context, jars, class, source string) (string, error) {
 	cache, err := os.UserCacheDir()
 	if err != nil {
 		return "", fmt.Errorf("%w: %w", ErrUnavailable, err)
