@@ -209,7 +209,7 @@ func TestAnIdleConnectionStaysUp(t *testing.T) {
 // BenchmarkSend compares Send's transactions with plain pipelining.
 func BenchmarkSend(b *testing.B) {
 	c := connect(b, "")
-	for _, n := range []int{2, 8, 64} {
+	for _, n := range []int{fewestTogether, chunkMessages} {
 		messages := slices.Repeat([]*Message{{Kind: Bytes, Body: make([]byte, 1024)}}, n)
 		run := func(name string, send func(Destination) []error) {
 			b.Run(fmt.Sprint(name, "/", n), func(b *testing.B) {

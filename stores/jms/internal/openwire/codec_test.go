@@ -27,7 +27,7 @@ func unhex(s string) []byte {
 func deflate(plain []byte) []byte {
 	var out bytes.Buffer
 	w := zlib.NewWriter(&out)
-	w.Write(plain)
+	_, _ = w.Write(plain)
 	w.Close()
 	return out.Bytes()
 }

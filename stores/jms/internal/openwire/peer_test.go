@@ -2,9 +2,12 @@ package openwire
 
 import (
 	"context"
+	"crypto/tls"
+	"crypto/x509"
 	"errors"
 	"io"
 	"net"
+	"net/http/httptest"
 	"slices"
 	"strings"
 	"testing"
@@ -39,19 +42,22 @@ func (p peer) next() []byte {
 	}
 }
 
+// say ignores errors, because the client may have hung up.
+func (p peer) say(raw []byte) { _, _ = p.Write(raw) }
+
 func (p peer) greet(options map[string]any) {
-	p.Write(greeting(12, options))
+	p.say(greeting(12, options))
 	p.next()
 }
 
 func (p peer) accept(command []byte) {
 	if command != nil {
-		p.Write(sized(slices.Concat(unhex("1e 00000000 00"), command[1:5])))
+		p.say(sized(slices.Concat(unhex("1e 00000000 00"), command[1:5])))
 	}
 }
 
 func (p peer) refuse(command []byte) {
-	p.Write(sized(slices.Concat(unhex("1f 00000000 00"), command[1:5], unhex("01 01 0001 45 01 0002 6e6f"))))
+	p.say(sized(slices.Concat(unhex("1f 00000000 00"), command[1:5], unhex("01 01 0001 45 01 0002 6e6f"))))
 }
 
 func (p peer) login(options map[string]any) {
@@ -91,9 +97,9 @@ func wantError(t *testing.T, err error, text string) {
 
 func TestDialSaysWhatIsWrongWithThePeer(t *testing.T) {
 	for want, script := range map[string]func(peer){
-		`OpenWire (check the port, and whether it needs TLS): it sent "HTTP`: func(p peer) { p.Write([]byte("HTTP/1.1 400 Bad Request\r\n")) },
-		`it sent "hello"`:   func(p peer) { p.Write(sized([]byte("hello"))) },
-		"speaks OpenWire 9": func(p peer) { p.Write(greeting(9, nil)) },
+		`OpenWire (check the port, and whether it needs TLS): it sent "HTTP`: func(p peer) { p.say([]byte("HTTP/1.1 400 Bad Request\r\n")) },
+		`it sent "hello"`:   func(p peer) { p.say(sized([]byte("hello"))) },
+		"speaks OpenWire 9": func(p peer) { p.say(greeting(9, nil)) },
 		"E: no":             func(p peer) { p.greet(nil); p.refuse(p.next()); p.Close() },
 	} {
 		_, err := Dial(t.Context(), Config{Address: listen(t, script)})
@@ -104,6 +110,21 @@ func TestDialSaysWhatIsWrongWithThePeer(t *testing.T) {
 	if !errors.Is(err, context.Canceled) {
 		t.Error(err)
 	}
+}
+
+func TestTLSChecksTheCertificate(t *testing.T) {
+	donor := httptest.NewTLSServer(nil) // for its certificate
+	donor.Close()
+	script := func(p peer) {
+		secure := peer{tls.Server(p.Conn, donor.TLS)}
+		secure.login(nil)
+		secure.accept(secure.next())
+	}
+	roots := x509.NewCertPool()
+	_, err := Dial(t.Context(), Config{Address: listen(t, script), TLS: &tls.Config{RootCAs: roots}})
+	wantError(t, err, "unknown authority")
+	roots.AddCert(donor.Certificate())
+	must(t, dial(t, Config{Address: listen(t, script), TLS: &tls.Config{RootCAs: roots}}).Close())
 }
 
 func TestABadOrFinalFrameEndsTheConnection(t *testing.T) {
@@ -119,8 +140,8 @@ func TestABadOrFinalFrameEndsTheConnection(t *testing.T) {
 	} {
 		c := dial(t, Config{MaxFrame: 1 << 20, Address: listen(t, func(p peer) {
 			p.login(nil)
-			p.Write(sized(unhex("63 0102"))) // an unknown frame is skipped
-			p.Write(raw)
+			p.say(sized(unhex("63 0102"))) // an unknown frame is skipped
+			p.say(raw)
 		})})
 		wait(t, c.Done())
 		wantError(t, c.Err(), want)
@@ -148,7 +169,7 @@ func TestAFrozenBrokerHoldsUpNeitherSendNorClose(t *testing.T) {
 	ctx, cancel := context.WithCancel(t.Context())
 	c := dial(t, Config{Inactivity: time.Hour, Address: listen(t, func(p peer) {
 		p.login(nil)
-		io.CopyN(io.Discard, p, 1000)
+		_, _ = io.CopyN(io.Discard, p, 1000)
 		cancel()
 	})})
 	results := make(chan error)
@@ -180,7 +201,7 @@ func TestEachSendHasItsOwnResult(t *testing.T) {
 		})})
 		results := c.Send(t.Context(), Destination{Name: "q"}, []*Message{
 			{}, {Kind: Bytes, Body: make([]byte, 1000)}, {Kind: Text, Body: []byte{0xff}},
-			{Properties: map[string]any{"n": 1}}, {Type: strings.Repeat("x", 1<<16)}, {Type: "unwanted"}, {},
+			{Properties: map[string]any{"n": 1}}, {Type: strings.Repeat("x", 1<<16)}, {Type: "unwanted"}, {}, {}, {}, {}, {},
 		})
 		if (results[0] == nil) != commits || (results[6] == nil) != commits || !errors.Is(results[1], ErrTooLarge) {
 			t.Errorf("commits %v: %v", commits, results)

@@ -13,6 +13,9 @@ const (
 	chunkBytes    = 128 << 10
 )
 
+// fewestTogether is where a transaction starts to pay for its commit.
+const fewestTogether = 8
+
 const (
 	begin    = 0
 	commit   = 2
@@ -53,10 +56,10 @@ func (c *Conn) Send(ctx context.Context, to Destination, messages []*Message) []
 	}
 	for len(queue) > 0 {
 		n := chunk(queue)
-		if n > 1 {
+		if n >= fewestTogether {
 			c.sendTogether(ctx, to, queue[:n])
 		} else {
-			for n = 1; n < len(queue) && chunk(queue[n:]) <= 1; {
+			for n = 1; n < len(queue) && chunk(queue[n:]) < fewestTogether; {
 				n++
 			}
 			c.pipeline(ctx, to, queue[:n], 0)
@@ -85,7 +88,9 @@ func (c *Conn) transaction(number int64, step byte) *command {
 	return e
 }
 
-// sendTogether commits the messages that the broker accepts, with one sync.
+// sendTogether commits the messages that the broker accepts. Each send asks for
+// a reply, though KahaDB then syncs each: without one, a send that fails with an
+// IOException does not fail the commit, and its error may come after it.
 func (c *Conn) sendTogether(ctx context.Context, to Destination, queue []outgoing) {
 	number := c.serial.Add(1)
 	begun, err := c.start(ctx, c.transaction(number, begin))
