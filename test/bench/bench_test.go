@@ -27,6 +27,26 @@ func TestEveryScenarioRunsAndIsReported(t *testing.T) {
 	})
 }
 
+func TestJMSIsReportedForWritingAndDraining(t *testing.T) {
+	t.Parallel()
+	brokertest.ActiveMQClasspath(t)
+	if err := harness.WatchSources(); err != nil {
+		t.Fatal(err)
+	}
+	s, err := parse([]string{"-scenarios=jms", "-messages=1500", "-connections=8", "-rounds=1", "-timeout=2m", "-dir", t.TempDir()})
+	if err != nil {
+		t.Fatal(err)
+	}
+	var out strings.Builder
+	if err := run(t.Context(), s, &out, io.Discard); err != nil {
+		t.Fatal(err)
+	}
+	rows := regexp.MustCompile(`(?m)^\| jms-(write|drain) \| (Java client|store) \| 300 \| 1 \| [1-9]\d* \|.* \| 0 \|$`)
+	if len(rows.FindAllString(out.String(), -1)) != 4 {
+		t.Errorf("want four rows in\n%s", &out)
+	}
+}
+
 func TestKafkaScenariosAreLeftOutWithoutJava(t *testing.T) {
 	t.Setenv("PATH", t.TempDir())
 	s, err := parse([]string{"-scenarios=kafka,durable-1,kafka-nodes"})
@@ -51,7 +71,7 @@ func runAndReport(t *testing.T, onKafka bool) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	s.scenarios = slices.DeleteFunc(s.scenarios, func(sc scenario) bool { return sc.kafka != onKafka })
+	s.scenarios = slices.DeleteFunc(s.scenarios, func(sc scenario) bool { return sc.jms || sc.kafka != onKafka })
 	var out strings.Builder
 	if err := run(t.Context(), s, &out, io.Discard); err != nil {
 		t.Fatal(err)

@@ -16,6 +16,7 @@ import (
 	"syscall"
 	"time"
 
+	broker "github.com/esb/esb/test/broker/launch"
 	"github.com/esb/esb/test/internal/harness"
 )
 
@@ -90,7 +91,7 @@ func run(ctx context.Context, s settings, out, progress io.Writer) error {
 	defer stopKafka()
 	for _, sc := range b.scenarios {
 		for _, sub := range sc.subjects {
-			if b.programs[sub.pkg] == "" {
+			if sub.pkg != "" && b.programs[sub.pkg] == "" {
 				if b.programs[sub.pkg], err = harness.BuildPlain(dir, sub.pkg); err != nil {
 					return err
 				}
@@ -105,7 +106,16 @@ func run(ctx context.Context, s settings, out, progress io.Writer) error {
 
 	fmt.Fprintf(out, "%d bytes a message, %d connections; %s, %s/%s, %d CPUs\n\n%s",
 		s.size, s.connections, runtime.Version(), runtime.GOOS, runtime.GOARCH, runtime.NumCPU(), tableHead)
+	var notes string
 	for _, sc := range b.scenarios {
+		if sc.jms {
+			if err := b.compareJMS(ctx, sc, out, progress); errors.Is(err, broker.ErrUnavailable) {
+				notes += fmt.Sprintf("\n%s is left out: %v\n", sc.name, err)
+			} else if err != nil {
+				return err
+			}
+			continue
+		}
 		rounds := s.rounds
 		if sc.backlog {
 			rounds = 1
@@ -131,5 +141,6 @@ func run(ctx context.Context, s settings, out, progress io.Writer) error {
 		}
 		writeRows(out, sc, results)
 	}
+	fmt.Fprint(out, notes)
 	return nil
 }

@@ -24,6 +24,8 @@ type scenario struct {
 	shape shape
 	// kafka gives each run a topic of its own on a real broker.
 	kafka bool
+	// jms compares the store with ActiveMQ's Java client, with no HTTP. Its subjects are only names.
+	jms bool
 	// delay is how long the backend takes over a request. With one, far fewer messages are sent.
 	delay time.Duration
 }
@@ -41,6 +43,7 @@ var scenarios = []scenario{
 	{name: "wasm-processor", subjects: []subject{esb(durable(16)).called("forwarding"), esb(failedQueue).with("examples/failed-queue")}},
 	{name: "kafka", kafka: true, subjects: []subject{kafkaRelay(16), onKafka(16, `<parameter name="partitions">1</parameter>`)}},
 	{name: "kafka-nodes", kafka: true, delay: 20 * time.Millisecond, subjects: []subject{cluster("one node", 1), cluster("two nodes", 2)}},
+	{name: "jms", jms: true, subjects: []subject{{name: "Java client"}, {name: "store"}}},
 	{name: "backlog", subjects: []subject{esb(durable(16))}, backlog: true},
 }
 

@@ -44,6 +44,14 @@ func SharedActiveMQ(t testing.TB) *Broker {
 	return sharedActiveMQ.get(t, activeMQ(launch.ActiveMQ, nil))
 }
 
+// ActiveMQClasspath returns a value for `java -cp` that holds ActiveMQ 5 and its Java client.
+func ActiveMQClasspath(t testing.TB) string {
+	t.Helper()
+	jars, err := launch.ActiveMQClasspath(context.Background())
+	require(t, err)
+	return jars
+}
+
 func activeMQ(version func(context.Context, string, launch.ActiveMQConfig) (*launch.Broker, error), opts []Option) prepare {
 	var config launch.ActiveMQConfig
 	for _, opt := range opts {
