@@ -12,6 +12,7 @@ require (
 	github.com/magiconair/properties v1.18.13
 	github.com/netresearch/go-cron v0.15.1
 	github.com/pelletier/go-toml/v2 v2.4.3
+	github.com/rabbitmq/amqp091-go v1.17.0
 	github.com/std-uritemplate/std-uritemplate/go/v2 v2.0.13
 	github.com/tetratelabs/wazero v1.12.0
 	github.com/urfave/cli/v2 v2.27.7

@@ -150,7 +150,7 @@ func (s *Server) listen(settings Settings, secure *tls.Config) error {
 
 func (s *Server) report(set *artifact.Set) {
 	for _, d := range set.Stores {
-		if !d.IsSource() {
+		if d.IsMessageStore() {
 			s.logger.Info("message store", "name", d.Name, "class", d.Plugin.Name, "origin", d.Plugin.Origin)
 		}
 	}
@@ -187,7 +187,7 @@ func (s *Server) reportReady() {
 func (s *Server) listStores() []admin.Store {
 	var list []admin.Store
 	for _, o := range s.stores.List() {
-		if o.IsSource() {
+		if !o.IsMessageStore() {
 			continue
 		}
 		list = append(list, admin.Store{Name: o.Name, Description: o.Plugin.Description, Params: o.Params, Store: o.Store})

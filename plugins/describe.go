@@ -25,7 +25,7 @@ type manifest = protocol.Manifest[sdk.Description]
 
 var (
 	validName  = regexp.MustCompile(`^[a-z0-9][a-z0-9-]{0,63}$`)
-	paramTypes = []sdk.Type{"", sdk.String, sdk.Int, sdk.Bool, sdk.Duration, sdk.Size, sdk.EndpointName, sdk.SequenceName, sdk.StoreName, sdk.Expression}
+	paramTypes = []sdk.Type{"", sdk.String, sdk.Int, sdk.Bool, sdk.Duration, sdk.Size, sdk.EndpointName, sdk.SequenceName, sdk.StoreName, sdk.Expression, sdk.Path}
 )
 
 // describe runs a program to ask what it is. Its errors give the cause, and leave the file to the caller.
@@ -108,10 +108,14 @@ func validate(d sdk.Description) error {
 	case answersTo(d, ""):
 		return errors.New("one of its classes is empty")
 	}
-	if d.Inbound == nil {
-		return validateParams(d.Params)
+	err := validateParams(d.Params)
+	if d.Inbound != nil {
+		err = errors.Join(err, validateParams(d.Inbound.Params))
 	}
-	return errors.Join(validateParams(d.Params), validateParams(d.Inbound.Params))
+	if d.Outbound != nil {
+		err = errors.Join(err, validateParams(d.Outbound.Params))
+	}
+	return err
 }
 
 func validateParams(params []sdk.Param) error {

@@ -85,10 +85,13 @@ func newPlugin(m manifest, origin, path string, logger *slog.Logger) *Plugin {
 	p := loaded(sdk.Plugin{Description: m.Description}, origin, path, func() error { return s.close() })
 	p.supervisor = s
 	if m.Check {
-		p.Check = func(params sdk.Params) []sdk.Finding { return s.check(params, false) }
+		p.Check = s.checker(false, false)
 	}
 	if p.Inbound != nil {
-		p.CheckInbound = func(params sdk.Params) []sdk.Finding { return s.check(params, true) }
+		p.CheckInbound = s.checker(true, false)
+	}
+	if p.Outbound != nil {
+		p.CheckOutbound = s.checker(false, true)
 	}
 	switch p.Kind {
 	case sdk.KindStore:
@@ -111,8 +114,14 @@ func (p *Plugin) Restarts() int64 {
 // the module, unless another host still has the plugin.
 func (p *Plugin) Close() error { return p.release() }
 
-func (s *supervisor) check(params sdk.Params, inbound bool) []sdk.Finding {
-	resp, err := s.askCheck(params, inbound)
+func (s *supervisor) checker(inbound, outbound bool) func(sdk.Params) []sdk.Finding {
+	return func(params sdk.Params) []sdk.Finding {
+		return s.check(&protocol.CheckRequest{Params: wireParams(params), Inbound: inbound, Outbound: outbound})
+	}
+}
+
+func (s *supervisor) check(req *protocol.CheckRequest) []sdk.Finding {
+	resp, err := s.askCheck(req)
 	if err != nil {
 		return []sdk.Finding{{Code: sdk.Invalid, Message: "the parameters could not be checked: " + err.Error()}}
 	}
@@ -123,14 +132,14 @@ func (s *supervisor) check(params sdk.Params, inbound bool) []sdk.Finding {
 	return findings
 }
 
-func (s *supervisor) askCheck(params sdk.Params, inbound bool) (*protocol.CheckResponse, error) {
+func (s *supervisor) askCheck(req *protocol.CheckRequest) (*protocol.CheckResponse, error) {
 	p, err := s.need(context.Background())
 	if err != nil {
 		return nil, err
 	}
 	ctx, cancel := context.WithTimeout(context.Background(), answerTimeout)
 	defer cancel()
-	resp, err := p.rpc.Check(ctx, &protocol.CheckRequest{Params: wireParams(params), Inbound: inbound})
+	resp, err := p.rpc.Check(ctx, req)
 	if err != nil {
 		return nil, cut(s.Name, lost(err))
 	}

@@ -15,7 +15,8 @@ func (s *supervisor) openStore(ctx context.Context, config sdk.StoreConfig) (sdk
 	params := wireParams(config.Params)
 	k, _, err := keep(ctx, s, s.logger.With("store", config.Name), func(l *link) (*storeLink, error) {
 		return openStoreLink(l, &protocol.StoreRequest_Open{
-			Handle: l.handle, Name: []byte(config.Name), Params: params, Derived: config.Derived, Inbound: config.Inbound, Dir: []byte(config.Dir),
+			Handle: l.handle, Name: []byte(config.Name), Params: params, Dir: []byte(config.Dir),
+			Derived: config.Derived, Inbound: config.Inbound, Outbound: config.Outbound,
 		})
 	})
 	if err != nil {
@@ -59,7 +60,7 @@ func (s store) Count(ctx context.Context) (sdk.Depth, error) {
 	if err != nil {
 		return sdk.Depth{}, err
 	}
-	return sdk.Depth{Messages: resp.Messages}, nil
+	return sdk.Depth{Messages: resp.Messages, AtLeast: resp.AtLeast}, nil
 }
 
 func (s store) Browse(ctx context.Context, after string, limit int) (sdk.Page, error) {

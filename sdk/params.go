@@ -15,6 +15,7 @@ import (
 
 // Param declares one parameter of a plugin.
 type Param struct {
+	// Name may end in ".*", and then stands for all the names that start as it does.
 	Name string `json:"name"`
 	// Aliases are other spellings with the same meaning.
 	Aliases []string `json:"aliases,omitempty"`
@@ -46,6 +47,9 @@ const (
 	EndpointName Type = "endpoint"
 	SequenceName Type = "sequence"
 	StoreName    Type = "store"
+	// Path may name a file. If esb finds one, from the configuration's folder or else the working
+	// directory, the value becomes its absolute path, and a reload notices when the file changes.
+	Path Type = "path"
 	// Expression is XPath or json-eval(…), for a store. esb evaluates it on each message that it
 	// appends, and gives the result as a property of [ParamScope] with the parameter's name.
 	Expression Type = "expression"
@@ -118,11 +122,18 @@ func (d Description) Resolve(given map[string]string) (Params, []Finding) {
 	return params, findings
 }
 
-// Param returns the declaration that a name or an alias refers to, in any letter case.
+// Param returns the declaration that a name or an alias refers to, in any letter case. If
+// that stands for many names, the result has the one that was asked for.
 func (d Description) Param(name string) (Param, bool) {
 	same := func(s string) bool { return strings.EqualFold(s, name) }
 	for _, p := range d.Params {
 		if same(p.Name) || slices.ContainsFunc(p.Aliases, same) {
+			return p, true
+		}
+	}
+	for _, p := range d.Params {
+		if prefix := strings.TrimSuffix(p.Name, "*"); strings.HasSuffix(p.Name, ".*") && len(name) > len(prefix) && strings.EqualFold(name[:len(prefix)], prefix) {
+			p.Name = prefix + name[len(prefix):]
 			return p, true
 		}
 	}

@@ -13,6 +13,9 @@ type Plugin struct {
 	// CheckInbound is Check for the parameters of an inbound endpoint.
 	CheckInbound func(Params) []Finding
 
+	// CheckOutbound is Check for the parameters of an address.
+	CheckOutbound func(Params) []Finding
+
 	// OpenStore is called once for each message store of this class, all in one process. A store
 	// whose broker is away opens all the same, and returns [ErrUnavailable] until it is back.
 	OpenStore func(context.Context, StoreConfig) (Store, error)
@@ -40,6 +43,8 @@ type Description struct {
 	Capabilities []Capability `json:"capabilities,omitempty"`
 	// Inbound is set by a store whose broker also feeds inbound endpoints.
 	Inbound *Inbound `json:"inbound,omitempty"`
+	// Outbound is set by a store whose broker also takes one-way sends.
+	Outbound *Outbound `json:"outbound,omitempty"`
 }
 
 // Inbound describes the inbound endpoints that a store plugin serves. Each is opened as a store,
@@ -49,6 +54,25 @@ type Inbound struct {
 	Protocol string   `json:"protocol"`
 	Classes  []string `json:"classes,omitempty"`
 	Params   []Param  `json:"parameters,omitempty"`
+	// Aliases gives the protocol's own names for parameters that esb takes for every inbound
+	// endpoint, such as failure.retry.interval. The keys are the protocol's.
+	Aliases map[string]string `json:"aliases,omitempty"`
+	// Destination, if set, lets a proxy name Protocol among its transports. It is the parameter
+	// whose default is then the proxy's name.
+	Destination string `json:"destination,omitempty"`
+	// DeliveryCount names a property that counts a message's deliveries, and Redelivered a header
+	// that is true after the first. esb keeps them true when a flow rolls back.
+	DeliveryCount string `json:"deliveryCount,omitempty"`
+	Redelivered   string `json:"redelivered,omitempty"`
+}
+
+// Outbound describes the addresses, SCHEME:/DESTINATION?NAME=VALUE&…, that a store plugin sends to.
+// Each is opened as a store, with [StoreConfig].Outbound set, and is only appended to.
+type Outbound struct {
+	Scheme string `json:"scheme"`
+	// Destination is the parameter whose default is the address's path.
+	Destination string  `json:"destination"`
+	Params      []Param `json:"parameters,omitempty"`
 }
 
 // Kind is what a plugin provides.

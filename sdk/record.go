@@ -28,6 +28,10 @@ type Header struct {
 // store need not keep them.
 const ParamScope = "parameter"
 
+// HeaderScope is the scope of the properties that give the Type of the header with their name, for
+// a broker whose headers have types. They have no value of their own.
+const HeaderScope = "transport"
+
 // Property is a Synapse property in its text form.
 type Property struct {
 	// Scope is a Synapse scope such as "axis2"; empty is the default scope.

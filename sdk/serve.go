@@ -101,6 +101,8 @@ func (s *server) Check(_ context.Context, req *protocol.CheckRequest) (*protocol
 	check := s.plugin.Check
 	if req.Inbound {
 		check = s.plugin.CheckInbound
+	} else if req.Outbound {
+		check = s.plugin.CheckOutbound
 	}
 	if check == nil {
 		return &resp, nil

@@ -70,7 +70,7 @@ func (s *server) openStore(ctx context.Context, open *protocol.StoreRequest_Open
 	store, err := guarded("OpenStore", func() (Store, error) {
 		return s.plugin.OpenStore(ctx, StoreConfig{
 			Name: name, Params: paramsOf(open.GetParams()), Derived: open.GetDerived(), Inbound: open.GetInbound(),
-			Dir: string(open.GetDir()), Logger: slog.With("store", name),
+			Outbound: open.GetOutbound(), Dir: string(open.GetDir()), Logger: slog.With("store", name),
 		})
 	})
 	if err != nil {
@@ -83,7 +83,7 @@ func (s *server) openStore(ctx context.Context, open *protocol.StoreRequest_Open
 	_, browses := store.(Browser)
 	_, keepsState := store.(StateKeeper)
 	switch declared := s.plugin.Capabilities; {
-	case open.GetInbound() && !open.GetDerived():
+	case open.GetInbound() && !open.GetDerived(), open.GetOutbound():
 		return store, nil
 	case slices.Contains(declared, KeepsState) && !keepsState:
 		err = fmt.Errorf("%s declares the capability %q, but its store is no sdk.StateKeeper", s.plugin.Name, KeepsState)
@@ -184,7 +184,7 @@ func (s *server) Count(ctx context.Context, req *protocol.CountRequest) (*protoc
 		depth, err = store.Count(ctx)
 		return err
 	})
-	return &protocol.CountResponse{Messages: depth.Messages, Error: wireError(err)}, nil
+	return &protocol.CountResponse{Messages: depth.Messages, AtLeast: depth.AtLeast, Error: wireError(err)}, nil
 }
 
 func (s *server) Browse(ctx context.Context, req *protocol.BrowseRequest) (*protocol.BrowseResponse, error) {

@@ -28,6 +28,8 @@ type StoreConfig struct {
 	// Inbound says that Params are those of an inbound endpoint. With Derived, this is the
 	// ordinary store in which that endpoint parks messages.
 	Inbound bool
+	// Outbound says that Params are those of an address. Its readers are other programs.
+	Outbound bool
 	// Dir exists, is private, and is shared by all the stores of the class.
 	Dir    string
 	Logger *slog.Logger
@@ -111,6 +113,8 @@ type Counter interface {
 type Depth struct {
 	// Messages counts all that is unacknowledged, leased or not.
 	Messages int64
+	// AtLeast says that Messages is only a floor, since the store cannot tell more.
+	AtLeast bool
 }
 
 // Browser is a [Store] with the capability [CanBrowse]. It shows leased records too, consumes

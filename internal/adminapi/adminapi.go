@@ -27,7 +27,9 @@ type Store struct {
 	Name  string `json:"name"`
 	Class string `json:"class"`
 	// Depth is null if the store cannot count, or if it failed to, which Error explains.
-	Depth        *int64            `json:"depth"`
+	Depth *int64 `json:"depth"`
+	// DepthAtLeast says that Depth is only a floor.
+	DepthAtLeast bool              `json:"depthAtLeast,omitempty"`
 	Error        string            `json:"error,omitempty"`
 	Capabilities []sdk.Capability  `json:"capabilities"`
 	Parameters   map[string]string `json:"parameters"`

@@ -344,7 +344,9 @@ type CheckRequest struct {
 	state  protoimpl.MessageState `protogen:"open.v1"`
 	Params map[string][]byte      `protobuf:"bytes,1,rep,name=params,proto3" json:"params,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
 	// The parameters are an inbound endpoint's.
-	Inbound       bool `protobuf:"varint,2,opt,name=inbound,proto3" json:"inbound,omitempty"`
+	Inbound bool `protobuf:"varint,2,opt,name=inbound,proto3" json:"inbound,omitempty"`
+	// The parameters are an address's.
+	Outbound      bool `protobuf:"varint,3,opt,name=outbound,proto3" json:"outbound,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -389,6 +391,13 @@ func (x *CheckRequest) GetParams() map[string][]byte {
 func (x *CheckRequest) GetInbound() bool {
 	if x != nil {
 		return x.Inbound
+	}
+	return false
+}
+
+func (x *CheckRequest) GetOutbound() bool {
+	if x != nil {
+		return x.Outbound
 	}
 	return false
 }
@@ -798,6 +807,7 @@ type CountResponse struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	Error         *Error                 `protobuf:"bytes,1,opt,name=error,proto3" json:"error,omitempty"`
 	Messages      int64                  `protobuf:"varint,2,opt,name=messages,proto3" json:"messages,omitempty"`
+	AtLeast       bool                   `protobuf:"varint,3,opt,name=at_least,json=atLeast,proto3" json:"at_least,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -844,6 +854,13 @@ func (x *CountResponse) GetMessages() int64 {
 		return x.Messages
 	}
 	return 0
+}
+
+func (x *CountResponse) GetAtLeast() bool {
+	if x != nil {
+		return x.AtLeast
+	}
+	return false
 }
 
 type BrowseRequest struct {
@@ -2089,6 +2106,7 @@ type StoreRequest_Open struct {
 	Derived       bool              `protobuf:"varint,4,opt,name=derived,proto3" json:"derived,omitempty"`
 	Dir           []byte            `protobuf:"bytes,5,opt,name=dir,proto3" json:"dir,omitempty"`
 	Inbound       bool              `protobuf:"varint,6,opt,name=inbound,proto3" json:"inbound,omitempty"`
+	Outbound      bool              `protobuf:"varint,7,opt,name=outbound,proto3" json:"outbound,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -2161,6 +2179,13 @@ func (x *StoreRequest_Open) GetDir() []byte {
 func (x *StoreRequest_Open) GetInbound() bool {
 	if x != nil {
 		return x.Inbound
+	}
+	return false
+}
+
+func (x *StoreRequest_Open) GetOutbound() bool {
+	if x != nil {
+		return x.Outbound
 	}
 	return false
 }
@@ -2340,10 +2365,11 @@ const file_esb_plugin_proto_rawDesc = "" +
 	"\tnot_found\x18\x04 \x01(\bR\bnotFound\"\x11\n" +
 	"\x0fDescribeRequest\".\n" +
 	"\x10DescribeResponse\x12\x1a\n" +
-	"\bmanifest\x18\x01 \x01(\fR\bmanifest\"\xa4\x01\n" +
+	"\bmanifest\x18\x01 \x01(\fR\bmanifest\"\xc0\x01\n" +
 	"\fCheckRequest\x12?\n" +
 	"\x06params\x18\x01 \x03(\v2'.esb.plugin.v1.CheckRequest.ParamsEntryR\x06params\x12\x18\n" +
-	"\ainbound\x18\x02 \x01(\bR\ainbound\x1a9\n" +
+	"\ainbound\x18\x02 \x01(\bR\ainbound\x12\x1a\n" +
+	"\boutbound\x18\x03 \x01(\bR\boutbound\x1a9\n" +
 	"\vParamsEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
 	"\x05value\x18\x02 \x01(\fR\x05value:\x028\x01\"\xcc\x01\n" +
@@ -2353,19 +2379,20 @@ const file_esb_plugin_proto_rawDesc = "" +
 	"\aFinding\x12\x14\n" +
 	"\x05param\x18\x01 \x01(\fR\x05param\x12\x12\n" +
 	"\x04code\x18\x02 \x01(\fR\x04code\x12\x18\n" +
-	"\amessage\x18\x03 \x01(\fR\amessage\"\x88\x03\n" +
+	"\amessage\x18\x03 \x01(\fR\amessage\"\xa4\x03\n" +
 	"\fStoreRequest\x124\n" +
 	"\x04open\x18\x01 \x01(\v2 .esb.plugin.v1.StoreRequest.OpenR\x04open\x12\x14\n" +
 	"\x05batch\x18\x02 \x01(\x04R\x05batch\x12\x16\n" +
 	"\x06cancel\x18\x03 \x01(\bR\x06cancel\x12\x18\n" +
-	"\arecords\x18\x0f \x03(\fR\arecords\x1a\xf9\x01\n" +
+	"\arecords\x18\x0f \x03(\fR\arecords\x1a\x95\x02\n" +
 	"\x04Open\x12\x16\n" +
 	"\x06handle\x18\x01 \x01(\x04R\x06handle\x12\x12\n" +
 	"\x04name\x18\x02 \x01(\fR\x04name\x12D\n" +
 	"\x06params\x18\x03 \x03(\v2,.esb.plugin.v1.StoreRequest.Open.ParamsEntryR\x06params\x12\x18\n" +
 	"\aderived\x18\x04 \x01(\bR\aderived\x12\x10\n" +
 	"\x03dir\x18\x05 \x01(\fR\x03dir\x12\x18\n" +
-	"\ainbound\x18\x06 \x01(\bR\ainbound\x1a9\n" +
+	"\ainbound\x18\x06 \x01(\bR\ainbound\x12\x1a\n" +
+	"\boutbound\x18\a \x01(\bR\boutbound\x1a9\n" +
 	"\vParamsEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
 	"\x05value\x18\x02 \x01(\fR\x05value:\x028\x01\"\x98\x02\n" +
@@ -2402,10 +2429,11 @@ const file_esb_plugin_proto_rawDesc = "" +
 	"\x03key\x18\x01 \x01(\rR\x03key\x12*\n" +
 	"\x05value\x18\x02 \x01(\v2\x14.esb.plugin.v1.ErrorR\x05value:\x028\x01\"$\n" +
 	"\fCountRequest\x12\x14\n" +
-	"\x05store\x18\x01 \x01(\x04R\x05store\"W\n" +
+	"\x05store\x18\x01 \x01(\x04R\x05store\"r\n" +
 	"\rCountResponse\x12*\n" +
 	"\x05error\x18\x01 \x01(\v2\x14.esb.plugin.v1.ErrorR\x05error\x12\x1a\n" +
-	"\bmessages\x18\x02 \x01(\x03R\bmessages\"Q\n" +
+	"\bmessages\x18\x02 \x01(\x03R\bmessages\x12\x19\n" +
+	"\bat_least\x18\x03 \x01(\bR\aatLeast\"Q\n" +
 	"\rBrowseRequest\x12\x14\n" +
 	"\x05store\x18\x01 \x01(\x04R\x05store\x12\x14\n" +
 	"\x05after\x18\x02 \x01(\fR\x05after\x12\x14\n" +

@@ -249,7 +249,7 @@ func (m *model) checkCount() {
 	m.eventually(func() error {
 		return m.try(func(ctx context.Context) error {
 			depth, err := counter.Count(ctx)
-			if err == nil && (depth.Messages < least || depth.Messages > most) {
+			if err == nil && (depth.Messages < least && !depth.AtLeast || depth.Messages == 0 && least > 0 || depth.Messages > most) {
 				return fmt.Errorf("Count is %d; want %d", depth.Messages, least)
 			}
 			return err

@@ -8,7 +8,10 @@
 // ago the group last answered.
 package kafka
 
-import "github.com/esb/esb/sdk"
+import (
+	"github.com/esb/esb/sdk"
+	"github.com/esb/esb/stores/internal/pemfiles"
+)
 
 // Plugin returns the Kafka store.
 func Plugin() sdk.Plugin {
@@ -45,10 +48,7 @@ func Plugin() sdk.Plugin {
 }
 
 // connectionParams are the same for a store and an inbound endpoint.
-var connectionParams = []sdk.Param{
+var connectionParams = append([]sdk.Param{
 	{Name: "version", Default: "2.8.0", Help: "the newest Kafka protocol to speak, 2.1.0 or later"},
-	{Name: "tls.ca.file", Help: "a PEM file of the authorities to trust, in place of the system's"},
-	{Name: "tls.cert.file", Help: "a PEM file with the client's certificate"},
-	{Name: "tls.key.file", Help: "a PEM file with the client's key"},
 	{Name: "sasl.mechanism", Help: "PLAIN, SCRAM-SHA-256 or SCRAM-SHA-512"},
-}
+}, pemfiles.Params...)

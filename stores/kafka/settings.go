@@ -16,6 +16,7 @@ import (
 	"github.com/IBM/sarama"
 
 	"github.com/esb/esb/sdk"
+	"github.com/esb/esb/stores/internal/pemfiles"
 )
 
 // settings are the parameters of a store or an inbound endpoint, in one form.
@@ -23,7 +24,7 @@ type settings struct {
 	brokers                   []string
 	version                   sarama.KafkaVersion
 	tls                       bool
-	caFile, certFile, keyFile string
+	files                     pemfiles.Files
 	mechanism, user, password string
 
 	group          string
@@ -120,9 +121,9 @@ func (s *settings) readConnection(p sdk.Params, brokers, timeout string) {
 	if s.sessionTimeout = p.Duration(timeout); s.sessionTimeout < 100*time.Millisecond || s.sessionTimeout > time.Hour {
 		s.report(timeout, sdk.Invalid, "%s must be from 100ms to 1h; most brokers take 6s to 30m", timeout)
 	}
-	s.caFile, s.certFile, s.keyFile = p["tls.ca.file"], p["tls.cert.file"], p["tls.key.file"]
-	s.tls = s.caFile+s.certFile+s.keyFile != ""
-	if (s.certFile == "") != (s.keyFile == "") {
+	s.files = pemfiles.Of(p)
+	s.tls = s.files != pemfiles.Files{}
+	if (s.files.Cert == "") != (s.files.Key == "") {
 		s.report("", sdk.Invalid, "tls.cert.file and tls.key.file go together; give both")
 	}
 	switch s.mechanism = strings.ToUpper(p["sasl.mechanism"]); s.mechanism {

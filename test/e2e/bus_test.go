@@ -9,6 +9,7 @@ import (
 	"runtime"
 	"slices"
 	"strings"
+	"sync"
 	"testing"
 
 	"github.com/esb/esb/test/internal/harness"
@@ -224,4 +225,26 @@ func (b *bus) awaitStored(store string, want ...string) []harness.Stored {
 func (b *bus) awaitLog(text string) {
 	b.t.Helper()
 	await(b.t, fmt.Sprintf("%q in the log", text), func() bool { return strings.Contains(b.Log(), text) })
+}
+
+var storePlugins sync.Map
+
+// installStore installs a broker's store, which is built once for all tests.
+func (b *bus) installStore(name string) {
+	b.t.Helper()
+	build, _ := storePlugins.LoadOrStore(name, sync.OnceValues(func() (string, error) {
+		return harness.Build(filepath.Join(binDir, name), "cmd/esb-store-"+name)
+	}))
+	program, err := build.(func() (string, error))()
+	check(b.t, err)
+	b.run(0, "plugin", "install", program)
+}
+
+// startWith starts a bus that has a broker's store.
+func startWith(t *testing.T, plugin string, artifacts ...string) *bus {
+	t.Helper()
+	b := newBus(t, artifacts...)
+	b.installStore(plugin)
+	b.start()
+	return b
 }

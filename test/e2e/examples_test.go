@@ -27,11 +27,16 @@ var (
 	backendCommand = regexp.MustCompile(`^go run \./(examples/\S+) (.*)$`)
 )
 
-func newWalkthrough(t *testing.T, example string) *walkthrough {
+// newWalkthrough takes further pairs of an address in the example and the one to use.
+func newWalkthrough(t *testing.T, example string, addresses ...string) *walkthrough {
 	w := &walkthrough{bus: newBus(t), listen: reservePort(t)}
-	ports := strings.NewReplacer("127.0.0.1:8280", w.listen, "127.0.0.1:9000", reservePort(t))
+	ports := strings.NewReplacer(append(addresses, "127.0.0.1:8280", w.listen, "127.0.0.1:9000", reservePort(t))...)
 	read := func(name string) string { return ports.Replace(readFile(t, checkout(t, filepath.Join(example, name)))) }
 	w.write(filepath.Join(example, "esb.xml"), read("esb.xml"), 0o600)
+	if len(addresses) > 0 {
+		w.installStore("jms")
+		w.write(filepath.Join(example, "conf/jndi.properties"), read("conf/jndi.properties"), 0o600)
+	}
 	same(t, "validate", strings.Fields(w.run(0, "validate", "--json", "--config", example).Stdout), []string{"[]"})
 	for _, block := range shellBlock.FindAllStringSubmatch(read("README.md"), -1) {
 		w.commands = append(w.commands, strings.Split(block[1], "\n")...)
@@ -59,6 +64,8 @@ func (w *walkthrough) do(command string) string {
 	esb, curl, backend := esbCommand.FindStringSubmatch(command), curlCommand.FindStringSubmatch(command), backendCommand.FindStringSubmatch(command)
 	switch {
 	case command == "go build -o esb ./cmd/esb":
+	case strings.HasPrefix(command, "go run ./test/broker "), strings.HasPrefix(command, "./esb plugin install ./cmd/"):
+		// The test has its own broker, and has installed the plugin.
 	case command == "kill -9 $!":
 		w.kill()
 	case command == "kill $!":

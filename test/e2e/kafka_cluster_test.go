@@ -135,7 +135,7 @@ func TestF16TwoKafkaNodesLoseNothingWhenOneIsKilledAndOneFrozen(t *testing.T) {
 	shop := upBackend(t, l.answer)
 	node := func(path string) *bus {
 		// The session outlasts a busy machine's pauses, so that only the faults end one.
-		b := startKafkaBus(t, topic.store("orders", "partitions=8", "key=json-eval($.key)", "session.timeout=6s"), intake,
+		b := startWith(t, "kafka", topic.store("orders", "partitions=8", "key=json-eval($.key)", "session.timeout=6s"), intake,
 			replace(t, forwarder(shop, unlimited, inactive), "/shop", path))
 		b.client.Transport.(*http.Transport).MaxIdleConnsPerHost = keys
 		b.awaitDepth("orders", 0)
@@ -188,7 +188,7 @@ func TestF16TwoKafkaNodesLoseNothingWhenOneIsKilledAndOneFrozen(t *testing.T) {
 func TestF17ADeactivationHoldsOnEveryKafkaNodeAndAcrossRestarts(t *testing.T) {
 	topic, shop := newTopic(t, brokertest.SharedKafka(t)), upBackend(t, nil)
 	config := []string{topic.store("orders", "partitions=1"), intake, forwarder(shop)}
-	a, b := startKafkaBus(t, config...), startKafkaBus(t, config...)
+	a, b := startWith(t, "kafka", config...), startWith(t, "kafka", config...)
 	a.awaitDepth("orders", 0)
 	a.post("A")
 	shop.awaitBodies("A")
@@ -202,7 +202,7 @@ func TestF17ADeactivationHoldsOnEveryKafkaNodeAndAcrossRestarts(t *testing.T) {
 	b.stop()
 	a.start()
 	// A node with no data of its own can only learn the state from Kafka.
-	fresh := startKafkaBus(t, config...)
+	fresh := startWith(t, "kafka", config...)
 	for _, node := range []*bus{a, fresh} {
 		node.awaitState("deliver", "deactivated")
 		node.awaitStored("orders", "B", "C")
@@ -247,7 +247,7 @@ func TestKafkaOutage(t *testing.T) {
 func kafkaIsAwayAtStartAndLaterFreezes(t *testing.T, broker *brokertest.Broker) {
 	topic, shop := newTopic(t, broker), upBackend(t, nil)
 	broker.Kill()
-	b := startKafkaBus(t, topic.store("orders"), intake, forwarder(shop), proxy("Echo", "<respond/>"))
+	b := startWith(t, "kafka", topic.store("orders"), intake, forwarder(shop), proxy("Echo", "<respond/>"))
 	b.request(http.StatusOK, http.MethodPost, "/services/Echo", "x")
 	stores, err := b.Stores()
 	check(t, err)
@@ -278,7 +278,7 @@ func kafkaIsAwayAtStartAndLaterFreezes(t *testing.T, broker *brokertest.Broker) 
 
 func kafkaRestartsWhileTheBackendIsDown(t *testing.T, broker *brokertest.Broker) {
 	topic, shop := newTopic(t, broker), upBackend(t, statuses(http.StatusServiceUnavailable))
-	b := startKafkaBus(t, topic.store("orders", "partitions=1"), intake, forwarder(shop, unlimited, "client.retry.interval=200"))
+	b := startWith(t, "kafka", topic.store("orders", "partitions=1"), intake, forwarder(shop, unlimited, "client.retry.interval=200"))
 	b.awaitDepth("orders", 0)
 	b.post("A", "B")
 	shop.await(1)
@@ -313,7 +313,7 @@ func kafkaIsKilledDuringIntake(t *testing.T, broker *brokertest.Broker) {
 	for _, xml := range []string{example, example, cramped} {
 		b := newBus(t)
 		b.write("esb.xml", xml, 0o600)
-		b.installKafka()
+		b.installStore("kafka")
 		b.start()
 		b.awaitDepth("orders", 0)
 		nodes = append(nodes, b)

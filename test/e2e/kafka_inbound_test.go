@@ -41,7 +41,7 @@ func TestF20ARolledBackKafkaRecordIsCommittedOnlyAfterItSucceeds(t *testing.T) {
 	topic.create()
 	topic.produce(`{"n":1}`)
 	topic.produce(`{"n":2}`)
-	b := startKafkaBus(t, topic.inbound(shop, sendToShop, rollBack, "failure.retry.count=-1", "failure.retry.interval=20"))
+	b := startWith(t, "kafka", topic.inbound(shop, sendToShop, rollBack, "failure.retry.count=-1", "failure.retry.interval=20"))
 	shop.awaitBodies(`{"n":1}`, `{"n":1}`)
 	shop.staysAt(2)
 	if at := topic.committed(); at > 0 {
@@ -60,7 +60,7 @@ func TestF22ASkippedKafkaRecordStaysSkipped(t *testing.T) {
 	topic.create()
 	topic.produce(`{"n":1}`)
 	topic.produce(`{"n":`)
-	b := startKafkaBus(t, topic.inbound(shop, `<property name="n" expression="json-eval($.n)"/>`+sendToShop,
+	b := startWith(t, "kafka", topic.inbound(shop, `<property name="n" expression="json-eval($.n)"/>`+sendToShop,
 		`<log level="custom"><property name="note"
 			expression="concat('skipping/', $ctx:ERROR_CODE, '/', $ctx:topic, '/', $ctx:partitionNo, '/', $ctx:offset, '/')"/></log><drop/>`))
 	b.awaitLog("skipping/601000/" + topic.name + "/0/1/")
@@ -84,7 +84,7 @@ func TestAKafkaRecordWhoseFaultIsNotHandledIsParked(t *testing.T) {
 	for _, body := range []string{`"A"`, `"B"`, `"C"`} {
 		topic.produce(body)
 	}
-	b := startKafkaBus(t, topic.inbound(shop, sendToShop, "<log/>"))
+	b := startWith(t, "kafka", topic.inbound(shop, sendToShop, "<log/>"))
 	shop.awaitBodies(`"A"`, `"B"`, `"C"`)
 	if m := b.awaitStored(topic.name+".failed", `"B"`)[0]; m.Failure == nil || !strings.Contains(m.Failure.Error, "500") {
 		t.Errorf("parked with the failure %+v", m.Failure)
@@ -106,7 +106,7 @@ func TestF23EndlessRedeliveryFromKafkaGrowsNothing(t *testing.T) {
 		topic.inbound(shop, sendToShop, rollBack, "failure.retry.count=-1", "failure.retry.interval=1"))
 	// Heaps that are still filling up to their first collections would look like a leak.
 	b.Env = []string{"GOGC=25"}
-	b.installKafka()
+	b.installStore("kafka")
 	b.start()
 
 	// The least of several readings leaves out garbage that is only waiting to be collected.
@@ -145,7 +145,7 @@ func TestTheZooKeeperFormOfAKafkaInboundIsRefusedWithTheFormToUse(t *testing.T) 
 	b := newBus(t, `<sequence name="take"><drop/></sequence>`,
 		`<inboundEndpoint name="old" sequence="take" protocol="kafka"><parameters>`+
 			parameters("zookeeper.connect=127.0.0.1:2181", "group.id=g", "topics=t", "consumer.type=highlevel")+`</parameters></inboundEndpoint>`)
-	b.installKafka()
+	b.installStore("kafka")
 	r := b.run(2, "validate")
 	contains(t, r.Stdout+r.Stderr, "esb.xml:3:", "bootstrap.servers")
 }

@@ -35,7 +35,7 @@ func TestKafkasJavaClientAndESBUnderstandEachOther(t *testing.T) {
 	t.Run("Java reads what esb wrote", func(t *testing.T) {
 		t.Parallel()
 		k := newTopic(t, broker)
-		b := startKafkaBus(t, k.store("orders", "partitions=3", "key=$trp:Customer"), intake)
+		b := startWith(t, "kafka", k.store("orders", "partitions=3", "key=$trp:Customer"), intake)
 		bodies := []string{`{ "tea": "茶" }`, "\x00\xff\r\n", "", strings.Repeat("long ", 50_000), "five", "six"}
 		for i, body := range bodies {
 			b.request(http.StatusAccepted, http.MethodPost, ordersPath, body, "Customer", fmt.Sprint("customer-", i), "Content-Type", "application/x-order")
@@ -84,7 +84,7 @@ func TestKafkasJavaClientAndESBUnderstandEachOther(t *testing.T) {
 		t.Parallel()
 		k, shop := newTopic(t, broker), upBackend(t, nil)
 		k.create()
-		b := startKafkaBus(t, k.store("orders"), intake, forwarder(shop, unlimited))
+		b := startWith(t, "kafka", k.store("orders"), intake, forwarder(shop, unlimited))
 		java(t, "write", k.name)
 		want := []string{
 			"plain", "\x00\xff\r\n", `{"tea":"茶"}`, "gzip", "snappy", "lz4", "zstd",

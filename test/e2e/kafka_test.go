@@ -3,9 +3,7 @@ package e2e
 import (
 	"fmt"
 	"net/http"
-	"path/filepath"
 	"strings"
-	"sync"
 	"sync/atomic"
 	"testing"
 
@@ -14,26 +12,6 @@ import (
 	"github.com/esb/esb/test/broker/brokertest"
 	"github.com/esb/esb/test/internal/harness"
 )
-
-var buildKafkaStore = sync.OnceValues(func() (string, error) {
-	return harness.Build(filepath.Join(binDir, "kafka"), "cmd/esb-store-kafka")
-})
-
-// installKafka installs the Kafka store, which is built once for all tests.
-func (b *bus) installKafka() {
-	b.t.Helper()
-	program, err := buildKafkaStore()
-	check(b.t, err)
-	b.run(0, "plugin", "install", program)
-}
-
-func startKafkaBus(t *testing.T, artifacts ...string) *bus {
-	t.Helper()
-	b := newBus(t, artifacts...)
-	b.installKafka()
-	b.start()
-	return b
-}
 
 // topic is a name that no other test uses, for a topic and its group, and another client's view of them.
 type topic struct {
@@ -131,7 +109,7 @@ func TestFailedQueueRunsOnKafkaStores(t *testing.T) {
 	}
 	b := newWasmBus(t)
 	b.write("esb.xml", replace(t, xml, ">500<", ">20<"), 0o600)
-	b.installKafka()
+	b.installStore("kafka")
 	b.installSource(0, "--wasm", checkout(t, "examples/failed-queue"))
 	b.start()
 	b.awaitDepth(queue, 0)
@@ -151,13 +129,13 @@ func TestOneKafkaNodeOnlyAcceptsAndAnotherOnlyDelivers(t *testing.T) {
 	t.Parallel()
 	topic, shop := newTopic(t, brokertest.SharedKafka(t)), upBackend(t, nil)
 	orders := topic.store("orders", "partitions=1")
-	front := startKafkaBus(t, orders, intake)
+	front := startWith(t, "kafka", orders, intake)
 	front.awaitDepth("orders", 0)
 	front.request(http.StatusAccepted, http.MethodPut, ordersPath+"/7?mode=a%20b", `{"zip":"01234"}`, "Content-Type", "application/json", "X-Trace", "t1")
 	front.post("B")
 	stored := front.awaitStored("orders", `{"zip":"01234"}`, "B")
 
-	back := startKafkaBus(t, orders, forwarder(shop))
+	back := startWith(t, "kafka", orders, forwarder(shop))
 	front.post("C")
 	r := shop.awaitBodies(`{"zip":"01234"}`, "B", "C")[0]
 	same(t, "the first request", []string{r.Method, r.Header.Get("Content-Type"), r.Header.Get("X-Trace"), r.Header.Get("ESB-Message-Id")},
@@ -175,7 +153,7 @@ func TestAForeignKafkaRecordIsDeliveredAndADamagedOneIsParked(t *testing.T) {
 	topic.produce("foreign")
 	topic.produce("damaged", sarama.RecordHeader{Key: []byte("esb:record"), Value: []byte("\xff\x00 not ours")})
 	topic.produce("behind it")
-	b := startKafkaBus(t, topic.store("orders"), forwarder(shop))
+	b := startWith(t, "kafka", topic.store("orders"), forwarder(shop))
 	if ids := header(shop.awaitBodies("foreign", "behind it"), "ESB-Message-Id"); ids[0] == "" || ids[0] == ids[1] {
 		t.Errorf("the IDs are %q", ids)
 	}

@@ -2,6 +2,7 @@ package action
 
 import (
 	"context"
+	"strconv"
 	"time"
 
 	"github.com/esb/esb/core/internal/flow"
@@ -22,12 +23,20 @@ type Inbound struct {
 	// Redeliveries is how often a flow may ask for its message again; negative is no limit.
 	Redeliveries int
 	Pause        time.Duration
+	// After every RestAfter rollbacks in a row, the pause is Rest.
+	RestAfter int
+	Rest      time.Duration
+	Workers   int
+	// DeliveryCount and Redelivered are those of [sdk.Inbound].
+	DeliveryCount, Redelivered string
 }
 
 func (in Inbound) failedStore() string { return in.Name + ".failed" }
 
-// Plan takes one message at a time, in order.
-func (in Inbound) Plan() sdk.Plan { return sdk.Plan{First: sdk.Inject(in.Sequence)} }
+// Plan takes messages as they come.
+func (in Inbound) Plan() sdk.Plan {
+	return sdk.Plan{Workers: in.Workers, First: sdk.Inject(in.Sequence)}
+}
 
 // Decide never gives a message up: one that cannot be parked holds its place until it can.
 func (in Inbound) Decide(_ context.Context, d sdk.Delivery) (sdk.Decision, error) {
@@ -35,6 +44,9 @@ func (in Inbound) Decide(_ context.Context, d sdk.Delivery) (sdk.Decision, error
 	case d.Last.Action == sdk.ActionMove:
 		return sdk.MoveTo(in.failedStore()).After(parkAgainAfter), nil
 	case d.Last.Error == rolledBack && (in.Redeliveries < 0 || d.Failures <= in.Redeliveries):
+		if in.RestAfter > 0 && d.Failures%in.RestAfter == 0 {
+			return sdk.Inject(in.Sequence).After(in.Rest), nil
+		}
 		return sdk.Inject(in.Sequence).After(in.Pause), nil
 	}
 	return sdk.MoveTo(in.failedStore()), nil
@@ -48,6 +60,13 @@ func (in Inbound) handler() flow.Mediator {
 }
 
 func (in Inbound) mediate(ctx context.Context, m *flow.Message, sequence flow.Mediator) *flow.Fault {
+	if in.DeliveryCount != "" && m.Attempt > 1 {
+		first, _ := strconv.Atoi(m.Text(flow.Default, in.DeliveryCount))
+		m.SetProperty(flow.Default, in.DeliveryCount, flow.Value{Type: "INTEGER", Text: strconv.Itoa(max(first, 1) + m.Attempt - 1)})
+	}
+	if in.Redelivered != "" && m.Attempt > 1 {
+		m.SetHeader(in.Redelivered, "true")
+	}
 	fault := m.Run(ctx, sequence, in.handler())
 	if m.RolledBack() {
 		return flow.Faultf(flow.CodeGeneral, rolledBack)

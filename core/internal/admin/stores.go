@@ -61,7 +61,7 @@ func (s Store) describe(ctx context.Context) adminapi.Store {
 		if depth, err := counter.Count(ctx); err != nil {
 			out.Error = s.explain(ctx, err)
 		} else {
-			out.Depth = &depth.Messages
+			out.Depth, out.DepthAtLeast = &depth.Messages, depth.AtLeast
 		}
 	}
 	return out

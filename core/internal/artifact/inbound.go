@@ -1,7 +1,9 @@
 package artifact
 
 import (
+	"fmt"
 	"cmp"
+	"math"
 	"slices"
 	"strconv"
 	"strings"
@@ -10,6 +12,7 @@ import (
 	"github.com/esb/esb/core/internal/action"
 	"github.com/esb/esb/core/internal/class"
 	"github.com/esb/esb/core/internal/config"
+	"github.com/esb/esb/core/internal/delivery"
 	"github.com/esb/esb/core/internal/flow"
 	"github.com/esb/esb/core/internal/store"
 	"github.com/esb/esb/sdk"
@@ -18,78 +21,99 @@ import (
 const (
 	paramRedeliveries = "failure.retry.count"
 	paramPause        = "failure.retry.interval"
+	paramRestAfter    = "failure.suspend.after"
+	paramRest         = "failure.suspend.period"
+	paramConsumers    = "concurrent.consumers"
+	paramSequential   = "sequential"
+	paramCoordination = "coordination"
+
+	// unsequentialWorkers stands for the thread pool to which WSO2 hands messages that need no order.
+	unsequentialWorkers = 16
 )
 
 // inboundParams is what the core takes for every inbound endpoint, whatever its protocol.
 var inboundParams = []sdk.Param{
 	{Name: paramRedeliveries, Type: sdk.Int, Default: "-1", Help: "how often SET_ROLLBACK_ONLY brings a message again before it is parked; -1 is no limit"},
 	{Name: paramPause, Type: sdk.Duration, Default: "1000", Help: "the pause before a message is brought again"},
+	{Name: paramRestAfter, Type: sdk.Int, Help: "after so many rollbacks in a row, the pause is " + paramRest},
+	{Name: paramRest, Type: sdk.Duration, Default: "60000", Help: "the longer pause"},
 	{Name: "ack.window", Type: sdk.Int, Default: "64", Help: "how many mediated messages a crash may repeat"},
-	{Name: "sequential", Type: sdk.Bool, Help: "messages are always mediated one at a time"},
-	{Name: "coordination", Type: sdk.Bool, Help: "the broker gives each message to one node, whatever this says"},
+	{Name: paramConsumers, Type: sdk.Int, Help: "how many messages are mediated at once"},
+	{Name: paramSequential, Type: sdk.Bool, Default: "true", Help: "false mediates several messages at once"},
+	{Name: paramCoordination, Type: sdk.Bool, Help: "the broker gives each message to one node, whatever this says"},
 	{Name: "interval", Ignored: true, Help: "messages are taken as they come"},
 	{Name: "inbound.behavior", Ignored: true, Help: "messages are taken as they come"},
 }
 
-// addInbound builds an <inboundEndpoint> as a source, and a processor of the core's own that reads it.
 func (l *loader) addInbound(e *config.Element) {
 	name := e.Need("name")
 	isNew := l.Names.Define(flow.KindInbound, name)
 	plugin, found := l.findInbound(e)
-	if !found {
+	if !found || !isNew {
+		e.Skip()
 		return
-	}
-	holder := cmp.Or(e.Child("parameters"), e)
-	p := l.readParameters(holder)
-	values := p.resolve(plugin.Plugin, inboundParams, &l.Names)
-	if values["sequential"] != "" && !values.Bool("sequential") {
-		p.position("sequential").Report(sdk.Ignored, "messages are mediated one at a time, since each is acknowledged only afterwards; add nodes for more")
-	}
-	if values.Int("ack.window") < 0 {
-		p.position("ack.window").Invalid("ack.window must be 0 or more")
 	}
 	policy := action.Inbound{
 		Name: name.Trimmed(), Sequence: l.Names.Require(flow.KindSequence, e.Need("sequence")),
-		OnError:      l.Names.Refer(flow.KindSequence, e.Attr("onError")),
-		Redeliveries: values.Int(paramRedeliveries), Pause: max(values.Duration(paramPause), time.Millisecond),
+		OnError: l.Names.Refer(flow.KindSequence, e.Attr("onError")),
 	}
-	source := store.Definition{Name: policy.Name + " (inbound)", Plugin: plugin, Params: only(values, plugin.Params), Inbound: true}
-	core := sdk.Params{"is.active": strconv.FormatBool(!e.Attr("suspend").Bool(false)), "ack.window": values["ack.window"]}
-	if isNew {
-		l.Stores = append(l.Stores, source)
-		l.Processors = append(l.Processors, Processor{
-			Name: policy.Name, Store: source.Name, CoreParams: core, Inbound: policy,
-			Plugin: class.Class{Origin: plugin.Origin, Plugin: sdk.Plugin{
-				Description:  sdk.Description{Name: plugin.Name + " inbound"},
-				NewProcessor: func(sdk.Params) (sdk.Processor, error) { return policy, nil },
-			}},
-		})
-	}
+	plugin.Params = plugin.Inbound.Params
+	l.listen(policy, plugin, l.readParameters(cmp.Or(e.Child("parameters"), e)), !e.Attr("suspend").Bool(false))
 }
 
-// findInbound returns the plugin for a protocol or class, described as its inbound endpoints are.
-func (l *loader) findInbound(e *config.Element) (class.Class, bool) {
-	protocol, javaClass := e.Attr("protocol"), e.Attr("class")
-	for _, name := range l.classes.Names(sdk.KindStore) {
-		c, found := l.classes.Find(sdk.KindStore, name)
-		if !found || c.Inbound == nil {
-			continue
-		}
-		if javaClass.Empty() && protocol.Is(c.Inbound.Protocol) || javaClass.Is(c.Name) || slices.ContainsFunc(c.Inbound.Classes, javaClass.Is) {
-			c.Params, c.Check = c.Inbound.Params, c.CheckInbound
-			return c, true
+// listen adds a source, and a processor of the core's own that reads it.
+func (l *loader) listen(policy action.Inbound, plugin class.Class, p *parameters, active bool) {
+	plugin.Check, p.artifact = plugin.CheckInbound, fmt.Sprintf("inbound endpoint %q: ", policy.Name)
+	core := slices.Clone(inboundParams)
+	for alias, name := range plugin.Inbound.Aliases {
+		if i := slices.IndexFunc(core, func(p sdk.Param) bool { return p.Name == name }); i >= 0 {
+			core[i].Aliases = append(slices.Clip(core[i].Aliases), alias)
 		}
 	}
-	e.Skip()
+	values := p.resolve(plugin.Plugin, core, &l.Names)
+	for name, limits := range map[string][2]int{"ack.window": {0, delivery.MaxAckWindow}, paramRestAfter: {1, math.MaxInt32}, paramConsumers: {1, delivery.MaxWorkers}} {
+		least, most := limits[0], limits[1]
+		if n := values.Int(name); values[name] != "" && (n < least || n > most) {
+			p.position(name).Invalid("%s is %d; write a number from %d to %d", name, n, least, most)
+		}
+	}
+	policy.Redeliveries, policy.Pause = values.Int(paramRedeliveries), max(values.Duration(paramPause), time.Millisecond)
+	policy.RestAfter, policy.Rest = values.Int(paramRestAfter), max(values.Duration(paramRest), time.Millisecond)
+	policy.DeliveryCount, policy.Redelivered = plugin.Inbound.DeliveryCount, plugin.Inbound.Redelivered
+	if policy.Workers = values.Int(paramConsumers); !values.Bool(paramSequential) {
+		policy.Workers = max(policy.Workers, unsequentialWorkers)
+	}
+	source := store.Definition{Name: policy.Name + " (inbound)", Plugin: plugin, Params: only(values, plugin.Params), Files: p.files, Inbound: true}
+	l.Stores = append(l.Stores, source)
+	l.Processors = append(l.Processors, Processor{
+		Name: policy.Name, Store: source.Name, Inbound: policy,
+		CoreParams: sdk.Params{"is.active": strconv.FormatBool(active), "ack.window": values["ack.window"]},
+		Plugin: class.Class{Origin: plugin.Origin, Plugin: sdk.Plugin{
+			Description:  sdk.Description{Name: plugin.Name + " inbound"},
+			NewProcessor: func(sdk.Params) (sdk.Processor, error) { return policy, nil },
+		}},
+	})
+}
+
+// findInbound returns the plugin for a protocol or class.
+func (l *loader) findInbound(e *config.Element) (class.Class, bool) {
+	protocol, javaClass := e.Attr("protocol"), e.Attr("class")
+	if c, found := l.findStorePlugin(func(c class.Class) bool {
+		return c.Inbound != nil &&
+			(javaClass.Empty() && protocol.Is(c.Inbound.Protocol) || javaClass.Is(c.Name) || slices.ContainsFunc(c.Inbound.Classes, javaClass.Is))
+	}); found {
+		return c, true
+	}
 	written := javaClass
 	if written.Empty() {
 		written = protocol
 	}
+	broker := slices.IndexFunc(brokerPlugins, func(name string) bool { return strings.Contains(strings.ToLower(written.Raw), name) })
 	switch {
 	case written.Empty():
 		e.Invalid(`<inboundEndpoint> needs protocol="…" or class="…"`)
-	case strings.Contains(strings.ToLower(written.Raw), "kafka"):
-		written.Unsupported("no plugin serves %s; %s", written.Trimmed(), installKafka)
+	case broker >= 0:
+		written.Unsupported("no plugin serves %s; %s", written.Trimmed(), install(brokerPlugins[broker]))
 	default:
 		written.Unsupported("inbound endpoints for %q are not supported; take the messages with a proxy or an API", written.Trimmed())
 	}

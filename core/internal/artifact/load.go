@@ -45,7 +45,7 @@ var builders = map[string]func(*loader, *config.Element){
 	"localEntry":       (*loader).addEntry,
 	"messageProcessor": (*loader).addProcessor,
 	"messageStore":     (*loader).addStore,
-	"proxy":            func(l *loader, e *config.Element) { l.Services.AddProxy(l.mediators, e) },
+	"proxy":            (*loader).addProxy,
 	"sequence":         (*loader).addSequence,
 }
 
@@ -72,7 +72,7 @@ func Build(roots []*config.Element, classes Classes) *Set {
 	set := &Set{Artifacts: flow.Artifacts{Sequences: map[string]*flow.Sequence{}, Endpoints: map[string]flow.Endpoint{}, Entries: map[string]flow.Value{}}}
 	set.Mediators = map[string]class.Class{}
 	l := &loader{Set: set, mediators: &mediator.Builder{Names: &set.Names}, classes: classes}
-	l.mediators.NewClass = l.newMediator
+	l.mediators.NewClass, l.mediators.Queue = l.newMediator, l.addAddress
 	var all []*config.Element
 	for _, root := range roots {
 		switch {

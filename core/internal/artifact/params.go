@@ -1,6 +1,9 @@
 package artifact
 
 import (
+	"crypto/sha256"
+	"fmt"
+	"path/filepath"
 	"slices"
 	"strings"
 
@@ -16,19 +19,30 @@ import (
 type parameters struct {
 	owner *config.Element
 	given map[string]config.Value
+	// artifact starts what a plugin finds, which may lie in another file, such as jndi.properties.
+	artifact string
 	// broken is set once a finding has made the values unfit to show to a plugin.
 	broken      bool
 	declaration sdk.Description
 	// elements are where the values were written, for the prefixes of an expression.
 	elements    map[string]*config.Element
 	expressions map[string]*expr.Expr
+	// files is a digest of the files that the values name.
+	files string
+}
+
+func newParameters(owner *config.Element) *parameters {
+	return &parameters{owner: owner, given: map[string]config.Value{}, elements: map[string]*config.Element{}}
 }
 
 func (l *loader) readParameters(owner *config.Element) *parameters {
-	p := &parameters{owner: owner, given: map[string]config.Value{}, elements: map[string]*config.Element{}}
+	p := newParameters(owner)
 	for _, e := range owner.Children("parameter") {
 		name, value := e.Need("name").Trimmed(), e.Text()
 		e.Attr("locked") // Axis2's, and it means nothing here
+		if e.HasChildren() {
+			value = e.Inline()
+		}
 		if attr := e.Attr("value"); attr.Set && value.Empty() {
 			value.Raw = attr.Raw
 		}
@@ -91,12 +105,36 @@ func (p *parameters) resolve(plugin sdk.Plugin, core []sdk.Param, names *flow.Na
 	for _, param := range p.declaration.Params {
 		if kind, refers := referenceKinds[param.Type]; refers {
 			names.Require(kind, config.Value{Pos: p.position(param.Name), Raw: values[param.Name]})
+		} else if param.Type == sdk.Path && values[param.Name] != "" {
+			values[param.Name] = p.locate(values[param.Name], p.position(param.Name))
 		}
 	}
 	if plugin.Check != nil && !p.broken {
-		p.report(plugin.Check(only(values, plugin.Params)))
+		findings := plugin.Check(only(values, plugin.Params))
+		for i := range findings {
+			findings[i].Message = p.artifact + findings[i].Message
+		}
+		p.report(findings)
 	}
 	return values
+}
+
+// locate returns the absolute path of the file that a value names, or else the value.
+func (p *parameters) locate(value string, at config.Pos) string {
+	path, found := at.File().Locate(strings.TrimPrefix(value, "file:"))
+	if !found {
+		return value
+	}
+	content, err := config.ReadFile(path)
+	if err == nil {
+		path, err = filepath.Abs(path)
+	}
+	if err != nil {
+		at.Invalid("%s cannot be read: %v", path, err)
+		p.broken = true
+	}
+	p.files += fmt.Sprintf("%x", sha256.Sum256(content))
+	return path
 }
 
 func (p *parameters) report(findings []sdk.Finding) {
@@ -122,9 +160,9 @@ func (p *parameters) position(name string) config.Pos {
 // only returns the values of some of the parameters.
 func only(values sdk.Params, declared []sdk.Param) sdk.Params {
 	out := sdk.Params{}
-	for _, param := range declared {
-		if value, set := values[param.Name]; set {
-			out[param.Name] = value
+	for name, value := range values {
+		if param, ok := (sdk.Description{Params: declared}).Param(name); ok && param.Name == name {
+			out[name] = value
 		}
 	}
 	return out
@@ -152,16 +190,23 @@ func (l *loader) findClass(kind sdk.Kind, e *config.Element, written config.Valu
 	return c, false
 }
 
-const installKafka = "install it from esb's source with `esb plugin install ./cmd/esb-store-kafka`"
+// brokerPlugins are those that are installed apart.
+var brokerPlugins = []string{"kafka", "jms", "rabbitmq"}
+
+func install(plugin string) string {
+	return "install it from esb's source with `esb plugin install ./cmd/esb-store-" + plugin + "`"
+}
 
 const useDurable = `use class="badger", which is durable too, or install a plugin for it`
 
 // missingClasses are the known classes that no bundled plugin answers to.
 var missingClasses = map[string]string{
-	"kafka": installKafka,
-	"org.apache.synapse.message.store.impl.jms.JmsStore":                       useDurable,
-	"org.wso2.carbon.message.store.persistence.jms.JMSMessageStore":            useDurable,
-	"org.apache.synapse.message.store.impl.rabbitmq.RabbitMQStore":             useDurable,
+	"kafka":    install("kafka"),
+	"jms":      install("jms"),
+	"rabbitmq": install("rabbitmq"),
+	"org.apache.synapse.message.store.impl.jms.JmsStore":                       install("jms"),
+	"org.wso2.carbon.message.store.persistence.jms.JMSMessageStore":            install("jms"),
+	"org.apache.synapse.message.store.impl.rabbitmq.RabbitMQStore":             install("rabbitmq"),
 	"org.apache.synapse.message.store.impl.jdbc.JDBCMessageStore":              useDurable,
 	"org.apache.synapse.message.store.impl.resequencer.ResequenceMessageStore": "esb delivers in the order of arrival; resequence in the backend",
 	"org.apache.synapse.message.processors.resequence.ResequencingProcessor":   "esb delivers in the order of arrival; resequence in the backend",

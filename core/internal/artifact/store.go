@@ -1,6 +1,7 @@
 package artifact
 
 import (
+	"fmt"
 	"slices"
 
 	"github.com/esb/esb/core/internal/config"
@@ -42,8 +43,9 @@ func (l *loader) addStore(e *config.Element) {
 		e.Report(sdk.Risk, `the store %q keeps messages in memory, and loses them when esb stops; use class="badger" to keep them`, name.Trimmed())
 	}
 	p := l.readParameters(e)
+	p.artifact = fmt.Sprintf("message store %q: ", name.Trimmed())
 	values := p.resolve(plugin.Plugin, storeParams, &l.Names)
-	d := store.Definition{Name: name.Trimmed(), Plugin: plugin, Params: only(values, plugin.Params), Expressions: p.expressions}
+	d := store.Definition{Name: name.Trimmed(), Plugin: plugin, Params: only(values, plugin.Params), Files: p.files, Expressions: p.expressions}
 	for _, lacking := range []string{"message.ttl", "idempotency.key", "idempotency.window"} {
 		if values[lacking] != "" && d.Params[lacking] == "" {
 			p.position(lacking).Unsupported("the parameter %q is not supported; remove it", lacking)

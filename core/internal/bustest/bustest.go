@@ -233,3 +233,8 @@ func (c classes) Names(kind sdk.Kind) (names []string) {
 	}
 	return names
 }
+
+// Send keeps a record as Store does, under the address's name.
+func (b *Bus) Send(ctx context.Context, address string, r *sdk.Record) error {
+	return b.Store(ctx, address, r)
+}

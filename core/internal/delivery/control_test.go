@@ -225,10 +225,10 @@ func TestCheck(t *testing.T) {
 		want   []string
 	}{
 		{},
-		{params: sdk.Params{"ack.window": "0", "max.store.connection.attempts": "1"}, plan: sdk.Plan{Workers: maxWorkers, First: sdk.Send("")}},
+		{params: sdk.Params{"ack.window": "0", "max.store.connection.attempts": "1"}, plan: sdk.Plan{Workers: MaxWorkers, First: sdk.Send("")}},
 		{params: sdk.Params{"ack.window": "-1", "max.store.connection.attempts": "0"}, want: []string{"invalid ack.window", "invalid max.store.connection.attempts"}},
 		{params: sdk.Params{"rate.limit": "5", "ordering.key": "k", "reactivate.after": "1m"}, want: []string{"unsupported rate.limit", "unsupported ordering.key", "unsupported reactivate.after"}},
-		{plan: sdk.Plan{Workers: maxWorkers + 1}, want: []string{"invalid "}},
+		{plan: sdk.Plan{Workers: MaxWorkers + 1}, want: []string{"invalid "}},
 		{plan: sdk.Plan{Interval: -1}, want: []string{"invalid "}},
 		{plan: sdk.Plan{Pause: 1}, want: []string{"ignored "}},
 		{plan: sdk.Plan{Cron: "* * * * *"}, want: []string{"invalid cronExpression"}},
@@ -245,7 +245,7 @@ func TestCheck(t *testing.T) {
 }
 
 func TestStartRefusesWhatCheckRefuses(t *testing.T) {
-	r := &rig{plan: sdk.Plan{Workers: maxWorkers + 1}}
+	r := &rig{plan: sdk.Plan{Workers: MaxWorkers + 1}}
 	if _, err := Start(Config{Source: &fakeStore{}, Processor: r, Actions: r, States: &States{}}); err == nil || !strings.Contains(err.Error(), "10000") {
 		t.Errorf("got %v", err)
 	}

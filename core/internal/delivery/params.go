@@ -11,8 +11,10 @@ import (
 )
 
 const (
-	maxWorkers   = 10_000
-	maxAckWindow = 100_000
+	// MaxWorkers is the most messages that one processor has in flight.
+	MaxWorkers = 10_000
+	// MaxAckWindow is the largest ack.window.
+	MaxAckWindow = 100_000
 )
 
 const (
@@ -60,15 +62,15 @@ func Check(params sdk.Params, plan sdk.Plan) []sdk.Finding {
 		}
 	}
 	params = withDefaults(params)
-	if n := params.Int(paramAckWindow); n < 0 || n > maxAckWindow {
-		report(paramAckWindow, sdk.Invalid, "parameter %q is %d: write a number from 0 to %d", paramAckWindow, n, maxAckWindow)
+	if n := params.Int(paramAckWindow); n < 0 || n > MaxAckWindow {
+		report(paramAckWindow, sdk.Invalid, "parameter %q is %d: write a number from 0 to %d", paramAckWindow, n, MaxAckWindow)
 	}
 	if n := params.Int(paramConnectAttempts); n < 1 && n != -1 {
 		report(paramConnectAttempts, sdk.Invalid, "parameter %q is %d: write 1 or more, or -1 for no limit", paramConnectAttempts, n)
 	}
 
-	if plan.Workers < 0 || plan.Workers > maxWorkers {
-		report("", sdk.Invalid, "the processor asks for %d messages in flight, and may have from 1 to %d; see member.count and concurrency", plan.Workers, maxWorkers)
+	if plan.Workers < 0 || plan.Workers > MaxWorkers {
+		report("", sdk.Invalid, "the processor asks for %d messages in flight, and may have from 1 to %d; see member.count and concurrency", plan.Workers, MaxWorkers)
 	}
 	if plan.Interval < 0 || plan.Pause < 0 {
 		report("", sdk.Invalid, "the processor's plan has a negative interval or pause")

@@ -14,13 +14,16 @@ import (
 
 var placeholder = regexp.MustCompile(`\$\{([^}]+)\}`)
 
-func buildAddress(name string, e *config.Element) flow.Endpoint {
+func (b Builder) buildAddress(name string, e *config.Element) flow.Endpoint {
 	l := buildLeaf(name, e)
 	uri, ok := e.Need("uri").Injected()
 	if !ok || !e.Attr("uri").Set {
 		return l
 	}
 	text := uri.Trimmed()
+	if queueAddress.MatchString(text) {
+		return b.buildQueue(l, uri, e)
+	}
 	if !placeholder.MatchString(text) {
 		fixed := checkURL(uri, text)
 		l.locate = func(*flow.Message) (*url.URL, error) { return fixed, nil }
@@ -66,7 +69,7 @@ func fillAddress(text string, m *flow.Message) (*url.URL, error) {
 type errScheme string
 
 func (e errScheme) Error() string {
-	return fmt.Sprintf("the transport %q is not supported; use an http or https address", string(e))
+	return fmt.Sprintf("the transport %q is not supported here; use http or https, or for a broker a fixed <address>", string(e))
 }
 
 // parseURL never quotes the text, which may hold a password.

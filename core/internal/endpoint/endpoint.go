@@ -1,4 +1,4 @@
-// Package endpoint builds Synapse's endpoints and sends messages to them over HTTP.
+// Package endpoint builds Synapse's endpoints and sends messages to them, over HTTP or through a plugin.
 package endpoint
 
 import (
@@ -17,11 +17,14 @@ type Builder struct {
 	Names *flow.Names
 	// Mediators builds the <property> children of an endpoint.
 	Mediators func([]*config.Element) flow.Steps
+	// Queue returns the name under which an address with another scheme than HTTP is sent to, or
+	// reports why there is none.
+	Queue func(uri config.Value, e *config.Element) string
 }
 
-var kinds = map[string]func(name string, e *config.Element) flow.Endpoint{
-	"address": buildAddress,
-	"http":    buildHTTP,
+var kinds = map[string]func(b Builder, name string, e *config.Element) flow.Endpoint{
+	"address": Builder.buildAddress,
+	"http":    Builder.buildHTTP,
 }
 
 const useAddress = "use <address> or <http>"
@@ -75,7 +78,7 @@ func (b Builder) Build(e *config.Element) flow.Endpoint {
 			child.Invalid("an <endpoint> has one destination; remove this one")
 			child.Skip()
 		default:
-			d.Endpoint = build(name, child)
+			d.Endpoint = build(b, name, child)
 		}
 	}
 	return d

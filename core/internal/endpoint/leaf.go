@@ -21,6 +21,8 @@ type leaf struct {
 	// label starts the text of a fault. It never holds the URL, whose query may be secret.
 	label  string
 	locate func(*flow.Message) (*url.URL, error)
+	// queue is set, in place of locate, for an address that a plugin sends to.
+	queue  string
 	method string
 	// whole means that the URL has the path and query already, so that no postfix is added.
 	whole   bool
@@ -84,6 +86,9 @@ func (l *leaf) Send(ctx context.Context, m *flow.Message, call flow.Call) (*flow
 		if left := l.suspension.remaining(); left > 0 {
 			return nil, flow.Faultf(flow.CodeSuspended, "%s is suspended for another %s", l.label, left.Round(time.Millisecond))
 		}
+	}
+	if l.queue != "" {
+		return l.enqueue(ctx, m, call, watched)
 	}
 	request, timeout, err := l.prepare(m, call)
 	if err != nil {

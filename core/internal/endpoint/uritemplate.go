@@ -26,7 +26,7 @@ type variable struct {
 	names             []string
 }
 
-func buildHTTP(name string, e *config.Element) flow.Endpoint {
+func (Builder) buildHTTP(name string, e *config.Element) flow.Endpoint {
 	l := buildLeaf(name, e)
 	if method := e.Attr("method"); !method.Is("leave_as_is") {
 		l.method = method.OneOf("", Methods...)

@@ -33,6 +33,8 @@ type Env struct {
 type Stores interface {
 	// Store returns nil once the named store, or else its failover store, has the record durably.
 	Store(ctx context.Context, name string, r *sdk.Record) error
+	// Send returns nil once the broker behind an address has the record durably.
+	Send(ctx context.Context, address string, r *sdk.Record) error
 }
 
 // Endpoint is a backend.

@@ -28,7 +28,7 @@ type Exchange struct {
 	// Early is offered an answer while other branches of the flow may still run. It may be nil.
 	Early func(*Answer)
 
-	rollback                              atomic.Bool
+	rollback                              atomic.Uint32
 	branchCount, parallel, failedBranches atomic.Int64
 
 	mu        sync.Mutex
@@ -158,7 +158,7 @@ func (m *Message) toAnswer() (*Answer, error) {
 }
 
 // RolledBack reports whether the flow has asked for its message again.
-func (e *Exchange) RolledBack() bool { return e.rollback.Load() }
+func (e *Exchange) RolledBack() bool { return e.rollback.Load() != 0 }
 
 // Answer is what the flow responded with, or nil.
 func (e *Exchange) Answer() *Answer {
@@ -172,7 +172,7 @@ func (m *Message) HoldsReply() bool { return m.backendStatus != 0 }
 
 // TakeReply makes a backend's reply the message.
 func (m *Message) TakeReply(r *Reply, call Call) {
-	m.Header, m.Response = r.Header, true
+	m.Header, m.forms, m.Response = r.Header, nil, true
 	m.SetBody(r.Body)
 	m.SetStatus(r.Status)
 	for _, ofRequest := range [...]string{NoEntityBody, MessageType, ContentType} {

@@ -46,3 +46,18 @@ func (m *Message) WriteHeaders(out http.Header) {
 		}
 	}
 }
+
+// headerForm is what HTTP does not keep of a header: the letter case of its name, and its type.
+type headerForm struct{ name, kind string }
+
+// SetHeaderForm notes how a header is spelled, and its Synapse type if that is not STRING.
+func (m *Message) SetHeaderForm(name, kind string) {
+	switch canonical := http.CanonicalHeaderKey(name); {
+	case kind == "" && (name == canonical || Spell(canonical) != canonical || canonical == "Content-Type" || canonical == "Content-Encoding"):
+		delete(m.forms, canonical)
+	case m.forms == nil:
+		m.forms = map[string]headerForm{canonical: {name, kind}}
+	default:
+		m.forms[canonical] = headerForm{name, kind}
+	}
+}

@@ -34,6 +34,8 @@ type Message struct {
 	ArrivedAs payload.Kind
 
 	properties [scopes]map[string]Value
+	// forms holds, by canonical name, the headers that a broker must see spelled or typed otherwise.
+	forms map[string]headerForm
 
 	// backendStatus is the status of the reply that the message holds, or 0 if it holds none.
 	backendStatus int
@@ -63,6 +65,7 @@ func (e *Exchange) NewMessage() *Message {
 func (m *Message) Copy() *Message {
 	c := *m
 	c.Header, c.replyHold, c.branches = m.Header.Clone(), nil, nil
+	c.forms = maps.Clone(m.forms)
 	for i, scope := range m.properties {
 		c.properties[i] = maps.Clone(scope)
 	}
@@ -72,7 +75,7 @@ func (m *Message) Copy() *Message {
 // Restore undoes the changes to the body, headers and properties since a copy was taken.
 func (m *Message) Restore(saved *Message) {
 	m.Method, m.Header, m.Response, m.Payload, m.IsFault = saved.Method, saved.Header, saved.Response, saved.Payload, saved.IsFault
-	m.properties, m.bodies = saved.properties, saved.bodies
+	m.properties, m.forms, m.bodies = saved.properties, saved.forms, saved.bodies
 }
 
 // HandOffID identifies the message's next hand-off, to a store or a backend. A flow that hands off
@@ -99,6 +102,7 @@ func (m *Message) SetHeader(name, value string) {
 		}
 	}
 	m.Header.Set(name, strings.TrimSpace(string(clean)))
+	m.SetHeaderForm(name, "")
 }
 
 // TrySetHeader is SetHeader for a name that was not checked when the configuration was loaded.

@@ -1,6 +1,7 @@
 package flow
 
 import (
+	"slices"
 	"strconv"
 	"strings"
 
@@ -58,7 +59,6 @@ const (
 	ProxyName       = "proxy.name"
 	APIName         = "SYNAPSE_REST_API"
 	APIContext      = "REST_API_CONTEXT"
-	rollbackOnly    = "SET_ROLLBACK_ONLY"
 	MessageType     = "messageType"
 	ContentType     = "ContentType"
 	FaultsAs200     = "FAULTS_AS_HTTP_200"
@@ -66,12 +66,24 @@ const (
 	PostToURI       = "POST_TO_URI"
 )
 
+// rollbackProperties are those by which a flow asks for its message again. WSO2 has one for
+// transactions, one for JMS's client acknowledgement, and one for RabbitMQ.
+var rollbackProperties = []string{"SET_ROLLBACK_ONLY", "SET_RECOVER", "SET_REQUEUE_ON_ROLLBACK"}
+
+// rollbackBit is a property's bit in Exchange.rollback, or 0 if it has none.
+func rollbackBit(scope Scope, name string) uint32 {
+	if i := slices.Index(rollbackProperties, name); i >= 0 && (scope == Default || scope == Axis2) {
+		return 1 << i
+	}
+	return 0
+}
+
 // Property returns a property, and whether it is set.
 func (m *Message) Property(scope Scope, name string) (Value, bool) {
 	if scope == Axis2 && name == HTTPMethod {
 		return Value{Text: m.Method}, m.Method != ""
 	}
-	if (scope == Default || scope == Axis2) && name == rollbackOnly && m.RolledBack() {
+	if m.rollback.Load()&rollbackBit(scope, name) != 0 {
 		return Value{Text: "true"}, true
 	}
 	if scope == Operation {
@@ -113,9 +125,13 @@ func (m *Message) SetProperty(scope Scope, name string, v Value) {
 		return
 	case scope == Axis2 && (name == MessageType || name == ContentType) && strings.TrimSpace(v.Text) != "":
 		m.setContentType(v.Text)
-	case (scope == Default || scope == Axis2) && name == rollbackOnly:
+	case rollbackBit(scope, name) != 0:
 		// It is the flow's wish, whichever branch says it, and must not outlast the flow in a store.
-		m.rollback.Store(strings.EqualFold(strings.TrimSpace(v.Text), "true"))
+		if strings.EqualFold(strings.TrimSpace(v.Text), "true") {
+			m.rollback.Or(rollbackBit(scope, name))
+		} else {
+			m.RemoveProperty(scope, name)
+		}
 		return
 	case scope == Default && name == ResponseFlag && strings.EqualFold(strings.TrimSpace(v.Text), "true"):
 		m.Response = true
@@ -140,8 +156,8 @@ func (m *Message) RemoveProperty(scope Scope, name string) {
 	switch {
 	case scope == Axis2 && name == HTTPMethod:
 		m.Method = ""
-	case (scope == Default || scope == Axis2) && name == rollbackOnly:
-		m.rollback.Store(false)
+	case rollbackBit(scope, name) != 0:
+		m.rollback.And(^rollbackBit(scope, name))
 	case scope == Axis2 && name == AllHeaders:
 		// Synapse keeps the content type apart from the headers, so it survives them.
 		for header := range m.Header {

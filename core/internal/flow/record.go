@@ -18,8 +18,11 @@ const (
 )
 
 // Record returns the message as a store keeps it.
-func (m *Message) Record() (*sdk.Record, error) {
-	out, body, err := m.Outgoing("")
+func (m *Message) Record() (*sdk.Record, error) { return m.RecordAs("") }
+
+// RecordAs is Record with the body in a Content-Type, as for [Message.Outgoing].
+func (m *Message) RecordAs(contentType string) (*sdk.Record, error) {
+	out, body, err := m.Outgoing(contentType)
 	if err != nil {
 		return nil, err
 	}
@@ -28,10 +31,15 @@ func (m *Message) Record() (*sdk.Record, error) {
 		Headers: make([]sdk.Header, 0, len(out.Header)),
 	}
 	for name, values := range out.Header {
-		if IsEndToEnd(name) {
-			for _, value := range values {
-				r.Headers = append(r.Headers, sdk.Header{Name: Spell(name), Value: value})
-			}
+		if !IsEndToEnd(name) {
+			continue
+		}
+		form := m.forms[name]
+		for _, value := range values {
+			r.Headers = append(r.Headers, sdk.Header{Name: cmp.Or(form.name, Spell(name)), Value: value})
+		}
+		if form.kind != "" {
+			r.Properties = append(r.Properties, sdk.Property{Scope: sdk.HeaderScope, Name: form.name, Type: form.kind})
 		}
 	}
 	slices.SortStableFunc(r.Headers, func(a, b sdk.Header) int { return cmp.Compare(a.Name, b.Name) })
@@ -62,6 +70,7 @@ func (e *Exchange) FromRecord(r *sdk.Record) *Message {
 	m := &Message{Exchange: e, ID: r.ID, Method: r.Method, To: r.To, Header: make(http.Header, len(r.Headers))}
 	for _, h := range r.Headers {
 		m.Header.Add(h.Name, h.Value)
+		m.SetHeaderForm(h.Name, "")
 	}
 	m.Arrive(r.Body)
 	for _, p := range r.Properties {
@@ -70,6 +79,8 @@ func (e *Exchange) FromRecord(r *sdk.Record) *Message {
 			// It was meant for the caller's 202, and would deliver an empty message in place of this one.
 		case scope >= 0:
 			m.put(scope, p.Name, Value{Type: p.Type, Text: p.Value})
+		case p.Scope == sdk.HeaderScope:
+			m.SetHeaderForm(p.Name, p.Type)
 		case p.Scope == ownScope && p.Name == responseMark:
 			m.Response = true
 		case p.Scope == ownScope && p.Name == sideHeader:

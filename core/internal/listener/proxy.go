@@ -1,6 +1,7 @@
 package listener
 
 import (
+	"context"
 	"net/http"
 	"net/url"
 	"strings"
@@ -28,10 +29,20 @@ var refusedInProxy = map[string]string{
 	"enableAddressing": "remove it if callers do not need WS-Addressing headers in replies",
 }
 
-// AddProxy builds a <proxy>.
-func (s *Services) AddProxy(b *mediator.Builder, e *config.Element) {
+// Listening is a proxy's flow, for the transports other than HTTP that it names.
+type Listening struct {
+	Transports []string
+	// Fault is nil if the proxy has no fault sequence.
+	Start, Fault flow.Mediator
+	Started      bool
+}
+
+// AddProxy builds a <proxy>. If that names other transports, its parameters are left for them.
+func (s *Services) AddProxy(b *mediator.Builder, e *config.Element) Listening {
 	name := e.Need("name")
-	p := &proxy{name: name.Trimmed(), schemes: buildSchemes(e.Attr("transports")), started: e.Attr("startOnLoad").Bool(true)}
+	p := &proxy{name: name.Trimmed(), started: e.Attr("startOnLoad").Bool(true)}
+	var others []string
+	p.schemes, others = splitSchemes(e.Attr("transports"))
 	if strings.Contains(p.name, "/") {
 		name.Invalid("a proxy's name is one segment of its path; remove the slash")
 	}
@@ -44,9 +55,11 @@ func (s *Services) AddProxy(b *mediator.Builder, e *config.Element) {
 			child.Refuse(instead)
 		}
 	}
-	for _, parameter := range e.Children("parameter") {
-		parameter.Report(sdk.Ignored, "the parameter %q has no effect on an HTTP proxy; remove it", parameter.Attr("name").Trimmed())
-		parameter.Skip()
+	if others == nil {
+		for _, parameter := range e.Children("parameter") {
+			parameter.Report(sdk.Ignored, "the parameter %q has no effect on an HTTP proxy; remove it", parameter.Attr("name").Trimmed())
+			parameter.Skip()
+		}
 	}
 	if target := e.Child("target"); target == nil {
 		e.Invalid("<proxy> needs a <target> with an inSequence or an endpoint")
@@ -68,6 +81,16 @@ func (s *Services) AddProxy(b *mediator.Builder, e *config.Element) {
 	if b.Names.Define(flow.KindProxy, name) {
 		s.proxies[p.name] = p
 	}
+	return Listening{Transports: others, Start: p, Fault: p.fault, Started: p.started}
+}
+
+// Mediate takes a message that came by another transport than HTTP.
+func (p *proxy) Mediate(ctx context.Context, m *flow.Message) (bool, error) {
+	m.SetText(flow.Default, flow.ProxyName, p.name)
+	if m.Out = p.out; p.in == nil {
+		return true, nil
+	}
+	return p.in.Mediate(ctx, m)
 }
 
 // findProxy returns the proxy that a path names, if any, and what follows a service's name in it.

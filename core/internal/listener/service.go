@@ -57,21 +57,28 @@ func (s schemes) allow(r *http.Request) bool {
 }
 
 func buildSchemes(list config.Value) schemes {
-	if list.Empty() {
-		return schemes{true, true}
-	}
-	var s schemes
-	for _, name := range list.List() {
-		switch strings.ToLower(name) {
-		case "http":
-			s.http = true
-		case "https":
-			s.https = true
-		default:
-			list.Unsupported("the transport %q is not supported; use http or https", name)
-		}
+	s, others := splitSchemes(list)
+	for _, name := range others {
+		list.Unsupported("the transport %q is not supported; use http or https", name)
 	}
 	return s
+}
+
+func splitSchemes(list config.Value) (s schemes, others []string) {
+	if list.Empty() {
+		return schemes{true, true}, nil
+	}
+	for _, name := range list.List() {
+		switch name = strings.ToLower(name); {
+		case name == "http":
+			s.http = true
+		case name == "https":
+			s.https = true
+		case !slices.Contains(others, name):
+			others = append(others, name)
+		}
+	}
+	return s, others
 }
 
 // Services is the proxies and APIs of a configuration.
@@ -88,7 +95,7 @@ type Services struct {
 func (s *Services) SecureOnly() []string {
 	var names []string
 	for name, p := range s.proxies {
-		if !p.schemes.http {
+		if !p.schemes.http && p.schemes.https {
 			names = append(names, name)
 		}
 	}
@@ -104,8 +111,10 @@ func (s *Services) SecureOnly() []string {
 // Paths lists where the services are offered.
 func (s *Services) Paths() []string {
 	var paths []string
-	for name := range s.proxies {
-		paths = append(paths, proxyRoot+name)
+	for name, p := range s.proxies {
+		if p.schemes != (schemes{}) {
+			paths = append(paths, proxyRoot+name)
+		}
 	}
 	for _, a := range s.apis {
 		paths = append(paths, "/"+strings.TrimPrefix(a.context, "/"))

@@ -19,6 +19,8 @@ type Builder struct {
 	Names *flow.Names
 	// NewClass makes the plugin's mediator for a <class>, or reports why it cannot.
 	NewClass func(*config.Element) sdk.Mediator
+	// Queue is [endpoint.Builder].Queue.
+	Queue func(uri config.Value, e *config.Element) string
 }
 
 // Sequence builds an element that holds mediators and may have an onError.
@@ -75,7 +77,7 @@ func (b *Builder) EndpointOf(e *config.Element) flow.Endpoint {
 
 // Endpoint builds an <endpoint>.
 func (b *Builder) Endpoint(e *config.Element) flow.Endpoint {
-	return endpoint.Builder{Names: b.Names, Mediators: b.steps}.Build(e)
+	return endpoint.Builder{Names: b.Names, Mediators: b.steps, Queue: b.Queue}.Build(e)
 }
 
 // named returns a reference to a sequence, or nil for no name.

@@ -168,7 +168,11 @@ func (p property) set(m *flow.Message, name string) error {
 		}
 	}
 	if p.transport {
-		return m.TrySetHeader(name, text)
+		err := m.TrySetHeader(name, text)
+		if err == nil && p.kind != "STRING" {
+			m.SetHeaderForm(name, p.kind)
+		}
+		return err
 	}
 	value, err := typed(p.kind, text)
 	if err != nil {

@@ -54,7 +54,7 @@ func readCatalogue(dir *datadir.Dir) ([]entry, error) {
 func (s *Set) remember(known []entry) error {
 	entries := slices.DeleteFunc(known, func(e entry) bool { return e.Beside == "" })
 	for _, o := range s.List() {
-		if o.Beside == "" && o.isDurable() && !o.Inbound {
+		if o.Beside == "" && o.isDurable() && o.IsMessageStore() {
 			entries = append(entries, entry{Name: o.Name, Class: o.Plugin.Name})
 		}
 	}

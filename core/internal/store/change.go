@@ -20,7 +20,8 @@ func (s *Set) Reopens(d Definition) bool {
 }
 
 func (o *Open) differs(d Definition) bool {
-	return o.Plugin.Revision != d.Plugin.Revision || o.Beside != d.Beside || o.Inbound != d.Inbound || !maps.Equal(o.Params, d.Params)
+	return o.Plugin.Revision != d.Plugin.Revision || o.Beside != d.Beside || o.Inbound != d.Inbound ||
+		o.Files != d.Files || !maps.Equal(o.Params, d.Params)
 }
 
 // Refuses returns why [Set.Change] would refuse now, so that nothing need be stopped for it in vain.

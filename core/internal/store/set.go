@@ -33,12 +33,19 @@ type Definition struct {
 	Beside string
 	// Inbound marks an inbound endpoint's source, and the stores made beside it.
 	Inbound bool
+	// Outbound marks the store that stands for an address, such as jms:/orders.
+	Outbound bool
+	// Files is a digest of the files that Params name.
+	Files string
 	// Expressions are the parameters that each message gives a value.
 	Expressions map[string]*expr.Expr
 }
 
 // IsSource reports whether the store is only an inbound endpoint's source, which is no message store.
 func (d Definition) IsSource() bool { return d.Inbound && d.Beside == "" }
+
+// IsMessageStore reports whether users know the store as one.
+func (d Definition) IsMessageStore() bool { return !d.IsSource() && !d.Outbound }
 
 // Open is an open store.
 type Open struct {
@@ -119,7 +126,7 @@ func (s *Set) catchUp(ctx context.Context) error {
 }
 
 func (o Definition) derive(name string) Definition {
-	return Definition{Name: name, Plugin: o.Plugin, Params: o.Params, Inbound: o.Inbound, Beside: cmp.Or(o.Beside, o.Name)}
+	return Definition{Name: name, Plugin: o.Plugin, Params: o.Params, Files: o.Files, Inbound: o.Inbound, Beside: cmp.Or(o.Beside, o.Name)}
 }
 
 func (s *Set) add(ctx context.Context, d Definition) error {
@@ -136,7 +143,8 @@ func (s *Set) openOne(ctx context.Context, d Definition) (*Open, error) {
 		return nil, fmt.Errorf("open store %q: %w", d.Name, err)
 	}
 	store, err := d.Plugin.OpenStore(ctx, sdk.StoreConfig{
-		Name: d.Name, Params: d.Params, Derived: d.Beside != "", Inbound: d.Inbound, Dir: dir, Logger: s.logger.With("store", d.Name),
+		Name: d.Name, Params: d.Params, Derived: d.Beside != "", Inbound: d.Inbound, Outbound: d.Outbound,
+		Dir: dir, Logger: s.logger.With("store", d.Name),
 	})
 	if err != nil {
 		return nil, fmt.Errorf("open store %q: %w", d.Name, err)
@@ -186,7 +194,7 @@ func (s *Set) Store(ctx context.Context, name string, r *sdk.Record) error {
 	if err != nil {
 		return err
 	}
-	if err = s.write(ctx, name, computed); err == nil {
+	if err = s.write(ctx, name, computed, false); err == nil {
 		return nil
 	}
 	if failover := s.definition(name).Failover; failover != "" {
@@ -207,16 +215,21 @@ func (s *Set) Move(ctx context.Context, name string, r *sdk.Record) error {
 		// To refuse it now would hold it, and all behind it, for good.
 		s.logger.Warn("a message is moved without the value of an expression", "id", r.ID, "error", err)
 	}
-	return s.write(ctx, name, computed)
+	return s.write(ctx, name, computed, false)
 }
 
-func (s *Set) write(ctx context.Context, name string, r *sdk.Record) error {
+// Send writes to the store that stands for an address.
+func (s *Set) Send(ctx context.Context, name string, r *sdk.Record) error {
+	return s.write(ctx, name, r, true)
+}
+
+func (s *Set) write(ctx context.Context, name string, r *sdk.Record, outbound bool) error {
 	o := s.enter(name)
 	if o == nil {
 		return fmt.Errorf("no message store %.200q", name)
 	}
 	defer o.gate.RUnlock()
-	if o.IsSource() {
+	if o.IsSource() || o.Outbound != outbound {
 		return fmt.Errorf("no message store %.200q", name)
 	}
 	ctx, cancel := context.WithTimeout(ctx, WriteTimeout)

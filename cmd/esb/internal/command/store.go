@@ -62,6 +62,9 @@ func (p *program) listStores(c *cli.Context, server *client) error {
 			if s.Depth != nil {
 				depth = strconv.FormatInt(*s.Depth, 10)
 			}
+			if s.DepthAtLeast {
+				depth = "at least " + depth
+			}
 			rows = append(rows, []string{s.Name, s.Class, depth, s.Error})
 		}
 		r.table([]string{"NAME", "CLASS", "DEPTH", "ERROR"}, rows)

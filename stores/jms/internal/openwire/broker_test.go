@@ -78,7 +78,7 @@ func TestEveryKindComesBackAsSent(t *testing.T) {
 		if !strings.HasPrefix(got.ID, "ID:esb-") {
 			t.Errorf("the id is %q", got.ID)
 		}
-		want.ID, want.receipt, want.Persistent, want.Destination = got.ID, got.receipt, true, queue
+		want.ID, want.Sequence, want.receipt, want.Persistent, want.Destination = got.ID, got.Sequence, got.receipt, true, queue
 		if want.Kind == Map {
 			want.Body, _ = encodeMap(want.Map)
 		}
@@ -136,14 +136,14 @@ func TestRaisingThePrefetchBringsMoreWithoutAnAck(t *testing.T) {
 
 func TestBrowsingShowsAllInOrderAndRemovesNothing(t *testing.T) {
 	c, queue := connect(t, ""), Destination{Name: rand.Text()}
-	must(t, c.Browse(t.Context(), queue.Name, func(*Message) bool { t.Error("the queue is empty"); return true }))
+	must(t, c.Browse(t.Context(), queue.Name, "", func(*Message) bool { t.Error("the queue is empty"); return true }))
 	must(t, c.Send(t.Context(), queue, numbered(150))...)
 	results := make(chan error)
 	limits := []int{1, 40, 1000, 1000}
 	for _, limit := range limits {
 		go func() {
 			seen := 0
-			err := c.Browse(t.Context(), queue.Name, func(m *Message) bool {
+			err := c.Browse(t.Context(), queue.Name, "", func(m *Message) bool {
 				if string(m.Body) != strconv.Itoa(seen) {
 					t.Errorf("message %d is %s", seen, m.Body)
 				}

@@ -228,14 +228,14 @@ func (s *Consumer) nudge(ctx context.Context) error {
 	return s.conn.await(ctx, replies[0])
 }
 
-// Browse shows a queue's messages to visit, on the caller's goroutine, until
+// Browse shows the messages that a selector picks from a queue to visit, on the caller's goroutine, until
 // their end or until visit returns false. It removes none. A broker short of
 // memory ends early, so a count is only a floor.
-func (c *Conn) Browse(ctx context.Context, queue string, visit func(*Message) bool) error {
+func (c *Conn) Browse(ctx context.Context, queue, selector string, visit func(*Message) bool) error {
 	ctx, cancel := context.WithCancelCause(ctx)
 	defer cancel(nil)
 	arrived := make(chan *Message, 2*browseAhead)
-	s := Subscription{Destination: Destination{Name: queue}, Prefetch: browseAhead}
+	s := Subscription{Destination: Destination{Name: queue}, Selector: selector, Prefetch: browseAhead}
 	browser, err := c.subscribe(ctx, s, true, func(m *Message) {
 		select {
 		case arrived <- m:

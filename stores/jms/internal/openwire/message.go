@@ -37,8 +37,10 @@ const (
 // Message is a JMS message.
 type Message struct {
 	// ID is what Java's getJMSMessageID shows. Send ignores it.
-	ID   string
-	Kind Kind
+	ID string
+	// Sequence grows with each message that the broker takes. Send ignores it.
+	Sequence int64
+	Kind     Kind
 	// Body is standard UTF-8 for Text, the URL for Blob, and otherwise the
 	// content, inflated.
 	Body []byte
@@ -202,7 +204,7 @@ func (d *decoder) consumerID() int64 {
 	return d.int64()
 }
 
-func (d *decoder) messageID() string {
+func (d *decoder) messageID() (id string, brokerSequence int64) {
 	d.object(typeMessageID)
 	view := d.string()
 	var producer string
@@ -214,11 +216,11 @@ func (d *decoder) messageID() string {
 		d.skip("o", 0)
 	}
 	sequence := d.int64()
-	d.skip("l", 0)
+	brokerSequence = d.int64()
 	if view != "" {
-		return "ID:" + strings.TrimPrefix(view, "ID:")
+		return "ID:" + strings.TrimPrefix(view, "ID:"), brokerSequence
 	}
-	return producer + ":" + strconv.FormatInt(session, 10) + ":" + strconv.FormatInt(value, 10) + ":" + strconv.FormatInt(sequence, 10)
+	return producer + ":" + strconv.FormatInt(session, 10) + ":" + strconv.FormatInt(value, 10) + ":" + strconv.FormatInt(sequence, 10), brokerSequence
 }
 
 func (d *decoder) message() *Message {
@@ -230,7 +232,7 @@ func (d *decoder) message() *Message {
 	m.Destination = d.destination()
 	d.skip("oo", 0)
 	mark := d.buf
-	m.ID = d.messageID()
+	m.ID, m.Sequence = d.messageID()
 	m.receipt.id = bytes.Clone(d.since(mark))
 	d.skip("o", 0)
 	m.GroupID = d.string()

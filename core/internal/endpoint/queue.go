@@ -1,0 +1,71 @@
+package endpoint
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"net/http"
+	"regexp"
+	"slices"
+	"strings"
+
+	"github.com/esb/esb/core/internal/config"
+	"github.com/esb/esb/core/internal/flow"
+	"github.com/esb/esb/sdk"
+)
+
+// queueAddress matches SCHEME:/DESTINATION, which unlike a URL has no host.
+var queueAddress = regexp.MustCompile(`^(?i)[a-z][a-z0-9]*:/($|[^/])`)
+
+func (b Builder) buildQueue(l *leaf, uri config.Value, e *config.Element) flow.Endpoint {
+	switch scheme, _, _ := strings.Cut(strings.ToLower(uri.Trimmed()), ":"); {
+	case scheme == "http" || scheme == "https":
+		checkURL(uri, uri.Trimmed())
+	case placeholder.MatchString(uri.Raw):
+		uri.Unsupported("a %s address cannot hold ${…}; write an endpoint for each destination, and choose one with key-expression", scheme)
+	case l.format == "get":
+		e.Attr("format").Invalid(`format="get" makes an HTTP query, which a %s address cannot carry; remove it`, scheme)
+	case l.addressing != "":
+		uri.Unsupported("WS-Addressing is not supported on a %s address; remove <enableAddressing>", scheme)
+	default:
+		l.queue = b.Queue(uri, e)
+	}
+	return l
+}
+
+// enqueue hands a message to a broker, whose confirmation counts as a 202.
+func (l *leaf) enqueue(ctx context.Context, m *flow.Message, call flow.Call, watched bool) (*flow.Reply, error) {
+	if !call.Discard {
+		return nil, fmt.Errorf("%s: esb waits for no reply from a broker; set the property OUT_ONLY to true", l.label)
+	}
+	r, err := m.RecordAs(formatTypes[l.format])
+	timeout, timeoutErr := l.timeoutFor(m)
+	if err = errors.Join(err, timeoutErr); err != nil {
+		f := flow.AsFault(err)
+		f.Err = fmt.Errorf("%s: %w", l.label, f.Err)
+		return nil, f
+	}
+	const idHeader = "ESB-Message-Id"
+	isID := func(h sdk.Header) bool { return h.Name == idHeader }
+	if m.Attempt > 0 || !slices.ContainsFunc(r.Headers, isID) {
+		r.Headers = append(slices.DeleteFunc(r.Headers, isID), sdk.Header{Name: idHeader, Value: r.ID})
+	}
+	bounded, cancel := context.WithTimeout(ctx, timeout)
+	defer cancel()
+	if err = m.Stores.Send(bounded, l.queue, r); err == nil {
+		if watched {
+			l.suspension.succeeded()
+		}
+		return &flow.Reply{Status: http.StatusAccepted, Header: http.Header{}}, nil
+	}
+	fault := flow.Faultf(flow.CodeSendFailed, "%s: %w", l.label, err)
+	if bounded.Err() != nil {
+		fault.Code, fault.Settled = flow.CodeTimeout, l.discard
+	} else if errors.Is(err, sdk.ErrUnavailable) {
+		fault.Code = flow.CodeConnectFailed
+	}
+	if watched && ctx.Err() == nil {
+		l.suspension.failed(fault.Code)
+	}
+	return nil, fault
+}

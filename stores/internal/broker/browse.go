@@ -1,0 +1,134 @@
+package broker
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"hash/fnv"
+	"strings"
+
+	"github.com/esb/esb/sdk"
+)
+
+// look runs a call on the link for looking, and once more if an old link turns out to be dead.
+func (s *Store) look(ctx context.Context, call func(context.Context, Link) error) error {
+	ctx, done := s.bound(ctx)
+	defer done()
+	select {
+	case s.looking <- struct{}{}:
+		defer func() { <-s.looking }()
+	case <-ctx.Done():
+		return ctx.Err()
+	}
+	for s.life.Err() == nil {
+		link, fresh, err := s.inspecting.get(ctx)
+		if err != nil {
+			return err
+		}
+		if err = call(ctx, link); !errors.Is(err, sdk.ErrUnavailable) {
+			return err
+		}
+		if s.inspecting.drop(); fresh || ctx.Err() != nil {
+			return err
+		}
+	}
+	return errClosed
+}
+
+// Count returns the depth, or a floor where the broker does not tell.
+func (s *Store) Count(ctx context.Context) (depth sdk.Depth, err error) {
+	err = s.look(ctx, func(ctx context.Context, link Link) (err error) {
+		held, subscribed := s.held()
+		if depth, err = link.Depth(ctx, subscribed); s.HidesDelivered {
+			depth.Messages += int64(len(held))
+		}
+		return err
+	})
+	return depth, err
+}
+
+// scan shows records, oldest first, until visit returns false. It calls restart before each pass.
+func (s *Store) scan(ctx context.Context, restart func(), visit func(*sdk.Record) bool) error {
+	show := func(r *sdk.Record, unreadable error) bool {
+		shown := *r
+		if unreadable != nil {
+			shown.Failure = &sdk.Failure{Error: unreadable.Error()}
+		}
+		if strings.HasPrefix(shown.ID, unnamed) && shown.Failure == nil {
+			shown.ID, _, _ = strings.Cut(shown.ID, "#")
+		}
+		return visit(&shown)
+	}
+	return s.look(ctx, func(ctx context.Context, link Link) error {
+		restart()
+		if s.HidesDelivered {
+			s.still.Lock()
+			defer s.still.Unlock()
+		}
+		held, subscribed := s.held()
+		for _, d := range held {
+			if s.HidesDelivered && !show(d.Record, d.Unreadable) {
+				return nil
+			}
+		}
+		return link.Peek(ctx, subscribed, func(m *Message) bool { return show(s.Decode(m)) })
+	})
+}
+
+// Find returns the oldest record with an ID, among those that the broker shows.
+func (s *Store) Find(ctx context.Context, id string) (*sdk.Record, error) {
+	var found *sdk.Record
+	err := s.scan(ctx, func() {}, func(r *sdk.Record) bool {
+		if r.ID == id {
+			found = r
+		}
+		return found == nil
+	})
+	if found == nil && err == nil {
+		err = sdk.ErrNotFound
+	}
+	return found, err
+}
+
+// place is where a page ended. A queue has no positions that last, but records only move forward,
+// so the next page starts after the marked one, or at the head if that has gone.
+type place struct {
+	index int
+	mark  uint64
+}
+
+const placeFormat = "%d-%x"
+
+func markOf(r *sdk.Record) uint64 {
+	h := fnv.New64a()
+	_, _ = fmt.Fprint(h, r.ID, r.StoredAt.UnixNano(), len(r.Body))
+	return h.Sum64()
+}
+
+// Browse returns a page. It reads the queue from its head each time.
+func (s *Store) Browse(ctx context.Context, after string, limit int) (page sdk.Page, err error) {
+	var from place
+	if after != "" {
+		if _, err := fmt.Sscanf(after, placeFormat, &from.index, &from.mark); err != nil || from.index < 1 {
+			return page, fmt.Errorf("%.40q is no place in the queue: %w", after, sdk.ErrNotFound)
+		}
+	}
+	var index, size int
+	var last place
+	err = s.scan(ctx, func() { page, index, size = sdk.Page{}, 0, 0 }, func(r *sdk.Record) bool {
+		switch index++; {
+		case index <= from.index && markOf(r) == from.mark:
+			page, size = sdk.Page{}, 0
+		case len(page.Records) < limit && size < sdk.MaxBatchBytes:
+			page.Records, size, last = append(page.Records, r), size+len(r.Body), place{index, markOf(r)}
+		default:
+			page.Next = fmt.Sprintf(placeFormat, last.index, last.mark)
+		}
+		return page.Next == "" || index < from.index
+	})
+	if errors.Is(err, ErrHidden) && len(page.Records) > 0 {
+		// The next page says why there is no more.
+		page.Next, err = fmt.Sprintf(placeFormat, last.index, last.mark), nil
+	}
+	return page, err
+}
