@@ -78,3 +78,11 @@ func TestParamsReadAsTheirTypes(t *testing.T) {
 		t.Error("an absent parameter is not zero")
 	}
 }
+
+func TestADeclarationMayStandForManyNames(t *testing.T) {
+	d := sdk.Description{Params: []sdk.Param{{Name: "queue.*", Secret: true}}}
+	got, findings := d.Resolve(map[string]string{"Queue.Orders": "a", "queue.orders": "b", "queue.": "c"})
+	if !maps.Equal(got, sdk.Params{"queue.Orders": "a", "queue.orders": "b"}) || len(findings) != 1 {
+		t.Errorf("got %v, %v", got, findings)
+	}
+}

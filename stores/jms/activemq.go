@@ -37,16 +37,21 @@ type activeMQ struct {
 	// subscribed is closed once consumer is set, which may be after its first delivery.
 	subscribed   chan struct{}
 	straightener *straightener
+	claim        [2]string
 
 	// tuning guards the window that the store wants, and how much more the straightener does.
 	tuning        sync.Mutex
 	window, extra int
 }
 
+// clientIDs holds this process's links, by broker and client id. One that waited for another of them
+// would stand by for ever.
+var clientIDs sync.Map
+
 func (s *settings) dialOpenWire(ctx context.Context, consuming bool) (broker.Link, error) {
 	var failures []error
 	for _, a := range s.addresses {
-		config := openwire.Config{Address: a.hostPort, User: s.user, Password: s.password, Inactivity: s.inactivity}
+		config := openwire.Config{Address: a.hostPort, User: s.user, Password: s.password, Inactivity: s.inactivity, OneQueue: s.ownQueue}
 		if a.secure {
 			config.TLS = s.tls
 		}
@@ -58,8 +63,13 @@ func (s *settings) dialOpenWire(ctx context.Context, consuming bool) (broker.Lin
 		cancel()
 		switch {
 		case err == nil:
-			return &activeMQ{settings: s, conn: conn, subscribed: make(chan struct{})}, nil
+			link := &activeMQ{settings: s, conn: conn, subscribed: make(chan struct{}), claim: [2]string{a.hostPort, config.ClientID}}
+			clientIDs.Store(link.claim, link)
+			return link, nil
 		case isException(err, "InvalidClientIDException"):
+			if holder, ok := clientIDs.Load([2]string{a.hostPort, config.ClientID}); ok && holder.(*activeMQ).owner != s.owner {
+				return nil, fmt.Errorf("%s has the client id %q already, so this cannot subscribe; give each its own %s", holder.(*activeMQ).owner, s.clientID, paramClientID)
+			}
 			return nil, broker.ErrTaken
 		case isException(err, "SecurityException"):
 			err = fmt.Errorf("the broker refused the login; check %s", s.login)
@@ -117,7 +127,7 @@ func (a *activeMQ) Subscribe(ctx context.Context, exclusive bool, window int, de
 		arrive = a.straightener.arrive
 	}
 	a.consumer, err = a.conn.Consume(ctx, openwire.Subscription{
-		Destination: a.target(), Selector: a.selector, Durable: a.durable, NoLocal: a.noLocal, Exclusive: exclusive, Prefetch: window,
+		Destination: a.target(), Selector: a.selector, Durable: a.durable, NoLocal: a.noLocal, Exclusive: exclusive && a.selector == "", Prefetch: window,
 	}, arrive)
 	return classify(err)
 }
@@ -212,6 +222,7 @@ func (a *activeMQ) Err() error {
 }
 
 func (a *activeMQ) Close() {
+	clientIDs.CompareAndDelete(a.claim, a)
 	_ = a.conn.Close() // the socket's end gives back as much
 	if a.straightener != nil {
 		a.straightener.running.Wait()

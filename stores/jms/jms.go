@@ -63,6 +63,7 @@ func open(_ context.Context, config sdk.StoreConfig) (sdk.Store, error) {
 	if config.Derived {
 		s.destination, s.subscription = destination{name: defaultQueue(config.Name)}, subscription{}
 	}
+	s.owner, s.ownQueue = config.Name, !config.Outbound
 	c := broker.Config{
 		Encode: s.encodeStored, Decode: decodeStored, Logger: config.Logger,
 		Exclusive: func(c sdk.ConsumerConfig) bool { return c.Ordered },
@@ -73,7 +74,8 @@ func open(_ context.Context, config sdk.StoreConfig) (sdk.Store, error) {
 		// A durable subscription has one subscriber, with or without coordination.
 		exclusive := config.Params.Bool("coordination") || s.durable != ""
 		c.Decode, c.Exclusive = s.decodeInbound, func(sdk.ConsumerConfig) bool { return exclusive }
-		if exclusive && s.topic && s.clientID == "" {
+		// An exclusive consumer would shut out those with another selector too.
+		if exclusive && (s.topic || s.selector != "") && s.clientID == "" {
 			s.clientID = "esb " + config.Name
 		}
 		if err := s.guardSubscription(config.Dir); err != nil {
@@ -100,6 +102,9 @@ func (s *settings) overAMQP(name string) *amqp.Config {
 		}
 	}
 	switch {
+	case !s.topic && s.selector != "":
+		c.Lock = name
+		return c
 	case !s.topic:
 		return c
 	case s.durable != "":

@@ -16,6 +16,10 @@ type settings struct {
 	tls *tls.Config
 	// login names the parameters that hold the user and the password.
 	login string
+	// owner is the name of the store.
+	owner string
+	// ownQueue is false for an address, which the broker may fan out.
+	ownQueue bool
 
 	destination
 	subscription
@@ -100,6 +104,9 @@ func transportSettings(p sdk.Params) *settings {
 	s.connect(p, names, factoryParam, cmp.Or(p[factoryParam], "QueueConnectionFactory"), paramUser, paramPassword)
 	if s.destination = names.destination(p[paramDestination], kind == "topic"); s.name == "" && s.Err() == nil {
 		s.Report("", sdk.Invalid, "it needs the parameter %q", paramDestination)
+	}
+	if factoryParam == paramAxis2Factory && kind == "" && names["queue."+p[paramDestination]]+names["topic."+p[paramDestination]] == "" {
+		s.Report(factoryParam, sdk.Unresolved, "%s names a connection of axis2.xml, which also says whether the destination is a queue or a topic; say so with %s", factoryParam, paramDestinationType)
 	}
 	if p[paramReply] != "" {
 		s.Report(paramReply, sdk.Unsupported, "%s is not supported: esb sends no reply over JMS, and waits for none", paramReply)

@@ -100,11 +100,12 @@ func TestF11AJavaObjectIsParkedWholeAndTheRestGoesOn(t *testing.T) {
 		if q.plugin == "jms" {
 			q.Java().Send("queue://"+q.name, brokertest.JMS{Kind: "object", Text: "left by WSO2"})
 		} else {
-			b.post(stream + "t\x00\x0cleft by WSO2")
+			b.post(stream + "t\x00\x0cleft by WSO2y")
 		}
 		b.post("good")
 		shop.awaitBodies("good")
-		parked := b.awaitStored(q.name+".failed", stream+"t\x00\x0cleft by WSO2")[0]
+		// Java ends an object's stream with a reset.
+		parked := b.awaitStored(q.name+".failed", stream+"t\x00\x0cleft by WSO2y")[0]
 		contains(t, parked.Failure.Error, "serialised Java object")
 		b.awaitDepth(q.name, 0)
 		if n := strings.Count(b.Log(), "unreadable record parked"); n != 1 {

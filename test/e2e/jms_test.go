@@ -222,7 +222,7 @@ func TestAChangedJNDIFileTakesEffectOnReload(t *testing.T) {
 	q := newQueue("jms", brokertest.SharedActiveMQ(t))
 	b := newBus(t, store("orders", "jms", "store.jms.destination=Orders"), intake)
 	b.installStore("jms")
-	contains(t, b.run(2, "validate").Stdout, `message store "orders"`, "conf/jndi.properties", "unresolved")
+	contains(t, b.run(2, "validate").String(), `message store "orders"`, "conf/jndi.properties", "unresolved")
 	jndi := func(queue string) {
 		b.write("conf/jndi.properties", "connectionfactory.QueueConnectionFactory=tcp://"+q.Addr+"\nqueue.Orders="+queue, 0o600)
 	}
@@ -252,4 +252,23 @@ func TestTheActiveMQExamplesRunAsTheirREADMEsSay(t *testing.T) {
 	w.through("processor activate")
 	w.awaitLog("new price = 12")
 	same(t, "the README's rest", w.commands, nil)
+}
+
+func TestInboundEndpointsOfOneNodeDoNotShutEachOtherOut(t *testing.T) {
+	t.Parallel()
+	q, shop := newQueue("jms", brokertest.SharedActiveMQ(t)), upBackend(t, nil)
+	inbound := func(name string, params ...string) string {
+		return `<inboundEndpoint protocol="jms" sequence="take" name="` + q.name + name + `">` + parameters(append(q.transportParams(), params...)...) + `</inboundEndpoint>`
+	}
+	durable := func(name string) string {
+		return inbound(name, "transport.jms.DestinationType=topic", "transport.jms.SubscriptionDurable=true",
+			"transport.jms.DurableSubscriberName="+name, "transport.jms.DurableSubscriberClientID="+q.name)
+	}
+	b := startWith(t, "jms", `<sequence name="take">`+oneWayTo(shop.URL())+`</sequence>`, durable("c"), durable("d"),
+		inbound("a", "transport.jms.MessageSelector=kind='a'"), inbound("b", "transport.jms.MessageSelector=kind='b'"))
+	for _, kind := range []string{"a", "b"} {
+		q.Java().Send("queue://"+q.name, brokertest.JMS{Kind: "text", Text: kind, Properties: map[string]any{"kind": kind}})
+	}
+	shop.awaitEach("a", "b")
+	b.awaitLog("give each its own transport.jms.DurableSubscriberClientID")
 }

@@ -18,7 +18,9 @@ var (
 		`session[-_. ]?id|(api|app|access|auth|client|functions|license|private|subscription)[-_. ]?key`)
 	// A password runs to the last @ of the authority, since users leave an @ in it unescaped.
 	addressPassword = regexp.MustCompile(`(://[^/?#:\s]*:)[^/?#\s]*@`)
-	queryParameter  = regexp.MustCompile(`[?&;]([^?&;=\s"]+)=[^?&;\s"]+`)
+	// Message Broker's URLs take any character in a password.
+	brokerPassword = regexp.MustCompile(`(?i)(amqps?://[^:@]*:).*@`)
+	queryParameter = regexp.MustCompile(`[?&;]([^?&;=\s"]+)=[^?&;\s"]+`)
 )
 
 // maskValue returns what may be shown of a header, property or parameter.
@@ -31,6 +33,7 @@ func maskValue(name, value string) string {
 
 // maskAddresses hides the passwords and the credential query parameters of the URLs in a text.
 func maskAddresses(text string) string {
+	text = brokerPassword.ReplaceAllString(text, "${1}"+masked+"@")
 	text = addressPassword.ReplaceAllString(text, "${1}"+masked+"@")
 	return queryParameter.ReplaceAllStringFunc(text, func(pair string) string {
 		start, _, _ := strings.Cut(pair, "=")

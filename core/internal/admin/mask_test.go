@@ -33,3 +33,9 @@ func TestAddressesLoseOnlyTheirCredentials(t *testing.T) {
 		}
 	}
 }
+
+func TestABrokersPasswordIsMaskedWhateverItHolds(t *testing.T) {
+	if got := maskAddresses("amqp://u:a/b ?#@c@client/v?brokerlist='tcp://mq:1'"); got != "amqp://u:"+masked+"@client/v?brokerlist='tcp://mq:1'" {
+		t.Errorf("got %s", got)
+	}
+}

@@ -1,8 +1,8 @@
 package artifact
 
 import (
-	"fmt"
 	"cmp"
+	"fmt"
 	"math"
 	"slices"
 	"strconv"

@@ -55,8 +55,7 @@ type Config struct {
 	// Lock names what is consumed exclusively.
 	Lock string
 
-	// JMS is for WSO2 Message Broker, which has transactions in place of confirms, and whose content
-	// type tells the kind of message.
+	// JMS is for WSO2 Message Broker, to whose clients the content type tells the kind of message.
 	JMS bool
 	// Subscription says that Queue is a durable subscription's, which ClientID owns.
 	Subscription bool

@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"maps"
 	"math"
 	"sync"
 
@@ -88,30 +89,39 @@ func (l *link) arrive(d amqp091.Delivery) {
 	l.early[d.DeliveryTag] = d
 	for d, due := l.early[l.next]; due; d, due = l.early[l.next] {
 		delete(l.early, l.next)
-		if l.next++; deliveryCount(d) < renewAfter {
+		if l.next++; deliveryCount(d) < renewAfter || !l.renew(d) {
 			l.deliver(l.received(d))
-		} else if err := l.renew(d); err != nil {
-			l.fail(fmt.Errorf("write again a message that the queue was about to drop: %w", err))
 		}
 	}
 }
 
 // renew writes a message to the end of its queue again, which starts its count anew. It loses its
 // place, but every restart and every pause brings it nearer to being dropped.
-func (l *link) renew(d amqp091.Delivery) error {
-	l.Logger.Warn("a message goes to the end of its queue, which would soon drop it for its many deliveries", "id", d.MessageId, "deliveries", deliveryCount(d))
-	delete(d.Headers, countHeader)
+func (l *link) renew(d amqp091.Delivery) bool {
+	headers := maps.Clone(d.Headers)
+	delete(headers, countHeader)
 	err := l.try(func(c *amqp091.Channel) error {
-		return errors.Join(c.Tx(), c.Publish("", l.queue, false, false, amqp091.Publishing{
-			Headers: d.Headers, ContentType: d.ContentType, ContentEncoding: d.ContentEncoding, DeliveryMode: amqp091.Persistent,
+		if err := c.Confirm(false); err != nil {
+			return err
+		}
+		confirm, err := c.PublishWithDeferredConfirm("", l.queue, false, false, amqp091.Publishing{
+			Headers: headers, ContentType: d.ContentType, ContentEncoding: d.ContentEncoding, DeliveryMode: amqp091.Persistent,
 			Priority: d.Priority, CorrelationId: d.CorrelationId, ReplyTo: d.ReplyTo, Expiration: d.Expiration,
 			MessageId: d.MessageId, Timestamp: d.Timestamp, Type: d.Type, AppId: d.AppId, Body: d.Body,
-		}), c.TxCommit())
-	})
-	if err != nil {
+		})
+		if err == nil && !confirm.Wait() {
+			err = errors.New("the queue is full")
+		}
 		return err
+	})
+	log := l.Logger.With("id", d.MessageId, "deliveries", deliveryCount(d))
+	if err != nil {
+		log.Error("the queue will soon drop a message for its many deliveries, and takes no new copy; set its x-delivery-limit to -1", "error", err)
+		return false
 	}
-	return d.Ack(false)
+	log.Warn("a message goes to the end of its queue, which would soon drop it for its many deliveries")
+	_ = d.Ack(false) // if that fails, it is there twice
+	return true
 }
 
 func (l *link) Ack(ctx context.Context, tokens []any) error {

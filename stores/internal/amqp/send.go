@@ -77,7 +77,7 @@ func (l *link) send(messages []*broker.Message, results []error) error {
 			return err
 		}
 	}
-	if l.JMS {
+	if l.transacted() {
 		if err := l.channel.TxCommit(); err != nil {
 			return err
 		}
@@ -101,12 +101,16 @@ func (l *link) send(messages []*broker.Message, results []error) error {
 	return nil
 }
 
+// transacted is for Message Broker alone, which has no confirms. RabbitMQ commits a message that
+// its queue has refused.
+func (l *link) transacted() bool { return l.JMS && !l.isRabbitMQ() }
+
 func (l *link) prepare() error {
 	if l.returns != nil {
 		return nil
 	}
 	l.returns = l.channel.NotifyReturn(make(chan amqp091.Return, 2*maxPublish))
-	if l.JMS {
+	if l.transacted() {
 		return l.channel.Tx()
 	}
 	return l.channel.Confirm(false)

@@ -86,6 +86,8 @@ type Store struct {
 	joining sync.Mutex
 	mu      sync.Mutex
 	feed    *feed
+
+	toldOfReplies sync.Once
 }
 
 // Open returns a store, which connects on first need.

@@ -42,7 +42,7 @@ func (c *consumer) Receive(ctx context.Context, limit int) ([]sdk.Lease, error) 
 			d.holder, c.leased[d.Receipt] = c, d
 			leases, size = append(leases, d.Lease), size+d.size
 		}
-		c.tune(limit - len(leases))
+		c.tune(limit) // the next Receive is likely to want as many
 		arrived := c.arrived
 		c.mu.Unlock()
 		if err != nil || leases != nil {

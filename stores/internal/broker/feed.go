@@ -107,13 +107,13 @@ func (f *feed) subscribe(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
+	f.still.RLock()
+	defer f.still.RUnlock()
 	f.mu.Lock()
 	window := f.window
 	// A delivery may be leased and acknowledged before Subscribe returns.
 	f.link = link
 	f.mu.Unlock()
-	f.still.RLock()
-	defer f.still.RUnlock()
 	if err = link.Subscribe(ctx, f.exclusive, window, f.deliver); err != nil {
 		link.Close()
 		f.mu.Lock()
@@ -166,6 +166,11 @@ func (f *feed) setWindow() error {
 }
 
 func (f *feed) deliver(m *Message) {
+	if m.ReplyTo != "" {
+		f.toldOfReplies.Do(func() {
+			f.Logger.Warn("a message asks for a reply, and esb sends none over a broker; this is said only once", "replyTo", m.ReplyTo)
+		})
+	}
 	d := &delivery{token: m.Token}
 	d.Record, d.Unreadable = f.Decode(m)
 	d.size = len(d.Record.Body)

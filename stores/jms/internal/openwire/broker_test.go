@@ -19,7 +19,7 @@ func TestMain(m *testing.M) { brokertest.Main(m) }
 
 func connect(t testing.TB, clientID string) *Conn {
 	t.Helper()
-	return dial(t, Config{Address: brokertest.SharedActiveMQ(t).Addr, ClientID: clientID})
+	return dial(t, Config{Address: brokertest.SharedActiveMQ(t).Addr, ClientID: clientID, OneQueue: true})
 }
 
 func must(t testing.TB, errs ...error) {

@@ -61,9 +61,12 @@ type Conn struct {
 
 	writing, sending chan struct{} // locks
 	pinged           chan struct{}
-	done             chan struct{}
-	running          sync.WaitGroup
-	closing          sync.Once
+	// taken has a value for each send in a transaction that the broker has taken.
+	taken    chan struct{}
+	oneQueue bool
+	done     chan struct{}
+	running  sync.WaitGroup
+	closing  sync.Once
 
 	mu        sync.Mutex
 	err       error
@@ -183,6 +186,12 @@ func (c *Conn) handle(raw []byte) (end error) {
 			if consumer := c.consumer(number); consumer != nil {
 				consumer.receive(m)
 			}
+		}
+	case typeProducerAck:
+		select {
+		case c.taken <- struct{}{}:
+		default:
+			end = errors.New("the broker acknowledged more sends than were made")
 		}
 	case typeKeepAlive:
 		if answer {

@@ -1,6 +1,7 @@
 package openwire
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -138,10 +139,14 @@ func (s *Consumer) receive(m *Message) {
 	s.deliver(m)
 }
 
-func (s *Consumer) ack(r *receipt, kind byte, count int32, awaited bool) *command {
+func (s *Consumer) ack(r *receipt, kind byte, count int32, awaited bool, transaction int64) *command {
 	e := s.conn.command(typeAck, awaited)
 	e.raw(r.destination)
-	e.zeros(1) // transactionId
+	if transaction == 0 {
+		e.zeros(1)
+	} else {
+		s.conn.transactionID(&e.encoder, transaction)
+	}
 	s.conn.consumerID(&e.encoder, s.number)
 	e.byte(kind)
 	e.raw(r.id) // the first too, since null means "from the oldest"
@@ -157,14 +162,23 @@ func (s *Consumer) Ack(ctx context.Context, messages []*Message) error {
 	if len(messages) == 0 {
 		return nil
 	}
-	acks := make([]*command, len(messages))
+	// A transaction has the broker update its index once for them all.
+	var transaction int64
+	var acks []*command
+	if len(messages) >= fewestAcksTogether {
+		transaction = s.conn.serial.Add(1)
+		acks = append(acks, s.conn.transaction(transaction, begin))
+	}
 	for i, m := range messages {
 		// The broker would confirm such an acknowledgement and do nothing.
 		if m.receipt == nil || m.receipt.consumer != s {
 			return errors.New("the message was not delivered to this consumer")
 		}
 		// The broker works in order, so the last one's sync covers them all.
-		acks[i] = s.ack(m.receipt, ackIndividual, 1, i == len(messages)-1)
+		acks = append(acks, s.ack(m.receipt, ackIndividual, 1, transaction == 0 && i == len(messages)-1, transaction))
+	}
+	if transaction != 0 {
+		acks = append(acks, s.conn.transaction(transaction, commit))
 	}
 	if err := s.conn.acquire(ctx, s.acking); err != nil {
 		return err
@@ -220,12 +234,15 @@ func (s *Consumer) nudge(ctx context.Context) error {
 		<-s.acking
 		return nil
 	}
-	replies, err := s.conn.start(ctx, s.ack(held, ackDelivered, 0, true))
+	replies, err := s.conn.start(ctx, s.ack(held, ackDelivered, 0, true, 0))
 	<-s.acking
 	if err != nil {
 		return err
 	}
-	return s.conn.await(ctx, replies[0])
+	for _, r := range replies {
+		err = cmp.Or(err, s.conn.await(ctx, r))
+	}
+	return err
 }
 
 // Browse shows the messages that a selector picks from a queue to visit, on the caller's goroutine, until
@@ -253,7 +270,7 @@ func (c *Conn) Browse(ctx context.Context, queue, selector string, visit func(*M
 			if m == nil {
 				return context.Cause(ctx)
 			}
-			ack := browser.ack(m.receipt, ackIndividual, 1, false)
+			ack := browser.ack(m.receipt, ackIndividual, 1, false, 0)
 			if !visit(m) {
 				return nil
 			}

@@ -16,6 +16,9 @@ import (
 
 // Config says how to reach a broker.
 type Config struct {
+	// OneQueue promises that each message is sent to one real queue, and so is acknowledged once. That
+	// lets several share a sync.
+	OneQueue bool
 	// Address is host:port.
 	Address string
 	// TLS is nil for a plain connection. An empty ServerName is Address's host.
@@ -64,10 +67,11 @@ func Dial(ctx context.Context, c Config) (*Conn, error) {
 		readLimit:  limit + envelope,
 		writing:    make(chan struct{}, 1),
 		sending:    make(chan struct{}, 1),
-		pinged:     make(chan struct{}, 1),
-		done:       make(chan struct{}),
-		pending:    map[int32]chan error{},
-		consumers:  map[int64]*Consumer{},
+		taken:      make(chan struct{}, chunkMessages), oneQueue: c.OneQueue,
+		pinged:    make(chan struct{}, 1),
+		done:      make(chan struct{}),
+		pending:   map[int32]chan error{},
+		consumers: map[int64]*Consumer{},
 	}
 	stop := context.AfterFunc(ctx, func() { conn.fail(ctx.Err()) })
 	err = conn.greet(c)
@@ -186,6 +190,7 @@ func (c *Conn) login(ctx context.Context, config Config, clientID string) error 
 	session.int64(1)
 	producer := c.command(typeProducerInfo, true)
 	c.producerID(&producer.encoder)
-	producer.zeros(3 + 4) // destination, brokerPath, dispatchAsync, windowSize
+	producer.zeros(3)             // destination, brokerPath, dispatchAsync
+	producer.int32(math.MaxInt32) // a window, which has the broker acknowledge sends that ask for no reply
 	return c.call(ctx, session, producer)
 }

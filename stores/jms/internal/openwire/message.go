@@ -122,7 +122,7 @@ func (p payload) size() int {
 
 // messageFrame encodes a send. A transaction of 0 is none.
 func (c *Conn) messageFrame(p payload, to Destination, transaction int64) (frame, error) {
-	e := c.command(typeMessage+byte(p.Kind), true)
+	e := c.command(typeMessage+byte(p.Kind), transaction == 0)
 	e.buf = slices.Grow(e.buf, 384+len(p.properties))
 	c.producerID(&e.encoder)
 	e.destination(to)

@@ -14,7 +14,10 @@ const (
 )
 
 // fewestTogether is where a transaction starts to pay for its commit.
-const fewestTogether = 8
+const (
+	fewestTogether     = 2
+	fewestAcksTogether = 8
+)
 
 const (
 	begin    = 0
@@ -56,7 +59,10 @@ func (c *Conn) Send(ctx context.Context, to Destination, messages []*Message) []
 	}
 	for len(queue) > 0 {
 		n := chunk(queue)
-		if n >= fewestTogether {
+		if !c.oneQueue {
+			n = len(queue)
+			c.pipeline(ctx, to, queue, 0)
+		} else if n >= fewestTogether {
 			c.sendTogether(ctx, to, queue[:n])
 		} else {
 			for n = 1; n < len(queue) && chunk(queue[n:]) < fewestTogether; {
@@ -88,9 +94,9 @@ func (c *Conn) transaction(number int64, step byte) *command {
 	return e
 }
 
-// sendTogether commits the messages that the broker accepts. Each send asks for
-// a reply, though KahaDB then syncs each: without one, a send that fails with an
-// IOException does not fail the commit, and its error may come after it.
+// sendTogether commits messages with one sync. KahaDB would sync each send that
+// asked for a reply, and one that asks for none can fail without failing the
+// commit. So the commit waits for the broker to acknowledge every send.
 func (c *Conn) sendTogether(ctx context.Context, to Destination, queue []outgoing) {
 	number := c.serial.Add(1)
 	begun, err := c.start(ctx, c.transaction(number, begin))
@@ -119,8 +125,30 @@ func (c *Conn) pipeline(ctx context.Context, to Destination, queue []outgoing, t
 			frames, results = append(frames, f), append(results, o.result)
 		}
 	}
-	replies, _ := c.post(ctx, frames...) // the replies carry the error
+	replies, err := c.post(ctx, frames...) // any replies carry the error too
+	if transaction != 0 {
+		err = cmp.Or(err, c.awaitTaken(ctx, len(frames)))
+		for _, result := range results {
+			*result = err
+		}
+		return
+	}
 	for i, r := range replies {
 		*results[i] = c.await(ctx, r)
 	}
+}
+
+func (c *Conn) awaitTaken(ctx context.Context, n int) error {
+	for range n {
+		select {
+		case <-c.taken:
+		case <-c.done:
+			return c.Err()
+		case <-ctx.Done():
+			// A late acknowledgement would be counted for another send.
+			c.fail(errors.New("the broker did not take the messages in time"))
+			return ctx.Err()
+		}
+	}
+	return nil
 }

@@ -23,6 +23,7 @@ const (
 	typeRemove             = 12
 	typeConnectionError    = 16
 	typeConsumerControl    = 17
+	typeProducerAck        = 19
 	typeDispatch           = 21
 	typeAck                = 22
 	typeMessage            = 23 // plus the Kind
