@@ -20,6 +20,8 @@ const (
 // Error is the body of every answer that is not a success.
 type Error struct {
 	Message string `json:"error"`
+	// Findings say why a deployment was refused.
+	Findings []Finding `json:"findings,omitempty"`
 }
 
 // Store is a message store.
@@ -29,8 +31,12 @@ type Store struct {
 	// Depth is null if the store cannot count, or if it failed to, which Error explains.
 	Depth *int64 `json:"depth"`
 	// DepthAtLeast says that Depth is only a floor.
-	DepthAtLeast bool              `json:"depthAtLeast,omitempty"`
-	Error        string            `json:"error,omitempty"`
+	DepthAtLeast bool   `json:"depthAtLeast,omitempty"`
+	Error        string `json:"error,omitempty"`
+	// Accepted counts the messages written since the server started.
+	Accepted int64 `json:"accepted"`
+	// Parking says that messages which fail are parked here.
+	Parking      bool              `json:"parking"`
 	Capabilities []sdk.Capability  `json:"capabilities"`
 	Parameters   map[string]string `json:"parameters"`
 }
@@ -97,4 +103,14 @@ type Processor struct {
 	Parked    int64     `json:"parked"`
 	Dropped   int64     `json:"dropped"`
 	LastError string    `json:"lastError"`
+	// Inbound marks an inbound endpoint, whose Store is no message store.
+	Inbound bool `json:"inbound"`
+	// BlockedBy is the ID of the message for which the processor deactivated itself, and Failure
+	// its story.
+	BlockedBy string   `json:"blockedBy,omitempty"`
+	Failure   *Failure `json:"failure,omitempty"`
+	// FailStore is where the processor parks messages. It may not have been made yet.
+	FailStore string `json:"failStore"`
+	// ReactivatesAt is when the processor will try again by itself.
+	ReactivatesAt time.Time `json:"reactivatesAt,omitzero"`
 }
