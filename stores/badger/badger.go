@@ -5,7 +5,8 @@
 // is waiting in one transaction (writer.go). That transaction also rewrites each changed queue's
 // contents, the set of sequence numbers that it holds (format.go). That set says what is queued,
 // and the presence of a key does not: Badger's garbage collection can bring a deleted key back.
-// reclaim.go gives disk space back, and disk.go keeps Badger from running out of it.
+// idempotency.go keeps repeats out, reclaim.go gives disk space back, and disk.go keeps Badger
+// from running out of it.
 package badger
 
 import (
@@ -13,6 +14,7 @@ import (
 	"fmt"
 	"log/slog"
 	"slices"
+	"time"
 
 	"github.com/esb/esb/sdk"
 	"github.com/esb/esb/stores/internal/queue"
@@ -27,10 +29,10 @@ func Plugin() sdk.Plugin {
 			Kind:         sdk.KindStore,
 			Version:      "1.0.0",
 			Summary:      "Keeps messages on the local disk, synced before they are accepted.",
-			Params:       queue.LimitParams(""),
-			Capabilities: []sdk.Capability{sdk.Durable, sdk.CanCount, sdk.CanBrowse},
+			Params:       append(queue.LimitParams(""), idempotencyParams...),
+			Capabilities: []sdk.Capability{sdk.Durable, sdk.CanCount, sdk.CanBrowse, sdk.AcksAnyOrder},
 		},
-		Check:     queue.CheckLimits,
+		Check:     func(p sdk.Params) []sdk.Finding { return append(queue.CheckLimits(p), checkIdempotency(p)...) },
 		OpenStore: openStore,
 	}
 }
@@ -44,22 +46,33 @@ func openStore(ctx context.Context, c sdk.StoreConfig) (sdk.Store, error) {
 		return nil, fmt.Errorf("open the Badger database in %s: %w", c.Dir, err)
 	}
 	s := db.shelf(c.Name)
-	return &store{Handle: s.queue.Open(c.Name, db.release), shelf: s, limits: queue.LimitsOf(c)}, nil
+	return &store{Handle: s.queue.Open(c.Name, db.release), shelf: s, limits: queue.LimitsOf(c), window: windowOf(c)}, nil
 }
 
 type store struct {
 	*queue.Handle
 	shelf  *shelf
 	limits queue.Limits
+	window time.Duration // 0 if the store takes repeats
 }
 
 func (s *store) Append(ctx context.Context, records []*sdk.Record) []error {
 	results := make([]error, 0, len(records))
+	var marks []mark
+	if s.window > 0 {
+		records, marks = s.shelf.takeMarks(records)
+	}
 	for len(records) > 0 {
-		r := &request{shelf: s.shelf, limits: s.limits}
+		r := &request{shelf: s.shelf, limits: s.limits, window: s.window}
 		for len(r.records) < len(records) && !r.weight.full() {
 			r.weight.add(int64(records[len(r.records)].Size()))
 			r.records = records[:len(r.records)+1]
+			if marks != nil {
+				r.weight.keys++
+			}
+		}
+		if marks != nil {
+			r.marks, marks = marks[:len(r.records)], marks[len(r.records):]
 		}
 		err := s.Err(ctx)
 		if err == nil {

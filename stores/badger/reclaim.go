@@ -36,6 +36,7 @@ type reclaimer struct {
 	usage   usage
 	// unflattened is what was freed before tidies that left the tree as it was.
 	unflattened int64
+	expiredAt   time.Time
 }
 
 func (d *database) reclaim() {
@@ -76,6 +77,13 @@ func (r *reclaimer) step() (err error) {
 	}
 	if tidy, flatten := r.plan(room, live, d.freed.Load()); tidy {
 		if err := d.tidy(flatten); err != nil {
+			return err
+		}
+	}
+
+	if r.mayExpire(room) {
+		r.expiredAt = time.Now()
+		if err := d.expire(r.usage.tree); err != nil {
 			return err
 		}
 	}
@@ -126,6 +134,13 @@ func (r *reclaimer) plan(room room, live, freed int64) (tidy, flatten bool) {
 	}
 	r.unflattened += freed
 	return true, false
+}
+
+// mayExpire says whether it is time to look for expired marks, and the tree could be flattened.
+func (r *reclaimer) mayExpire(room room) bool {
+	tree := r.usage.tree
+	return time.Since(r.expiredAt) >= expireEvery && room.free >= 2*floor+tree &&
+		(tree <= smallTree || time.Since(r.busyAt) >= idleAfter)
 }
 
 func (d *database) stopping() bool {

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"runtime"
+	"time"
 
 	"github.com/dgraph-io/badger/v4"
 
@@ -17,6 +18,8 @@ type request struct {
 	shelf   *shelf
 	limits  queue.Limits
 	records []*sdk.Record
+	marks   []mark // nil, or one for each record
+	window  time.Duration
 	tickets []queue.Ticket
 	weight  weight
 
@@ -62,7 +65,11 @@ func (d *database) write() {
 			group := d.gather(first)
 			err := w.commit(group)
 			for _, r := range group {
-				r.done <- err
+				if err != nil && r.marks != nil {
+					r.done <- d.refuseAllButRepeats(r, err)
+				} else {
+					r.done <- err
+				}
 			}
 			// Those who were just answered are the likeliest to write next.
 			runtime.Gosched()
@@ -100,6 +107,7 @@ type change struct {
 	added    []queue.Entry
 	values   [][]byte
 	removed  []queue.Ticket
+	marked   map[mark]time.Duration // each with its window
 }
 
 // commit either writes all that it has not refused in a request's results, or writes nothing.
@@ -126,7 +134,11 @@ func (w *writer) commit(group []*request) error {
 		c.removed = append(c.removed, r.tickets...)
 		r.results = make([]error, len(r.records))
 		for i, record := range r.records {
-			r.results[i] = w.add(c, r, record, room)
+			if r.marks == nil || r.marks[i] == "" {
+				r.results[i] = w.add(c, r, record, room)
+			} else {
+				r.results[i] = w.addOnce(c, r, record, r.marks[i], room)
+			}
 		}
 	}
 	for s, c := range changes {
@@ -205,6 +217,10 @@ func (w *writer) persist(changes map[*shelf]*change) error {
 					err = errors.Join(err, txn.Delete(recordKey(t.Key).withPart(part)))
 					keys++
 				}
+			}
+			for m, window := range c.marked {
+				err = errors.Join(err, txn.SetEntry(m.entry(time.Now(), window)))
+				keys++
 			}
 			err = errors.Join(err, txn.Set(s.contentsKey, encodeContents(c.contents)))
 			keys++
