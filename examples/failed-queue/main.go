@@ -6,6 +6,7 @@ import (
 	"cmp"
 	"context"
 	"maps"
+	"slices"
 	"strings"
 
 	"github.com/esb/esb/processors/forwarding"
@@ -26,15 +27,22 @@ func plugin() sdk.Plugin {
 				sdk.Param{Name: store, Type: sdk.StoreName, Help: "takes a message whose attempts have run out"},
 				sdk.Param{Name: sequence, Type: sdk.SequenceName, Help: "runs on such a message instead"}),
 		},
-		Check: func(p sdk.Params) []sdk.Finding { return append(base.Check(p), check(p)...) },
+		Check: func(p sdk.Params) []sdk.Finding {
+			findings := slices.DeleteFunc(base.Check(withFailStore(p)), func(f sdk.Finding) bool { return f.Param == failStore })
+			return append(findings, check(p)...)
+		},
 		NewProcessor: func(p sdk.Params) (sdk.Processor, error) {
-			// Given a fail store, forwarding counts and paces the tries to hand a message over.
-			p = maps.Clone(p)
-			p[failStore] = cmp.Or(p[store], p[sequence])
-			inner, err := base.NewProcessor(p)
+			inner, err := base.NewProcessor(withFailStore(p))
 			return processor{inner, p[sequence]}, err
 		},
 	}
+}
+
+// withFailStore makes forwarding count and pace the tries to hand a message over.
+func withFailStore(p sdk.Params) sdk.Params {
+	p = maps.Clone(p)
+	p[failStore] = cmp.Or(p[store], p[sequence])
+	return p
 }
 
 type processor struct {
@@ -64,6 +72,6 @@ func check(p sdk.Params) (findings []sdk.Finding) {
 	report((p[store] == "") == (p[sequence] == ""), "", sdk.Invalid, "failed-queue needs exactly one of "+store+" and "+sequence)
 	report(p[failStore] != "", failStore, sdk.Invalid, "failed-queue takes "+store+" in place of "+failStore)
 	report(p.Bool(drop) || strings.EqualFold(p[drop], "Enabled"), drop, sdk.Invalid, "failed-queue never drops a message; remove "+drop)
-	report(limit != "" && sdk.Params{"n": limit}.Int("n") < 1, "", sdk.Ignored, "nothing is set aside unless the limit of attempts is 1 or more")
+	report(limit != "" && sdk.Params{"n": limit}.Int("n") < 1 && p["fail.status.codes"] == "", "", sdk.Ignored, "nothing is set aside unless the limit of attempts is 1 or more")
 	return findings
 }

@@ -26,6 +26,16 @@ func TestAnExhaustedMessageIsHandedOverOrStays(t *testing.T) {
 	}
 }
 
+func TestARejectedMessageIsHandedOverAtOnceAndNotSentAgain(t *testing.T) {
+	for param, action := range map[string]sdk.Action{store: sdk.ActionMove, sequence: sdk.ActionInject} {
+		params := map[string]string{"fail.status.codes": "400", param: "failed"}
+		got, err := sdktest.Decide(plugin(), params, sdk.Record{}, sdk.Outcome{Status: 400}, sdk.Outcome{Error: "away"})
+		if err != nil || len(got) != 3 || got[1].Action != action || got[2].Action != action {
+			t.Errorf("with %s: got %+v, %v", param, got, err)
+		}
+	}
+}
+
 func TestParametersThatCannotBeHonouredAreRefused(t *testing.T) {
 	for want, params := range map[string]map[string]string{
 		"exactly one":       {},

@@ -19,6 +19,7 @@ const (
 	replySequence = "message.processor.reply.sequence"
 	nonRetryCodes = "non.retry.status.codes"
 	retryCodes    = "retry.http.status.codes"
+	failCodes     = "fail.status.codes"
 	consumeAll    = "consume.all"
 )
 
@@ -38,11 +39,13 @@ func Plugin() sdk.Plugin {
 			{Name: nonRetryCodes, Help: "HTTP statuses, separated by commas, that count as delivered"},
 			{Name: retryCodes, Help: "the only 4xx and 5xx statuses that are retried; the others count as delivered"},
 			{Name: consumeAll, Type: sdk.Bool, Help: "whether a tick empties the store or takes one message (default: true with a cron, else false)"},
-			policy.Unsupported("fail.status.codes"),
+			{Name: failCodes, Help: "HTTP statuses, separated by commas, that send a message to the fail store at once"},
 		},
 		Attempts: 4,
 		Read: func(r *policy.Reader) (sdk.Plan, sdk.Decision) {
-			return pace(r), sdk.Send(r.Params[endpoint]).Accept(accepted(r)...).OnReply(r.Params[replySequence])
+			plan, delivered := pace(r), accepted(r)
+			r.FailCodes = rejected(r, delivered)
+			return plan, sdk.Send(r.Params[endpoint]).Accept(delivered...).OnReply(r.Params[replySequence])
 		},
 	}.Plugin()
 }
@@ -82,6 +85,22 @@ func accepted(r *policy.Reader) []int {
 	}
 	slices.Sort(codes)
 	return slices.DeleteFunc(slices.Compact(codes), success)
+}
+
+// rejected returns the statuses that park a message at once.
+func rejected(r *policy.Reader, delivered []int) []int {
+	codes := statuses(r, failCodes)
+	if len(codes) > 0 && r.Params[policy.FailStore.Name] == "" {
+		r.Report(failCodes, sdk.Invalid, "needs a fail store; name one in %s", policy.FailStore.Name)
+	}
+	for _, code := range codes {
+		if success(code) {
+			r.Report(failCodes, sdk.Invalid, "holds %d, but a 2xx status always counts as delivered; remove it", code)
+		} else if slices.Contains(delivered, code) {
+			r.Report(failCodes, sdk.Invalid, "holds %d, which counts as delivered since %s lists it or %s leaves it out; change one", code, nonRetryCodes, retryCodes)
+		}
+	}
+	return codes
 }
 
 func success(code int) bool { return code/100 == 2 }

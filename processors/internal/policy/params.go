@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"math"
 	"slices"
+	"strconv"
 	"strings"
 
 	"github.com/esb/esb/sdk"
@@ -18,6 +19,8 @@ const (
 	Cron          = "cronExpression"
 	members       = "member.count"
 	retryInterval = "client.retry.interval"
+	multiplier    = "retry.backoff.multiplier"
+	maxWait       = "retry.backoff.max"
 	attempts      = "max.delivery.attempts"
 	// apacheAttempts is no alias, since 0 means another thing there.
 	apacheAttempts = "max.deliver.attempts"
@@ -27,15 +30,10 @@ const (
 
 	// DefaultInterval is the default of both interval and client.retry.interval.
 	DefaultInterval = "1000"
-
-	notSupported = "not supported by this version of esb"
 )
 
 // FailStore is the parameter of the processors that can park a message.
 var FailStore = sdk.Param{Name: failStore, Type: sdk.StoreName, Help: "takes a message whose attempts have run out"}
-
-// Unsupported declares a parameter so that it is refused, and not passed over as unknown.
-func Unsupported(name string) sdk.Param { return sdk.Param{Name: name, Help: notSupported} }
 
 // Class is one kind of processor.
 type Class struct {
@@ -66,16 +64,11 @@ func (c Class) Plugin() sdk.Plugin {
 		{Name: apacheAttempts, Type: sdk.Int, Help: "Apache Synapse's " + attempts + ", in which 0 deactivates at the first message"},
 		{Name: drop, Aliases: []string{"max.deliver.drop"}, Default: "Disabled", Help: "Enabled or true discards a message whose attempts have run out"},
 		{Name: faultSequence, Type: sdk.SequenceName, Help: "runs after each failed attempt"},
-		Unsupported("retry.backoff.multiplier"),
-		Unsupported("retry.backoff.max"),
+		{Name: multiplier, Help: "above 1, each wait is about so many times the last, starting from " + retryInterval + " (default: 1)"},
+		{Name: maxWait, Type: sdk.Duration, Default: "5m", Help: "the longest wait that " + multiplier + " or a backend's Retry-After can bring about"},
 	})
 	read := func(given sdk.Params) (Policy, []sdk.Finding) {
 		r := &Reader{Params: given}
-		for _, p := range params {
-			if p.Help == notSupported && given[p.Name] != "" {
-				r.Report(p.Name, sdk.Unsupported, "is %s; remove it", notSupported)
-			}
-		}
 		pace, action := c.Read(r)
 		p := Policy{Pace: pace, Action: action.OnFault(given[faultSequence]), Retry: r.retry(c.Attempts)}
 		if given[apacheAttempts] != "" && given.Int(apacheAttempts) == 0 {
@@ -95,7 +88,7 @@ func (c Class) Plugin() sdk.Plugin {
 		NewProcessor: func(given sdk.Params) (sdk.Processor, error) {
 			p, findings := read(given)
 			for _, f := range findings {
-				if f.Code == sdk.Invalid || f.Code == sdk.Unsupported {
+				if f.Code == sdk.Invalid {
 					return nil, errors.New(f.Message)
 				}
 			}
@@ -106,8 +99,10 @@ func (c Class) Plugin() sdk.Plugin {
 
 // Reader reads parameters and gathers findings.
 type Reader struct {
-	Params   sdk.Params
-	findings []sdk.Finding
+	Params sdk.Params
+	// FailCodes is for a class to set. See [Retry].
+	FailCodes []int
+	findings  []sdk.Finding
 }
 
 // Report adds a finding, whose text follows the parameter's name.
@@ -152,7 +147,7 @@ func (r *Reader) IgnoreChanged(param, why string) {
 
 func (r *Reader) retry(defaultAttempts int) Retry {
 	p := r.Params
-	retry := Retry{Attempts: defaultAttempts, Limit: attempts, Interval: p.Duration(retryInterval), FailStore: p[failStore]}
+	retry := Retry{Attempts: defaultAttempts, Limit: attempts, Interval: p.Duration(retryInterval), FailStore: p[failStore], FailCodes: r.FailCodes}
 	if p[attempts] != "" {
 		retry.Attempts = max(p.Int(attempts), 0)
 	}
@@ -177,10 +172,10 @@ func (r *Reader) retry(defaultAttempts int) Retry {
 		if retry.Drop {
 			r.Report(drop, sdk.Ignored, endless, retry.Limit)
 		}
-		if retry.FailStore != "" {
+		if retry.FailStore != "" && len(retry.FailCodes) == 0 {
 			r.Report(failStore, sdk.Ignored, endless, retry.Limit)
 		}
-	case retry.Drop && retry.FailStore != "":
+	case retry.Drop && retry.FailStore != "" && len(retry.FailCodes) == 0:
 		r.Report(drop, sdk.Risk, "discards a message whose attempts run out, and beats %s, so nothing reaches %q; remove it to keep such messages there", failStore, retry.FailStore)
 	case retry.Drop:
 		r.Report(drop, sdk.Risk, "discards a message whose attempts run out; remove it to keep such messages")
@@ -188,5 +183,25 @@ func (r *Reader) retry(defaultAttempts int) Retry {
 	if retry.Attempts == 1 {
 		r.IgnoreChanged(retryInterval, "with one attempt there is no retry")
 	}
+	r.backoff(&retry)
 	return retry
+}
+
+func (r *Reader) backoff(retry *Retry) {
+	retry.MaxWait = r.Params.Duration(maxWait)
+	text := r.Params[multiplier]
+	if text == "" {
+		return
+	}
+	m, err := strconv.ParseFloat(text, 64)
+	retry.Multiplier = m
+	switch {
+	case err != nil || math.IsNaN(m) || math.IsInf(m, 0) || m < 1:
+		r.Report(multiplier, sdk.Invalid, "is %q: write a number that is 1 or more, such as 2 or 1.5", text)
+	case m == 1:
+	case retry.Attempts == 1:
+		r.Report(multiplier, sdk.Ignored, "has no effect: with one attempt there is no retry")
+	case retry.Interval == 0 || retry.Interval >= retry.MaxWait:
+		r.Report(multiplier, sdk.Ignored, "has no effect unless %s is above 0 and below %s", retryInterval, maxWait)
+	}
 }
