@@ -39,6 +39,11 @@ func TestBadUsageExitsWith2AndANextStep(t *testing.T) {
 		"esb start --confg a.xml", "esb start --watch", "esb start --config", "esb validate --config --json", "esb start --http=",
 		"esb validate a.xml", "esb store ls orders", "esb store show orders", "esb store show orders id --json --body", "esb version --json=perhaps",
 		"esb start --max-body 0", "ESB_LOG_LEVEL=loud esb start", "esb store ls --admin 9191",
+		"esb store move orders", "esb store move --to parked", "esb store move orders --to parked --all id", "esb store replay orders --all=false",
+		"esb store replay orders --body esb.toml", "esb store replay orders id --body missing.xml", "esb store replay orders id --body -",
+		"esb store rm orders --yes", "esb store rm orders id", "esb store purge orders", "esb store purge orders id --yes",
+		"esb deploy missing.xml", "esb undeploy orders", "esb start --log-format xml",
+		"esb store ls --admin ftp://127.0.0.1:0", "esb store ls --admin-tls-cert esb.toml",
 		"esb start --settings esb.toml", "esb start --settings missing.toml",
 	)
 	s.compare("usage")

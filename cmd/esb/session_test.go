@@ -167,8 +167,7 @@ type server struct {
 	http, admin string
 }
 
-// start runs a server until it is ready, and points the session's commands at it.
-func (s *session) start(line string) *server {
+func (s *session) launch(line string) *server {
 	s.Helper()
 	e := &server{session: s, cmd: s.command(line), log: make(chan string, 10000)}
 	stderr, err := e.cmd.StderrPipe()
@@ -181,6 +180,13 @@ func (s *session) start(line string) *server {
 			e.log <- lines.Text()
 		}
 	}()
+	return e
+}
+
+// start runs a server until it is ready, and points the session's commands at it.
+func (s *session) start(line string) *server {
+	s.Helper()
+	e := s.launch(line)
 	for field := range strings.FieldsSeq(e.logged("msg=ready")) {
 		if addr, ok := strings.CutPrefix(field, "http="); ok {
 			e.http = addr

@@ -1,6 +1,8 @@
 package command
 
 import (
+	"cmp"
+	"math"
 	"slices"
 	"strings"
 
@@ -46,16 +48,24 @@ func arrange(commands []*cli.Command, args []string) ([]string, error) {
 		known = append(known, "--"+f.Names()[0])
 	}
 	for _, f := range flags {
-		if flag, _, _ := strings.Cut(f, "="); !slices.Contains(known, flag) {
+		if flag, _, joined := strings.Cut(f, "="); !slices.Contains(known, flag) {
 			return nil, usagef("%s has no flag %s%s", name, flag, hintOrHelp(flag, known, name))
+		} else if !joined && takesValue(command, flag[2:]) {
+			return nil, usagef("%s needs a value; write it after %s", flag, name)
 		}
 	}
-	switch wanted := strings.Fields(command.ArgsUsage); {
-	case len(words) > len(wanted) && slices.Contains(known, "--config"):
+	// The last argument may be "ID…", for one or more, or "[ID…]", for any number.
+	least := len(strings.Fields(command.ArgsUsage))
+	most := least
+	if strings.Contains(command.ArgsUsage, "…") {
+		least, most = least-strings.Count(command.ArgsUsage, "["), math.MaxInt
+	}
+	switch {
+	case len(words) > most && slices.Contains(known, "--config"):
 		return nil, usagef("%s takes no argument; write %[1]s --config %s", name, words[0])
-	case len(words) > len(wanted):
-		return nil, usagef("%q is one argument too many; see %s --help", words[len(wanted)], name)
-	case len(words) < len(wanted) || slices.Contains(words, ""):
+	case len(words) > most:
+		return nil, usagef("%q is one argument too many; see %s --help", words[most], name)
+	case len(words) < least || slices.Contains(words, ""):
 		return nil, usagef("an argument is missing; write %s %s", name, command.ArgsUsage)
 	}
 	return slices.Concat(path, flags, []string{"--"}, words), nil
@@ -63,6 +73,7 @@ func arrange(commands []*cli.Command, args []string) ([]string, error) {
 
 // split returns each flag as one word, "--name" or "--name=value", apart from the other words.
 func split(root *cli.Command, args []string) (flags, words []string, help bool, err error) {
+	command := root
 	for i := 0; i < len(args); i++ {
 		arg := args[i]
 		name, value, joined := strings.Cut(strings.TrimLeft(arg, "-"), "=")
@@ -71,9 +82,10 @@ func split(root *cli.Command, args []string) (flags, words []string, help bool, 
 			return flags, append(words, args[i+1:]...), help, nil
 		case arg == "-" || !strings.HasPrefix(arg, "-"):
 			words = append(words, arg)
+			command = cmp.Or(command.Command(arg), command)
 		case name == "h" || name == "help":
 			help = true
-		case takesValue(root, name):
+		case takesValue(command, name) || findFlag(command, name) == nil && takesValue(root, name):
 			if !joined && i+1 < len(args) && !strings.HasPrefix(args[i+1], "--") {
 				i++
 				value = args[i]
@@ -90,14 +102,25 @@ func split(root *cli.Command, args []string) (flags, words []string, help bool, 
 	return flags, words, help, nil
 }
 
-// takesValue looks through every command, since a flag may come before the name of its own.
 func takesValue(c *cli.Command, name string) bool {
+	f := findFlag(c, name)
+	_, isSwitch := f.(*cli.BoolFlag)
+	return f != nil && !isSwitch
+}
+
+// findFlag looks through the subcommands too, since a flag may come before the name of its own.
+func findFlag(c *cli.Command, name string) cli.Flag {
 	for _, f := range c.Flags {
-		if _, isSwitch := f.(*cli.BoolFlag); f.Names()[0] == name {
-			return !isSwitch
+		if f.Names()[0] == name {
+			return f
 		}
 	}
-	return slices.ContainsFunc(c.Subcommands, func(sub *cli.Command) bool { return takesValue(sub, name) })
+	for _, sub := range c.Subcommands {
+		if f := findFlag(sub, name); f != nil {
+			return f
+		}
+	}
+	return nil
 }
 
 func commandNames(c *cli.Command) []string {

@@ -1,6 +1,9 @@
 package command
 
 import (
+	"bytes"
+	"context"
+	"crypto/tls"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -26,36 +29,53 @@ const (
 
 // client calls the admin API of a running server.
 type client struct {
-	http  *http.Client
-	addr  string
-	token string
+	http *http.Client
+	// scheme is http or https.
+	scheme string
+	addr   string
+	token  string
 	// refused is what to tell the user if the server does not take the token.
 	refused string
 }
 
 func clientFlags(own ...cli.Flag) []cli.Flag {
-	return append(withJSON(own...), flags(adminAddr, dataDir)...)
+	return append(withJSON(own...), flags(adminAddr, dataDir, adminCert, caFile)...)
 }
 
 // remote gives a command its client.
 func remote(run func(*cli.Context, *client) error) cli.ActionFunc {
 	return action(func(c *cli.Context, s settings) error {
-		host, port, err := net.SplitHostPort(strings.TrimSuffix(strings.TrimPrefix(s.text(adminAddr), "http://"), "/"))
-		if _, badPort := net.LookupPort("tcp", port); err != nil || badPort != nil || port == "" {
+		scheme, addr, named := strings.Cut(strings.TrimSuffix(s.text(adminAddr), "/"), "://")
+		switch {
+		case named:
+			scheme = strings.ToLower(scheme)
+		case s.text(adminCert) != "":
+			scheme, addr = "https", scheme
+		default:
+			scheme, addr = "http", scheme
+		}
+		host, port, err := net.SplitHostPort(addr)
+		if _, badPort := net.LookupPort("tcp", port); err != nil || badPort != nil || port == "" || scheme != "http" && scheme != "https" {
 			return s.bad(adminAddr, "write a host and a port, such as "+adminAddr.fallback)
 		}
 		// The setting is shared with the server, to which these mean every interface.
 		if host == "" || net.ParseIP(host).IsUnspecified() {
 			host = "127.0.0.1"
 		}
+		transport := &http.Transport{DialContext: (&net.Dialer{Timeout: dialTimeout}).DialContext, TLSHandshakeTimeout: answerTimeout}
+		if scheme == "https" {
+			if transport.TLSClientConfig, err = s.clientTLS(host); err != nil {
+				return err
+			}
+		}
 		server := &client{
 			// The token goes to the address that was named, and to no proxy or redirect.
 			http: &http.Client{
-				Transport:     &http.Transport{DialContext: (&net.Dialer{Timeout: dialTimeout}).DialContext},
+				Transport:     transport,
 				CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse },
-				Timeout:       answerTimeout,
 			},
-			addr: net.JoinHostPort(host, port),
+			scheme: scheme,
+			addr:   net.JoinHostPort(host, port),
 		}
 		defer server.http.CloseIdleConnections()
 		server.token, server.refused = findToken(s.text(dataDir))
@@ -93,47 +113,85 @@ func route(parts ...string) string {
 }
 
 // call decodes a route's answer into out.
-func (c *client) call(method, path string, out any) error {
-	body, err := c.fetch(method, path)
+func (c *client) call(method, path string, out any) error { return c.send(method, path, nil, out) }
+
+// send is call with a body.
+func (c *client) send(method, path string, body []byte, out any) error {
+	answer, err := c.fetch(method, path, body)
 	if err != nil {
 		return err
 	}
-	if err := json.Unmarshal(body, out); err != nil {
+	if err := json.Unmarshal(answer, out); err != nil {
 		return c.stranger("200 OK")
 	}
 	return nil
 }
 
-func (c *client) fetch(method, path string) ([]byte, error) {
-	request, err := http.NewRequest(method, "http://"+c.addr+path, nil)
+func (c *client) fetch(method, path string, body []byte) ([]byte, error) {
+	ctx, cancel := context.WithTimeout(context.Background(), answerTimeout)
+	defer cancel()
+	answer, err := c.open(ctx, method, path, http.Header{}, body)
 	if err != nil {
-		return nil, usagef("%q is no admin address; write a host and a port, such as %s", c.addr, adminAddr.fallback)
+		return nil, err
 	}
-	request.Header.Set("Authorization", "Bearer "+c.token)
-	response, err := c.http.Do(request)
-	if op, ok := errors.AsType[*net.OpError](err); ok && op.Op == "dial" {
-		return nil, fmt.Errorf("no server answers at %s (%w); run esb start, or pass its admin address with --admin", c.addr, op.Err)
-	} else if err != nil {
-		return nil, fmt.Errorf("call the server at %s: %w", c.addr, errors.Unwrap(err))
-	}
-	defer response.Body.Close()
-	body, err := io.ReadAll(response.Body)
+	defer answer.Close()
+	all, err := io.ReadAll(answer)
 	if err != nil {
 		return nil, fmt.Errorf("read the answer from %s: %w", c.addr, err)
 	}
+	return all, nil
+}
+
+// errCut is wrapped when a request may have been carried out, though no answer came.
+var errCut = errors.New("did not answer")
+
+// refusal is an error that the server explained.
+type refusal struct{ answer adminapi.Error }
+
+func (r refusal) Error() string { return r.answer.Message }
+
+// open returns the body of an answer that is a success. Only ctx limits its time.
+func (c *client) open(ctx context.Context, method, path string, header http.Header, body []byte) (io.ReadCloser, error) {
+	request, err := http.NewRequestWithContext(ctx, method, c.scheme+"://"+c.addr+path, bytes.NewReader(body))
+	if err != nil {
+		return nil, usagef("%q is no admin address; write a host and a port, such as %s", c.addr, adminAddr.fallback)
+	}
+	request.Header = header
+	request.Header.Set("Authorization", "Bearer "+c.token)
+	response, err := c.http.Do(request)
+	if err != nil {
+		return nil, c.unanswered(errors.Unwrap(err))
+	}
+	if response.StatusCode/100 == 2 {
+		return response.Body, nil
+	}
+	defer response.Body.Close()
 
 	var problem adminapi.Error
-	switch {
-	case response.StatusCode == http.StatusOK:
-		return body, nil
-	case json.Unmarshal(body, &problem) != nil || problem.Message == "":
+	switch err := json.NewDecoder(response.Body).Decode(&problem); {
+	case err != nil && response.StatusCode == http.StatusBadRequest && c.scheme == "http":
+		return nil, fmt.Errorf("%s answered %s, as a server with TLS does; pass --admin https://%[1]s, or its certificate with --admin-tls-cert", c.addr, response.Status)
+	case err != nil || problem.Message == "":
 		return nil, c.stranger(response.Status)
 	case response.StatusCode == http.StatusUnauthorized:
 		return nil, fmt.Errorf("the server at %s %s", c.addr, c.refused)
-	case response.StatusCode == http.StatusBadRequest:
-		return nil, usagef("%s", problem.Message)
+	case response.StatusCode == http.StatusBadRequest, response.StatusCode == http.StatusRequestEntityTooLarge, len(problem.Findings) > 0:
+		return nil, usageError{refusal{problem}}
 	}
-	return nil, errors.New(problem.Message)
+	return nil, refusal{problem}
+}
+
+func (c *client) unanswered(err error) error {
+	if op, ok := errors.AsType[*net.OpError](err); ok && op.Op == "dial" {
+		return fmt.Errorf("no server answers at %s (%w); run esb start, or pass its admin address with --admin", c.addr, op.Err)
+	}
+	if untrusted, ok := errors.AsType[*tls.CertificateVerificationError](err); ok {
+		return fmt.Errorf("the server at %s is not trusted (%w); pass its certificate with --admin-tls-cert, or its authority with --ca-file", c.addr, untrusted.Err)
+	}
+	if errors.Is(err, http.ErrSchemeMismatch) {
+		return fmt.Errorf("the server at %s does not use TLS; pass --admin http://%[1]s", c.addr)
+	}
+	return fmt.Errorf("the server at %s %w: %w", c.addr, errCut, err)
 }
 
 func (c *client) stranger(status string) error {

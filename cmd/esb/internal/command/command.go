@@ -25,12 +25,16 @@ const (
 // usageError is bad usage or configuration: trying again will not help.
 type usageError struct{ error }
 
+func (e usageError) Unwrap() error { return e.error }
+
 func usagef(format string, args ...any) error { return usageError{fmt.Errorf(format, args...)} }
 
 // program is what every command works with.
 type program struct {
 	stdout, stderr io.Writer
 	bundled        []sdk.Description
+	// jsonLog makes all that goes to standard error lines of JSON.
+	jsonLog bool
 }
 
 // Run carries out the command that args name, and returns the exit code.
@@ -47,7 +51,11 @@ func Run(args []string, stdout, stderr io.Writer, bundled []sdk.Plugin) int {
 	if err == nil {
 		return 0
 	}
-	p.note("error: %v", err)
+	if p.jsonLog {
+		p.logger(slog.LevelError).Error("exiting", "error", err)
+	} else {
+		p.note("error: %v", err)
+	}
 	if _, usage := errors.AsType[usageError](err); usage {
 		return exitUsage
 	}
@@ -63,7 +71,8 @@ func (p *program) app() *cli.App {
 			"esb store ls",
 			"esb help store browse"),
 		Commands: []*cli.Command{
-			p.startCommand(), p.validateCommand(), p.storeCommand(), p.processorCommand(), p.newCommand(), p.pluginCommand(), p.versionCommand(),
+			p.startCommand(), p.validateCommand(), p.storeCommand(), p.processorCommand(),
+			p.deployCommand(), p.undeployCommand(), p.consoleCommand(), p.newCommand(), p.pluginCommand(), p.versionCommand(),
 		},
 		Writer:                    p.stdout,
 		ErrWriter:                 p.stderr,
@@ -92,7 +101,11 @@ func describe(text string, example string, more ...string) string {
 }
 
 func (p *program) logger(level slog.Level) *slog.Logger {
-	return slog.New(slog.NewTextHandler(p.stderr, &slog.HandlerOptions{Level: level}))
+	options := &slog.HandlerOptions{Level: level}
+	if p.jsonLog {
+		return slog.New(slog.NewJSONHandler(inertJSON{p.stderr}, options))
+	}
+	return slog.New(slog.NewTextHandler(p.stderr, options))
 }
 
 func (p *program) host(s settings, logger *slog.Logger) *plugins.Host {

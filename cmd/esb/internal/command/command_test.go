@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"io"
 	"os"
+	"os/exec"
 	"path/filepath"
 	"reflect"
 	"runtime/debug"
@@ -27,6 +28,10 @@ func TestFlagsWorkAnywhere(t *testing.T) {
 		"--data=d store -json ls":                 "esb store ls --data=d --json --",
 		"store browse --data store ls":            "esb store browse --data=store -- ls",
 		"store browse --json -- --data":           "esb store browse --json -- --data",
+		"store show a --body id":                  "esb store show --body -- a id",
+		"store replay a --body - id":              "esb store replay --body=- -- a id",
+		"--to b store move a":                     "esb store move --to=b -- a",
+		"store rm a 1 --yes 2 3":                  "esb store rm --yes -- a 1 2 3",
 		"store browse help":                       "esb store browse -- help",
 		"store browse orders -h":                  "esb store browse --help",
 		"help store browse":                       "esb store browse --help",
@@ -183,6 +188,18 @@ func TestABadSettingsFileSaysWhatToChange(t *testing.T) {
 	}
 }
 
+func TestAPrintedCommandKeepsItsWordsInAShell(t *testing.T) {
+	if _, err := exec.LookPath("bash"); err != nil && os.Getenv("CI") != "true" {
+		t.Skip("bash is needed to read the words back")
+	}
+	for _, text := range []string{"orders.failed", "a b", "it's $HOME; `true` \\", "\x1b[2Ja'b\\n\n\xff"} {
+		word := shellWord(text)
+		if got, err := exec.Command("bash", "-c", "printf %s "+word).Output(); err != nil || string(got) != text || inert(word) != word {
+			t.Errorf("%q as %q became %q, %v", text, word, got, err)
+		}
+	}
+}
+
 func TestVersionTellsTheCommit(t *testing.T) {
 	var r report
 	versionOf(&debug.BuildInfo{
@@ -219,7 +236,7 @@ func FuzzOutputCannotSteerATerminal(f *testing.F) {
 }
 
 func FuzzArrangingIsStable(f *testing.F) {
-	for _, seed := range []string{"store show a --admin b c", "--config=a start --config -x", "plugin rm -- --", "help -", "---json= version"} {
+	for _, seed := range []string{"store show a --admin b c", "--config=a start --config -x", "plugin rm -- --", "help -", "---json= version", "--body store replay a"} {
 		f.Add(seed)
 	}
 	all := commands()

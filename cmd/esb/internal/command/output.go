@@ -5,8 +5,8 @@ import (
 	"encoding/json"
 	"fmt"
 	"io"
-	"io/fs"
 	"os"
+	"regexp"
 	"slices"
 	"strings"
 	"text/tabwriter"
@@ -14,6 +14,7 @@ import (
 	"unicode"
 	"unicode/utf8"
 
+	"github.com/mattn/go-isatty"
 	"github.com/urfave/cli/v2"
 )
 
@@ -91,22 +92,28 @@ func (r *report) align(indent string, rows [][]string) {
 }
 
 func (r *report) json(value any) error {
-	var encoded strings.Builder
-	e := json.NewEncoder(&encoded)
+	e := json.NewEncoder(inertJSON{&r.out})
 	e.SetIndent("", "  ")
 	e.SetEscapeHTML(false)
-	if err := e.Encode(value); err != nil {
-		return err
-	}
-	// JSON lets some characters through that a terminal obeys.
-	for _, c := range encoded.String() {
+	return e.Encode(value)
+}
+
+// inertJSON escapes the characters that JSON lets through and a terminal obeys. Each write must be whole values.
+type inertJSON struct{ to io.Writer }
+
+func (w inertJSON) Write(encoded []byte) (int, error) {
+	var out bytes.Buffer
+	for _, c := range string(encoded) {
 		if c != '\n' && steersTerminal(c) {
-			fmt.Fprintf(&r.out, `\u%04x`, c)
+			fmt.Fprintf(&out, `\u%04x`, c)
 		} else {
-			r.out.WriteRune(c)
+			out.WriteRune(c)
 		}
 	}
-	return nil
+	if _, err := out.WriteTo(w.to); err != nil {
+		return 0, err
+	}
+	return len(encoded), nil
 }
 
 func steersTerminal(c rune) bool {
@@ -133,13 +140,22 @@ func spellOut(text, keep string) string {
 	return b.String()
 }
 
+var plainWord = regexp.MustCompile(`^[\pL\pN_.,:/@%+-]+$`)
+
+// shellWord quotes a text for a command that the user is to paste.
+func shellWord(text string) string {
+	switch {
+	case plainWord.MatchString(text):
+		return text
+	case inert(text) == text:
+		return "'" + strings.ReplaceAll(text, "'", `'\''`) + "'"
+	}
+	return "$'" + inert(strings.NewReplacer(`\`, `\\`, "'", `\x27`).Replace(text)) + "'"
+}
+
 func isTerminal(w io.Writer) bool {
 	f, ok := w.(*os.File)
-	if !ok {
-		return false
-	}
-	info, err := f.Stat()
-	return err == nil && info.Mode()&fs.ModeCharDevice != 0
+	return ok && isatty.IsTerminal(f.Fd())
 }
 
 func when(t time.Time) string {
@@ -158,7 +174,7 @@ func brief(text string) string {
 	return fmt.Sprintf("%.*s…", width-1, text)
 }
 
-func count(n int, noun string) string {
+func count[N int | int64](n N, noun string) string {
 	if n != 1 {
 		noun += "s"
 	}

@@ -3,6 +3,7 @@ package command
 import (
 	"fmt"
 	"net/http"
+	"strings"
 
 	"github.com/urfave/cli/v2"
 
@@ -33,7 +34,7 @@ func (p *program) listProcessors(c *cli.Context, server *client) error {
 	if err := server.call(http.MethodGet, route("processors"), &processors); err != nil {
 		return err
 	}
-	return p.result(c, processors, func(r *report) {
+	err := p.result(c, processors, func(r *report) {
 		var rows [][]string
 		for _, p := range processors {
 			row := []string{p.Name, p.Class, p.Store, p.State}
@@ -48,6 +49,16 @@ func (p *program) listProcessors(c *cli.Context, server *client) error {
 		}
 		r.table([]string{"NAME", "CLASS", "STORE", "STATE", "IN-FLIGHT", "DELIVERED", "RETRIED", "PARKED", "DROPPED", "NOTE"}, rows)
 	})
+	for _, blocked := range processors {
+		if blocked.BlockedBy != "" && !blocked.Inbound && !c.Bool("json") {
+			show := "esb store show"
+			if strings.HasPrefix(blocked.Store, "-") || strings.HasPrefix(blocked.BlockedBy, "-") {
+				show += " --"
+			}
+			p.note("%s stopped at a message; see it with: %s %s %s", inert(blocked.Name), show, shellWord(blocked.Store), shellWord(blocked.BlockedBy))
+		}
+	}
+	return err
 }
 
 // stateCommand makes the command for a verb that is also a route.

@@ -1,6 +1,7 @@
 package command
 
 import (
+	"maps"
 	"os"
 	"path/filepath"
 	"strconv"
@@ -33,20 +34,23 @@ var (
 	httpAddr     = &setting{name: "http", usage: "the `ADDR` of proxies and APIs", fallback: "127.0.0.1:8280"}
 	httpsAddr    = &setting{name: "https", usage: "the `ADDR` of proxies and APIs over TLS"}
 	adminAddr    = &setting{name: "admin", usage: "the `ADDR` of the admin API", fallback: "127.0.0.1:9191"}
+	adminCert    = &setting{name: "admin-tls-cert", usage: "a PEM `FILE` with the admin API's certificate chain, which turns TLS on", path: true}
+	adminKey     = &setting{name: "admin-tls-key", usage: "a PEM `FILE` with the admin API's private key", path: true}
 	tlsCert      = &setting{name: "tls-cert", usage: "a PEM `FILE` with the certificate chain for --https", path: true}
 	tlsKey       = &setting{name: "tls-key", usage: "a PEM `FILE` with the private key for --https", path: true}
-	caFile       = &setting{name: "ca-file", usage: "a PEM `FILE` with more authorities to trust when calling backends", path: true}
+	caFile       = &setting{name: "ca-file", usage: "a PEM `FILE` with more authorities to trust for backends and the admin API", path: true}
 	maxBody      = &setting{name: "max-body", usage: "the largest `SIZE` of a message body", fallback: "32MiB"}
 	destinations = &setting{name: "allow-destination", usage: "a `HOST` that a caller's own address may lead to", list: true}
 	logLevel     = &setting{name: "log-level", usage: "the least `LEVEL` to log: debug, info, warn or error", fallback: "info"}
+	logFormat    = &setting{name: "log-format", usage: "the `FORMAT` of the log: text or json", fallback: "text"}
 	watch        = &setting{name: "watch", usage: "reload when the configuration or a plugin changes", toggle: true}
 	wasmTimeout  = &setting{name: "wasm-timeout", usage: "the longest `TIME` of one call to a Wasm module", fallback: "5s"}
 	wasmMemory   = &setting{name: "wasm-memory", usage: "the largest `SIZE` of one Wasm instance's memory", fallback: "256MiB"}
 
 	// serverSettings are all that the settings file may hold. Each command reads those that it has flags for.
 	serverSettings = []*setting{
-		configPaths, dataDir, pluginsDir, httpAddr, httpsAddr, adminAddr, tlsCert, tlsKey, caFile, maxBody, destinations, logLevel,
-		watch, wasmTimeout, wasmMemory,
+		configPaths, dataDir, pluginsDir, httpAddr, httpsAddr, adminAddr, adminCert, adminKey, tlsCert, tlsKey, caFile, maxBody,
+		destinations, logLevel, logFormat, watch, wasmTimeout, wasmMemory,
 	}
 	settingsFile = &setting{name: "settings", usage: "a TOML `FILE` of settings, which flags and variables override"}
 )
@@ -93,25 +97,35 @@ type settings map[*setting]value
 // action gives a command its settings: a flag beats a variable, which beats the file.
 func action(run func(*cli.Context, settings) error) cli.ActionFunc {
 	return func(c *cli.Context) error {
-		all := settings{}
-		if file, ok := settingsFile.given(c); ok {
-			var err error
-			if all, err = readSettings(file.texts[0]); err != nil {
-				return usageError{err}
-			}
-		}
-		for _, s := range serverSettings {
-			if v, ok := s.given(c); ok {
-				all[s] = v
-			} else if len(all[s].texts) == 0 && s.fallback != "" {
-				all[s] = value{[]string{s.fallback}, "--" + s.name}
-			}
-		}
-		if _, err := all.pluginOptions(); err != nil {
+		all, err := gather(c)
+		if err != nil {
 			return err
 		}
 		return run(c, all)
 	}
+}
+
+// gather returns what it could read even with an error, so that the error can be logged as was asked.
+func gather(c *cli.Context) (settings, error) {
+	all := settings{}
+	var problem error
+	if file, ok := settingsFile.given(c); ok {
+		var read settings
+		read, problem = readSettings(file.texts[0])
+		maps.Copy(all, read)
+	}
+	for _, s := range serverSettings {
+		if v, ok := s.given(c); ok {
+			all[s] = v
+		} else if len(all[s].texts) == 0 && s.fallback != "" {
+			all[s] = value{[]string{s.fallback}, "--" + s.name}
+		}
+	}
+	if problem != nil {
+		return all, usageError{problem}
+	}
+	_, err := all.pluginOptions()
+	return all, err
 }
 
 // given returns the value of the flag, or else of the variable.
@@ -160,7 +174,7 @@ func (all settings) bad(s *setting, advice string) error {
 	return usagef("%s is %q: %s", all[s].source, all.text(s), advice)
 }
 
-// pluginOptions reads the settings of plugins. [action] has refused bad ones before a command runs.
+// pluginOptions reads the settings of plugins. [gather] has refused bad ones before a command runs.
 func (s settings) pluginOptions() (plugins.Options, error) {
 	o := plugins.Options{Dir: s.text(pluginsDir)}
 	var err error

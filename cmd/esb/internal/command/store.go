@@ -20,8 +20,8 @@ const shownBody = 64 << 10
 func (p *program) storeCommand() *cli.Command {
 	return &cli.Command{
 		Name:        "store",
-		Usage:       "look into the message stores of a running server",
-		Description: describe("Looking consumes nothing.", "esb store ls", "esb store browse orders"),
+		Usage:       "look into the message stores of a running server, and move, replay or discard messages",
+		Description: describe("Looking consumes nothing.", "esb store ls", "esb store browse orders", "esb store replay orders.failed"),
 		Subcommands: []*cli.Command{{
 			Name:        "ls",
 			Usage:       "list the stores and how many messages each holds",
@@ -46,7 +46,7 @@ func (p *program) storeCommand() *cli.Command {
 				"esb store show orders ID --body > order.xml"),
 			Flags:  clientFlags(switchFlag("body", "print the body alone, byte for byte unless to a terminal")),
 			Action: remote(p.showMessage),
-		}},
+		}, p.moveCommand(), p.replayCommand(), p.removeCommand(), p.purgeCommand()},
 	}
 }
 
@@ -106,7 +106,7 @@ func (p *program) showMessage(c *cli.Context, server *client) error {
 		return usagef("use either --body or --json")
 	}
 	path := route("stores", c.Args().Get(0), "messages", c.Args().Get(1))
-	body, err := server.fetch(http.MethodGet, path+"/body")
+	body, err := server.fetch(http.MethodGet, path+"/body", nil)
 	if err != nil {
 		return err
 	}

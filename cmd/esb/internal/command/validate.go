@@ -1,6 +1,7 @@
 package command
 
 import (
+	"context"
 	"log/slog"
 
 	"github.com/urfave/cli/v2"
@@ -38,7 +39,13 @@ func (p *program) validate(c *cli.Context, s settings) error {
 
 func (p *program) noteFindings(findings []core.Finding) {
 	for _, f := range findings {
-		p.note("%s", inert(f.String()))
+		if !p.jsonLog {
+			p.note("%s", inert(f.String()))
+			continue
+		}
+		// Findings are printed at any --log-level, as they are in text.
+		p.logger(slog.LevelDebug).Log(context.Background(), logLevels[f.Severity], "finding",
+			"file", f.File, "line", f.Line, "column", f.Column, "severity", f.Severity, "code", f.Code, "message", f.Message)
 	}
 }
 
