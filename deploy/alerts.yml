@@ -1,0 +1,52 @@
+# Prometheus alert rules for esb. They expect its admin listener to be scraped as the job "esb".
+groups:
+  - name: esb
+    rules:
+      - alert: ESBDown
+        expr: up{job="esb"} == 0 or absent(up{job="esb"})
+        for: 1m
+        labels: {severity: critical}
+        annotations:
+          summary: esb cannot be scraped, so no other esb alert can fire.
+
+      - alert: ESBProcessorDeactivated
+        expr: esb_processor_state{state="deactivated"} == 1
+        for: 1m
+        labels: {severity: critical}
+        annotations:
+          summary: 'Processor {{ $labels.processor }} is deactivated. "esb processor ls" says why.'
+
+      - alert: ESBStoreDown
+        expr: esb_store_up == 0
+        for: 1m
+        labels: {severity: critical}
+        annotations:
+          summary: 'Store {{ $labels.store }} does not answer. "esb store ls" says why.'
+
+      - alert: ESBOldestMessageTooOld
+        expr: esb_store_oldest_age_seconds > 15 * 60 unless esb_store_parking == 1
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: 'A message has waited in {{ $labels.store }} for over 15 minutes.'
+
+      # On depth, not on a counter, so that it lasts until someone has dealt with the messages.
+      - alert: ESBMessagesParked
+        expr: esb_store_depth > 0 and esb_store_parking == 1
+        for: 1m
+        labels: {severity: warning}
+        annotations:
+          summary: 'Messages are parked in {{ $labels.store }}: {{ $value }}. Replay or remove them.'
+
+      - alert: ESBBacklogGrowing
+        expr: esb_store_depth > 1000 and deriv(esb_store_depth[10m]) > 0 unless esb_store_parking == 1
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: 'Store {{ $labels.store }} has been filling faster than it drains for 15 minutes.'
+
+      - alert: ESBPluginRestarting
+        expr: increase(esb_plugin_restarts_total[15m]) > 0
+        labels: {severity: warning}
+        annotations:
+          summary: 'Plugin {{ $labels.plugin }} died and was restarted. The log has the cause.'

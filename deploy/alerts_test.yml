@@ -1,0 +1,97 @@
+# promtool test rules deploy/alerts_test.yml
+rule_files: [alerts.yml]
+evaluation_interval: 1m
+
+tests:
+  - name: esb is down
+    interval: 1m
+    input_series:
+      - {series: 'up{job="esb", instance="a"}', values: 1 1 0 0 0}
+      - {series: 'up{job="esb", instance="b"}', values: 1x4}
+      - {series: 'up{job="other"}', values: 0x4}
+    alert_rule_test:
+      - {alertname: ESBDown, eval_time: 2m}
+      - alertname: ESBDown
+        eval_time: 3m
+        exp_alerts:
+          - exp_labels: {severity: critical, job: esb, instance: a}
+            exp_annotations: &down {summary: 'esb cannot be scraped, so no other esb alert can fire.'}
+
+  - name: nothing scrapes esb
+    interval: 1m
+    alert_rule_test:
+      - alertname: ESBDown
+        eval_time: 2m
+        exp_alerts:
+          - {exp_labels: {severity: critical, job: esb}, exp_annotations: *down}
+
+  - name: a deactivated processor alerts, and a paused one does not
+    interval: 1m
+    input_series:
+      - {series: 'esb_processor_state{processor="deliver", state="deactivated"}', values: 0 1 1 0}
+      - {series: 'esb_processor_state{processor="bill", state="deactivated"}', values: 0x3}
+      - {series: 'esb_processor_state{processor="bill", state="paused"}', values: 1x3}
+    alert_rule_test:
+      - alertname: ESBProcessorDeactivated
+        eval_time: 2m
+        exp_alerts:
+          - exp_labels: {severity: critical, processor: deliver, state: deactivated}
+            exp_annotations: {summary: 'Processor deliver is deactivated. "esb processor ls" says why.'}
+      - {alertname: ESBProcessorDeactivated, eval_time: 3m}
+
+  - name: a store that stays away alerts, and one that blinks does not
+    interval: 1m
+    input_series:
+      - {series: 'esb_store_up{store="orders"}', values: 1 0 0}
+      - {series: 'esb_store_up{store="bills"}', values: 0 1 0}
+    alert_rule_test:
+      - alertname: ESBStoreDown
+        eval_time: 2m
+        exp_alerts:
+          - exp_labels: {severity: critical, store: orders}
+            exp_annotations: {summary: 'Store orders does not answer. "esb store ls" says why.'}
+
+  - name: a fail store alerts for what it holds, and not for age or growth
+    interval: 1m
+    input_series:
+      - {series: 'esb_store_parking{store="orders"}', values: 0x30}
+      - {series: 'esb_store_depth{store="orders"}', values: 2000+100x30}
+      - {series: 'esb_store_oldest_age_seconds{store="orders"}', values: 0+60x30}
+      - {series: 'esb_store_parking{store="orders.failed"}', values: 1x30}
+      - {series: 'esb_store_depth{store="orders.failed"}', values: 2000+1x30}
+      - {series: 'esb_store_oldest_age_seconds{store="orders.failed"}', values: 9000+60x30}
+      - {series: 'esb_store_parking{store="empty.failed"}', values: 1x30}
+      - {series: 'esb_store_depth{store="empty.failed"}', values: 0x30}
+      - {series: 'esb_store_depth{store="draining"}', values: 9000-100x30}
+      - {series: 'esb_store_depth{store="small"}', values: 0+1x30}
+    alert_rule_test:
+      - {alertname: ESBOldestMessageTooOld, eval_time: 15m}
+      - alertname: ESBOldestMessageTooOld
+        eval_time: 25m
+        exp_alerts:
+          - exp_labels: {severity: warning, store: orders}
+            exp_annotations: {summary: A message has waited in orders for over 15 minutes.}
+      - alertname: ESBMessagesParked
+        eval_time: 25m
+        exp_alerts:
+          - exp_labels: {severity: warning, store: orders.failed}
+            exp_annotations: {summary: 'Messages are parked in orders.failed: 2025. Replay or remove them.'}
+      - {alertname: ESBBacklogGrowing, eval_time: 10m}
+      - alertname: ESBBacklogGrowing
+        eval_time: 25m
+        exp_alerts:
+          - exp_labels: {severity: warning, store: orders}
+            exp_annotations: {summary: Store orders has been filling faster than it drains for 15 minutes.}
+
+  - name: a plugin's restart alerts for a while, and a restart of esb does not
+    interval: 1m
+    input_series:
+      - {series: 'esb_plugin_restarts_total{plugin="badger"}', values: 0 0 1x20}
+      - {series: 'esb_plugin_restarts_total{plugin="kafka"}', values: 3 3 0x20}
+    alert_rule_test:
+      - alertname: ESBPluginRestarting
+        eval_time: 5m
+        exp_alerts:
+          - exp_labels: {severity: warning, plugin: badger}
+            exp_annotations: {summary: Plugin badger died and was restarted. The log has the cause.}
+      - {alertname: ESBPluginRestarting, eval_time: 20m}
