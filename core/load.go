@@ -5,13 +5,17 @@ package core
 
 import (
 	"fmt"
+	"os"
+	"path/filepath"
 	"slices"
 	"strings"
 
 	"github.com/esb/esb/core/internal/artifact"
 	"github.com/esb/esb/core/internal/class"
 	"github.com/esb/esb/core/internal/config"
+	"github.com/esb/esb/core/internal/deployed"
 	"github.com/esb/esb/core/internal/flow"
+	"github.com/esb/esb/internal/adminapi"
 	"github.com/esb/esb/plugins"
 	"github.com/esb/esb/sdk"
 )
@@ -22,29 +26,77 @@ type Finding = config.Finding
 
 // Config is a configuration with no errors.
 type Config struct {
+	origin
 	set   *artifact.Set
 	files []string
+	// artifacts lists them all, and added those that were being deployed.
+	artifacts []adminapi.Artifact
+	added     []deployed.ID
+}
+
+// origin is all that a configuration was made from.
+type origin struct {
+	snapshot config.Snapshot
+	folders  []string
+	changes  deployed.Changes
+	host     *plugins.Host
 }
 
 // Load reads files and folder trees of Synapse XML, and returns all their findings together. The
 // configuration is nil if any is an error. It opens no port and no store.
 func Load(paths []string, host *plugins.Host) (*Config, []Finding) {
-	var report config.Report
-	for _, problem := range host.Problems() {
-		report.Add(host.Dir(), config.Warning, sdk.Ignored, "%v", problem)
+	return load(paths, origin{host: host}, new(config.Report))
+}
+
+// LoadDeployed is [Load] with what was deployed to, and undeployed from, the server of a data
+// directory. Only such a configuration lets its server take further deployments.
+func LoadDeployed(paths []string, dataDir string, host *plugins.Host) (*Config, []Finding) {
+	report := new(config.Report)
+	changes, err := deployed.Read(dataDir)
+	if err != nil {
+		report.Add(dataDir, config.Error, sdk.Invalid, "%v", err)
+	}
+	return load(paths, origin{host: host, changes: changes}, report)
+}
+
+func load(paths []string, from origin, report *config.Report) (*Config, []Finding) {
+	for _, path := range paths {
+		if info, err := os.Stat(path); err != nil || !info.IsDir() {
+			path = filepath.Dir(path)
+		}
+		from.folders = append(from.folders, path)
 	}
 	roots := report.Read(paths)
+	from.snapshot = config.SnapshotOf(roots)
+	return from.build(report, roots)
+}
+
+func (from origin) build(report *config.Report, roots []*config.Element) (*Config, []Finding) {
+	for _, problem := range from.host.Problems() {
+		report.Add(from.host.Dir(), config.Warning, sdk.Ignored, "%v", problem)
+	}
 	// A file that could not be read may define any name.
+	applied := from.changes.Apply(report, config.Artifacts(roots), from.folders)
 	whole := !report.Failed()
-	set := artifact.Build(roots, classes{host})
+	from.changes = applied.Changes
+	c := &Config{origin: from, set: artifact.Build(applied.Artifacts, classes{from.host}), added: applied.Added}
 	if whole {
-		set.Names.Check()
+		c.set.Names.Check()
 	}
 	findings := report.Finish()
+	for i, f := range findings {
+		findings[i].File, findings[i].Message = from.changes.Shorten(f.File), from.changes.Shorten(f.Message)
+	}
 	if report.Failed() {
 		return nil, findings
 	}
-	return &Config{set: set, files: report.Located()}, findings
+	for _, e := range applied.Artifacts {
+		if id := deployed.IDOf(e); id.Name != "" {
+			c.artifacts = append(c.artifacts, adminapi.Artifact{Kind: id.Kind, Name: id.Name, File: from.changes.Shorten(e.File().Path), Deployed: from.changes.Has(id)})
+		}
+	}
+	c.files = report.Located()
+	return c, findings
 }
 
 // Files lists the files that the configuration names, such as those of its local entries.

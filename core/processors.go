@@ -10,7 +10,6 @@ import (
 	"time"
 
 	"github.com/esb/esb/core/internal/action"
-	"github.com/esb/esb/core/internal/admin"
 	"github.com/esb/esb/core/internal/artifact"
 	"github.com/esb/esb/core/internal/delivery"
 	"github.com/esb/esb/sdk"
@@ -53,15 +52,13 @@ func forget(processors []*processor) {
 // startProcessors runs each in place of any stopped one with its name.
 func (s *Server) startProcessors(processors []*processor) error {
 	for _, p := range processors {
-		source := s.stores.Get(p.Store)
-		var shared sdk.StateKeeper
-		if slices.Contains(source.Plugin.Capabilities, sdk.KeepsState) && !source.IsSource() {
-			shared, _ = source.Store.(sdk.StateKeeper)
-		}
+		latency := s.latency.WithLabelValues(p.Name)
 		loop, err := delivery.Start(delivery.Config{
-			Name: p.Name, Store: p.Store, Source: source.Store, Shared: shared, Processor: p.policy, Params: p.CoreParams,
+			Name: p.Name, Store: p.Store, Source: s.stores.Get(p.Store).Store, Shared: s.stateKeeper(p.Store), Processor: p.policy, Params: p.CoreParams,
 			Actions: &action.Actions{Processor: p.Name, Store: p.Store, Params: p.CoreParams, Inbound: p.Inbound, Enter: s.enterEnv, Stores: s.stores},
-			States:  s.states, MaxBody: s.settings.MaxBody, Logger: s.logger,
+			States:  s.states, MaxBody: s.settings.MaxBody, Logger: s.logger, Key: action.Key(s.enterEnv, p.Key), TTL: p.TTL,
+			Expire:  func(ctx context.Context, r *sdk.Record) error { return s.stores.Park(ctx, p.FailStore(), p.Store, r) },
+			Observe: func(d time.Duration) { latency.Observe(d.Seconds()) },
 		})
 		if err != nil {
 			return fmt.Errorf("start processor %q: %w", p.Name, err)
@@ -85,12 +82,12 @@ func stopProcessors(ctx context.Context, processors []*processor) error {
 	return errors.Join(errs...)
 }
 
-func (s *Server) listProcessors() []admin.Processor {
-	s.mu.RLock()
-	defer s.mu.RUnlock()
-	var list []admin.Processor
-	for _, p := range s.processors {
-		list = append(list, admin.Processor{Name: p.Name, Class: p.Plugin.Name, Store: p.Store, Loop: p.loop})
+// stateKeeper returns nil unless a store shares its processors' states between nodes.
+func (s *Server) stateKeeper(store string) sdk.StateKeeper {
+	source := s.stores.Get(store)
+	if source == nil || source.IsSource() || !slices.Contains(source.Plugin.Capabilities, sdk.KeepsState) {
+		return nil
 	}
-	return list
+	keeper, _ := source.Store.(sdk.StateKeeper)
+	return keeper
 }

@@ -19,15 +19,16 @@ const storeChangeTimeout = 2 * time.Minute
 
 // generation is one configuration, and the requests and attempts that began under it.
 type generation struct {
-	set     *artifact.Set
+	*Config
 	handler *listener.Handler
 	users   sync.WaitGroup
 }
 
-func (s *Server) newGeneration(set *artifact.Set) *generation {
+func (s *Server) newGeneration(c *Config) *generation {
+	set := c.set
 	env := s.shared
 	env.Artifacts = set.Artifacts
-	return &generation{set: set, handler: &listener.Handler{Services: &set.Services, Env: &env, Bodies: s.bodies, Flows: s.flows}}
+	return &generation{Config: c, handler: &listener.Handler{Services: &set.Services, Env: &env, Bodies: s.bodies, Flows: s.flows}}
 }
 
 func (s *Server) enter() *generation {
@@ -83,14 +84,16 @@ func (s *Server) Reload(ctx context.Context, c *Config) (retired <-chan struct{}
 
 	s.mu.Lock()
 	old := s.current
-	s.current = s.newGeneration(c.set)
+	s.current = s.newGeneration(c)
 	for _, p := range leaving {
 		if !slices.ContainsFunc(coming, func(d artifact.Processor) bool { return d.Name == p.Name }) {
 			delete(s.processors, p.Name)
+			s.latency.DeleteLabelValues(p.Name)
 		}
 	}
 	s.mu.Unlock()
 	forget(leaving)
+	s.keepChanges(c)
 	if err := s.startProcessors(made); err != nil {
 		// Loading has checked their plans, so only a plugin that answers differently each time gets here.
 		s.fail(err)
@@ -98,6 +101,13 @@ func (s *Server) Reload(ctx context.Context, c *Config) (retired <-chan struct{}
 		s.report(c.set)
 	}
 	return s.retire(old), nil
+}
+
+// keepChanges forgets the deployments that an edit of the files has overtaken.
+func (s *Server) keepChanges(c *Config) {
+	if err := c.changes.Save(); err != nil {
+		s.logger.Error("the list of deployed artifacts was not brought up to date", "error", err)
+	}
 }
 
 // compareProcessors returns the running processors that must stop, and those that must start.

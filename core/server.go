@@ -7,10 +7,13 @@ import (
 	"log/slog"
 	"maps"
 	"net/http"
+	"net/netip"
 	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
+
+	"github.com/prometheus/client_golang/prometheus"
 
 	"github.com/esb/esb/core/internal/admin"
 	"github.com/esb/esb/core/internal/artifact"
@@ -48,6 +51,13 @@ type Server struct {
 	shared flow.Env
 	bodies *budget.Budget
 	flows  context.Context
+	// operating ends first at a stop, and with it an operator's work on stores.
+	operating    context.Context
+	endOperating context.CancelFunc
+	latency      *prometheus.HistogramVec
+
+	// amending is held by a deployment, before changing.
+	amending sync.Mutex
 
 	// changing is held by a reload, a stop, and the clearing up after an old generation.
 	changing sync.Mutex
@@ -66,7 +76,9 @@ func Start(ctx context.Context, c *Config, settings Settings) (*Server, error) {
 	if s.logger == nil {
 		s.logger = slog.Default()
 	}
-	if err := s.start(ctx, c.set, settings); err != nil {
+	s.operating, s.endOperating = context.WithCancel(context.WithoutCancel(ctx))
+	s.latency = admin.NewLatency()
+	if err := s.start(ctx, c, settings); err != nil {
 		return nil, errors.Join(err, s.Stop(ctx))
 	}
 	s.report(c.set)
@@ -74,17 +86,19 @@ func Start(ctx context.Context, c *Config, settings Settings) (*Server, error) {
 	return s, nil
 }
 
-func (s *Server) start(ctx context.Context, set *artifact.Set, settings Settings) error {
+func (s *Server) start(ctx context.Context, c *Config, settings Settings) error {
+	set := c.set
 	secure, tlsErr := settings.serverTLS()
+	adminSecure, adminErr := settings.adminTLS()
 	roots, rootsErr := settings.roots()
-	err := errors.Join(settings.check(), tlsErr, rootsErr)
+	err := errors.Join(settings.check(), tlsErr, adminErr, rootsErr)
 	if err != nil {
 		return err
 	}
 	if s.dir, err = datadir.Open(settings.Data); err != nil {
 		return err
 	}
-	if err := s.listen(settings, secure); err != nil {
+	if err := s.listen(settings, secure, adminSecure); err != nil {
 		return err
 	}
 	token := settings.AdminToken
@@ -106,7 +120,8 @@ func (s *Server) start(ctx context.Context, set *artifact.Set, settings Settings
 	}
 	s.bodies = budget.New(settings.MaxBody, requestPatience)
 	s.flows, s.endFlows = context.WithCancel(context.WithoutCancel(ctx))
-	s.current = s.newGeneration(set)
+	s.current = s.newGeneration(c)
+	s.keepChanges(c)
 	made, err := makeProcessors(set.Processors)
 	if err != nil {
 		return err
@@ -120,18 +135,16 @@ func (s *Server) start(ctx context.Context, set *artifact.Set, settings Settings
 	}
 	s.ready.Store(true)
 	if s.admin != nil {
-		s.admin.Serve(admin.Handler(admin.Options{
-			Token: token, Ready: s.ready.Load, Stores: s.listStores, Processors: s.listProcessors, Logger: s.logger,
-		}), s.fail)
+		s.admin.Serve(s.adminHandler(token), s.fail)
 	}
 	return nil
 }
 
-func (s *Server) listen(settings Settings, secure *tls.Config) error {
+func (s *Server) listen(settings Settings, secure, adminSecure *tls.Config) error {
 	for _, want := range []struct {
 		name, address string
 		secure        *tls.Config
-	}{{"http", settings.HTTP, nil}, {"https", settings.HTTPS, secure}, {"admin", settings.Admin, nil}} {
+	}{{"http", settings.HTTP, nil}, {"https", settings.HTTPS, secure}, {"admin", settings.Admin, adminSecure}} {
 		if want.address == "" {
 			continue
 		}
@@ -141,6 +154,9 @@ func (s *Server) listen(settings Settings, secure *tls.Config) error {
 			return err
 		case want.name == "admin":
 			s.admin = port
+			if at, err := netip.ParseAddrPort(port.Addr()); err == nil && !at.Addr().IsLoopback() && adminSecure == nil {
+				s.logger.Warn("the admin listener can be reached from other machines without TLS, so its token and messages can be overheard; set --admin-tls-cert and --admin-tls-key", "admin", port.Addr())
+			}
 		default:
 			s.ports = append(s.ports, port)
 		}
@@ -184,17 +200,6 @@ func (s *Server) reportReady() {
 	s.logger.Info("ready", addresses...)
 }
 
-func (s *Server) listStores() []admin.Store {
-	var list []admin.Store
-	for _, o := range s.stores.List() {
-		if !o.IsMessageStore() {
-			continue
-		}
-		list = append(list, admin.Store{Name: o.Name, Description: o.Plugin.Description, Params: o.Params, Store: o.Store})
-	}
-	return list
-}
-
 func (s *Server) fail(err error) {
 	select {
 	case s.failed <- err:
@@ -208,6 +213,7 @@ func (s *Server) Failed() <-chan error { return s.failed }
 // Stop lets the work in progress finish until ctx ends, and then closes everything. Call it once.
 func (s *Server) Stop(ctx context.Context) error {
 	s.ready.Store(false)
+	s.endOperating()
 	s.changing.Lock()
 	defer s.changing.Unlock()
 	s.stopped = true

@@ -12,6 +12,7 @@ import (
 
 	"github.com/esb/esb/core/internal/datadir"
 	"github.com/esb/esb/internal/units"
+	"github.com/esb/esb/plugins"
 )
 
 // maxMaxBody keeps a message within what crosses the boundary to a plugin.
@@ -26,6 +27,8 @@ type Settings struct {
 	// HTTP, HTTPS and Admin are addresses to listen on. An empty one opens no listener.
 	HTTP, HTTPS, Admin string
 	TLSCert, TLSKey    string
+	// AdminTLSCert and AdminTLSKey put the admin listener on TLS.
+	AdminTLSCert, AdminTLSKey string
 	// CAFile holds authorities that backends are trusted by, besides the system's.
 	CAFile string
 	// AdminToken replaces the token in the data directory.
@@ -33,6 +36,9 @@ type Settings struct {
 	MaxBody           int64
 	AllowDestinations []string
 	Logger            *slog.Logger
+	// WithPlugins, if set, lends a deployment the plugins as they are now. Use returns as
+	// [Server.Reload] does. Without it, a deployment has the plugins of the running configuration.
+	WithPlugins func(use func(*plugins.Host) (retired <-chan struct{}, err error)) error
 }
 
 // AdminToken reads the token that the first start wrote to a data directory.
@@ -72,9 +78,25 @@ func (s Settings) serverTLS() (*tls.Config, error) {
 	case s.HTTPS == "" || s.TLSCert == "" || s.TLSKey == "":
 		return nil, badSetting("--https, --tls-cert and --tls-key go together; give all three")
 	}
-	certificate, err := tls.LoadX509KeyPair(s.TLSCert, s.TLSKey)
+	return loadTLS(s.TLSCert, s.TLSKey, "--tls-cert and --tls-key")
+}
+
+// adminTLS returns nil if the admin listener is plain.
+func (s Settings) adminTLS() (*tls.Config, error) {
+	const flags = "--admin-tls-cert and --admin-tls-key"
+	switch {
+	case s.AdminTLSCert == "" && s.AdminTLSKey == "":
+		return nil, nil
+	case s.AdminTLSCert == "" || s.AdminTLSKey == "":
+		return nil, badSetting("%s go together; give both", flags)
+	}
+	return loadTLS(s.AdminTLSCert, s.AdminTLSKey, flags)
+}
+
+func loadTLS(certFile, keyFile, flags string) (*tls.Config, error) {
+	certificate, err := tls.LoadX509KeyPair(certFile, keyFile)
 	if err != nil {
-		return nil, badSetting("--tls-cert and --tls-key: %w", err)
+		return nil, badSetting("%s: %w", flags, err)
 	}
 	return &tls.Config{Certificates: []tls.Certificate{certificate}, MinVersion: tls.VersionTLS12}, nil
 }

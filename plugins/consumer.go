@@ -175,6 +175,9 @@ func (c *consumer) Receive(ctx context.Context, limit int) ([]sdk.Lease, error) 
 			err = errorOf(resp.Unreadable[uint32(i)])
 		}
 		leases[i] = sdk.Lease{Receipt: sdk.Receipt(resp.Receipts[i]), Record: record, Unreadable: err}
+		if i < len(resp.Lanes) {
+			leases[i].Lane = string(resp.Lanes[i])
+		}
 	}
 	return leases, nil
 }

@@ -77,5 +77,7 @@ func (s scanner) loadModule(path string) (*Plugin, error) {
 	if err := validate(module.Description); err != nil {
 		return nil, errors.Join(err, module.Close())
 	}
-	return loaded(module.Plugin, originInstalled, path, module.Close), nil
+	p := loaded(module.Plugin, originInstalled, path, module.Close)
+	p.Module = module
+	return p, nil
 }

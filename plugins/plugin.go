@@ -21,6 +21,7 @@ import (
 
 	"github.com/esb/esb/plugins/protocol"
 	"github.com/esb/esb/sdk"
+	"github.com/esb/esb/wasm"
 )
 
 const (
@@ -43,6 +44,9 @@ type Plugin struct {
 	Path string
 	// Shadowed marks a plugin that is never used, because an earlier one has its name.
 	Shadowed bool
+
+	// Module is nil unless the plugin is Wasm. Close the plugin, not its module.
+	Module *wasm.Module
 
 	// Revision is the same for two plugins only if they are the same loaded code.
 	Revision uint64

@@ -96,6 +96,9 @@ const (
 	CanCount Capability = "count"
 	// CanBrowse stores implement [Browser].
 	CanBrowse Capability = "browse"
+	// AcksAnyOrder stores remember an acknowledgement whatever became of older records. From any
+	// other, an operator can take only the oldest record of a [Lease].Lane.
+	AcksAnyOrder Capability = "ack-any-order"
 	// KeepsState stores implement [StateKeeper].
 	KeepsState Capability = "state"
 )

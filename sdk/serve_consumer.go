@@ -137,6 +137,12 @@ func wireLeases(leases []Lease) (*protocol.ConsumeResponse, error) {
 			return &protocol.ConsumeResponse{}, err
 		}
 		resp.Receipts[i], resp.Records[i] = uint64(lease.Receipt), record
+		if lease.Lane != "" {
+			if resp.Lanes == nil {
+				resp.Lanes = make([][]byte, len(leases))
+			}
+			resp.Lanes[i] = []byte(lease.Lane)
+		}
 		if lease.Unreadable != nil {
 			if resp.Unreadable == nil {
 				resp.Unreadable = map[uint32]*protocol.Error{}

@@ -102,6 +102,9 @@ type Lease struct {
 	// Unreadable is why the stored bytes could not be decoded. Record.Body then holds them raw,
 	// and esb parks them.
 	Unreadable error
+	// Lane is for a store that remembers only how far each of several sequences is acknowledged, such
+	// as partitions. It names the record's.
+	Lane string
 }
 
 // Counter is a [Store] with the capability [CanCount].

@@ -15,6 +15,7 @@ import (
 	"log/slog"
 	"runtime"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/tetratelabs/wazero"
@@ -47,6 +48,8 @@ type Module struct {
 
 	slots chan struct{} // a token for each instance in use
 	calls sync.WaitGroup
+
+	served, busy atomic.Int64
 
 	mu     sync.Mutex
 	idle   []*instance

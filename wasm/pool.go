@@ -28,8 +28,10 @@ func (m *Module) call(ctx context.Context, r request) ([]byte, error) {
 		return nil, err
 	}
 	defer func() { <-m.slots }()
-	in := m.take()
+	in, began := m.take(), time.Now()
 	reply, err := in.serve(ctx, r)
+	m.served.Add(1)
+	m.busy.Add(int64(time.Since(began)))
 	if in.broken || len(in.handles) >= maxHandles {
 		in.close()
 	} else {
@@ -38,6 +40,11 @@ func (m *Module) call(ctx context.Context, r request) ([]byte, error) {
 		m.mu.Unlock()
 	}
 	return reply, err
+}
+
+// Usage returns how many calls the module has had, and the time that they took.
+func (m *Module) Usage() (calls int64, busy time.Duration) {
+	return m.served.Load(), time.Duration(m.busy.Load())
 }
 
 // wait takes a slot, first come first served. It outlasts one round of calls that loop, and then

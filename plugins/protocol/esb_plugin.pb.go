@@ -12,11 +12,12 @@
 package protocol
 
 import (
-	protoreflect "google.golang.org/protobuf/reflect/protoreflect"
-	protoimpl "google.golang.org/protobuf/runtime/protoimpl"
 	reflect "reflect"
 	sync "sync"
 	unsafe "unsafe"
+
+	protoreflect "google.golang.org/protobuf/reflect/protoreflect"
+	protoimpl "google.golang.org/protobuf/runtime/protoimpl"
 )
 
 const (
@@ -688,6 +689,8 @@ type ConsumeResponse struct {
 	Receipts []uint64 `protobuf:"varint,3,rep,packed,name=receipts,proto3" json:"receipts,omitempty"`
 	// By index, the records whose body is stored bytes that could not be decoded.
 	Unreadable map[uint32]*Error `protobuf:"bytes,4,rep,name=unreadable,proto3" json:"unreadable,omitempty" protobuf_key:"varint,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
+	// A lane for each record, or none at all.
+	Lanes [][]byte `protobuf:"bytes,5,rep,name=lanes,proto3" json:"lanes,omitempty"`
 	// Encoded records.
 	Records       [][]byte `protobuf:"bytes,15,rep,name=records,proto3" json:"records,omitempty"`
 	unknownFields protoimpl.UnknownFields
@@ -748,6 +751,13 @@ func (x *ConsumeResponse) GetReceipts() []uint64 {
 func (x *ConsumeResponse) GetUnreadable() map[uint32]*Error {
 	if x != nil {
 		return x.Unreadable
+	}
+	return nil
+}
+
+func (x *ConsumeResponse) GetLanes() [][]byte {
+	if x != nil {
+		return x.Lanes
 	}
 	return nil
 }
@@ -2416,14 +2426,15 @@ const file_esb_plugin_proto_rawDesc = "" +
 	"\x04name\x18\x02 \x01(\fR\x04name\x12\x18\n" +
 	"\aordered\x18\x03 \x01(\bR\aordered\x12\x1f\n" +
 	"\vmax_repeats\x18\x04 \x01(\x03R\n" +
-	"maxRepeats\"\xbb\x02\n" +
+	"maxRepeats\"\xd1\x02\n" +
 	"\x0fConsumeResponse\x12!\n" +
 	"\x02op\x18\x01 \x01(\x0e2\x11.esb.plugin.v1.OpR\x02op\x12*\n" +
 	"\x05error\x18\x02 \x01(\v2\x14.esb.plugin.v1.ErrorR\x05error\x12\x1a\n" +
 	"\breceipts\x18\x03 \x03(\x04R\breceipts\x12N\n" +
 	"\n" +
 	"unreadable\x18\x04 \x03(\v2..esb.plugin.v1.ConsumeResponse.UnreadableEntryR\n" +
-	"unreadable\x12\x18\n" +
+	"unreadable\x12\x14\n" +
+	"\x05lanes\x18\x05 \x03(\fR\x05lanes\x12\x18\n" +
 	"\arecords\x18\x0f \x03(\fR\arecords\x1aS\n" +
 	"\x0fUnreadableEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\rR\x03key\x12*\n" +

@@ -27,7 +27,7 @@ func Plugin() sdk.Plugin {
 			Classes: []string{
 				"org.apache.synapse.message.store.impl.jms.JmsStore", "org.wso2.carbon.message.store.persistence.jms.JMSMessageStore",
 			},
-			Capabilities: []sdk.Capability{sdk.Durable, sdk.CanCount, sdk.CanBrowse},
+			Capabilities: []sdk.Capability{sdk.Durable, sdk.CanCount, sdk.CanBrowse, sdk.AcksAnyOrder},
 			Params:       storeParams,
 			Inbound: &sdk.Inbound{
 				Protocol: "jms", Params: inboundParams, Destination: paramDestination,

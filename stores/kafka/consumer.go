@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"maps"
 	"slices"
+	"strconv"
 	"time"
 
 	"github.com/esb/esb/sdk"
@@ -108,6 +109,7 @@ func (s *session) takeNew() *entry {
 		}
 		e := &entry{offset: f.offset}
 		e.lease.Record, e.lease.Unreadable = s.decode(f)
+		e.lease.Lane = f.topic + ":" + strconv.Itoa(int(f.partition))
 		p.taken = append(p.taken, e)
 		return e
 	}

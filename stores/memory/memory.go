@@ -26,7 +26,7 @@ func Plugin() sdk.Plugin {
 				"org.apache.synapse.message.store.InMemoryMessageStore",
 			},
 			Params:       queue.LimitParams("256MiB"),
-			Capabilities: []sdk.Capability{sdk.CanCount, sdk.CanBrowse},
+			Capabilities: []sdk.Capability{sdk.CanCount, sdk.CanBrowse, sdk.AcksAnyOrder},
 		},
 		Check:     queue.CheckLimits,
 		OpenStore: r.open,

@@ -24,7 +24,7 @@ func Plugin() sdk.Plugin {
 			Version:      "1.0.0",
 			Summary:      "Keeps messages in a RabbitMQ queue that several nodes can share.",
 			Classes:      []string{"org.apache.synapse.message.store.impl.rabbitmq.RabbitMQStore"},
-			Capabilities: []sdk.Capability{sdk.Durable, sdk.CanCount, sdk.CanBrowse},
+			Capabilities: []sdk.Capability{sdk.Durable, sdk.CanCount, sdk.CanBrowse, sdk.AcksAnyOrder},
 			Params:       storeParams,
 			Inbound: &sdk.Inbound{
 				Protocol: "rabbitmq", Params: inboundParams, Destination: paramQueue,

@@ -147,7 +147,7 @@ func (a *Actions) Park(ctx context.Context, r *sdk.Record) error {
 	if a.isInbound() {
 		return a.parkUnreadable(ctx, r)
 	}
-	return a.Stores.Park(ctx, a.Store+".failed", a.Store, r)
+	return a.Stores.Park(ctx, a.Store+store.FailedSuffix, a.Store, r)
 }
 
 // Deactivated runs the deactivate sequence, if there is one.

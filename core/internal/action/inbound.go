@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/esb/esb/core/internal/flow"
+	"github.com/esb/esb/core/internal/store"
 	"github.com/esb/esb/sdk"
 )
 
@@ -31,7 +32,7 @@ type Inbound struct {
 	DeliveryCount, Redelivered string
 }
 
-func (in Inbound) failedStore() string { return in.Name + ".failed" }
+func (in Inbound) failedStore() string { return in.Name + store.FailedSuffix }
 
 // Plan takes messages as they come.
 func (in Inbound) Plan() sdk.Plan {

@@ -39,7 +39,8 @@ func (a *Actions) runReplySequence(ctx context.Context, m *flow.Message, sequenc
 	record.Failure = &sdk.Failure{
 		Store: a.Store, Processor: a.Processor, At: time.Now().UTC(), Attempts: m.Attempt, Status: reply.Status, Error: fault.Error(),
 	}
-	name := a.Processor + ".replies"
+	record.Properties = append(record.Properties, sdk.Property{Scope: flow.OwnScope, Name: replySequence, Value: sequence})
+	name := a.Processor + RepliesSuffix
 	if err := a.parkReply(ctx, name, record); err != nil {
 		m.Logger.Error("reply lost: its sequence failed and it could not be parked",
 			"processor", a.Processor, "id", m.ID, "fault", fault.Err, "error", err)

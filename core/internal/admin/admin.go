@@ -1,14 +1,15 @@
 // Package admin serves the health routes and the admin API.
 //
-// Everything but /healthz and /readyz needs the token. No answer holds a secret parameter or the
-// value of a credential header, and no answer is of a type that a browser would run. Reading
-// consumes nothing. Start at [Handler].
+// Everything but /healthz, /readyz, /metrics and the console's files needs the token. No answer holds
+// a secret parameter or the value of a credential header, and no answer of the API is of a type
+// that a browser would run. Reading consumes nothing. Start at [Watch].
 package admin
 
 import (
 	"cmp"
-	"crypto/sha256"
-	"crypto/subtle"
+	"context"
+	_ "embed"
+	"encoding/json"
 	"io"
 	"log/slog"
 	"maps"
@@ -16,6 +17,9 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/prometheus/client_golang/prometheus"
+
+	"github.com/esb/esb/core/internal/operate"
 	"github.com/esb/esb/internal/adminapi"
 )
 
@@ -28,45 +32,103 @@ type Options struct {
 	Ready      func() bool
 	Stores     func() []Store
 	Processors func() []Processor
-	Logger     *slog.Logger
+	Plugins    func() []Plugin
+	Flows      func() adminapi.Flows
+	Artifacts  func() []adminapi.Artifact
+
+	// Operate is [operate.Desk.Run], and Reveal [operate.Desk.Reveal].
+	Operate func(context.Context, operate.Order, func(adminapi.Progress)) (adminapi.Progress, error)
+	Reveal  func(ctx context.Context, store string)
+	// Deploy and Undeploy explain a refusal with [Refuse].
+	Deploy   func(ctx context.Context, name string, content []byte) (adminapi.Deployment, error)
+	Undeploy func(context.Context, adminapi.Artifact) (adminapi.Deployment, error)
+
+	// Console serves the paths under /console/.
+	Console http.Handler
+	Latency *prometheus.HistogramVec
+	Logger  *slog.Logger
 }
 
-type api struct{ Options }
+type api struct {
+	Options
+	sessions sessions
+	history  history
+}
 
-// route answers with a value to send as JSON, or with [rawBody].
+//go:embed openapi.json
+var openAPI []byte
+
+// route answers with a value to send as JSON, or with [rawBody] or [direct].
 type route func(*http.Request) (any, error)
 
 // methods are the routes of one path.
 type methods map[string]route
 
-// Handler returns all that the admin listener serves.
-func Handler(o Options) http.Handler {
-	o.Logger = cmp.Or(o.Logger, slog.Default())
-	a := &api{o}
+// Watch returns all that the admin listener serves, and keeps a history until ctx ends.
+func Watch(ctx context.Context, o Options) http.Handler {
+	a := newAPI(o)
+	go a.keepHistory(ctx)
+	return a.handler()
+}
 
-	guarded := http.NewServeMux()
-	for path, m := range map[string]methods{
+func newAPI(o Options) *api {
+	o.Logger = cmp.Or(o.Logger, slog.Default())
+	return &api{Options: o}
+}
+
+func (a *api) routes() map[string]methods {
+	return map[string]methods{
 		"/stores":                           {http.MethodGet: a.listStores},
 		"/stores/{name}":                    {http.MethodGet: a.showStore},
 		"/stores/{name}/messages":           {http.MethodGet: a.listMessages},
 		"/stores/{name}/messages/{id}":      {http.MethodGet: a.showMessage},
 		"/stores/{name}/messages/{id}/body": {http.MethodGet: a.showBody},
+		"/stores/{name}/move":               {http.MethodPost: a.operate(operate.Move)},
+		"/stores/{name}/replay":             {http.MethodPost: a.operate(operate.Replay)},
+		"/stores/{name}/remove":             {http.MethodPost: a.operate(operate.Remove)},
 		"/processors":                       {http.MethodGet: a.listProcessors},
 		"/processors/{name}":                {http.MethodGet: a.showProcessor},
 		"/processors/{name}/activate":       {http.MethodPost: a.change("activate", activate)},
 		"/processors/{name}/pause":          {http.MethodPost: a.change("pause", pause)},
 		"/processors/{name}/deactivate":     {http.MethodPost: a.change("deactivate", deactivate)},
-	} {
+		"/artifacts":                        {http.MethodGet: a.listArtifacts, http.MethodPost: a.deploy},
+		"/artifacts/{kind}/{name}":          {http.MethodDelete: a.undeploy},
+		"/plugins":                          {http.MethodGet: a.listPlugins},
+		"/flows":                            {http.MethodGet: a.showFlows},
+		"/history":                          {http.MethodGet: a.showHistory},
+		"/sessions":                         {http.MethodPost: a.startSession},
+		"/sessions/current":                 {http.MethodDelete: a.endSession},
+		"/openapi.json":                     {http.MethodGet: func(*http.Request) (any, error) { return json.RawMessage(openAPI), nil }},
+	}
+}
+
+func (a *api) handler() http.Handler {
+	guarded := http.NewServeMux()
+	for path, m := range a.routes() {
 		guarded.Handle(adminapi.Prefix+path, m)
 	}
+	for path, m := range a.managementRoutes() {
+		guarded.Handle("/management"+path, m)
+	}
 	guarded.HandleFunc("/", func(w http.ResponseWriter, r *http.Request) {
-		fail(w, refuse(http.StatusNotFound, "no route %q; the API is under %s/stores and %[2]s/processors", r.URL.Path, adminapi.Prefix))
+		fail(w, refuse(http.StatusNotFound, "no route %q; %s/openapi.json lists them", r.URL.Path, adminapi.Prefix))
 	})
 
 	open := http.NewServeMux()
-	open.HandleFunc("GET /healthz", func(w http.ResponseWriter, _ *http.Request) { _, _ = io.WriteString(w, "ok\n") })
+	open.HandleFunc("GET /healthz", healthy)
 	open.HandleFunc("GET /readyz", a.ready)
-	open.Handle("/", requireToken(o.Token, guarded))
+	open.Handle("GET /metrics", a.metrics())
+	open.Handle("/management/login", methods{http.MethodGet: management(a.login)})
+	if a.Console != nil {
+		open.Handle("GET /console/", a.Console)
+		open.Handle("GET /{$}", http.RedirectHandler("/console/", http.StatusFound))
+	}
+	// No cookie carries the token, so another origin's page has none. This stops one that has.
+	origins := http.NewCrossOriginProtection()
+	origins.SetDenyHandler(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
+		fail(w, refuse(http.StatusForbidden, "a page of another origin may not use the API"))
+	}))
+	open.Handle("/", a.requireToken(origins.Handler(guarded)))
 
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		w.Header().Set("Cache-Control", "no-store")
@@ -75,27 +137,14 @@ func Handler(o Options) http.Handler {
 	})
 }
 
+func healthy(w http.ResponseWriter, _ *http.Request) { _, _ = io.WriteString(w, "ok\n") }
+
 func (a *api) ready(w http.ResponseWriter, _ *http.Request) {
 	if !a.Ready() {
 		http.Error(w, "not ready", http.StatusServiceUnavailable)
 		return
 	}
 	_, _ = io.WriteString(w, "ready\n")
-}
-
-func requireToken(token string, next http.Handler) http.Handler {
-	// Digests have one length, so the comparison does not give away the token's.
-	want := sha256.Sum256([]byte(token))
-	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		scheme, given, _ := strings.Cut(r.Header.Get("Authorization"), " ")
-		got := sha256.Sum256([]byte(strings.TrimSpace(given)))
-		if subtle.ConstantTimeCompare(got[:], want[:]) != 1 || token == "" || !strings.EqualFold(scheme, "Bearer") {
-			w.Header().Set("WWW-Authenticate", `Bearer realm="esb"`)
-			fail(w, refuse(http.StatusUnauthorized, "send the admin token in the header Authorization: Bearer TOKEN"))
-			return
-		}
-		next.ServeHTTP(w, r)
-	})
 }
 
 func (m methods) ServeHTTP(w http.ResponseWriter, r *http.Request) {
@@ -112,7 +161,9 @@ func (m methods) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	value, err := serve(r)
 	if err != nil {
 		fail(w, err)
-		return
+	} else if write, ok := value.(direct); ok {
+		write(w)
+	} else {
+		answer(w, http.StatusOK, value)
 	}
-	answer(w, http.StatusOK, value)
 }

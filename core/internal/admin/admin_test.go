@@ -87,7 +87,7 @@ func (l *lever) Deactivate(reason string) error { return l.set(delivery.Deactiva
 func (l *lever) Status() delivery.Status        { return l.status }
 
 func serve(stores []Store, processors ...Processor) http.Handler {
-	return Handler(Options{
+	return handler(Options{
 		Token:      testToken,
 		Ready:      func() bool { return true },
 		Stores:     func() []Store { return stores },
@@ -141,14 +141,14 @@ func TestOnlyHealthIsServedWithoutTheToken(t *testing.T) {
 }
 
 func TestAnEmptyTokenLetsNobodyIn(t *testing.T) {
-	if w := askAs(Handler(Options{}), "Bearer ", "GET /api/v1/stores"); w.Code != http.StatusUnauthorized {
+	if w := askAs(handler(Options{}), "Bearer ", "GET /api/v1/stores"); w.Code != http.StatusUnauthorized {
 		t.Errorf("got %d", w.Code)
 	}
 }
 
 func TestHealthyComesBeforeReady(t *testing.T) {
 	ready := false
-	h := Handler(Options{Token: testToken, Ready: func() bool { return ready }})
+	h := handler(Options{Token: testToken, Ready: func() bool { return ready }})
 	got := []int{askAs(h, "", "GET /healthz").Code, askAs(h, "", "GET /readyz").Code}
 	ready = true
 	if got = append(got, askAs(h, "", "GET /readyz").Code); !slices.Equal(got, []int{200, 503, 200}) {
@@ -171,10 +171,10 @@ func TestAnswersKeepTheirShape(t *testing.T) {
 	}, Processor{Name: "p", Class: "forwarding", Store: "orders", Loop: loop})
 
 	const processor = `{"name":"p","class":"forwarding","store":"orders","state":"active","reason":"","since":"2026-01-02T12:00:00Z",` +
-		`"inFlight":1,"delivered":2,"retried":3,"parked":4,"dropped":5,"lastError":"slow"}`
+		`"inFlight":1,"delivered":2,"retried":3,"parked":4,"dropped":5,"lastError":"slow","inbound":false,"failStore":""}`
 	for request, want := range map[string]string{
-		"GET /stores/plain":           `{"name":"plain","class":"queue","depth":null,"capabilities":[],"parameters":{"topic":"t"}}`,
-		"GET /stores/a%20b%2Fc":       `{"name":"a b/c","class":"shelf","depth":2,"capabilities":["count","browse"],"parameters":{}}`,
+		"GET /stores/plain":           `{"name":"plain","class":"queue","depth":null,"accepted":0,"parking":false,"capabilities":[],"parameters":{"topic":"t"}}`,
+		"GET /stores/a%20b%2Fc":       `{"name":"a b/c","class":"shelf","depth":2,"accepted":0,"parking":false,"capabilities":["count","browse"],"parameters":{}}`,
 		"GET /stores/%2E%2E/messages": `{"messages":[],"next":""}`,
 		"GET /stores/a%20b%2Fc/messages?after=1": `{"messages":[{"id":"b","method":"","to":"","headers":[],"properties":[],` +
 			`"bodySize":0,"failure":null}],"next":""}`,
@@ -321,3 +321,5 @@ func TestNoAnswerHoldsACredential(t *testing.T) {
 		t.Error("masking changed what is stored")
 	}
 }
+
+func handler(o Options) http.Handler { return newAPI(o).handler() }

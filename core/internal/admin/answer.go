@@ -16,25 +16,31 @@ type rawBody []byte
 
 // refusal is an error with its HTTP status. Any other error is a 500.
 type refusal struct {
-	status  int
-	message string
+	status   int
+	message  string
+	findings []adminapi.Finding
 }
 
 func (r *refusal) Error() string { return r.message }
 
 func refuse(status int, format string, args ...any) error {
-	return &refusal{status, fmt.Sprintf(format, args...)}
+	return Refuse(status, nil, format, args...)
+}
+
+// Refuse returns an error that the API answers with a status, and any findings.
+func Refuse(status int, findings []adminapi.Finding, format string, args ...any) error {
+	return &refusal{status, fmt.Sprintf(format, args...), findings}
 }
 
 func fail(w http.ResponseWriter, err error) {
-	status := http.StatusInternalServerError
+	status, body := http.StatusInternalServerError, adminapi.Error{Message: maskAddresses(err.Error())}
 	if r, ok := errors.AsType[*refusal](err); ok {
-		status = r.status
+		status, body.Findings = r.status, r.findings
 	}
 	if status == http.StatusServiceUnavailable {
 		w.Header().Set("Retry-After", "1")
 	}
-	answer(w, status, adminapi.Error{Message: err.Error()})
+	answer(w, status, body)
 }
 
 // answer ignores a failed write, which means that the caller has gone.

@@ -136,16 +136,16 @@ func message(r *sdk.Record) adminapi.Message {
 			Value: maskValue(p.Name, p.Value),
 		}
 	}
-	if f := r.Failure; f != nil {
-		m.Failure = &adminapi.Failure{
-			Store:     f.Store,
-			Processor: f.Processor,
-			At:        f.At.UTC(),
-			Attempts:  f.Attempts,
-			Status:    f.Status,
-			Error:     maskAddresses(f.Error),
-			Reply:     string(f.Reply),
-		}
-	}
+	m.Failure = failure(r.Failure)
 	return m
+}
+
+func failure(f *sdk.Failure) *adminapi.Failure {
+	if f == nil {
+		return nil
+	}
+	return &adminapi.Failure{
+		Store: f.Store, Processor: f.Processor, At: f.At.UTC(), Attempts: f.Attempts, Status: f.Status,
+		Error: maskAddresses(f.Error), Reply: string(f.Reply),
+	}
 }

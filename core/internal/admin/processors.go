@@ -13,8 +13,12 @@ import (
 
 // Processor is a running message processor.
 type Processor struct {
-	Name, Class, Store string
-	Loop               Loop
+	Name, Class, Store, FailStore string
+	Inbound                       bool
+	// Description and Params are its plugin's, or for an inbound endpoint its source's.
+	Description sdk.Description
+	Params      sdk.Params
+	Loop        Loop
 }
 
 // Loop is the part of [delivery.Loop] that an operator drives.
@@ -74,17 +78,22 @@ func (a *api) change(verb string, apply func(Loop) error) route {
 func (p Processor) describe() adminapi.Processor {
 	s := p.Loop.Status()
 	return adminapi.Processor{
-		Name:      p.Name,
-		Class:     p.Class,
-		Store:     p.Store,
-		State:     string(s.State),
-		Reason:    maskAddresses(s.Reason),
-		Since:     s.Since.UTC(),
-		InFlight:  int64(s.InFlight),
-		Delivered: s.Delivered,
-		Retried:   s.Retried,
-		Parked:    s.Parked,
-		Dropped:   s.Dropped,
-		LastError: maskAddresses(s.LastError),
+		Name:          p.Name,
+		Class:         p.Class,
+		Store:         p.Store,
+		State:         string(s.State),
+		Reason:        maskAddresses(s.Reason),
+		Since:         s.Since.UTC(),
+		InFlight:      int64(s.InFlight),
+		Delivered:     s.Delivered,
+		Retried:       s.Retried,
+		Parked:        s.Parked,
+		Dropped:       s.Dropped,
+		LastError:     maskAddresses(s.LastError),
+		Inbound:       p.Inbound,
+		BlockedBy:     s.Blocker,
+		Failure:       failure(s.Failure),
+		FailStore:     p.FailStore,
+		ReactivatesAt: s.ReactivatesAt.UTC(),
 	}
 }

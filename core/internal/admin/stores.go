@@ -9,6 +9,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/esb/esb/core/internal/store"
 	"github.com/esb/esb/internal/adminapi"
 	"github.com/esb/esb/sdk"
 )
@@ -22,9 +23,14 @@ type Store struct {
 	Description sdk.Description
 	Params      sdk.Params
 	Store       sdk.Store
+	Accepted    int64
+	Parking     bool
 }
 
 func (a *api) store(r *http.Request) (Store, error) {
+	if name := r.PathValue("name"); a.Reveal != nil && strings.HasSuffix(name, store.FailedSuffix) {
+		a.Reveal(r.Context(), name)
+	}
 	return named(r, "message store", a.Stores(), func(s Store) string { return s.Name })
 }
 
@@ -54,6 +60,8 @@ func (s Store) describe(ctx context.Context) adminapi.Store {
 		Class:        s.Description.Name,
 		Capabilities: append([]sdk.Capability{}, s.Description.Capabilities...),
 		Parameters:   s.maskedParams(),
+		Accepted:     s.Accepted,
+		Parking:      s.Parking,
 	}
 	if counter, ok := offers[sdk.Counter](s, sdk.CanCount); ok {
 		ctx, cancel := context.WithTimeout(ctx, countTimeout)

@@ -17,7 +17,7 @@ import (
 
 func loadPath(path string) (*artifact.Set, []config.Finding) {
 	var report config.Report
-	set := artifact.Build(report.Read([]string{path}), bustest.Classes(classes...))
+	set := artifact.Build(config.Artifacts(report.Read([]string{path})), bustest.Classes(classes...))
 	set.Names.Check()
 	return set, report.Finish()
 }

@@ -57,8 +57,10 @@ func readEntry(src config.Value) flow.Value {
 		src.Invalid("an archive cannot name a file outside itself; put the content inside the <localEntry>")
 		return flow.Value{}
 	}
-	path, found := src.File().Locate(filepath.FromSlash(path))
-	if !found {
+	path, found := src.Locate(filepath.FromSlash(path))
+	if path == "" {
+		return flow.Value{}
+	} else if !found {
 		src.Report(sdk.Unresolved, "there is no file %s; put it in the configuration's folder or the working directory", path)
 		return flow.Value{}
 	}

@@ -5,6 +5,7 @@ package artifact
 import (
 	"maps"
 	"slices"
+	"time"
 
 	"github.com/esb/esb/core/internal/class"
 	"github.com/esb/esb/core/internal/config"
@@ -52,6 +53,7 @@ var builders = map[string]func(*loader, *config.Element){
 // flowKinds are the artifacts that a flow runs through.
 var flowKinds = map[string]flow.Kind{
 	"api": flow.KindAPI, "proxy": flow.KindProxy, "sequence": flow.KindSequence, "endpoint": flow.KindEndpoint,
+	"inboundEndpoint": flow.KindInbound, "messageProcessor": flow.KindProcessor,
 }
 
 var refused = map[string]string{
@@ -67,24 +69,12 @@ var ignored = map[string]string{
 	"taskManager": "esb schedules processors itself",
 }
 
-// Build builds the artifacts in the files' root elements. The set is not usable if their report has failed.
-func Build(roots []*config.Element, classes Classes) *Set {
+// Build builds artifacts. The set is not usable if their report has failed.
+func Build(all []*config.Element, classes Classes) *Set {
 	set := &Set{Artifacts: flow.Artifacts{Sequences: map[string]*flow.Sequence{}, Endpoints: map[string]flow.Endpoint{}, Entries: map[string]flow.Value{}}}
 	set.Mediators = map[string]class.Class{}
 	l := &loader{Set: set, mediators: &mediator.Builder{Names: &set.Names}, classes: classes}
 	l.mediators.NewClass, l.mediators.Queue = l.newMediator, l.addAddress
-	var all []*config.Element
-	for _, root := range roots {
-		switch {
-		case !root.IsSynapse():
-			root.Invalid("<%s> is in the namespace %q; use %s, or none", root.Name, root.Space, config.Namespace)
-			root.Skip()
-		case root.Name == "definitions":
-			all = append(all, root.Rest()...)
-		default:
-			all = append(all, root)
-		}
-	}
 	// Local entries come first, since a parameter may be read from one.
 	for _, entries := range []bool{true, false} {
 		for _, e := range all {
@@ -92,6 +82,13 @@ func Build(roots []*config.Element, classes Classes) *Set {
 				l.add(e)
 			}
 		}
+	}
+	ttl := map[string]time.Duration{}
+	for _, d := range set.Stores {
+		ttl[d.Name] = d.TTL
+	}
+	for i, p := range set.Processors {
+		set.Processors[i].TTL = ttl[p.Store]
 	}
 	set.Services.Storing = set.Names.Storing()
 	return set

@@ -130,7 +130,7 @@ func TestAFolderTreeIsReadOnceWithItsProperties(t *testing.T) {
 		t.Fatal(err)
 	}
 	var report config.Report
-	set := artifact.Build(report.Read([]string{dir, filepath.Join(dir, "stores")}), bustest.Classes(classes...))
+	set := artifact.Build(config.Artifacts(report.Read([]string{dir, filepath.Join(dir, "stores")})), bustest.Classes(classes...))
 	if findings := report.Finish(); report.Failed() || len(findings) != 2 {
 		t.Fatalf("findings: %v", findings)
 	}

@@ -121,9 +121,13 @@ func (p *parameters) resolve(plugin sdk.Plugin, core []sdk.Param, names *flow.Na
 
 // locate returns the absolute path of the file that a value names, or else the value.
 func (p *parameters) locate(value string, at config.Pos) string {
-	path, found := at.File().Locate(strings.TrimPrefix(value, "file:"))
-	if !found {
+	name := strings.TrimPrefix(value, "file:")
+	if strings.Contains(name, "://") && !strings.Contains(name, "..") && !filepath.IsAbs(name) {
 		return value
+	}
+	path, found := at.Locate(name)
+	if p.broken = p.broken || path == ""; !found {
+		return path
 	}
 	content, err := config.ReadFile(path)
 	if err == nil {

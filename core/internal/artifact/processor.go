@@ -1,14 +1,18 @@
 package artifact
 
 import (
+	"cmp"
 	"io"
 	"maps"
+	"time"
 
 	"github.com/esb/esb/core/internal/action"
 	"github.com/esb/esb/core/internal/class"
 	"github.com/esb/esb/core/internal/config"
 	"github.com/esb/esb/core/internal/delivery"
+	"github.com/esb/esb/core/internal/expr"
 	"github.com/esb/esb/core/internal/flow"
+	"github.com/esb/esb/core/internal/store"
 	"github.com/esb/esb/sdk"
 )
 
@@ -20,11 +24,22 @@ type Processor struct {
 	Params, CoreParams sdk.Params
 	// Inbound is zero unless this is an <inboundEndpoint>.
 	Inbound action.Inbound
+	// Key is the ordering key, or nil. TTL is the store's.
+	Key *expr.Expr
+	TTL time.Duration
+}
+
+// FailStore is where the processor parks the messages that expire, and an operator those that block it.
+func (p Processor) FailStore() string {
+	if p.Inbound.Name != "" {
+		return p.Name + store.FailedSuffix
+	}
+	return cmp.Or(p.Params["message.processor.failMessagesStore"], p.Store+store.FailedSuffix)
 }
 
 // Same reports whether a running processor can go on as another.
 func (p Processor) Same(other Processor) bool {
-	return p.Store == other.Store && p.Inbound == other.Inbound && p.Plugin.Revision == other.Plugin.Revision &&
+	return p.Store == other.Store && p.Inbound == other.Inbound && p.TTL == other.TTL && p.Plugin.Revision == other.Plugin.Revision &&
 		maps.Equal(p.Params, other.Params) && maps.Equal(p.CoreParams, other.CoreParams)
 }
 
@@ -46,7 +61,7 @@ func (l *loader) addProcessor(e *config.Element) {
 	values := p.resolve(plugin.Plugin, delivery.Params, &l.Names)
 	d := Processor{
 		Name: name.Trimmed(), Store: storeName, Plugin: plugin,
-		Params: only(values, plugin.Params), CoreParams: only(values, delivery.Params),
+		Params: only(values, plugin.Params), CoreParams: only(values, delivery.Params), Key: p.expressions[delivery.ParamOrderingKey],
 	}
 	for _, param := range plugin.Params {
 		if param.Type == sdk.StoreName && storeName != "" && values[param.Name] == storeName {

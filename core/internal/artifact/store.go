@@ -12,6 +12,7 @@ import (
 
 const (
 	paramGuaranteed = "store.producer.guaranteed.delivery.enable"
+	paramTTL        = "message.ttl"
 	paramFailover   = "store.failover.message.store.name"
 	// defaultStoreClass is what Synapse means by a store with no class.
 	defaultStoreClass = "org.apache.synapse.message.store.impl.memory.InMemoryStore"
@@ -21,7 +22,7 @@ const (
 var storeParams = []sdk.Param{
 	{Name: paramGuaranteed, Type: sdk.Bool, Help: "whether the failover store is used; writes are always confirmed"},
 	{Name: paramFailover, Type: sdk.StoreName, Help: "the store that takes a message when this one cannot"},
-	{Name: "message.ttl"},
+	{Name: paramTTL, Type: sdk.Duration, Help: "an older message is parked, and not delivered"},
 	{Name: "idempotency.key"},
 	{Name: "idempotency.window"},
 }
@@ -45,11 +46,14 @@ func (l *loader) addStore(e *config.Element) {
 	p := l.readParameters(e)
 	p.artifact = fmt.Sprintf("message store %q: ", name.Trimmed())
 	values := p.resolve(plugin.Plugin, storeParams, &l.Names)
-	d := store.Definition{Name: name.Trimmed(), Plugin: plugin, Params: only(values, plugin.Params), Files: p.files, Expressions: p.expressions}
-	for _, lacking := range []string{"message.ttl", "idempotency.key", "idempotency.window"} {
+	d := store.Definition{Name: name.Trimmed(), Plugin: plugin, Params: only(values, plugin.Params), Files: p.files, TTL: values.Duration(paramTTL), Expressions: p.expressions}
+	for _, lacking := range []string{store.ParamIdempotencyKey, "idempotency.window"} {
 		if values[lacking] != "" && d.Params[lacking] == "" {
-			p.position(lacking).Unsupported("the parameter %q is not supported; remove it", lacking)
+			p.position(lacking).Unsupported(`a %s store cannot tell a repeat, so it takes no %q; use class="badger"`, plugin.Name, lacking)
 		}
+	}
+	if values[paramTTL] != "" && d.TTL == 0 {
+		p.position(paramTTL).Invalid("%s is 0, so no message would be delivered; write a time such as 1h, or remove it", paramTTL)
 	}
 	switch failover, at := values[paramFailover], p.position(paramFailover); {
 	case failover == "":

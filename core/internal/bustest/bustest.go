@@ -70,7 +70,7 @@ func LoadFile(data []byte, plugins ...sdk.Plugin) (*artifact.Set, []config.Findi
 	if root := report.Parse("esb.xml", data); root != nil {
 		roots = append(roots, root)
 	}
-	set := artifact.Build(roots, Classes(plugins...))
+	set := artifact.Build(config.Artifacts(roots), Classes(plugins...))
 	set.Names.Check()
 	return set, report.Finish()
 }

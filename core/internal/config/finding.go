@@ -68,7 +68,7 @@ func (r *Report) Add(file, severity string, code sdk.Code, format string, args .
 	Pos{file: &File{Path: file, report: r}, offset: -1}.add(severity, code, format, args)
 }
 
-// Located lists the files that [File.Locate] has found.
+// Located lists the files that [Pos.Locate] has found.
 func (r *Report) Located() []string { return r.located }
 
 // Failed reports whether any finding is an error.

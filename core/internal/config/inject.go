@@ -2,8 +2,6 @@ package config
 
 import (
 	"os"
-	"path/filepath"
-	"slices"
 	"strings"
 
 	"github.com/magiconair/properties"
@@ -40,7 +38,7 @@ func (v Value) Injected() (Value, bool) {
 
 // FileProperties returns conf/file.properties, or nil after reporting why it cannot be had.
 func (v Value) FileProperties() *properties.Properties {
-	path, found := v.file.Locate(fileProperties)
+	path, found := v.Locate(fileProperties)
 	if !found {
 		v.Report(sdk.Unresolved, "there is no %s; put it in the configuration's folder or the working directory", fileProperties)
 		return nil
@@ -75,22 +73,4 @@ func readProperties(path string) (*properties.Properties, error) {
 		loader.Encoding = properties.ISO_8859_1
 	}
 	return loader.LoadBytes(data)
-}
-
-// Locate finds a path that the file names: from the file's folder, from the configuration's, and
-// then from the working directory.
-func (f *File) Locate(path string) (string, bool) {
-	places := []string{path}
-	for _, dir := range slices.Backward(f.dirs) {
-		if !filepath.IsAbs(path) {
-			places = slices.Insert(places, 0, filepath.Join(dir, path))
-		}
-	}
-	for _, place := range places {
-		if _, err := os.Stat(place); err == nil {
-			f.report.located = append(f.report.located, place)
-			return place, true
-		}
-	}
-	return path, false
 }

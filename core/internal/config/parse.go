@@ -27,6 +27,7 @@ type File struct {
 	dirs []string
 	// Archived is set for a file inside an archive, which may name no file outside it.
 	Archived bool
+	confined bool
 	text     []byte
 	lines    []int
 	report   *Report

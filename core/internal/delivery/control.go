@@ -50,6 +50,13 @@ type Config struct {
 	States  *States
 	// Shared, if set, has the state that all nodes obey. States is then this node's copy.
 	Shared sdk.StateKeeper
+	// Key gives a message's ordering key. It is nil if the processor has none.
+	Key func(*sdk.Record) string
+	// Expire parks a message that is older than TTL. A TTL of 0 is none.
+	TTL    time.Duration
+	Expire func(context.Context, *sdk.Record) error
+	// Observe, if set, is told how long after being stored each message was delivered.
+	Observe func(time.Duration)
 	// MaxBody is what a compressed body may unpack to when the processor looks into it.
 	MaxBody int64
 	// Logger is given the attribute "processor" here.
@@ -67,6 +74,11 @@ type Status struct {
 	// hand-off is Delivered. Retried counts attempts, not messages.
 	Delivered, Retried, Parked, Dropped int64
 	LastError                           string
+	// Blocker is the ID of the message for which the processor deactivated itself, and Failure its story.
+	Blocker string
+	Failure *sdk.Failure
+	// ReactivatesAt is zero unless the processor will try again by itself.
+	ReactivatesAt time.Time
 }
 
 // Loop is a running processor. Its methods may be called concurrently.
@@ -77,6 +89,7 @@ type Loop struct {
 	schedule *cron.Schedule
 	window   int64
 	paces    []pace
+	rate     rate
 	log      *slog.Logger
 
 	// alive ends when Stop runs out of patience, and done when every goroutine has returned.
@@ -99,6 +112,10 @@ type Loop struct {
 	changed sync.Cond
 	state   savedState
 	stopped bool
+	// holds counts the operators who have asked the loop to leave its store alone.
+	holds int
+	// reactivation runs while the processor waits to try again by itself.
+	reactivation *time.Timer
 	// activated is when the processor last became active, or started. Each activation has its own pointer.
 	activated *time.Time
 	// session is the latest, which may have ended.
@@ -136,6 +153,7 @@ func Start(c Config) (*Loop, error) {
 	for i := range l.paces {
 		l.paces[i].loop = l
 	}
+	l.rate.gap = attemptGap(l.params)
 	l.changed.L = &l.mu
 	l.activated = new(time.Now())
 
@@ -149,6 +167,9 @@ func Start(c Config) (*Loop, error) {
 		l.log.Warn("processor stays "+string(l.state.State), "reason", l.state.Reason, "since", l.state.Since)
 	}
 	l.alive, l.abort = context.WithCancel(context.Background())
+	l.mu.Lock()
+	l.planReactivation()
+	l.mu.Unlock()
 	go l.run()
 	if c.Shared != nil {
 		go l.share()
@@ -163,6 +184,7 @@ func (l *Loop) Status() Status {
 	status := Status{
 		State: l.state.State, Reason: l.state.Reason, Since: l.state.Since,
 		Delivered: l.delivered.Load(), Retried: l.retried.Load(), Parked: l.parked.Load(), Dropped: l.dropped.Load(),
+		Blocker: l.state.Blocker, Failure: l.state.Failure, ReactivatesAt: l.reactivatesAt(),
 	}
 	if l.session != nil {
 		status.InFlight = l.session.inFlight
@@ -202,6 +224,7 @@ func (l *Loop) Stop(ctx context.Context) error {
 	l.control.Lock()
 	l.mu.Lock()
 	l.stopped = true
+	l.planReactivation()
 	s := l.session
 	working := s != nil && !s.closed
 	if working {
@@ -243,6 +266,7 @@ func (l *Loop) command(to State, reason string) (*session, error) {
 	if l.state.State == to {
 		if next.Since = l.state.Since; l.state.Self {
 			next = l.state // its reason is the one that an operator needs
+			next.Confirmed = true
 		}
 	}
 	l.log.Info("processor "+string(to), "reason", next.Reason)
@@ -250,7 +274,7 @@ func (l *Loop) command(to State, reason string) (*session, error) {
 }
 
 // giveUp deactivates the processor on its own account, unless s no longer speaks for it.
-func (l *Loop) giveUp(s *session, r *sdk.Record, reason string) {
+func (l *Loop) giveUp(s *session, r *sdk.Record, story *sdk.Failure, reason string) {
 	l.control.Lock()
 	defer l.control.Unlock()
 	current := s.waits.Err() == nil
@@ -262,7 +286,11 @@ func (l *Loop) giveUp(s *session, r *sdk.Record, reason string) {
 		return
 	}
 	l.log.Error("processor deactivated itself", "reason", reason)
-	_, _ = l.enter(savedState{State: Deactivated, Reason: reason, Since: time.Now(), Self: true}) // enter reports its own error
+	next := savedState{State: Deactivated, Reason: reason, Since: time.Now(), Self: true, Failure: story}
+	if r != nil {
+		next.Blocker = r.ID
+	}
+	_, _ = l.enter(next) // enter reports its own error
 	l.deactivated.Go(func() {
 		// The sequence may look for the message in the store.
 		s.settle()
@@ -299,6 +327,7 @@ func (l *Loop) become(next savedState) *session {
 	defer l.mu.Unlock()
 	was := l.state.State
 	l.state = next
+	l.planReactivation()
 	if next.State != was {
 		if next.State == Active {
 			l.activated = new(time.Now())
@@ -340,7 +369,7 @@ func (l *Loop) run() {
 		l.setLastError(fmt.Sprintf("store %q: %s", l.config.Store, text))
 		l.storeLog.warn(l.log, "processor cannot use its store", "store", l.config.Store, "error", text)
 		if limit > 0 && failures >= limit {
-			l.giveUp(s, nil, fmt.Sprintf("store %q could not be used in %s (%s); last error: %s",
+			l.giveUp(s, nil, nil, fmt.Sprintf("store %q could not be used in %s (%s); last error: %s",
 				l.config.Store, count(failures, "attempt"), paramConnectAttempts, text))
 		}
 	}
@@ -350,7 +379,7 @@ func (l *Loop) run() {
 func (l *Loop) nextSession() *session {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	for !l.stopped && l.state.State != Active {
+	for !l.stopped && (l.state.State != Active || l.holds > 0) {
 		l.changed.Wait()
 	}
 	if l.stopped {

@@ -32,16 +32,19 @@ func (s *session) take(taking context.Context) (sdk.Lease, bool) {
 	}
 	round := s.round
 	s.wanting++
-	for len(s.ready) == 0 {
-		s.wanted.Signal()
-		if s.leased.Wait(); s.round != round {
-			return sdk.Lease{}, false
+	var lease sdk.Lease
+	for found := false; !found; found = s.keys.admit(lease) {
+		for len(s.ready) == 0 {
+			s.wanted.Signal()
+			if s.leased.Wait(); s.round != round {
+				return sdk.Lease{}, false
+			}
 		}
+		lease = s.ready[0]
+		s.ready[0], s.ready = sdk.Lease{}, s.ready[1:]
+		s.readyBytes -= size(lease.Record)
 	}
 	s.wanting--
-	lease := s.ready[0]
-	s.ready[0], s.ready = sdk.Lease{}, s.ready[1:]
-	s.readyBytes -= size(lease.Record)
 	s.inFlight++
 	s.untried++
 	if s.room() > 0 {
@@ -59,6 +62,13 @@ func (s *session) dismissWorkers() {
 
 // room is how many leases to ask for now. The caller holds mu.
 func (s *session) room() int {
+	if s.config.Key == nil {
+		return s.roomAhead()
+	}
+	return min(s.roomAhead(), s.keys.room(s.params.Int(paramLookAhead)))
+}
+
+func (s *session) roomAhead() int {
 	most := readAhead + len(s.paces)
 	switch {
 	case s.taking.Err() != nil || s.readyBytes >= sdk.MaxBatchBytes:
@@ -73,7 +83,10 @@ func (s *session) room() int {
 
 // surplus reports whether leases are held that no worker is about to take. The caller holds mu.
 func (s *session) surplus() bool {
-	return len(s.ready) > 0 && (s.taking.Err() != nil || s.paced() && len(s.ready) > s.wanting)
+	if s.taking.Err() != nil {
+		return len(s.ready)+s.keys.waiting > 0
+	}
+	return s.config.Key == nil && s.paced() && len(s.ready) > s.wanting
 }
 
 // fetch keeps the workers supplied, and gives back what they will not take.
@@ -94,7 +107,7 @@ func (s *session) fetch(calls context.Context) {
 		taking, limit := s.taking, s.room()
 		var untried []sdk.Lease
 		if s.surplus() {
-			untried, s.ready, s.readyBytes = s.ready, nil, 0
+			untried, s.ready, s.readyBytes = s.keys.withdraw(s.ready), nil, 0
 		}
 		s.mu.Unlock()
 
@@ -146,9 +159,19 @@ func (s *session) receive(ctx context.Context, limit int) error {
 		return errors.New("receiving: the store answered with neither a message nor an error")
 	}
 
+	var keys []string
+	if s.config.Key != nil {
+		for _, lease := range leases {
+			keys = append(keys, s.config.Key(lease.Record))
+		}
+	}
 	s.mu.Lock()
 	defer s.mu.Unlock()
+	if s.closed {
+		return nil
+	}
 	s.received = true
+	s.keys.add(leases, keys)
 	s.ready = append(s.ready, leases...)
 	for _, lease := range leases {
 		s.readyBytes += size(lease.Record)
@@ -164,7 +187,7 @@ func (s *session) awaitEmpty(ctx context.Context) {
 	counter, counts := s.config.Source.(sdk.Counter)
 	for sleep(ctx, emptyAfter) && counts {
 		s.mu.Lock()
-		held := int64(len(s.ready)+s.inFlight) + s.finished - s.confirmed
+		held := int64(len(s.ready)+s.keys.waiting+s.inFlight) + s.finished - s.confirmed
 		s.mu.Unlock()
 		if depth, err := counter.Count(ctx); err != nil || depth.Messages <= held {
 			return

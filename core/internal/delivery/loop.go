@@ -9,7 +9,8 @@
 //     of the last confirmed one. So a crash repeats at most the workers plus the window.
 //  3. Workers take leases in the store's order. Untried ones go back all together and never beside
 //     a Receive, and a consumer is opened only after the last is closed and its workers have
-//     returned. So with one worker, first deliveries keep the store's order.
+//     returned. So with one worker, first deliveries keep the store's order. With an ordering key,
+//     a lease is taken only once the one before it with its key is finished (keys.go).
 //  4. An attempt that fails after its session began to end is no failure, and changes no state. One
 //     that succeeds is acknowledged, and acknowledgements are flushed before the consumer closes.
 //  5. A state is saved before it is seen, and stopping never changes it.
@@ -39,6 +40,9 @@ type session struct {
 	startedIn *time.Time
 	consumer  sdk.Consumer
 	revoked   <-chan struct{}
+	workers   sync.WaitGroup
+	// slots bounds the attempts of a processor with an ordering key, which has a worker for each key that fails.
+	slots chan struct{}
 
 	// Each context is a child of the one before, since a session winds down in the opposite order.
 	// attempts bounds actions in flight; waits, all else that is done for a message that was tried;
@@ -53,6 +57,7 @@ type session struct {
 
 	ready      []sdk.Lease
 	readyBytes int
+	keys       keys
 	// wanting counts the workers that wait for a lease. A new round sends them all away.
 	wanting, round int
 	// inFlight counts the messages that workers hold, and untried those of them that a pause takes back.
@@ -75,6 +80,9 @@ type session struct {
 func newSession(l *Loop) *session {
 	s := &session{Loop: l, startedIn: l.activated}
 	s.leased.L, s.acked.L, s.wanted.L, s.queued.L = &l.mu, &l.mu, &l.mu, &l.mu
+	if l.config.Key != nil {
+		s.slots, s.keys = make(chan struct{}, len(l.paces)), newKeys()
+	}
 	s.attempts, s.stopAttempts = context.WithCancel(l.alive)
 	s.waits, s.stopWaits = context.WithCancel(s.attempts)
 	s.obey()
@@ -91,7 +99,8 @@ func (s *session) run(delay time.Duration) (reached bool, err error) {
 	}
 	if err == nil && s.waits.Err() == nil {
 		s.consumer, err = s.config.Source.Consume(s.waits, sdk.ConsumerConfig{
-			Name: s.config.Name, Ordered: len(s.paces) == 1, MaxRepeats: len(s.paces) + int(min(s.window, math.MaxInt32)),
+			Name: s.config.Name, Ordered: len(s.paces) == 1 || s.config.Key != nil,
+			MaxRepeats: len(s.paces) + int(min(s.window, math.MaxInt32)),
 		})
 	}
 	if err != nil || s.consumer == nil {
@@ -111,9 +120,9 @@ func (s *session) run(delay time.Duration) (reached bool, err error) {
 	// Calls to the store outlive the attempts, so that one that succeeds as it is cancelled is acknowledged.
 	calls, stopCalls := context.WithCancel(context.Background())
 	defer stopCalls()
-	var workers, others sync.WaitGroup
+	var others sync.WaitGroup
 	for i := range s.paces {
-		workers.Go(func() { s.work(&s.paces[i]) })
+		s.workers.Go(func() { s.work(&s.paces[i]) })
 	}
 	var ackErr error
 	flushed := make(chan struct{})
@@ -125,7 +134,7 @@ func (s *session) run(delay time.Duration) (reached bool, err error) {
 		close(flushed)
 	})
 	others.Go(func() {
-		workers.Wait()
+		s.workers.Wait()
 		s.mu.Lock()
 		defer s.mu.Unlock()
 		s.workersDone = true
@@ -182,24 +191,42 @@ func (s *session) work(p *pace) {
 			}
 			continue
 		}
-		p.started()
-		if s.deliver(taking, lease) {
-			p.finished()
+		m := &message{record: lease.Record, pace: p}
+		var done bool
+		switch {
+		case lease.Unreadable != nil:
+			done = s.parkUnreadable(taking, lease)
+		case s.expired(m):
+			done = s.parkExpired(taking, m)
+		default:
+			p.started()
+			if done = s.deliver(taking, m); done && m.pace != nil {
+				p.finished()
+			}
+		}
+		if done {
 			s.finish(lease)
 		} else {
 			s.keep(lease)
+		}
+		if s.leaveSlot(m); m.pace == nil {
+			return
 		}
 	}
 }
 
 // begin counts a message as tried, unless a pause has come first.
-func (s *session) begin(taking context.Context) bool {
+func (s *session) begin(taking context.Context, m *message) bool {
+	if m.tried {
+		return true
+	}
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if taking.Err() != nil {
 		return false
 	}
 	s.untried--
+	m.tried = true
 	return true
 }
 
@@ -210,6 +237,12 @@ func (s *session) finish(lease sdk.Lease) {
 	s.acks = append(s.acks, lease.Receipt)
 	s.finished++
 	s.queued.Signal()
+	if next, waited := s.keys.finish(lease); waited {
+		s.putFirst(next)
+	}
+	if s.config.Key != nil {
+		s.wanted.Signal()
+	}
 	s.land()
 	// While acknowledgements fail, every new consumer would repeat a whole window.
 	for mine := s.finished; s.waits.Err() == nil && mine > s.confirmed && (s.ackInDoubt || mine > s.confirmed+s.window); {
@@ -224,12 +257,17 @@ func (s *session) keep(lease sdk.Lease) {
 	defer s.mu.Unlock()
 	if s.waits.Err() == nil {
 		s.untried--
-		s.ready = slices.Insert(s.ready, 0, lease)
-		s.readyBytes += size(lease.Record)
-		s.leased.Signal()
+		s.putFirst(lease)
 		s.wanted.Signal()
 	}
 	s.land()
+}
+
+// putFirst makes a lease the next to be taken. The caller holds mu.
+func (s *session) putFirst(lease sdk.Lease) {
+	s.ready = slices.Insert(s.ready, 0, lease)
+	s.readyBytes += size(lease.Record)
+	s.leased.Signal()
 }
 
 // acknowledge sends whatever is queued, until the workers have returned and nothing is. It is the
@@ -316,7 +354,7 @@ func (s *session) markClosed() {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	s.end()
-	s.closed, s.ready = true, nil
+	s.closed, s.ready, s.keys = true, nil, keys{}
 	s.changed.Broadcast()
 }
 
@@ -336,7 +374,7 @@ func (s *session) settle() {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	for !late && !s.closed {
-		quiet := !s.fetching && len(s.ready)+s.untried == 0 && s.confirmed == s.finished
+		quiet := !s.fetching && len(s.ready)+s.keys.waiting+s.untried == 0 && s.confirmed == s.finished
 		if s.waits.Err() == nil && (quiet || s.state.State == Active) {
 			return
 		}

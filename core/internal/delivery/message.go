@@ -28,6 +28,10 @@ const (
 // message is what has become of a record since it was taken.
 type message struct {
 	record *sdk.Record
+	// pace is its worker's, and nil once another worker has taken that one's place.
+	pace *pace
+	// tried is set once a pause no longer takes it back, and inSlot while it holds a slot.
+	tried, inSlot bool
 	// sends counts sends and injects.
 	sends, moves, failures int
 	last                   sdk.Outcome
@@ -39,17 +43,20 @@ type message struct {
 
 // deliver works on a message until it is handed off or dropped. It returns false, and the message
 // stays, only once taking has ended before the first attempt, or the session is ending.
-func (s *session) deliver(taking context.Context, lease sdk.Lease) bool {
-	if lease.Unreadable != nil {
-		return s.park(taking, lease)
-	}
-	m := message{record: lease.Record}
+func (s *session) deliver(taking context.Context, m *message) bool {
 	for waits := taking; ; waits = s.waits {
-		d, ok := s.decide(waits, &m)
+		d, ok := s.decide(waits, m)
 		if m.failures >= spinFailures && d.Delay < time.Millisecond {
 			d.Delay = spinDelay
 		}
-		if !ok || !s.proceed(waits, d.Delay) || m.failures == 0 && !s.begin(taking) {
+		if !ok || !sleep(waits, d.Delay) {
+			return false
+		}
+		attempt := d.Action == sdk.ActionSend || d.Action == sdk.ActionInject || d.Action == sdk.ActionMove && m.story == nil
+		if attempt && s.expired(m) {
+			return s.parkExpired(taking, m)
+		}
+		if !s.enterSlot(waits, m) || attempt && !s.rate.await(waits) || !s.proceed(waits, 0) || !s.begin(taking, m) {
 			return false
 		}
 		switch d.Action {
@@ -58,26 +65,29 @@ func (s *session) deliver(taking context.Context, lease sdk.Lease) bool {
 			s.dropped.Add(1)
 			return true
 		case sdk.ActionDeactivate:
-			s.giveUp(s, m.record, m.reason(cmp.Or(d.Reason, "the processor chose to deactivate")))
+			s.giveUp(s, m.record, m.story, m.reason(cmp.Or(d.Reason, "the processor chose to deactivate")))
 			return false
 		}
 
-		failure := s.config.Actions.Perform(s.attempts, s.attempt(&m, d))
+		failure := s.config.Actions.Perform(s.attempts, s.attempt(m, d))
 		switch {
 		case failure == nil && d.Action == sdk.ActionMove && m.story != nil:
 			s.log.Warn("message parked", "id", m.record.ID, "store", d.Target, "attempts", m.sends, "error", m.story.Error)
 			s.parked.Add(1)
 			return true
 		case failure == nil:
-			s.delivered.Add(1)
+			if s.delivered.Add(1); s.config.Observe != nil && !m.record.StoredAt.IsZero() {
+				s.config.Observe(time.Since(m.record.StoredAt))
+			}
 			return true
 		case !s.proceed(s.waits, 0):
 			return false
 		}
-		if s.failed(&m, d, failure); failure.Stuck {
-			s.giveUp(s, m.record, m.reason("no retry can help"))
+		if s.failed(m, d, failure); failure.Stuck {
+			s.giveUp(s, m.record, m.story, m.reason("no retry can help"))
 			return false
 		}
+		s.stepAside(m)
 	}
 }
 
@@ -127,13 +137,13 @@ func (s *session) decide(ctx context.Context, m *message) (sdk.Decision, bool) {
 				awaySince = time.Now()
 			}
 			if time.Since(awaySince) >= maxAway {
-				s.giveUp(s, m.record, m.reason(fmt.Sprintf("the processor's plugin was away, or kept dying, for %v (%s)", maxAway, text)))
+				s.giveUp(s, m.record, m.story, m.reason(fmt.Sprintf("the processor's plugin was away, or kept dying, for %v (%s)", maxAway, text)))
 				break
 			}
 		} else {
 			wait <<= tries
 			if tries++; tries == maxTries {
-				s.giveUp(s, m.record, m.reason(fmt.Sprintf("the processor failed to decide %d times in a row (%s)", tries, text)))
+				s.giveUp(s, m.record, m.story, m.reason(fmt.Sprintf("the processor failed to decide %d times in a row (%s)", tries, text)))
 				break
 			}
 		}
@@ -182,36 +192,6 @@ func (s *session) failed(m *message, d sdk.Decision, f *Failure) {
 	}
 	s.setLastError(m.last.Error)
 	s.attemptLog.warn(s.log, "attempt failed", "id", m.record.ID, "action", d.Action, "target", d.Target, "attempt", number, "error", m.last.Error)
-}
-
-// park sets an unreadable record aside, with the cause in its Failure. It returns as deliver does.
-func (s *session) park(taking context.Context, lease sdk.Lease) bool {
-	cause := clip(lease.Unreadable.Error())
-	record := withFailure(lease.Record, s.story("unreadable record: "+cause))
-	if !s.proceed(taking, 0) || !s.begin(taking) {
-		return false
-	}
-	for tries := 1; ; tries++ {
-		err := s.config.Actions.Park(s.attempts, record)
-		if err == nil {
-			s.log.Error("unreadable record parked", "id", record.ID, "store", s.config.Store, "bytes", len(record.Body), "error", cause)
-			s.parked.Add(1)
-			return true
-		}
-		if s.waits.Err() != nil {
-			return false
-		}
-		text := clip(err.Error())
-		s.setLastError("parking an unreadable record: " + text)
-		if tries == maxTries {
-			s.giveUp(s, record, fmt.Sprintf("an unreadable record (%s) could not be parked in %s; last error: %s", cause, count(tries, "attempt"), text))
-			return false
-		}
-		s.attemptLog.warn(s.log, "parking failed", "id", record.ID, "attempt", tries, "error", text)
-		if !s.proceed(s.waits, firstBackoff<<tries) {
-			return false
-		}
-	}
 }
 
 func (s *session) story(text string) *sdk.Failure {

@@ -15,6 +15,7 @@ const (
 	MaxWorkers = 10_000
 	// MaxAckWindow is the largest ack.window.
 	MaxAckWindow = 100_000
+	maxLookAhead = 1_000_000
 )
 
 const (
@@ -23,9 +24,12 @@ const (
 	paramConnectAttempts = "max.store.connection.attempts"
 	paramConnectInterval = "store.connection.retry.interval"
 	paramCron            = "cronExpression"
+	paramRateLimit       = "rate.limit"
+	paramLookAhead       = "look.ahead"
+	paramReactivate      = "reactivate.after"
 
-	// A parameter with this help is declared so that it is refused, and not passed over as unknown.
-	notSupported = "not supported by this version of esb"
+	// ParamOrderingKey is the expression behind [Config].Key.
+	ParamOrderingKey = "ordering.key"
 )
 
 // Params is what the core takes for every processor, whatever its class.
@@ -35,6 +39,10 @@ var Params = []sdk.Param{
 	{Name: paramConnectAttempts, Type: sdk.Int, Default: "-1", Help: "failed tries in a row to reach the store before the processor deactivates; -1 is no limit"},
 	{Name: paramConnectInterval, Type: sdk.Duration, Default: "1000", Help: "the wait between tries to reach the store"},
 	{Name: "message.processor.deactivate.sequence", Type: sdk.SequenceName, Help: "runs when the processor deactivates itself"},
+	{Name: paramRateLimit, Help: "the most attempts a second, over all workers"},
+	{Name: ParamOrderingKey, Type: sdk.Expression, Help: "messages with one key go in order, and a key that fails holds up no other"},
+	{Name: paramLookAhead, Type: sdk.Int, Default: "10000", Help: "how many messages may wait behind keys that fail"},
+	{Name: paramReactivate, Type: sdk.Duration, Help: "a processor that deactivated itself tries again after this long"},
 
 	{Name: "throttle", Ignored: true, Help: "interval alone sets the pace"},
 	{Name: "throttle.interval", Ignored: true, Help: "interval alone sets the pace"},
@@ -43,10 +51,6 @@ var Params = []sdk.Param{
 	{Name: "axis2.config", Ignored: true, Help: "esb does not use Axis2"},
 	{Name: "pinnedServers", Ignored: true, Help: "a processor runs on every node that is configured with it"},
 	{Name: "bind.processor.server", Ignored: true, Help: "a processor runs on every node that is configured with it"},
-
-	{Name: "rate.limit", Help: notSupported},
-	{Name: "ordering.key", Help: notSupported},
-	{Name: "reactivate.after", Help: notSupported},
 }
 
 // Check finds what is wrong with the values of [Params] and with a processor's plan.
@@ -56,17 +60,23 @@ func Check(params sdk.Params, plan sdk.Plan) []sdk.Finding {
 		findings = append(findings, sdk.Finding{Param: param, Code: code, Message: fmt.Sprintf(format, args...)})
 	}
 
-	for _, p := range Params {
-		if p.Help == notSupported && params[p.Name] != "" {
-			report(p.Name, sdk.Unsupported, "parameter %q is %s; remove it", p.Name, notSupported)
-		}
-	}
 	params = withDefaults(params)
 	if n := params.Int(paramAckWindow); n < 0 || n > MaxAckWindow {
 		report(paramAckWindow, sdk.Invalid, "parameter %q is %d: write a number from 0 to %d", paramAckWindow, n, MaxAckWindow)
 	}
 	if n := params.Int(paramConnectAttempts); n < 1 && n != -1 {
 		report(paramConnectAttempts, sdk.Invalid, "parameter %q is %d: write 1 or more, or -1 for no limit", paramConnectAttempts, n)
+	}
+	if text := params[paramRateLimit]; text != "" && attemptGap(params) == 0 {
+		report(paramRateLimit, sdk.Invalid, "parameter %q is %q: write attempts a second, from 0.0001 to 1000000", paramRateLimit, clip(text))
+	}
+	if n := params.Int(paramLookAhead); n < 1 || n > maxLookAhead {
+		report(paramLookAhead, sdk.Invalid, "parameter %q is %d: write a number from 1 to %d", paramLookAhead, n, maxLookAhead)
+	} else if params[ParamOrderingKey] == "" && params[paramLookAhead] != withDefaults(nil)[paramLookAhead] {
+		report(paramLookAhead, sdk.Ignored, "parameter %q has no effect without %s", paramLookAhead, ParamOrderingKey)
+	}
+	if params[paramReactivate] != "" && params.Duration(paramReactivate) == 0 {
+		report(paramReactivate, sdk.Invalid, "parameter %q is 0: write a time such as 5m, or remove it", paramReactivate)
 	}
 
 	if plan.Workers < 0 || plan.Workers > MaxWorkers {

@@ -54,7 +54,7 @@ func (l *Loop) sync(ctx context.Context) error {
 		}
 		ours.Unshared = false
 		theirs = ours
-	case theirs.State == "" || theirs.State == ours.State && theirs.Since.Equal(ours.Since):
+	case theirs.State == "" || theirs.State == ours.State && theirs.Since.Equal(ours.Since) && theirs.Confirmed == ours.Confirmed:
 		return nil
 	default:
 		l.log.Info("processor "+string(theirs.State)+" by its shared state", "reason", theirs.Reason)

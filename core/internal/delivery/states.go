@@ -12,6 +12,7 @@ import (
 	"time"
 
 	"github.com/esb/esb/internal/atomicfile"
+	"github.com/esb/esb/sdk"
 )
 
 // State is whether a processor works.
@@ -37,6 +38,11 @@ type savedState struct {
 	Since  time.Time `json:"since"`
 	// Self is set when the processor, and no operator, chose the state.
 	Self bool `json:"self,omitempty"`
+	// Confirmed is set when an operator has then chosen it too, so that it does not end by itself.
+	Confirmed bool `json:"confirmed,omitempty"`
+	// Blocker and Failure are those of [Status].
+	Blocker string       `json:"blocker,omitempty"`
+	Failure *sdk.Failure `json:"failure,omitempty"`
 	// Unshared is set while the other nodes have yet to be told.
 	Unshared bool `json:"unshared,omitempty"`
 }

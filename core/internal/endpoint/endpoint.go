@@ -2,10 +2,13 @@
 package endpoint
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"maps"
+	"regexp"
 	"slices"
+	"strings"
 
 	"github.com/esb/esb/core/internal/config"
 	"github.com/esb/esb/core/internal/expr"
@@ -79,9 +82,22 @@ func (b Builder) Build(e *config.Element) flow.Endpoint {
 			child.Skip()
 		default:
 			d.Endpoint = build(b, name, child)
+			b.Names.SendsTo(cmp.Or(name, withoutSecrets(child)))
 		}
 	}
 	return d
+}
+
+var secretParts = regexp.MustCompile(`(//).*@`)
+
+// withoutSecrets is the address of an <address> or an <http>, less its user, password and query.
+func withoutSecrets(e *config.Element) string {
+	attribute := map[string]string{"address": "uri", "http": "uri-template"}[e.Name]
+	if attribute == "" {
+		return e.Name
+	}
+	address, _, _ := strings.Cut(e.Attr(attribute).Trimmed(), "?")
+	return secretParts.ReplaceAllString(address, "$1")
 }
 
 // defined is an endpoint with what <endpoint> itself adds to its kind.

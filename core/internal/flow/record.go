@@ -12,7 +12,7 @@ import (
 // A record keeps what has no place of its own in properties of the scope "esb". They are part of
 // the stored format.
 const (
-	ownScope     = "esb"
+	OwnScope     = "esb"
 	responseMark = "response"
 	sideHeader   = "soap-header"
 )
@@ -57,10 +57,10 @@ func (m *Message) RecordAs(contentType string) (*sdk.Record, error) {
 		return cmp.Or(cmp.Compare(a.Scope, b.Scope), cmp.Compare(a.Name, b.Name))
 	})
 	if m.Response {
-		r.Properties = append(r.Properties, sdk.Property{Scope: ownScope, Name: responseMark, Type: "BOOLEAN", Value: "true"})
+		r.Properties = append(r.Properties, sdk.Property{Scope: OwnScope, Name: responseMark, Type: "BOOLEAN", Value: "true"})
 	}
 	if header := m.Payload.SideHeader(); header != "" {
-		r.Properties = append(r.Properties, sdk.Property{Scope: ownScope, Name: sideHeader, Type: XMLType, Value: header})
+		r.Properties = append(r.Properties, sdk.Property{Scope: OwnScope, Name: sideHeader, Type: XMLType, Value: header})
 	}
 	return r, nil
 }
@@ -81,9 +81,9 @@ func (e *Exchange) FromRecord(r *sdk.Record) *Message {
 			m.put(scope, p.Name, Value{Type: p.Type, Text: p.Value})
 		case p.Scope == sdk.HeaderScope:
 			m.SetHeaderForm(p.Name, p.Type)
-		case p.Scope == ownScope && p.Name == responseMark:
+		case p.Scope == OwnScope && p.Name == responseMark:
 			m.Response = true
-		case p.Scope == ownScope && p.Name == sideHeader:
+		case p.Scope == OwnScope && p.Name == sideHeader:
 			m.Payload.SetSideHeader(p.Value)
 		}
 	}

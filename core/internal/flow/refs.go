@@ -1,6 +1,7 @@
 package flow
 
 import (
+	"iter"
 	"maps"
 	"slices"
 	"strings"
@@ -44,6 +45,8 @@ type Names struct {
 	building artifact
 	// users holds, for each artifact, those that refer to it.
 	users map[artifact][]artifact
+	// uses holds, for each artifact, those that it names.
+	uses map[artifact][]artifact
 }
 
 type artifact struct {
@@ -60,7 +63,38 @@ func (n *Names) Building(kind Kind, name string) { n.building = artifact{kind, n
 // ReferToAny notes a name that only a message will tell.
 func (n *Names) ReferToAny() { n.use(anyStore) }
 
+// SendsTo notes an endpoint that is written inline, under a label.
+func (n *Names) SendsTo(label string) {
+	if n.building.kind != KindEndpoint {
+		n.use(artifact{KindEndpoint, label})
+	}
+}
+
+// Reached yields the stores and endpoints that an artifact names, itself or through sequences.
+func (n *Names) Reached(kind Kind, name string) iter.Seq2[Kind, string] {
+	return func(yield func(Kind, string) bool) {
+		seen := map[artifact]bool{}
+		for next := slices.Clone(n.uses[artifact{kind, name}]); len(next) > 0; next = next[1:] {
+			switch a := next[0]; {
+			case seen[a] || a.name == "":
+			case a.kind != KindStore && a.kind != KindEndpoint:
+				next = append(next, n.uses[a]...)
+			case !yield(a.kind, a.name):
+				return
+			}
+			seen[next[0]] = true
+		}
+	}
+}
+
+// Defined lists the names of a kind.
+func (n *Names) Defined(kind Kind) []string { return slices.Sorted(maps.Keys(n.defined[kind])) }
+
 func (n *Names) use(used artifact) {
+	if n.uses == nil {
+		n.uses = map[artifact][]artifact{}
+	}
+	n.uses[n.building] = append(n.uses[n.building], used)
 	if used.kind == KindStore {
 		used = anyStore
 	}

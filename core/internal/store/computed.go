@@ -8,12 +8,15 @@ import (
 	"github.com/esb/esb/sdk"
 )
 
+// ParamIdempotencyKey is the expression by which a store that declares it knows a repeat.
+const ParamIdempotencyKey = "idempotency.key"
+
 // Enter returns the configuration that is current, which lasts until leave is called.
 type Enter func() (env *flow.Env, leave func())
 
 // compute returns a record with the values of a store's expression parameters. After an error it
-// returns one without them.
-func (s *Set) compute(name string, r *sdk.Record) (*sdk.Record, error) {
+// returns one without them. Only a new message can be a repeat.
+func (s *Set) compute(name string, r *sdk.Record, isNew bool) (*sdk.Record, error) {
 	expressions := s.definition(name).Expressions
 	if len(expressions) == 0 {
 		return r, nil
@@ -23,6 +26,9 @@ func (s *Set) compute(name string, r *sdk.Record) (*sdk.Record, error) {
 	m, out := (&flow.Exchange{Env: env}).FromRecord(r), *r
 	out.Properties = slices.DeleteFunc(slices.Clone(r.Properties), func(p sdk.Property) bool { return p.Scope == sdk.ParamScope })
 	for parameter, x := range expressions {
+		if parameter == ParamIdempotencyKey && !isNew {
+			continue
+		}
 		value, err := x.Text(m)
 		if err != nil {
 			return &out, fmt.Errorf("the parameter %q of store %q: %w", parameter, name, err)

@@ -19,9 +19,6 @@ import (
 	"github.com/esb/esb/sdk"
 )
 
-// WriteTimeout is how long a write may stay unconfirmed before its store counts as away.
-const WriteTimeout = 15 * time.Second
-
 // Definition is a <messageStore>.
 type Definition struct {
 	Name   string
@@ -37,6 +34,8 @@ type Definition struct {
 	Outbound bool
 	// Files is a digest of the files that Params name.
 	Files string
+	// TTL is how old a message may be when it is delivered, or 0 for any age.
+	TTL time.Duration
 	// Expressions are the parameters that each message gives a value.
 	Expressions map[string]*expr.Expr
 }
@@ -69,6 +68,8 @@ type Set struct {
 	open     map[string]*Open
 	// current is the stores of the configuration, and configured those of earlier ones too.
 	configured, current map[string]Definition
+	// accepted holds an *atomic.Int64 for each store's name.
+	accepted sync.Map
 }
 
 // OpenSet opens the configured stores, and those made beside them in earlier runs.
@@ -181,6 +182,12 @@ func (s *Set) Get(name string) *Open {
 	return s.open[name]
 }
 
+// Has reports whether a message store is open.
+func (s *Set) Has(name string) bool {
+	o := s.Get(name)
+	return o != nil && o.IsMessageStore()
+}
+
 // List returns the stores by name.
 func (s *Set) List() []*Open {
 	s.mu.RLock()
@@ -188,73 +195,8 @@ func (s *Set) List() []*Open {
 	return slices.SortedFunc(maps.Values(s.open), func(a, b *Open) int { return cmp.Compare(a.Name, b.Name) })
 }
 
-// Store writes for the store mediator: to the named store, or else to its failover store.
-func (s *Set) Store(ctx context.Context, name string, r *sdk.Record) error {
-	computed, err := s.compute(name, r)
-	if err != nil {
-		return err
-	}
-	if err = s.write(ctx, name, computed, false); err == nil {
-		return nil
-	}
-	if failover := s.definition(name).Failover; failover != "" {
-		second := s.Move(ctx, failover, r)
-		if second == nil {
-			s.logger.Debug("message went to the failover store", "store", name, "failover", failover, "id", r.ID, "error", err)
-			return nil
-		}
-		return fmt.Errorf("%w; and its failover %w", err, second)
-	}
-	return err
-}
-
-// Move writes a message that has been accepted already, and returns nil once it is durable.
-func (s *Set) Move(ctx context.Context, name string, r *sdk.Record) error {
-	computed, err := s.compute(name, r)
-	if err != nil {
-		// To refuse it now would hold it, and all behind it, for good.
-		s.logger.Warn("a message is moved without the value of an expression", "id", r.ID, "error", err)
-	}
-	return s.write(ctx, name, computed, false)
-}
-
-// Send writes to the store that stands for an address.
-func (s *Set) Send(ctx context.Context, name string, r *sdk.Record) error {
-	return s.write(ctx, name, r, true)
-}
-
-func (s *Set) write(ctx context.Context, name string, r *sdk.Record, outbound bool) error {
-	o := s.enter(name)
-	if o == nil {
-		return fmt.Errorf("no message store %.200q", name)
-	}
-	defer o.gate.RUnlock()
-	if o.IsSource() || o.Outbound != outbound {
-		return fmt.Errorf("no message store %.200q", name)
-	}
-	ctx, cancel := context.WithTimeout(ctx, WriteTimeout)
-	defer cancel()
-	switch results := o.Append(ctx, []*sdk.Record{r}); {
-	case len(results) != 1:
-		return fmt.Errorf("store %q gave %d results for one message", name, len(results))
-	case results[0] == nil:
-		return nil
-	case ctx.Err() != nil:
-		return fmt.Errorf("store %q: %w: the write was not confirmed in time", name, sdk.ErrUnavailable)
-	default:
-		return fmt.Errorf("store %q: %w", name, results[0])
-	}
-}
-
-// Park writes to a store that is made beside another if the configuration has none of that name.
-func (s *Set) Park(ctx context.Context, name, beside string, r *sdk.Record) error {
-	if err := s.need(ctx, name, beside); err != nil {
-		return err
-	}
-	return s.Move(ctx, name, r)
-}
-
-func (s *Set) need(ctx context.Context, name, beside string) error {
+// Need makes a store beside another, unless there is one with its name.
+func (s *Set) Need(ctx context.Context, name, beside string) error {
 	s.changing.Lock()
 	defer s.changing.Unlock()
 	old, configured := s.Get(name), s.Get(beside)

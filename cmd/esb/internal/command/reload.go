@@ -16,10 +16,13 @@ const retryRefusedEvery = 2 * time.Second
 type reloader struct {
 	*program
 	paths   []string
+	data    string
 	logger  *slog.Logger
 	watcher *watcher
 	server  *core.Server
-	host    *plugins.Host
+	// mu is held while the configuration changes, which a deployment does too. It guards host.
+	mu   sync.Mutex
+	host *plugins.Host
 	// refused is set while the last load has failed.
 	refused bool
 	// retiring waits for the hosts of earlier configurations.
@@ -41,7 +44,9 @@ func (r *reloader) poll(ctx context.Context) {
 		r.reload(ctx)
 	} else if r.refused && time.Since(r.watcher.lookedAt) > retryRefusedEvery {
 		r.watcher.lookedAt = time.Now()
-		if config, _ := core.Load(r.paths, r.host); config != nil {
+		r.mu.Lock()
+		config, _ := core.LoadDeployed(r.paths, r.data, r.host)
+		if r.mu.Unlock(); config != nil {
 			r.reload(ctx)
 			r.refused = false
 		}
@@ -50,37 +55,49 @@ func (r *reloader) poll(ctx context.Context) {
 
 func (r *reloader) try(ctx context.Context) error {
 	r.refused = false
+	return r.withPlugins(func(host *plugins.Host) (<-chan struct{}, error) {
+		config, findings := core.LoadDeployed(r.paths, r.data, host)
+		r.noteFindings(findings)
+		if r.refused = config == nil; r.refused {
+			return nil, invalid(findings)
+		}
+		retired, err := r.server.Reload(ctx, config)
+		if err == nil {
+			r.watcher.follow(config.Files())
+			r.logger.Info("reloaded", "artifacts", config.Summary())
+		}
+		return retired, err
+	})
+}
+
+// withPlugins is [core.Settings].WithPlugins.
+func (r *reloader) withPlugins(use func(*plugins.Host) (<-chan struct{}, error)) error {
+	r.mu.Lock()
+	defer r.mu.Unlock()
 	next, err := r.host.Rescan()
 	if err != nil {
 		return err
 	}
-	config, findings := core.Load(r.paths, next)
-	r.noteFindings(findings)
-	if config == nil {
-		r.refused = true
-		_ = next.Close() // it has opened no store
-		return invalid(findings)
-	}
-	retired, err := r.server.Reload(ctx, config)
+	retired, err := use(next)
 	if err != nil {
 		_ = next.Close() // the server has closed what it opened
 		return err
 	}
 	old := r.host
 	r.host = next
-	r.watcher.follow(config.Files())
 	r.retiring.Go(func() {
 		<-retired
 		if err := old.Close(); err != nil {
 			r.logger.Warn("a replaced plugin did not end cleanly", "error", err)
 		}
 	})
-	r.logger.Info("reloaded", "artifacts", config.Summary())
 	return nil
 }
 
 // close ends all plugins, once the server has stopped and so reported on its stores.
 func (r *reloader) close() {
+	r.mu.Lock()
+	defer r.mu.Unlock()
 	_ = r.host.Close()
 	r.retiring.Wait()
 }

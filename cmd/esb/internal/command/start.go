@@ -37,15 +37,22 @@ func (p *program) startCommand() *cli.Command {
 			"esb start --config examples/quickstart",
 			"esb start --config shared.xml --config orders --http :8280 --data /var/lib/esb"),
 		Flags:  flags(serverSettings...),
-		Action: action(p.start),
+		Action: p.start,
 	}
 }
 
-func (p *program) start(c *cli.Context, s settings) error {
+func (p *program) start(c *cli.Context) error {
+	s, err := gather(c)
+	p.jsonLog = strings.EqualFold(s.text(logFormat), "json")
+	if err != nil {
+		return err
+	}
 	server, err := p.coreSettings(s)
 	if err != nil {
 		return err
 	}
+	// What libraries log by themselves must have the same format.
+	slog.SetDefault(server.Logger)
 	if os.Getenv("GOGC") == "" && os.Getenv("GOMEMLIMIT") == "" {
 		defer runtime.KeepAlive(make([]byte, ballastSize))
 	}
@@ -83,11 +90,12 @@ func (p *program) serve(ctx context.Context, s settings, with core.Settings) err
 	if err != nil {
 		return s.bad(watch, "write true or false")
 	}
-	r := &reloader{program: p, paths: s.list(configPaths), logger: with.Logger}
+	r := &reloader{program: p, paths: s.list(configPaths), data: with.Data, logger: with.Logger}
 	r.watcher = newWatcher(r.paths, s.text(pluginsDir))
 	r.host = p.host(s, with.Logger)
 	defer r.close()
-	config, findings := core.Load(r.paths, r.host)
+	with.WithPlugins = r.withPlugins
+	config, findings := core.LoadDeployed(r.paths, r.data, r.host)
 	p.noteFindings(findings)
 	if config == nil {
 		return invalid(findings)
@@ -132,6 +140,9 @@ func (p *program) coreSettings(s settings) (core.Settings, error) {
 	if !known {
 		return core.Settings{}, s.bad(logLevel, "write debug, info, warn or error")
 	}
+	if format := strings.ToLower(s.text(logFormat)); format != "text" && format != "json" {
+		return core.Settings{}, s.bad(logFormat, "write text or json")
+	}
 	size, err := units.ParseSize(s.text(maxBody))
 	if err != nil || size < 1 {
 		return core.Settings{}, s.bad(maxBody, "write a size above zero, in bytes or with a unit such as 32MiB")
@@ -141,6 +152,8 @@ func (p *program) coreSettings(s settings) (core.Settings, error) {
 		HTTP:              s.text(httpAddr),
 		HTTPS:             s.text(httpsAddr),
 		Admin:             s.text(adminAddr),
+		AdminTLSCert:      s.text(adminCert),
+		AdminTLSKey:       s.text(adminKey),
 		TLSCert:           s.text(tlsCert),
 		TLSKey:            s.text(tlsKey),
 		CAFile:            s.text(caFile),

@@ -1,0 +1,61 @@
+package action
+
+import (
+	"context"
+	"fmt"
+	"slices"
+
+	"github.com/esb/esb/core/internal/expr"
+	"github.com/esb/esb/core/internal/flow"
+	"github.com/esb/esb/core/internal/store"
+	"github.com/esb/esb/sdk"
+)
+
+const (
+	// RepliesSuffix ends the name of the store in which a processor parks replies.
+	RepliesSuffix = ".replies"
+	// replySequence is the stored property that names the sequence which failed on a parked reply.
+	replySequence = "reply-sequence"
+)
+
+// ReplySequence returns the sequence that a parked reply was meant for, or "" if the record is none.
+func ReplySequence(r *sdk.Record) string {
+	if i := slices.IndexFunc(r.Properties, func(p sdk.Property) bool { return p.Scope == flow.OwnScope && p.Name == replySequence }); i >= 0 {
+		return r.Properties[i].Value
+	}
+	return ""
+}
+
+// Replay mediates a parked message again: in an inbound endpoint's sequence if one is given, and
+// else in its reply sequence.
+func Replay(ctx context.Context, enter store.Enter, in Inbound, r *sdk.Record) error {
+	env, leave := enter()
+	defer leave()
+	exchange := newExchange(env, 1)
+	defer exchange.Close()
+	m := message(exchange, r)
+	var fault *flow.Fault
+	if in.Name != "" {
+		fault = in.mediate(ctx, m, flow.Named(in.Sequence))
+	} else {
+		fault = m.Run(ctx, flow.Named(ReplySequence(r)), nil)
+	}
+	if fault != nil {
+		return fmt.Errorf("its sequence failed again: %w", fault)
+	}
+	return nil
+}
+
+// Key returns the function that gives a message's ordering key. Those on which the expression
+// fails share the empty one.
+func Key(enter store.Enter, x *expr.Expr) func(*sdk.Record) string {
+	if x == nil {
+		return nil
+	}
+	return func(r *sdk.Record) string {
+		env, leave := enter()
+		defer leave()
+		key, _ := x.Text((&flow.Exchange{Env: env}).FromRecord(r))
+		return key
+	}
+}

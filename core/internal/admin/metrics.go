@@ -1,0 +1,93 @@
+package admin
+
+import (
+	"context"
+	"net/http"
+	"time"
+
+	"github.com/prometheus/client_golang/prometheus"
+	"github.com/prometheus/client_golang/prometheus/collectors"
+	"github.com/prometheus/client_golang/prometheus/promhttp"
+
+	"github.com/esb/esb/core/internal/delivery"
+)
+
+// NewLatency returns the histogram that processors tell of each delivery.
+func NewLatency() *prometheus.HistogramVec {
+	return prometheus.NewHistogramVec(prometheus.HistogramOpts{
+		Name: "esb_delivery_latency_seconds", Help: "The time from a message's being stored to its hand-off.",
+		Buckets: []float64{.001, .005, .025, .1, .5, 2.5, 10, 60, 300, 1800, 7200, 86400},
+	}, []string{"processor"})
+}
+
+func (a *api) metrics() http.Handler {
+	registry := prometheus.NewRegistry()
+	registry.MustRegister(collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}), &collector{api: a, gauge: gauge{withOldest: true}})
+	if a.Latency != nil {
+		registry.MustRegister(a.Latency)
+	}
+	return promhttp.HandlerFor(registry, promhttp.HandlerOpts{MaxRequestsInFlight: 8, ErrorHandling: promhttp.ContinueOnError})
+}
+
+// collector reads the counts when it is scraped, so that delivery pays nothing for them.
+type collector struct {
+	*api
+	gauge gauge
+}
+
+// Describe says nothing, since the names of stores and processors change.
+func (c *collector) Describe(chan<- *prometheus.Desc) {}
+
+func (c *collector) Collect(out chan<- prometheus.Metric) {
+	var labels prometheus.Labels
+	emit := func(kind prometheus.ValueType, name, help string, value float64) {
+		if m, err := prometheus.NewConstMetric(prometheus.NewDesc("esb_"+name, help, nil, labels), kind, value); err == nil {
+			out <- m
+		}
+	}
+	count := func(name, help string, n int64) { emit(prometheus.CounterValue, name+"_total", help, float64(n)) }
+	flag := func(name, help string, set bool) {
+		emit(prometheus.GaugeValue, name, help, map[bool]float64{true: 1}[set])
+	}
+	stores := c.Stores()
+	readings := c.gauge.read(context.Background(), stores)
+	for _, s := range stores {
+		labels = prometheus.Labels{"store": s.Name}
+		r := readings[s.Name]
+		count("store_accepted", "Messages written to the store.", s.Accepted)
+		flag("store_parking", "Whether messages that fail are parked in the store.", s.Parking)
+		flag("store_up", "Whether the store answers.", !r.away)
+		if !r.counted {
+			continue
+		}
+		emit(prometheus.GaugeValue, "store_depth", "Messages in the store.", float64(r.Messages))
+		flag("store_depth_is_floor", "Whether the store may hold more than its depth says.", r.AtLeast)
+		const age = "The age of the store's oldest message."
+		if r.Messages == 0 {
+			emit(prometheus.GaugeValue, "store_oldest_age_seconds", age, 0)
+		} else if !r.oldest.IsZero() {
+			emit(prometheus.GaugeValue, "store_oldest_age_seconds", age, max(0, time.Since(r.oldest).Seconds()))
+		}
+	}
+	for _, p := range c.Processors() {
+		labels = prometheus.Labels{"processor": p.Name}
+		status := p.Loop.Status()
+		count("processor_delivered", "Messages handed off.", status.Delivered)
+		count("processor_retried", "Attempts after a message's first.", status.Retried)
+		count("processor_parked", "Messages set aside.", status.Parked)
+		count("processor_dropped", "Messages dropped, as the configuration asks.", status.Dropped)
+		emit(prometheus.GaugeValue, "processor_in_flight", "Messages that are being tried, or wait for a retry.", float64(status.InFlight))
+		for _, state := range []delivery.State{delivery.Active, delivery.Paused, delivery.Deactivated} {
+			labels = prometheus.Labels{"processor": p.Name, "state": string(state)}
+			flag("processor_state", "Whether the processor is in a state.", status.State == state)
+		}
+	}
+	for _, p := range c.Plugins() {
+		if labels = (prometheus.Labels{"plugin": p.Name}); p.Wasm {
+			count("wasm_calls", "Calls to a Wasm module.", p.Calls)
+			emit(prometheus.CounterValue, "wasm_seconds_total", "The time spent in a Wasm module.", p.Busy.Seconds())
+		} else {
+			count("plugin_restarts", "Times that a plugin's process was started again after it died.", p.Restarts)
+		}
+	}
+}

@@ -1,0 +1,67 @@
+package config
+
+import (
+	"crypto/sha256"
+	"fmt"
+)
+
+// Artifacts returns the artifacts in the files' root elements.
+func Artifacts(roots []*Element) []*Element {
+	var all []*Element
+	for _, root := range roots {
+		switch {
+		case !root.IsSynapse():
+			root.Invalid("<%s> is in the namespace %q; use %s, or none", root.Name, root.Space, Namespace)
+			root.Skip()
+		case root.Name == "definitions":
+			all = append(all, root.Rest()...)
+		default:
+			all = append(all, root)
+		}
+	}
+	return all
+}
+
+// ArtifactName is what an artifact is called. It is empty for one that has no name.
+func (e *Element) ArtifactName() string {
+	attribute := "name"
+	if e.Name == "localEntry" {
+		attribute = "key"
+	}
+	for _, a := range e.attrs {
+		if a.Name == attribute {
+			return a.Trimmed()
+		}
+	}
+	return ""
+}
+
+// Digest changes whenever the element's source does.
+func (e *Element) Digest() string {
+	return fmt.Sprintf("%x", sha256.Sum256(e.file.text[e.offset:e.contentStart+len(e.inner)]))
+}
+
+// Snapshot is files as they were read, so that a deployment does not also take up what has been
+// edited since.
+type Snapshot []File
+
+// SnapshotOf keeps the files of some root elements.
+func SnapshotOf(roots []*Element) Snapshot {
+	s := make(Snapshot, len(roots))
+	for i, root := range roots {
+		s[i] = *root.file
+		s[i].report = nil
+	}
+	return s
+}
+
+// Restore returns the root elements of a snapshot, as [Report.Read] did.
+func (r *Report) Restore(s Snapshot) []*Element {
+	var roots []*Element
+	for _, f := range s {
+		f.report = r
+		roots = append(roots, f.parse())
+	}
+	r.roots = append(r.roots, roots...)
+	return roots
+}

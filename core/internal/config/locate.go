@@ -1,0 +1,57 @@
+package config
+
+import (
+	"os"
+	"path/filepath"
+	"slices"
+)
+
+// Confine has the file name only files inside some folders, from which its paths are then tried.
+func (f *File) Confine(folders []string) { f.dirs, f.confined = folders, true }
+
+// Locate finds a path that is named at a place: from the file's folder, from the configuration's,
+// and then from the working directory. In a confined file it reports a path that leads elsewhere,
+// and never returns one.
+func (p Pos) Locate(path string) (string, bool) {
+	f := p.file
+	var places []string
+	for _, dir := range f.dirs {
+		if !filepath.IsAbs(path) {
+			places = append(places, filepath.Join(dir, path))
+		}
+	}
+	if !f.confined || filepath.IsAbs(path) {
+		places = append(places, path)
+	}
+	for _, place := range places {
+		if f.confined && !slices.ContainsFunc(f.dirs, func(dir string) bool { return isInside(dir, place) }) {
+			p.Invalid("%s lies outside the configuration's folder, where deployed XML may not read", path)
+			return "", false
+		}
+		if _, err := os.Stat(place); err == nil {
+			f.report.located = append(f.report.located, place)
+			return place, true
+		}
+	}
+	if f.confined && len(places) > 0 {
+		return places[0], false
+	}
+	return path, false
+}
+
+// isInside follows links. It answers the same whether a file outside exists or not.
+func isInside(dir, path string) bool {
+	relative, err := filepath.Rel(resolve(dir), resolve(path))
+	return err == nil && filepath.IsLocal(relative)
+}
+
+func resolve(path string) string {
+	path, _ = filepath.Abs(path)
+	if target, err := filepath.EvalSymlinks(path); err == nil {
+		return target
+	}
+	if parent := filepath.Dir(path); parent != path {
+		return filepath.Join(resolve(parent), filepath.Base(path))
+	}
+	return path
+}
