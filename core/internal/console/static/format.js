@@ -1,0 +1,58 @@
+// Writes numbers, sizes and times for reading.
+
+const whole = new Intl.NumberFormat('en');
+const short = new Intl.NumberFormat('en', { notation: 'compact', maximumSignificantDigits: 3 });
+
+/** @param {number} n @returns {string} */
+export const count = n => whole.format(n);
+
+/** @param {number} n @returns {string} such as 1.25K */
+export const compact = n => short.format(n);
+
+/** @param {number} n @param {string} noun @returns {string} */
+export const plural = (n, noun) => `${count(n)} ${noun}${n === 1 ? '' : 's'}`;
+
+/** @param {number} n a second @returns {string} */
+export const rate = n => `${compact(Math.round(n * 100) / 100)}/s`;
+
+/** @param {number[]} [series] @returns {number} the mean of the last three samples */
+export function recent(series) {
+  const last = series?.slice(-3) ?? [];
+  return last.reduce((sum, n) => sum + n / last.length, 0);
+}
+
+/** @param {any} store @returns {string} */
+export function depth(store) {
+  return store.depth === null ? '?' : (store.depthAtLeast ? '≥ ' : '') + count(store.depth);
+}
+
+/** @param {any} store @returns {string} */
+export function messages(store) {
+  return store.depth === null ? 'depth unknown' : `${depth(store)} message${store.depth === 1 ? '' : 's'}`;
+}
+
+/** @param {number} bytes @returns {string} */
+export function size(bytes) {
+  if (bytes < 1024) return `${bytes} B`;
+  return bytes < 2 ** 20 ? `${(bytes / 1024).toFixed(1)} KiB` : `${(bytes / 2 ** 20).toFixed(1)} MiB`;
+}
+
+/** @param {string} time @returns {string} the local time of day */
+export const clock = time => new Date(time).toLocaleTimeString('en-GB');
+
+/** @param {string} [time] @returns {string} the local date and time */
+export const moment = time => (time ? `${new Date(time).toLocaleDateString('sv')} ${clock(time)}` : '–');
+
+/** @param {string} time @returns {string} coarse, so that the text seldom changes under a selection */
+export function ago(time) {
+  const minutes = Math.floor((Date.now() - Date.parse(time)) / 60_000);
+  if (minutes < 1) return 'just now';
+  if (minutes < 120) return `${minutes} min ago`;
+  return minutes < 2880 ? `${Math.floor(minutes / 60)} h ago` : `${Math.floor(minutes / 1440)} days ago`;
+}
+
+/** @param {string} text @param {string} filter @returns {boolean} */
+export const matches = (text, filter) => text.toLowerCase().includes(filter.trim().toLowerCase());
+
+/** Orders names as people do: store2 before store10. */
+export const byName = new Intl.Collator('en', { numeric: true }).compare;

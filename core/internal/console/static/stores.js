@@ -1,0 +1,74 @@
+// The list of stores, and the page of one.
+
+import { get } from './api.js';
+import { Browser } from './browser.js';
+import { Charts, sparkline } from './chart.js';
+import { h } from './dom.js';
+import { count, depth, matches, messages, rate, recent } from './format.js';
+import { storeHealth, weight } from './health.js';
+import { processorTable } from './processors.js';
+import { atMostEvery, link, processorsOf, state, storeNamed } from './state.js';
+import { badge, card, code, empty, facts, filterBox, icon, pageHead, table } from './widgets.js';
+
+/** @returns {import('./state.js').Page} */
+export function storesPage() {
+  let filter = '';
+  let history = null;
+  const row = s => h('tr', { key: s.name },
+    h('td', null, h('a.subject', { href: link('stores', s.name) }, s.name)),
+    h('td', null, badge(storeHealth(s))),
+    h('td.muted', null, s.class),
+    h('td', null, h('div.names', null, processorsOf(s.name).map(p => h('a', { href: link('processors', p.name) }, p.name)))),
+    h('td.number', null, rate(recent(history?.stores?.[s.name]?.accepted))),
+    h('td.number', null, h('strong', null, depth(s))),
+    h('td', null, sparkline(history?.stores?.[s.name]?.depth)));
+  return {
+    title: 'Stores',
+    load: atMostEvery(5000, async () => { history = await get('/history?samples=60'); }),
+    view() {
+      const stores = state.stores.filter(s => matches(s.name, filter)).sort((a, b) => weight(storeHealth(b)) - weight(storeHealth(a)));
+      let content = table(['Store', 'State', 'Class', 'Processors', '#Stored', '#Depth', 'Depth, 5 min'], stores.map(row));
+      if (!state.stores.length) content = empty('store', 'No message stores', 'Deploy a ', code('<messageStore>'), ' with ', code('esb deploy FILE'), '.');
+      else if (!stores.length) content = empty('store', 'No store matches', `None has “${filter}” in its name.`);
+      return [
+        pageHead({ title: 'Stores', below: 'Where messages wait until they are delivered.' }, state.stores.length > 0 && filterBox('Filter by name', text => { filter = text; })),
+        h('div.card', null, content),
+      ];
+    },
+  };
+}
+
+/** @param {string} name @returns {import('./state.js').Page} */
+export function storePage(name) {
+  const charts = new Charts(name);
+  const browser = new Browser(name);
+  const above = [['Stores', link('stores')]];
+  return {
+    title: name,
+    async load() {
+      if (!storeNamed(name)) return;
+      browser.keepUp();
+      await charts.load();
+    },
+    view() {
+      const s = storeNamed(name);
+      if (!s) {
+        return [pageHead({ title: name, above }),
+          h('div.card', null, empty('store', 'No such store', 'It may have been undeployed. A fail store appears when the first message is parked.'))];
+      }
+      const processors = processorsOf(name);
+      const past = charts.history?.stores?.[name];
+      return [
+        pageHead({ title: name, above, beside: badge(storeHealth(s)), below: `${messages(s)} · ${count(s.accepted)} stored since esb started · ${s.class}` }),
+        s.error && h('p.callout.bad', null, icon('alert'), s.error),
+        processors.length > 0 && card('Processors', null, processorTable(processors, charts.history)),
+        card('Activity', charts.rangeChoice(), h('div.charts', null,
+          charts.view('Depth', [{ label: 'Messages', values: past?.depth }], count),
+          charts.view('Messages a second', [{ label: 'Stored', values: past?.accepted }, ...charts.rates(processors)], rate))),
+        browser.view(),
+        card('Settings', null, facts([['Class', s.class], ['Capabilities', s.capabilities?.join(', ')],
+          ...Object.entries(s.parameters ?? {}).map(([key, value]) => [key, code(value)])])),
+      ];
+    },
+  };
+}
