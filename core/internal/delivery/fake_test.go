@@ -219,6 +219,8 @@ type rig struct {
 
 	decide        func(context.Context, sdk.Delivery) (sdk.Decision, error)
 	perform       func(context.Context, Attempt) *Failure
+	key           func(*sdk.Record) string
+	ttl           time.Duration
 	park          func(*sdk.Record) error
 	onDeactivated func(r *sdk.Record, reason string)
 
@@ -297,6 +299,7 @@ func (r *rig) start() {
 	}
 	r.Loop, err = Start(Config{
 		Name: "deliver", Store: "orders", Source: r.source, Processor: r, Params: r.params,
+		Key: r.key, TTL: r.ttl, Expire: r.Park,
 		Actions: r, States: r.states, Shared: r.shared, Logger: slog.New(slog.NewTextHandler(r, nil)),
 	})
 	r.must(err)

@@ -34,7 +34,7 @@ func (r *rate) await(ctx context.Context) bool {
 		wait := r.next.Sub(now)
 		if wait <= 0 {
 			// A timer is always a little late, which would add up at a high rate.
-			r.next = now.Add(r.gap - min(-wait, r.gap, time.Millisecond))
+			r.next = now.Add(r.gap - min(now.Sub(r.next), r.gap, time.Millisecond))
 		}
 		r.mu.Unlock()
 		if wait <= 0 {
