@@ -178,7 +178,7 @@ func TestMessagesGoBothWaysWithTheJavaClient(t *testing.T) {
 		{Kind: "map", Map: entries},
 	}
 	for version, start := range map[string]func(testing.TB) *brokertest.Broker{
-		"5": brokertest.SharedActiveMQ, "6": func(t testing.TB) *brokertest.Broker { return brokertest.ActiveMQ6(t) },
+		"5": brokertest.SharedActiveMQ, "6": brokertest.ActiveMQ6,
 	} {
 		t.Run(version, func(t *testing.T) {
 			t.Parallel()

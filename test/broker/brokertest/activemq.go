@@ -33,9 +33,9 @@ func ActiveMQ(t testing.TB, opts ...Option) *Broker {
 }
 
 // ActiveMQ6 starts an ActiveMQ 6 that ends with the test.
-func ActiveMQ6(t testing.TB, opts ...Option) *Broker {
+func ActiveMQ6(t testing.TB) *Broker {
 	t.Helper()
-	return own(t, activeMQ(launch.ActiveMQ6, opts))
+	return own(t, activeMQ(launch.ActiveMQ6, nil))
 }
 
 // SharedActiveMQ is to [ActiveMQ] what [SharedKafka] is to [Kafka].

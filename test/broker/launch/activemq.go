@@ -32,7 +32,7 @@ func ActiveMQClasspath(context.Context) (string, error) {
 func ActiveMQ6Classpath(ctx context.Context) (string, error) {
 	const version = "6.3.3"
 	return classpath(ctx, "activemq6", "org.apache.activemq:activemq-broker:"+version,
-		"org.apache.activemq:activemq-kahadb-store:"+version, "org.apache.activemq:activemq-jaas:"+version, "org.slf4j:slf4j-simple:2.0.17")
+		"org.apache.activemq:activemq-kahadb-store:"+version, "org.slf4j:slf4j-simple:2.0.17")
 }
 
 // ActiveMQConfig is what can be chosen of an ActiveMQ. It always has KahaDB, with a sync for each write.

@@ -187,28 +187,53 @@ func TestAFrozenBrokerHoldsUpNeitherSendNorClose(t *testing.T) {
 }
 
 func TestEachSendHasItsOwnResult(t *testing.T) {
-	for _, commits := range []bool{true, false} {
-		c := dial(t, Config{Address: listen(t, func(p peer) {
-			p.login(map[string]any{"MaxFrameSize": int64(1000)})
-			for raw := p.next(); raw != nil && len(raw) <= 1000; raw = p.next() {
-				if strings.Contains(string(raw), "unwanted") || !commits && raw[0] == typeTransactionInfo && raw[len(raw)-1] == commit {
+	c := dial(t, Config{Address: listen(t, func(p peer) {
+		p.login(map[string]any{"MaxFrameSize": int64(1000)})
+		for raw := p.next(); raw != nil && len(raw) <= 1000; raw = p.next() {
+			if strings.Contains(string(raw), "unwanted") {
+				p.refuse(raw)
+			} else {
+				p.accept(raw)
+			}
+		}
+		p.Close()
+	})})
+	results := c.Send(t.Context(), Destination{Name: "q"}, []*Message{
+		{}, {Kind: Bytes, Body: make([]byte, 1000)}, {Kind: Text, Body: []byte{0xff}},
+		{Properties: map[string]any{"n": 1}}, {Type: strings.Repeat("x", 1<<16)}, {Type: "unwanted"}, {},
+	})
+	if results[0] != nil || results[6] != nil || !errors.Is(results[1], ErrTooLarge) {
+		t.Errorf("got %v", results)
+	}
+	wantError(t, results[2], "Unicode")
+	wantError(t, results[3], `"n": JMS has no type for a int`)
+	wantError(t, results[4], "the type has 65536 bytes")
+	wantError(t, results[5], "E: no")
+}
+
+func TestSendsThatShareASyncCountOnlyIfEachWasTakenAndAllCommitted(t *testing.T) {
+	for _, broker := range []string{"works", "loses a send", "refuses the commit"} {
+		c := dial(t, Config{OneQueue: true, Address: listen(t, func(p peer) {
+			p.login(nil)
+			for raw := p.next(); raw != nil; raw = p.next() {
+				switch {
+				case raw[0] == typeMessage && (broker != "loses a send" || !strings.Contains(string(raw), "second")):
+					p.say(sized(unhex("13 00000000 00")))
+				case raw[0] == typeMessage:
+				case broker == "refuses the commit" && raw[0] == typeTransactionInfo && raw[len(raw)-1] == commit:
 					p.refuse(raw)
-				} else {
+				default:
 					p.accept(raw)
 				}
 			}
 			p.Close()
 		})})
-		results := c.Send(t.Context(), Destination{Name: "q"}, []*Message{
-			{}, {Kind: Bytes, Body: make([]byte, 1000)}, {Kind: Text, Body: []byte{0xff}},
-			{Properties: map[string]any{"n": 1}}, {Type: strings.Repeat("x", 1<<16)}, {Type: "unwanted"}, {}, {}, {}, {}, {},
-		})
-		if (results[0] == nil) != commits || (results[6] == nil) != commits || !errors.Is(results[1], ErrTooLarge) {
-			t.Errorf("commits %v: %v", commits, results)
+		ctx, cancel := context.WithTimeout(t.Context(), map[bool]time.Duration{true: 200 * time.Millisecond, false: time.Minute}[broker == "loses a send"])
+		for _, err := range c.Send(ctx, Destination{Name: "q"}, []*Message{{}, {Type: "second"}, {}}) {
+			if (err == nil) != (broker == "works") {
+				t.Errorf("a broker that %s gave %v", broker, err)
+			}
 		}
-		wantError(t, results[2], "Unicode")
-		wantError(t, results[3], `"n": JMS has no type for a int`)
-		wantError(t, results[4], "the type has 65536 bytes")
-		wantError(t, results[5], "E: no")
+		cancel()
 	}
 }
