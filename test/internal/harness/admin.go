@@ -1,15 +1,24 @@
 package harness
 
 import (
+	"context"
 	"encoding/json"
 	"fmt"
 	"io"
 	"net/http"
 	"net/url"
+	"os/exec"
 )
 
 // Ports are reused between runs, so no connection is kept.
 var adminClient = &http.Client{Timeout: Patience, Transport: &http.Transport{DisableKeepAlives: true}}
+
+// Command prepares an esb command against a running server, for a caller that needs its input or its process.
+func (in Install) Command(ctx context.Context, e *ESB, args ...string) *exec.Cmd {
+	cmd := in.command(ctx, append([]string{"--admin", e.Admin}, args...))
+	cmd.SysProcAttr = dieWithParent()
+	return cmd
+}
 
 // API calls a route under /api/v1 and returns the body of a 2xx answer.
 func (e *ESB) API(method, route string) ([]byte, error) {
@@ -64,7 +73,8 @@ func (e *ESB) Stores() ([]Store, error) { return get[[]Store](e, "/stores") }
 
 // Stored is a message in a store.
 type Stored struct {
-	ID         string
+	ID, To     string
+	BodySize   int
 	Properties []struct{ Name, Value string }
 	// Failure is nil unless the message was parked.
 	Failure *struct {
@@ -86,7 +96,20 @@ func (m Stored) Property(name string) string {
 
 // Messages returns all that a store holds, oldest first.
 func (e *ESB) Messages(store string) ([]Stored, error) {
-	route := "/stores/" + url.PathEscape(store) + "/messages"
+	all, err := e.List(store)
+	for i, m := range all {
+		body, err := e.API(http.MethodGet, "/stores/"+url.PathEscape(store)+"/messages/"+url.PathEscape(m.ID)+"/body")
+		if err != nil {
+			return nil, err
+		}
+		all[i].Body = string(body)
+	}
+	return all, err
+}
+
+// List is Messages without the bodies.
+func (e *ESB) List(store string) ([]Stored, error) {
+	route := "/stores/" + url.PathEscape(store) + "/messages?limit=1000"
 	var all []Stored
 	for query := ""; ; {
 		page, err := get[struct {
@@ -96,18 +119,11 @@ func (e *ESB) Messages(store string) ([]Stored, error) {
 		if err != nil {
 			return nil, err
 		}
-		for _, m := range page.Messages {
-			body, err := e.API(http.MethodGet, route+"/"+url.PathEscape(m.ID)+"/body")
-			if err != nil {
-				return nil, err
-			}
-			m.Body = string(body)
-			all = append(all, m)
-		}
+		all = append(all, page.Messages...)
 		if page.Next == "" {
 			return all, nil
 		}
-		query = "?after=" + url.QueryEscape(page.Next)
+		query = "&after=" + url.QueryEscape(page.Next)
 	}
 }
 
