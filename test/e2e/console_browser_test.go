@@ -1,0 +1,202 @@
+package e2e
+
+import (
+	"context"
+	"encoding/json"
+	"fmt"
+	"os"
+	"slices"
+	"strings"
+	"sync"
+	"testing"
+	"time"
+
+	"github.com/chromedp/chromedp"
+	"github.com/chromedp/chromedp/kb"
+
+	"github.com/esb/esb/test/internal/harness"
+)
+
+// tab is a page in headless Chromium. Its methods fail the test on an error, and so does any error
+// in the browser's log that the test has not asked for with [tab.expectError].
+type tab struct {
+	t   *testing.T
+	ctx context.Context
+
+	mu       sync.Mutex
+	errors   []string
+	expected []string
+}
+
+// openTab starts a browser. The tests that use one do not run in parallel, since each takes a CPU.
+func openTab(t *testing.T) *tab {
+	t.Helper()
+	needTool(t, "to run the console", "chromium", "--version")
+	options := append(chromedp.DefaultExecAllocatorOptions[:], chromedp.ExecPath("chromium"), chromedp.WindowSize(1280, 900),
+		// The browser has no business beyond loopback.
+		chromedp.Flag("host-resolver-rules", "MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"), chromedp.Flag("no-proxy-server", true))
+	if os.Geteuid() == 0 {
+		options = append(options, chromedp.NoSandbox) // Chromium has none for root
+	}
+	ctx, cancelTime := context.WithTimeout(context.Background(), 10*time.Minute)
+	ctx, cancelBrowser := chromedp.NewExecAllocator(ctx, options...)
+	ctx, cancelTab := chromedp.NewContext(ctx)
+	p := &tab{t: t, ctx: ctx}
+
+	var reading sync.WaitGroup
+	messages := chromedp.Console(ctx)
+	reading.Go(func() {
+		for m, err := range messages {
+			if err != nil {
+				return
+			}
+			if m.IsException() || m.Type == "error" {
+				p.mu.Lock()
+				p.errors = append(p.errors, m.Text+" at "+m.URL)
+				p.mu.Unlock()
+			}
+		}
+	})
+	t.Cleanup(func() {
+		cancelTab()
+		cancelBrowser()
+		cancelTime()
+		reading.Wait()
+		for _, text := range p.errors {
+			if !slices.ContainsFunc(p.expected, func(part string) bool { return strings.Contains(text, part) }) {
+				t.Errorf("the browser logged: %s", text)
+			}
+		}
+	})
+	return p
+}
+
+// openConsole signs in by the link that `esb console` prints.
+func (b *bus) openConsole() *tab {
+	b.t.Helper()
+	p := openTab(b.t)
+	p.do(chromedp.Navigate(strings.TrimSpace(b.ask("console"))))
+	p.see("Overview")
+	return p
+}
+
+// expectError waits for an error in the log, and allows others like it.
+func (p *tab) expectError(part string) {
+	p.t.Helper()
+	p.expected = append(p.expected, part)
+	await(p.t, fmt.Sprintf("%q in the browser's log", part), func() bool {
+		p.mu.Lock()
+		defer p.mu.Unlock()
+		return slices.ContainsFunc(p.errors, func(text string) bool { return strings.Contains(text, part) })
+	})
+}
+
+func (p *tab) do(steps ...chromedp.Action[chromedp.Void]) {
+	p.t.Helper()
+	check(p.t, chromedp.Do(p.ctx, steps...))
+}
+
+// evaluate calls a JavaScript function in the page.
+func evaluate[T any](p *tab, function string, args ...any) T {
+	p.t.Helper()
+	list, err := json.Marshal(append([]any{}, args...))
+	check(p.t, err)
+	value, err := chromedp.Run(p.ctx, chromedp.Evaluate[T](fmt.Sprintf("(%s)(...%s)", function, list), chromedp.EvalAwaitPromise))
+	check(p.t, err)
+	return value
+}
+
+func (p *tab) text() string {
+	p.t.Helper()
+	return evaluate[string](p, `() => document.body.innerText`)
+}
+
+func (p *tab) await(what string, done func() bool) {
+	p.t.Helper()
+	if !harness.Until(done) {
+		p.t.Fatalf("gave up waiting for %s; the page says:\n%.3000s", what, p.text())
+	}
+}
+
+// see waits until the page shows each text.
+func (p *tab) see(texts ...string) {
+	p.t.Helper()
+	for _, text := range texts {
+		p.await(fmt.Sprintf("%q", text), func() bool { return strings.Contains(p.text(), text) })
+	}
+}
+
+// holds waits until a JavaScript condition is true.
+func (p *tab) holds(condition string) {
+	p.t.Helper()
+	p.await(condition, func() bool { return evaluate[bool](p, "() => Boolean("+condition+")") })
+}
+
+// visit goes to a page of the console, as a link would.
+func (p *tab) visit(route string) {
+	p.t.Helper()
+	evaluate[string](p, `route => location.hash = route`, route)
+}
+
+// labelOf is what a user would call a control.
+const labelOf = `(e => e.getAttribute('aria-label') ?? e.innerText.trim().split('\n')[0])`
+
+// click presses the mouse on the first control with that label, once nothing covers it.
+func (p *tab) click(label string) {
+	p.t.Helper()
+	var at []float64
+	p.await(fmt.Sprintf("a control %q", label), func() bool {
+		at = evaluate[[]float64](p, `label => {
+			const e = [...(document.querySelector('dialog[open]') ?? document).querySelectorAll('a, button:enabled, input, textarea, summary')]
+				.find(e => `+labelOf+`(e) === label);
+			if (!e) return [];
+			e.scrollIntoView({block: 'center'});
+			const box = e.getBoundingClientRect(), at = [box.x + box.width / 2, box.y + box.height / 2];
+			return e.contains(document.elementFromPoint(...at)) ? at : [];
+		}`, label)
+		return len(at) == 2
+	})
+	p.do(chromedp.MouseClickXY(at[0], at[1]))
+}
+
+func (p *tab) press(keys string) {
+	p.t.Helper()
+	p.do(chromedp.KeyEvent(keys))
+}
+
+func (p *tab) focused() string {
+	p.t.Helper()
+	return evaluate[string](p, `() => `+labelOf+`(document.activeElement)`)
+}
+
+// tabTo presses Tab until the control with that label has the focus.
+func (p *tab) tabTo(label string) {
+	p.t.Helper()
+	for range 60 {
+		if p.press(kb.Tab); p.focused() == label {
+			return
+		}
+	}
+	p.t.Fatalf("Tab does not reach %q; the page says:\n%s", label, p.text())
+}
+
+// retype selects a part of the focused text area, and types over it.
+func (p *tab) retype(old, with string) {
+	p.t.Helper()
+	p.holds(`document.activeElement.tagName === 'TEXTAREA'`)
+	if !evaluate[bool](p, `old => {
+		const area = document.activeElement, at = area.value.indexOf(old);
+		area.setSelectionRange(at, at + old.length);
+		return at >= 0;
+	}`, old) {
+		p.t.Fatalf("the text area has no %q", old)
+	}
+	p.press(with)
+}
+
+// awaitPoll waits until the console has fetched and drawn again.
+func (p *tab) awaitPoll() {
+	p.t.Helper()
+	evaluate[bool](p, `() => { performance.clearResourceTimings(); return true; }`)
+	p.holds(`performance.getEntriesByType('resource').filter(r => r.name.endsWith('/v1/processors')).length >= 2`)
+}
