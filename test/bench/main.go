@@ -51,7 +51,7 @@ func parse(args []string) (settings, error) {
 	flags := flag.NewFlagSet("bench", flag.ExitOnError)
 	names := flags.String("scenarios", strings.Join(known, ","), "which to run")
 	flags.IntVar(&s.messages, "messages", 100_000, "messages in each run")
-	flags.IntVar(&s.backlog, "backlog", 1_000_000, "messages that a backlog scenario queues")
+	flags.IntVar(&s.backlog, "backlog", 1_000_000, "messages that backlog and admin-depth queue")
 	flags.IntVar(&s.size, "size", 1024, "bytes in a message")
 	flags.IntVar(&s.connections, "connections", 64, "clients that send at once")
 	flags.IntVar(&s.rounds, "rounds", 5, "runs of each subject in each scenario")
@@ -113,6 +113,12 @@ func run(ctx context.Context, s settings, out, progress io.Writer) error {
 				notes += fmt.Sprintf("\n%s is left out: %v\n", sc.name, err)
 			} else if err != nil {
 				return err
+			}
+			continue
+		}
+		if sc.depths {
+			if err := b.compareDepths(ctx, sc, out, progress); err != nil {
+				return fmt.Errorf("%s: %w", sc.name, err)
 			}
 			continue
 		}

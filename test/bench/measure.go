@@ -27,11 +27,18 @@ type result struct {
 	messages, repeats int
 	// elapsed runs from the first request to the last arrival.
 	elapsed time.Duration
+	// call, if set, is the time of one admin call, and gives the rate instead.
+	call time.Duration
 	// memory is the peak of anonymous memory, or 0 where it cannot be read.
 	memory int64
 }
 
-func (r result) rate() float64 { return float64(r.messages) / r.elapsed.Seconds() }
+func (r result) rate() float64 {
+	if r.call > 0 {
+		return 1 / r.call.Seconds()
+	}
+	return float64(r.messages) / r.elapsed.Seconds()
+}
 
 // measure runs a fresh subject, on an empty store, against a fresh backend.
 func (b *bench) measure(ctx context.Context, sc scenario, sub subject) (result, error) {
@@ -83,6 +90,13 @@ func (b *bench) measure(ctx context.Context, sc scenario, sub subject) (result, 
 	ctx, fail := context.WithCancelCause(ctx)
 	defer fail(nil)
 	peak := watch(ctx, nodes, fail)
+	if sub.observed {
+		admin, err := adminAddr(nodes[0])
+		if err != nil {
+			return result{}, err
+		}
+		observe(ctx, admin, fail)
+	}
 
 	messages := newPayloads(cmp.Or(sc.shape, flat), b.size*scale)
 	backend := newSink(messages, count, fail)

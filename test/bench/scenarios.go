@@ -26,6 +26,8 @@ type scenario struct {
 	kafka bool
 	// jms compares the store with ActiveMQ's Java client, with no HTTP. Its subjects are only names.
 	jms bool
+	// depths times admin calls on a shallow and a deep store, and delivers nothing.
+	depths bool
 	// delay is how long the backend takes over a request. With one, far fewer messages are sent.
 	delay time.Duration
 }
@@ -44,6 +46,8 @@ var scenarios = []scenario{
 	{name: "kafka", kafka: true, subjects: []subject{kafkaRelay(16), onKafka(16, `<parameter name="partitions">1</parameter>`)}},
 	{name: "kafka-nodes", kafka: true, delay: 20 * time.Millisecond, subjects: []subject{cluster("one node", 1), cluster("two nodes", 2)}},
 	{name: "jms", jms: true, subjects: []subject{{name: "Java client"}, {name: "store"}}},
+	{name: "console", subjects: []subject{esb(durable(16)).called("unwatched"), esb(durable(16)).watched()}},
+	{name: "admin-depth", depths: true, subjects: []subject{esb(storeOnly).called("shallow"), esb(storeOnly).called("deep")}},
 	{name: "backlog", subjects: []subject{esb(durable(16))}, backlog: true},
 }
 
@@ -59,6 +63,8 @@ type subject struct {
 	nodes int
 	// scale, if set, makes the messages so many times larger, and as many times fewer.
 	scale int
+	// observed has a console poll it, and Prometheus scrape it.
+	observed bool
 	// start returns once the program takes requests at addr.
 	start func(launch) (p *harness.Process, addr string, err error)
 }
@@ -109,6 +115,9 @@ func esb(artifacts string) subject {
 
 const passThrough = `<proxy name="Bench"><target endpoint="backend"/></proxy>`
 
+const storeOnly = `<messageStore name="queue" class="badger"/>
+	<proxy name="Bench"><target><inSequence><store messageStore="queue"/></inSequence></target></proxy>`
+
 // routing compares pass-through with a switch on one field, which lies at the end of the body.
 func routing(field string) []subject {
 	route := esb(`<proxy name="Bench"><target><inSequence><switch xmlns:s="urn:shop" source="` + field + `">
@@ -123,6 +132,11 @@ func routing(field string) []subject {
 func (s subject) called(name string) subject {
 	s.name = name
 	return s
+}
+
+func (s subject) watched() subject {
+	s.observed = true
+	return s.called("watched")
 }
 
 // with gives a subject a Wasm module, and its name.
