@@ -126,6 +126,11 @@ func TestConsoleScreenshots(t *testing.T) {
 		b.control("region30-forwarder", "pause")
 		send(b, "Retries", 1)
 		send(b, "Region30", 1)
-		b.openConsole().shootPages("fifty")
+		p := b.openConsole()
+		p.shootPages("fifty")
+		check(t, b.FreezePlugin("memory"))
+		p.see("audit is away")
+		p.shoot("fifty-away")
+		check(t, b.KillPlugin("memory"))
 	})
 }

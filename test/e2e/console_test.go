@@ -144,14 +144,38 @@ func TestConsolePagesAndMovesAndReplaysAWholeStore(t *testing.T) {
 	p.click("Move")
 	p.see("Moved 30 messages to orders.failed.", "No messages are waiting")
 	b.awaitStored("orders.failed", bodies...)
+	p.holds(`document.querySelector('[role=slider]')?.ariaValueMax > 0`)
+	p.tabTo("Depth")
+	p.press(kb.Home)
+	p.holds(`document.activeElement.ariaValueNow === '0' && document.querySelector('.cursor')`)
 	p.click("Overview")
 	p.click("Replay all…")
 	p.click("Replay")
 	p.see("Replayed 30 messages.")
 	b.awaitStored("orders", bodies...)
+	p.click("Filter by name")
+	p.press("FAILED")
+	p.holds(`document.querySelectorAll('.band').length === 1 && document.querySelector('.band').innerText.includes('orders.failed')`)
 	p.click("Plugins")
 	p.click("forwarding")
 	p.see("max.delivery.attempts")
+}
+
+func TestConsoleStopsAMoveAndLosesNothing(t *testing.T) {
+	b := startBus(t, badgerStore, intake, store("spare", "memory"))
+	b.post("first", "second")
+	p := b.openConsole()
+	p.click("orders")
+	p.click("Move all…")
+	p.holds(`document.activeElement.name === 'to'`)
+	p.press("spare")
+	check(t, b.FreezePlugin("memory"))
+	p.click("Move")
+	p.see("Moving all messages")
+	p.click("Stop")
+	p.see("The rest is still in orders.")
+	check(t, b.KillPlugin("memory"))
+	b.awaitStored("orders", "first", "second")
 }
 
 func TestConsoleSignsInAndOutAndSaysWhenTheServerIsAway(t *testing.T) {

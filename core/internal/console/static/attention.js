@@ -18,14 +18,14 @@ function item(key, health, title, why, next, actions) {
     h('div.actions', null, actions));
 }
 
-/** @param {any} p a processor that needs attention @returns {View} */
-export function processorTrouble(p) {
+/** @param {any} p a processor that needs attention @param {boolean} [hasControls] whether the page has its buttons already @returns {View} */
+export function processorTrouble(p, hasControls = false) {
   const health = processorHealth(p);
   const store = !p.inbound && storeNamed(p.store);
   const notes = [p.state !== 'active' && p.since && ago(p.since), store?.depth > 0 && `${messages(store)} in ${store.name}`].filter(Boolean);
   const title = [h('a', { href: link('processors', p.name) }, p.name), ` is ${health.label.toLowerCase()}`, h('span.note', null, notes.join(' · '))];
   let next = 'It takes no new messages until you activate it.';
-  let actions = [blockerLink(p), control(p, 'activate')];
+  let actions = [blockerLink(p), !hasControls && control(p, 'activate')];
   if (p.state === 'active') {
     next = 'It keeps trying. Check the backend, or look at the oldest message.';
     actions = [store && h('a.button', { href: link('stores', p.store) }, 'Browse messages')];

@@ -2,8 +2,8 @@
 
 import { work } from './api.js';
 import { h, render } from './dom.js';
-import { count, plural } from './format.js';
-import { notify, processorsOf, refresh, state } from './state.js';
+import { count, messages, plural } from './format.js';
+import { notify, processorsOf, refresh, state, storeNamed } from './state.js';
 import { button, icon } from './widgets.js';
 
 /** @typedef {{ids?: string[], all?: boolean, to?: string, body?: string}} Selection */
@@ -84,10 +84,10 @@ export function failStoreOf(store) {
 
 /** Asks where to, and moves. @param {string} store @param {Selection} selection @returns {Promise<boolean>} */
 export async function move(store, selection) {
-  const parking = state.stores.some(s => s.name === store && s.parking) ? [] : [failStoreOf(store)];
+  const parking = storeNamed(store)?.parking ? [] : [failStoreOf(store)];
   const targets = [...new Set([...parking, ...state.stores.map(s => s.name)])].filter(name => name !== store);
   const fields = await ask(`Move ${amount(selection)}`, [
-    h('p.muted', null, `They leave ${store} once the other store has them.`),
+    h('p.muted', null, `A message leaves ${store} only once the other store has it.`),
     h('label', null, 'To the store', h('select', { name: 'to', required: true }, targets.map(name => h('option', null, name)))),
   ], 'Move');
   return Boolean(fields) && run(store, 'move', { ...selection, to: targets[fields.to.selectedIndex] });
@@ -102,6 +102,9 @@ export async function replay(store, selection) {
 
 /** Asks, and removes. @param {string} store @param {Selection} selection @returns {Promise<boolean>} */
 export async function remove(store, selection) {
-  const help = h('p', null, 'What you remove from ', h('strong', null, store), ' is never delivered, and cannot be brought back. To keep it, move it to another store.');
+  const help = [
+    h('p', null, 'What you remove from ', h('strong', null, store), ' is never delivered, and cannot be brought back. To keep it, move it to another store.'),
+    selection.all && storeNamed(store).depth !== null && h('p', null, 'It holds ', h('strong', null, messages(storeNamed(store))), '.'),
+  ];
   return Boolean(await ask(`Remove ${amount(selection)}?`, help, 'Remove for good', 'destroy')) && run(store, 'remove', selection);
 }

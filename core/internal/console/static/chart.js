@@ -6,7 +6,7 @@ import { clock, compact } from './format.js';
 import { atMostEvery, redraw, refresh } from './state.js';
 import { choice } from './widgets.js';
 
-/** @typedef {import('./dom.js').View} View @typedef {{label: string, values?: number[]}} Series */
+/** @typedef {import('./dom.js').View} View @typedef {{label: string, values?: number[], look?: number}} Series */
 
 const RANGES = [['5 min', 60], ['1 h', 720]];
 
@@ -66,6 +66,8 @@ export class Charts {
     const point = back => { this.#pointed = { title, back: Math.min(Math.max(back, 0), last) }; redraw(); };
     const leave = () => { this.#pointed.title = ''; queueMicrotask(redraw); };
     const reading = s => (s.values[at] >= 0 ? format(s.values[at]) : 'unknown');
+    // A line of no failures would look like trouble.
+    const drawn = series.filter((s, i) => i === 0 || s.values.some(v => v > 0));
     const minutes = this.#samples * this.history.intervalSeconds / 60;
 
     const plot = h('svg.plot', {
@@ -91,14 +93,14 @@ export class Charts {
     [0, 1, 2, 3, 4, 5].map(i => h('text', { x: `${i * 20}%`, y: '100%', dy: 18, 'text-anchor': i === 5 ? 'end' : 'middle' },
       i === 5 ? 'now' : `−${minutes * (5 - i) / 5} min`)),
     h('svg', { viewBox: '0 0 100 100', preserveAspectRatio: 'none' },
-      series.map((s, i) => h('path', { class: `series${i}`, d: trace(s.values, x, top) })).reverse()),
+      drawn.map(s => h('path', { class: `series${s.look ?? 0}`, d: trace(s.values, x, top) }))),
     pointing && h('line.cursor', { x1: `${x(at)}%`, x2: `${x(at)}%`, y1: 0, y2: '100%' }),
-    series.map((s, i) => s.values[at] >= 0 && h('circle', { class: `series${i}`, r: 3, cx: `${x(at)}%`, cy: `${100 - 100 * s.values[at] / top}%` })).reverse());
+    drawn.map(s => s.values[at] >= 0 && h('circle', { class: `series${s.look ?? 0}`, r: 3, cx: `${x(at)}%`, cy: `${100 - 100 * s.values[at] / top}%` })));
 
     return h('figure.chart', null,
       h('figcaption', null, h('h3', null, title, h('span.note', null, `at ${clock(times[at])}`)),
-        h('div.legend', null, series.map((s, i) => h('span', null,
-          h('svg', { width: 18, height: 8, 'aria-hidden': 'true' }, h('path', { class: `series${i}`, d: 'M1 4h16' })),
+        h('div.legend', null, series.map(s => h('span', null,
+          h('svg', { width: 18, height: 8, 'aria-hidden': 'true' }, h('path', { class: `series${s.look ?? 0}`, d: 'M1 4h16' })),
           s.label, h('strong', null, reading(s)))))),
       plot);
   }
@@ -106,9 +108,9 @@ export class Charts {
   /** @param {any[]} processors @returns {Series[]} their rates, added up */
   rates(processors) {
     const own = processors.map(p => this.history?.processors?.[p.name]).filter(Boolean);
-    return ['Delivered', 'Retried', 'Parked'].map(label => {
+    return ['Delivered', 'Retried', 'Parked'].map((label, n) => {
       const name = label.toLowerCase();
-      return { label, values: own[0]?.[name]?.map((_, i) => own.reduce((sum, s) => sum + s[name][i], 0)) };
+      return { label, look: n + 1, values: own[0]?.[name]?.map((_, i) => own.reduce((sum, s) => sum + s[name][i], 0)) };
     });
   }
 }

@@ -34,6 +34,17 @@ function rateAt(node, history) {
   return processorAt(node) ? recent(history?.processors?.[node.name]?.delivered) : 0;
 }
 
+/** @param {import('./bands.js').Way} way @param {any} history @returns {string} its class */
+function look({ from, to, failure }, history) {
+  if (failure) return 'failure';
+  const p = processorAt(from) ?? processorAt(to);
+  if (p && p.state !== 'active') return 'stopped';
+  return rateAt(processorAt(from) ? from : to, history) > 0 ? 'busy' : '';
+}
+
+/** @param {any} [f] a failure @returns {string|undefined} short enough for a node */
+const gist = f => (f?.status ? `status ${f.status}` : f?.error);
+
 /** @param {Station} node @param {Band} band @param {any} history @returns {import('./dom.js').View} */
 function nodeView(node, band, history) {
   const [s, p, health] = [storeAt(node), processorAt(node), nodeHealth(node)];
@@ -44,14 +55,15 @@ function nodeView(node, band, history) {
   if (s?.error) detail = [status('Away'), h('span.aside', null, why)];
   else if (s && weight(health)) detail = status(`${depth(s)} parked`);
   else if (s) detail = [h('span.depth', { class: !s.depth && 'muted' }, messages(s)), speed > 0 && h('span.aside', null, `+${rate(speed)}`)];
-  else if (p) detail = [status(health.label), h('span.aside', null, why || rate(speed))];
+  else if (p) detail = [status(health.label), h('span.aside', null, why ? gist(p.failure) || why : rate(speed))];
 
   const arriving = band.edges.filter(e => e.to === node);
-  const classes = [health?.level, arriving.some(e => e.from.column < node.column) && 'from-left', arriving.some(e => e.from.column >= node.column) && 'from-right'];
+  const arrows = arriving.map(e => `${e.from.column < node.column ? 'left' : 'right'} ${look(e, history)}`);
   const href = (s && link('stores', s.name)) || (p && link('processors', p.name));
-  return h(href ? 'a.node' : 'div.node', { key: node.id, href, class: classes.filter(Boolean).join(' '), title: why ? `${node.name}: ${why}` : node.name },
+  return h(href ? 'a.node' : 'div.node', { key: node.id, href, class: health?.level, title: why ? `${node.name}: ${why}` : node.name },
     h('span.name', null, icon(ICONS[node.column]), h('span', null, node.name)),
-    h('span.detail', null, detail));
+    h('span.detail', null, detail),
+    [...new Set(arrows)].map(arrow => h('span.arrow', { class: arrow })));
 }
 
 /** @param {import('./bands.js').Way} way @param {Band} band @returns {string} an SVG path */
@@ -72,12 +84,6 @@ function line({ from, to }, band) {
 
 /** @param {Band} band @param {any} history @returns {import('./dom.js').View} */
 export function bandView(band, history) {
-  const look = ({ from, to, failure }) => {
-    if (failure) return 'failure';
-    const p = processorAt(from) ?? processorAt(to);
-    if (p && p.state !== 'active') return 'stopped';
-    return rateAt(processorAt(from) ? from : to, history) > 0 ? 'busy' : '';
-  };
   const height = band.rows * ROW;
   const column = n => h('div.column', null, Array.from({ length: band.rows }, (_, row) => {
     const node = band.nodes.find(other => other.column === n && other.row === row);
@@ -85,6 +91,6 @@ export function bandView(band, history) {
   }));
   return h('li.band', { key: band.id }, h('div.columns', null,
     h('svg.ways', { height, viewBox: `0 0 1000 ${height}`, preserveAspectRatio: 'none', 'aria-hidden': 'true' },
-      band.edges.map(way => h('path', { d: line(way, band), class: look(way) }))),
+      band.edges.map(way => h('path', { d: line(way, band), class: look(way, history) }))),
     [0, 1, 2, 3].map(column)));
 }

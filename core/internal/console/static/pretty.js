@@ -3,7 +3,7 @@
 /** @typedef {[kind: string, text: string]} Token */
 
 const JSON_TOKEN = /"(?:[^"\\]|\\.)*"|\{\s*\}|\[\s*\]|[{}[\],:]|[^\s"{}[\],:]+/g;
-const XML_TOKEN = /<!--.*?-->|<!\[CDATA\[.*?\]\]>|<\?.*?\?>|<(?:[^<>"']|"[^"]*"|'[^']*')*>|[^<]+/gsy;
+const XML_TOKEN = /<!--.*?(?:-->|$)|<!\[CDATA\[.*?(?:\]\]>|$)|<\?.*?(?:\?>|$)|<(?:[^<>"']|"[^"]*"|'[^']*')*>|[^<]+/gsy;
 
 /** @param {number} depth @returns {Token} a new line; the indent has a limit, so that deep nesting stays cheap */
 const newline = depth => ['', `\n${'  '.repeat(Math.min(depth, 40))}`];

@@ -28,11 +28,14 @@ export function processorTable(processors, history) {
 export function processorsPage() {
   let filter = '';
   let history = null;
+  // Trouble comes first, as it stood on arrival: a row that moved would put another's buttons under the pointer.
+  const ranks = new Map();
+  const rank = p => ranks.get(p.name) ?? ranks.set(p.name, weight(processorHealth(p))).get(p.name);
   return {
     title: 'Processors',
     load: atMostEvery(5000, async () => { history = await get('/history?samples=3'); }),
     view() {
-      const shown = state.processors.filter(p => matches(p.name, filter)).sort((a, b) => weight(processorHealth(b)) - weight(processorHealth(a)));
+      const shown = state.processors.filter(p => matches(p.name, filter)).sort((a, b) => rank(b) - rank(a));
       const group = (title, list) => list.length > 0 && card(title, null, processorTable(list, history));
       const any = state.processors.length > 0;
       return [
@@ -69,7 +72,7 @@ export function processorPage(name) {
       const health = processorHealth(p);
       return [
         pageHead({ title: name, above, beside: badge(health), below: p.inbound ? 'Inbound endpoint' : 'Message processor' }, controls(p)),
-        weight(health) > 0 && h('ul.troubles.card', null, processorTrouble(p)),
+        weight(health) > 0 && h('ul.troubles.card', null, processorTrouble(p, true)),
         card('Activity', charts?.rangeChoice(),
           figures([['In flight', p.inFlight], ['Delivered', p.delivered], ['Retried', p.retried], ['Parked', p.parked], ['Dropped', p.dropped]].map(([label, n]) => [label, count(n)])),
           h('div.charts', null, charts?.view('Messages a second', charts.rates([p]), rate))),

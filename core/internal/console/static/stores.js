@@ -5,10 +5,13 @@ import { Browser } from './browser.js';
 import { Charts, sparkline } from './chart.js';
 import { h } from './dom.js';
 import { count, depth, matches, messages, rate, recent } from './format.js';
-import { storeHealth, weight } from './health.js';
+import { processorHealth, storeHealth, weight } from './health.js';
 import { processorTable } from './processors.js';
 import { atMostEvery, link, processorsOf, state, storeNamed } from './state.js';
 import { badge, card, code, empty, facts, filterBox, icon, pageHead, table } from './widgets.js';
+
+/** @param {any} s @returns {number} the weight of its worst trouble, or its processors' */
+const worst = s => Math.max(...[storeHealth(s), ...processorsOf(s.name).map(processorHealth)].map(weight));
 
 /** @returns {import('./state.js').Page} */
 export function storesPage() {
@@ -18,7 +21,8 @@ export function storesPage() {
     h('td', null, h('a.subject', { href: link('stores', s.name) }, s.name)),
     h('td', null, badge(storeHealth(s))),
     h('td.muted', null, s.class),
-    h('td', null, h('div.names', null, processorsOf(s.name).map(p => h('a', { href: link('processors', p.name) }, p.name)))),
+    h('td', null, h('div.names', null, processorsOf(s.name).map(p =>
+      [h('a', { href: link('processors', p.name) }, p.name), weight(processorHealth(p)) > 0 && badge(processorHealth(p))]))),
     h('td.number', null, rate(recent(history?.stores?.[s.name]?.accepted))),
     h('td.number', null, h('strong', null, depth(s))),
     h('td', null, sparkline(history?.stores?.[s.name]?.depth)));
@@ -26,7 +30,7 @@ export function storesPage() {
     title: 'Stores',
     load: atMostEvery(5000, async () => { history = await get('/history?samples=60'); }),
     view() {
-      const stores = state.stores.filter(s => matches(s.name, filter)).sort((a, b) => weight(storeHealth(b)) - weight(storeHealth(a)));
+      const stores = state.stores.filter(s => matches(s.name, filter)).sort((a, b) => worst(b) - worst(a));
       let content = table(['Store', 'State', 'Class', 'Processors', '#Stored', '#Depth', 'Depth, 5 min'], stores.map(row));
       if (!state.stores.length) content = empty('store', 'No message stores', 'Deploy a ', code('<messageStore>'), ' with ', code('esb deploy FILE'), '.');
       else if (!stores.length) content = empty('store', 'No store matches', `None has “${filter}” in its name.`);
