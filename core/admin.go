@@ -14,7 +14,6 @@ import (
 
 // adminHandler shows the server to its operators.
 func (s *Server) adminHandler(token string) http.Handler {
-	desk := &operate.Desk{Stores: s.stores, Processors: s.operated, Enter: s.enterEnv}
 	options := admin.Options{
 		Token: token, Ready: s.ready.Load, Logger: s.logger, Console: console.Handler(), Latency: s.latency,
 		Stores: s.listStores, Processors: s.listProcessors, Plugins: s.listPlugins,
@@ -24,11 +23,18 @@ func (s *Server) adminHandler(token string) http.Handler {
 			ctx, cancel := context.WithCancel(ctx)
 			defer cancel()
 			defer context.AfterFunc(s.operating, cancel)()
-			return desk.Run(ctx, order, tell)
+			return s.desk.Run(ctx, order, tell)
 		},
-		Reveal: desk.Reveal, Deploy: s.deploy, Undeploy: s.undeploy,
+		Reveal: s.desk.Reveal, Deploy: s.deploy, Undeploy: s.undeploy,
 	}
 	return admin.Watch(s.operating, options)
+}
+
+func (s *Server) newDesk() *operate.Desk {
+	return &operate.Desk{Stores: s.stores, Processors: s.operated, Enter: s.enterEnv, Settle: func() {
+		s.changing.Lock()
+		defer s.changing.Unlock()
+	}}
 }
 
 func (s *Server) listStores() []admin.Store {

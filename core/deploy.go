@@ -89,6 +89,9 @@ func (s *Server) amend(ctx context.Context, invalid int, change func(deployed.Ch
 	}
 	return withPlugins(func(host *plugins.Host) (retired <-chan struct{}, err error) {
 		from := s.config().origin
+		if s.operating.Err() != nil {
+			return nil, admin.Refuse(http.StatusServiceUnavailable, nil, "the server is stopping")
+		}
 		if !from.changes.Kept() {
 			return nil, admin.Refuse(http.StatusNotImplemented, nil, "this server takes no deployments")
 		}

@@ -3,6 +3,7 @@ package core
 import (
 	"context"
 	"errors"
+	"fmt"
 	"net/http"
 	"slices"
 	"sync"
@@ -66,6 +67,11 @@ func (s *Server) Reload(ctx context.Context, c *Config) (retired <-chan struct{}
 		return nil, err
 	}
 	leaving, coming := s.compareProcessors(c.set)
+	for _, p := range coming {
+		if s.desk.Busy(p.Store) {
+			return nil, fmt.Errorf("messages of %q are being moved, replayed or removed, which its processor %q would disturb; try again afterwards", p.Store, p.Name)
+		}
+	}
 	made, err := makeProcessors(coming)
 	if err != nil {
 		return nil, err

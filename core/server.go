@@ -23,6 +23,7 @@ import (
 	"github.com/esb/esb/core/internal/endpoint"
 	"github.com/esb/esb/core/internal/flow"
 	"github.com/esb/esb/core/internal/listener"
+	"github.com/esb/esb/core/internal/operate"
 	"github.com/esb/esb/core/internal/store"
 )
 
@@ -40,6 +41,7 @@ type Server struct {
 	ports     []*listener.Port
 	admin     *listener.Port
 	stores    *store.Set
+	desk      *operate.Desk
 	transport *http.Transport
 	endFlows  context.CancelFunc
 	ready     atomic.Bool
@@ -113,6 +115,7 @@ func (s *Server) start(ctx context.Context, c *Config, settings Settings) error 
 	if s.stores, err = store.OpenSet(ctx, s.dir, set.Stores, s.enterEnv, s.logger); err != nil {
 		return err
 	}
+	s.desk = s.newDesk()
 	s.transport = endpoint.NewTransport(roots)
 	s.shared = flow.Env{
 		Stores: s.stores, Transport: s.transport, Logger: s.logger,
@@ -215,8 +218,8 @@ func (s *Server) Stop(ctx context.Context) error {
 	s.ready.Store(false)
 	s.endOperating()
 	s.changing.Lock()
-	defer s.changing.Unlock()
 	s.stopped = true
+	s.changing.Unlock()
 	// Processors stop first: an attempt at an API of this server must not fail because of the stop.
 	errs := []error{stopProcessors(ctx, slices.Collect(maps.Values(s.processors)))}
 	var stopping sync.WaitGroup

@@ -1,6 +1,9 @@
 package sdk
 
-import "time"
+import (
+	"strings"
+	"time"
+)
 
 // Record is a message at rest: all that must survive a store. A store may keep it whole, as
 // [Record.MarshalBinary] encodes it, or keep Body apart from an encoding of the rest.
@@ -17,6 +20,19 @@ type Record struct {
 	// Failure says why the message was parked. It is nil for any other.
 	Failure *Failure
 	Body    []byte
+}
+
+// Unnamed starts the ID that a store makes up for a message whose sender gave none. A "#" follows
+// later: what is before it finds the message again, and what is after it differs for each lease, so
+// that no backend takes two alike for a repeat.
+const Unnamed = "content:"
+
+// ShownID is the part of the ID that is the same each time that the record is read.
+func (r *Record) ShownID() string {
+	if shown, _, _ := strings.Cut(r.ID, "#"); strings.HasPrefix(shown, Unnamed) && r.Failure == nil {
+		return shown
+	}
+	return r.ID
 }
 
 // Header is a transport header. Its value need not be UTF-8.

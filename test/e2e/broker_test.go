@@ -243,9 +243,10 @@ func TestF20ARolledBackMessageIsAcknowledgedOnlyAfterItSucceeds(t *testing.T) {
 	onEachBroker(t, false, func(t *testing.T, q queue) {
 		second := newGate(t)
 		shop := upBackend(t, func(w http.ResponseWriter, r harness.Request) {
-			if r.N == 1 {
+			switch r.N {
+			case 1:
 				w.WriteHeader(http.StatusInternalServerError)
-			} else if r.N == 2 {
+			case 2:
 				second.wait()
 			}
 		})

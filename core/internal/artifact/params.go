@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"path/filepath"
 	"slices"
+	"strconv"
 	"strings"
 
 	"github.com/esb/esb/core/internal/class"
@@ -27,6 +28,8 @@ type parameters struct {
 	// elements are where the values were written, for the prefixes of an expression.
 	elements    map[string]*config.Element
 	expressions map[string]*expr.Expr
+	// injected has each value from the environment or a file, which may be secret, and then its source.
+	injected []string
 	// files is a digest of the files that the values name.
 	files string
 }
@@ -58,7 +61,11 @@ func (l *loader) readParameters(owner *config.Element) *parameters {
 			value.Unsupported("the secure vault is not supported; write $SYSTEM:NAME or $FILE:name")
 			p.broken = true
 		}
+		written := value.Trimmed()
 		value, found := value.Injected()
+		if value.Trimmed() != written && found {
+			p.injected = append(p.injected, strconv.Quote(value.Trimmed()), written)
+		}
 		if p.broken = p.broken || !found; found && name != "" {
 			p.add(name, value)
 		}
@@ -143,7 +150,7 @@ func (p *parameters) locate(value string, at config.Pos) string {
 
 func (p *parameters) report(findings []sdk.Finding) {
 	for _, f := range findings {
-		p.position(f.Param).Report(f.Code, "%s", f.Message)
+		p.position(f.Param).Report(f.Code, "%s", strings.NewReplacer(p.injected...).Replace(f.Message))
 		p.broken = p.broken || f.Code != sdk.Ignored && f.Code != sdk.Risk
 	}
 }

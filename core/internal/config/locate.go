@@ -6,8 +6,15 @@ import (
 	"slices"
 )
 
-// Confine has the file name only files inside some folders, from which its paths are then tried.
-func (f *File) Confine(folders []string) { f.dirs, f.confined = folders, true }
+// Confine has the file name only files inside some folders, from which its paths are then tried, and
+// none in the forbidden one.
+func (f *File) Confine(folders []string, forbidden string) {
+	f.dirs, f.forbidden, f.confined = folders, forbidden, true
+}
+
+func (f *File) mayRead(path string) bool {
+	return !f.confined || !isInside(f.forbidden, path) && slices.ContainsFunc(f.dirs, func(dir string) bool { return isInside(dir, path) })
+}
 
 // Locate finds a path that is named at a place: from the file's folder, from the configuration's,
 // and then from the working directory. In a confined file it reports a path that leads elsewhere,
@@ -21,11 +28,11 @@ func (p Pos) Locate(path string) (string, bool) {
 		}
 	}
 	if !f.confined || filepath.IsAbs(path) {
-		places = append(places, path)
+		places = append(places, filepath.Clean(path))
 	}
 	for _, place := range places {
-		if f.confined && !slices.ContainsFunc(f.dirs, func(dir string) bool { return isInside(dir, place) }) {
-			p.Invalid("%s lies outside the configuration's folder, where deployed XML may not read", path)
+		if !f.mayRead(place) {
+			p.Invalid("%s lies outside the configuration's folder, or in the data directory, where deployed XML may not read", path)
 			return "", false
 		}
 		if _, err := os.Stat(place); err == nil {

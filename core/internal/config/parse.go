@@ -26,11 +26,12 @@ type File struct {
 	// dirs are where relative paths are tried, before the working directory.
 	dirs []string
 	// Archived is set for a file inside an archive, which may name no file outside it.
-	Archived bool
-	confined bool
-	text     []byte
-	lines    []int
-	report   *Report
+	Archived  bool
+	confined  bool
+	forbidden string
+	text      []byte
+	lines     []int
+	report    *Report
 }
 
 // Parse reads one file, and returns its root, or nil after reporting why it is not XML.

@@ -29,6 +29,16 @@ func (l *Loop) Hold() (release func()) {
 	})
 }
 
+// Unblock forgets the message for which the processor deactivated itself, once that has left its store.
+func (l *Loop) Unblock() {
+	l.control.Lock()
+	defer l.control.Unlock()
+	next := l.state
+	next.Blocker, next.Failure = "", nil
+	_ = l.config.States.set(l.config.Name, next) // it is only a pointer for an operator
+	l.become(next)
+}
+
 // reactivatesAt is when reactivate.after ends, or zero. The caller holds mu.
 func (l *Loop) reactivatesAt() time.Time {
 	if after := l.params.Duration(paramReactivate); after > 0 && l.state.State == Deactivated && l.state.Self && !l.state.Confirmed && !l.stopped {

@@ -140,7 +140,7 @@ func (c Changes) Apply(report *config.Report, own []*config.Element, folders []s
 	read := func(source string) []*config.Element {
 		roots := report.Read([]string{filepath.Join(c.dir, source)})
 		for _, root := range roots {
-			root.File().Confine(folders)
+			root.File().Confine(folders, filepath.Dir(c.dir))
 		}
 		return config.Artifacts(roots)
 	}

@@ -94,6 +94,12 @@ func (j *job) finish(ctx context.Context, run []step) error {
 			return fmt.Errorf("%d messages may still be in %q as well: %w", len(receipts), j.Store, err)
 		}
 	}
+	for _, p := range j.processors {
+		blocker := p.Loop.Status().Blocker
+		if i := slices.IndexFunc(run, func(s step) bool { return s.record.ID == blocker }); p.Store == j.Store && i >= 0 && results[i] == nil {
+			p.Loop.Unblock()
+		}
+	}
 	j.Done += int64(len(receipts))
 	j.Total = max(j.Total, j.Done+j.Skipped)
 	j.tell(j.Progress)
@@ -116,7 +122,7 @@ func (j *job) plan(lease sdk.Lease) (step, error) {
 		if s.store = j.To; r.Failure == nil {
 			r.Failure = j.story(r.ID)
 		} else if r.Failure.Store == j.To && action.ReplySequence(&r) == "" {
-			r.Failure = nil
+			r.Failure, r.StoredAt = nil, time.Now().UTC()
 		}
 	}
 	return s, nil

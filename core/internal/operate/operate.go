@@ -60,8 +60,16 @@ type Desk struct {
 	Stores     *store.Set
 	Processors func() []Processor
 	Enter      store.Enter
+	// Settle waits for a reload that is in progress.
+	Settle func()
 
 	busy sync.Map
+}
+
+// Busy reports whether an order is at work on a store, so that no processor may start on it.
+func (d *Desk) Busy(store string) bool {
+	_, busy := d.busy.Load(store)
+	return busy
 }
 
 // Reveal opens an inbound endpoint's fail store, in which another node may have parked messages.
@@ -75,14 +83,15 @@ func (d *Desk) Reveal(ctx context.Context, name string) {
 
 // Run returns how far it came, also with an error. It tells of its progress once work has begun.
 func (d *Desk) Run(ctx context.Context, o Order, tell func(adminapi.Progress)) (adminapi.Progress, error) {
-	j := &job{Desk: d, Order: o, source: d.Stores.Get(o.Store), processors: d.Processors(), began: time.Now(), tell: tell}
-	if j.source == nil || !j.source.IsMessageStore() {
-		return j.Progress, fmt.Errorf("%w %q", ErrNoStore, o.Store)
-	}
+	j := &job{Desk: d, Order: o, began: time.Now(), tell: tell}
 	if _, taken := d.busy.LoadOrStore(o.Store, true); taken {
 		return j.Progress, fmt.Errorf("%w: messages of %q are being moved, replayed or removed already", ErrConflict, o.Store)
 	}
 	defer d.busy.Delete(o.Store)
+	d.Settle()
+	if j.source, j.processors = d.Stores.Get(o.Store), d.Processors(); j.source == nil || !j.source.IsMessageStore() {
+		return j.Progress, fmt.Errorf("%w %q", ErrNoStore, o.Store)
+	}
 	if err := j.check(ctx); err != nil {
 		return j.Progress, err
 	}
@@ -111,6 +120,7 @@ type job struct {
 	source     *store.Open
 	processors []Processor
 	began      time.Time
+	atStart    sdk.Depth
 	tell       func(adminapi.Progress)
 	// beside is the store next to which a move's target is yet to be made.
 	beside string
@@ -139,17 +149,29 @@ func (j *job) check(ctx context.Context) error {
 			return fmt.Errorf("%w %q%s", ErrNoStore, j.To, near.Hint(j.To, names))
 		}
 	}
+	if j.IDs == nil {
+		var err error
+		j.atStart, err = j.depth(ctx)
+		return err
+	}
 	browser, browses := j.source.Store.(sdk.Browser)
-	// A search may read the whole store, so many IDs are looked for in one pass afterwards.
-	if !browses || !j.can(sdk.CanBrowse) || len(j.IDs) > 3 {
+	if !browses || !j.can(sdk.CanBrowse) {
 		return nil
 	}
-	for _, id := range j.IDs {
-		if _, err := browser.Find(ctx, id); errors.Is(err, sdk.ErrNotFound) {
-			return j.missing(id)
+	unseen := slices.Clone(j.IDs)
+	for after, n := "", 0; len(unseen) > 0 && n < reach; n += batchSize {
+		page, err := browser.Browse(ctx, after, batchSize)
+		if err != nil {
+			break // a consumer may get further than a browser
+		}
+		unseen = slices.DeleteFunc(unseen, func(id string) bool {
+			return slices.ContainsFunc(page.Records, func(r *sdk.Record) bool { return r.ID == id })
+		})
+		if after = page.Next; after == "" && len(unseen) > 0 {
+			return j.missing(unseen[0])
 		}
 	}
-	return nil
+	return ctx.Err()
 }
 
 func (j *job) missing(id string) error {

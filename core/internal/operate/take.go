@@ -1,11 +1,11 @@
 package operate
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"slices"
-	"strings"
 	"time"
 
 	"github.com/esb/esb/internal/units"
@@ -17,6 +17,8 @@ const (
 	// Messages that are passed over stay leased, which bounds how deep an order reaches.
 	reach      = 200_000
 	reachBytes = 256 << 20
+	// maxNewer is how many new messages may come from a store's lanes before all are taken to be past the old ones.
+	maxNewer = 10_000
 
 	// Receive blocks, so a store that gives nothing for lookAgain is asked whether it has more. It
 	// may need until patience to hand that over, as Kafka does when its group must form.
@@ -91,8 +93,7 @@ func (j *job) takeNamed(ctx context.Context) error {
 			return j.missing(wanted[0])
 		}
 		for _, lease := range leases {
-			shown, _, _ := strings.Cut(lease.Record.ID, "#")
-			switch i := slices.IndexFunc(wanted, func(id string) bool { return id == lease.Record.ID || id == shown }); {
+			switch i := slices.IndexFunc(wanted, func(id string) bool { return id == lease.Record.ID || id == lease.Record.ShownID() }); {
 			case len(wanted) == 0:
 			case i < 0:
 				err = j.pass(lease)
@@ -112,33 +113,43 @@ func (j *job) takeNamed(ctx context.Context) error {
 
 // takeAll stops at what the store held at the start, since a replayed message may fail and come back.
 func (j *job) takeAll(ctx context.Context) error {
-	depth, err := j.depth(ctx)
-	if err != nil {
-		return err
-	}
-	j.Total = depth.Messages
+	j.Total = j.atStart.Messages
 	j.tell(j.Progress)
-	for depth.AtLeast || j.Done+j.Skipped < depth.Messages {
-		limit := batchSize
-		if !depth.AtLeast {
-			limit = int(min(batchSize, depth.Messages-j.Done-j.Skipped))
+	for newer := 0; newer < maxNewer; {
+		limit := int64(batchSize)
+		if !j.atStart.AtLeast {
+			limit = min(limit, j.atStart.Messages-j.Done-j.Skipped)
 		}
-		leases, err := j.next(ctx, limit, j.passed)
+		if limit <= 0 {
+			return nil
+		}
+		leases, err := j.next(ctx, int(limit), j.passed)
 		if err != nil || leases == nil {
 			return err
 		}
-		// Without a count, the time tells what is new.
-		fresh := slices.IndexFunc(leases, func(l sdk.Lease) bool {
-			return depth.AtLeast && (j.since(l.Record.StoredAt) || l.Record.Failure != nil && j.since(l.Record.Failure.At))
-		})
-		if fresh >= 0 {
+		// A processor may have delivered some of those that were counted, so the time tells too.
+		if fresh := slices.IndexFunc(leases, j.isNew); fresh >= 0 && j.can(sdk.AcksAnyOrder) {
 			return j.handle(ctx, leases[:fresh])
 		}
-		if err := j.handle(ctx, leases); err != nil {
+		var fresh []sdk.Lease
+		for _, lease := range leases {
+			if j.isNew(lease) {
+				fresh = append(fresh, lease)
+			}
+		}
+		err = j.handle(ctx, slices.DeleteFunc(leases, j.isNew))
+		for _, lease := range fresh {
+			newer, err = newer+1, cmp.Or(err, j.pass(lease))
+		}
+		if err != nil {
 			return err
 		}
 	}
 	return nil
+}
+
+func (j *job) isNew(l sdk.Lease) bool {
+	return j.since(l.Record.StoredAt) || l.Record.Failure != nil && j.since(l.Record.Failure.At)
 }
 
 // since passes over a time in the future, which comes from another machine's clock.

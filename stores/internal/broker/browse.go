@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"hash/fnv"
-	"strings"
 
 	"github.com/esb/esb/sdk"
 )
@@ -54,9 +53,7 @@ func (s *Store) scan(ctx context.Context, restart func(), visit func(*sdk.Record
 		if unreadable != nil {
 			shown.Failure = &sdk.Failure{Error: unreadable.Error()}
 		}
-		if strings.HasPrefix(shown.ID, unnamed) && shown.Failure == nil {
-			shown.ID, _, _ = strings.Cut(shown.ID, "#")
-		}
+		shown.ID = r.ShownID()
 		return visit(&shown)
 	}
 	return s.look(ctx, func(ctx context.Context, link Link) error {

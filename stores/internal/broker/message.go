@@ -62,9 +62,6 @@ var ErrJavaObject = errors.New("it is a serialised Java object, as WSO2's stores
 
 var javaMagic = []byte{0xac, 0xed, 0x00, 0x05}
 
-// unnamed starts the ID of a message that its sender gave none.
-const unnamed = "content:"
-
 // Bare returns a message with a record's body, as text if that is what it holds.
 func Bare(r *sdk.Record) *Message {
 	m := &Message{
@@ -112,8 +109,7 @@ func (m *Message) Record() (r *sdk.Record, foreign bool, unreadable error) {
 	}
 	r = &sdk.Record{ID: m.ID, StoredAt: m.Timestamp.UTC(), Method: "POST", Body: m.Body}
 	if !isHeader("Id", r.ID) || r.ID == "" {
-		// The first part finds it again. The second keeps a backend from taking two alike for a repeat.
-		r.ID = fmt.Sprintf("%s%.12x#%.12s", unnamed, sha256.Sum256(m.Body), rand.Text())
+		r.ID = fmt.Sprintf("%s%.12x#%.12s", sdk.Unnamed, sha256.Sum256(m.Body), rand.Text())
 	}
 	addProperties(r, m.Properties)
 	if m.ContentType != "" {

@@ -95,6 +95,8 @@ func (p *program) serve(ctx context.Context, s settings, with core.Settings) err
 	r.host = p.host(s, with.Logger)
 	defer r.close()
 	with.WithPlugins = r.withPlugins
+	// An expression can read the environment, and whoever deploys one may hold only a session.
+	_ = os.Unsetenv(tokenVariable)
 	config, findings := core.LoadDeployed(r.paths, r.data, r.host)
 	p.noteFindings(findings)
 	if config == nil {
