@@ -143,6 +143,7 @@ func TestTheHeadIsRemovedUnderAProcessorThatRetriesForEver(t *testing.T) {
 		b := start(intake, forwarder(shop, unlimited))
 		b.post("bad", "A", "B")
 		b.ask("store", "rm", "orders", shop.await(2)[0].Header.Get("ESB-Message-Id"), "--yes")
+		shop.awaitEach("B")
 		b.awaitDepth("orders", 0)
 		bodies := shop.Bodies()
 		same(t, "the backend", bodies[max(0, slices.Index(bodies, "A")):], []string{"A", "B"})
