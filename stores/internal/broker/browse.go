@@ -5,9 +5,12 @@ import (
 	"errors"
 	"fmt"
 	"hash/fnv"
+	"time"
 
 	"github.com/esb/esb/sdk"
 )
+
+const inTransit = 50 * time.Millisecond
 
 // look runs a call on the link for looking, and once more if an old link turns out to be dead.
 func (s *Store) look(ctx context.Context, call func(context.Context, Link) error) error {
@@ -37,11 +40,18 @@ func (s *Store) look(ctx context.Context, call func(context.Context, Link) error
 // Count returns the depth, or a floor where the broker does not tell.
 func (s *Store) Count(ctx context.Context) (depth sdk.Depth, err error) {
 	err = s.look(ctx, func(ctx context.Context, link Link) (err error) {
-		held, subscribed := s.held()
-		if depth, err = link.Depth(ctx, subscribed); s.HidesDelivered {
-			depth.Messages += int64(len(held))
+		_, subscribed := s.held()
+		if depth, err = link.Depth(ctx, subscribed); err != nil || !s.HidesDelivered {
+			return err
 		}
-		return err
+		held, subscribed := s.held()
+		if depth.Messages == 0 && len(held) == 0 && subscribed {
+			// Messages on their way here are in neither count, and "empty" is what callers act on.
+			time.Sleep(inTransit)
+			held, _ = s.held()
+		}
+		depth.Messages += int64(len(held))
+		return nil
 	})
 	return depth, err
 }
