@@ -40,6 +40,8 @@ type origin struct {
 	folders  []string
 	changes  deployed.Changes
 	host     *plugins.Host
+	// survey, if set, is shown the result whether it has errors or not.
+	survey func([]*config.Element, *flow.Names, []Finding)
 }
 
 // Load reads files and folder trees of Synapse XML, and returns all their findings together. The
@@ -86,6 +88,9 @@ func (from origin) build(report *config.Report, roots []*config.Element) (*Confi
 	findings := report.Finish()
 	for i, f := range findings {
 		findings[i].File, findings[i].Message = from.changes.Shorten(f.File), from.changes.Shorten(f.Message)
+	}
+	if from.survey != nil {
+		from.survey(applied.Artifacts, &c.set.Names, findings)
 	}
 	if report.Failed() {
 		return nil, findings

@@ -72,8 +72,13 @@ func (s *Server) Reload(ctx context.Context, c *Config) (retired <-chan struct{}
 			return nil, fmt.Errorf("messages of %q are being moved, replayed or removed, which its processor %q would disturb; try again afterwards", p.Store, p.Name)
 		}
 	}
+	opened, err := s.openInbounds(c.set.Services.Inbounds)
+	if err != nil {
+		return nil, err
+	}
 	made, err := makeProcessors(coming)
 	if err != nil {
+		closeUnused(opened)
 		return nil, err
 	}
 	// An old loop has given all its messages back before its successor takes any, which keeps their order.
@@ -82,6 +87,7 @@ func (s *Server) Reload(ctx context.Context, c *Config) (retired <-chan struct{}
 	}
 	if err := s.stores.Change(changing, c.set.Stores); err != nil {
 		forget(made)
+		closeUnused(opened)
 		if again := s.startProcessors(leaving); again != nil || errors.Is(err, store.ErrNotRestored) {
 			s.fail(errors.Join(err, again))
 		}
@@ -100,6 +106,8 @@ func (s *Server) Reload(ctx context.Context, c *Config) (retired <-chan struct{}
 	s.mu.Unlock()
 	forget(leaving)
 	s.keepChanges(c)
+	s.serveInbounds(opened, c.set.Services.Inbounds)
+	s.runTasks(c.set.Tasks)
 	if err := s.startProcessors(made); err != nil {
 		// Loading has checked their plans, so only a plugin that answers differently each time gets here.
 		s.fail(err)

@@ -40,6 +40,7 @@ type Server struct {
 	dir       *datadir.Dir
 	ports     []*listener.Port
 	admin     *listener.Port
+	secure    *tls.Config
 	stores    *store.Set
 	desk      *operate.Desk
 	transport *http.Transport
@@ -65,6 +66,10 @@ type Server struct {
 	changing sync.Mutex
 	retiring int
 	stopped  bool
+	inbounds []inboundPort
+	tasks    map[string]runningTask
+	// background counts the tasks, and the ports that are closing.
+	background sync.WaitGroup
 
 	mu         sync.RWMutex
 	current    *generation
@@ -103,6 +108,11 @@ func (s *Server) start(ctx context.Context, c *Config, settings Settings) error 
 	if err := s.listen(settings, secure, adminSecure); err != nil {
 		return err
 	}
+	s.secure = secure
+	inbounds, err := s.openInbounds(set.Services.Inbounds)
+	if s.inbounds = inbounds; err != nil {
+		return err
+	}
 	token := settings.AdminToken
 	if token == "" {
 		if token, err = s.dir.Token(); err != nil {
@@ -133,9 +143,12 @@ func (s *Server) start(ctx context.Context, c *Config, settings Settings) error 
 	for _, port := range s.ports {
 		port.Serve(http.HandlerFunc(s.serveHTTP), s.fail)
 	}
+	s.inbounds = nil
+	s.serveInbounds(inbounds, set.Services.Inbounds)
 	if err := s.startProcessors(made); err != nil {
 		return err
 	}
+	s.runTasks(set.Tasks)
 	s.ready.Store(true)
 	if s.admin != nil {
 		s.admin.Serve(s.adminHandler(token), s.fail)
@@ -151,7 +164,7 @@ func (s *Server) listen(settings Settings, secure, adminSecure *tls.Config) erro
 		if want.address == "" {
 			continue
 		}
-		port, err := listener.Listen(want.name, want.address, want.secure, s.logger)
+		port, err := listener.Listen(want.name, "--"+want.name, want.address, want.secure, s.logger)
 		switch {
 		case err != nil:
 			return err
@@ -226,6 +239,10 @@ func (s *Server) Stop(ctx context.Context) error {
 	for _, port := range s.ports {
 		stopping.Go(func() { port.Close(ctx) })
 	}
+	for _, port := range s.inbounds {
+		stopping.Go(func() { port.Close(ctx) })
+	}
+	stopping.Go(func() { s.awaitBackground(ctx) })
 	stopping.Wait()
 	if s.endFlows != nil {
 		s.endFlows()

@@ -217,3 +217,23 @@ func Remove(elements ...*etree.Element) {
 		}
 	}
 }
+
+// Replace puts copies of other elements in the place of each, in one pass over each parent.
+func Replace(with map[*etree.Element][]*etree.Element) {
+	parents := map[*etree.Element]bool{}
+	for e := range with {
+		parents[e.Parent()] = true
+	}
+	delete(parents, nil)
+	for parent := range parents {
+		children := slices.Clone(parent.Child)
+		Clear(parent)
+		for _, t := range children {
+			if e, _ := t.(*etree.Element); with[e] != nil {
+				Append(parent, with[e]...)
+			} else {
+				parent.AddChild(t)
+			}
+		}
+	}
+}

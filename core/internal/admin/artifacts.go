@@ -14,7 +14,7 @@ import (
 
 // kinds gives the element's name for each way to write a kind.
 var kinds = map[string]string{
-	"proxy": "proxy", "api": "api", "sequence": "sequence", "endpoint": "endpoint", "template": "template", "task": "task",
+	"proxy": "proxy", "api": "api", "sequence": "sequence", "endpoint": "endpoint", "template": "template", "task": "task", "resource": "resource",
 	"store": "messageStore", "messagestore": "messageStore", "processor": "messageProcessor", "messageprocessor": "messageProcessor",
 	"inbound": "inboundEndpoint", "inboundendpoint": "inboundEndpoint", "entry": "localEntry", "localentry": "localEntry",
 }

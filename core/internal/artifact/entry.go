@@ -1,8 +1,6 @@
 package artifact
 
 import (
-	"cmp"
-	"net/url"
 	"path/filepath"
 	"strings"
 
@@ -43,14 +41,8 @@ func (l *loader) addEntry(e *config.Element) {
 }
 
 func readEntry(src config.Value) flow.Value {
-	path := src.Trimmed()
-	if u, err := url.Parse(path); err == nil && u.Scheme == "file" {
-		if path = u.Path; u.Opaque != "" {
-			unescaped, _ := url.PathUnescape(u.Opaque)
-			path = cmp.Or(unescaped, u.Opaque)
-		}
-	} else if err == nil && u.Scheme != "" {
-		src.Unsupported("a local entry is not fetched over %s; save it beside the configuration, and write file:NAME", u.Scheme)
+	path, isFile := src.LocalPath()
+	if !isFile {
 		return flow.Value{}
 	}
 	if src.File().Archived {
@@ -72,10 +64,18 @@ func readEntry(src config.Value) flow.Value {
 		src.Invalid("%s cannot be read: %v", path, err)
 		return flow.Value{}
 	}
-	if doc, err := xmltree.Parse(data); err == nil {
-		return flow.Value{Type: flow.XMLType, Text: xmltree.String(doc.Root())}
-	} else if strings.EqualFold(filepath.Ext(path), ".xml") {
-		src.Invalid("%s is broken XML: %v", path, err)
+	value, notXML := entryValue(data)
+	if notXML != nil && strings.EqualFold(filepath.Ext(path), ".xml") {
+		src.Invalid("%s is broken XML: %v", path, notXML)
 	}
-	return flow.Value{Text: strings.TrimSpace(strings.ReplaceAll(string(data), "\r\n", "\n"))}
+	return value
+}
+
+// entryValue returns a file's content as XML, or else as text, with the reason.
+func entryValue(data []byte) (value flow.Value, notXML error) {
+	doc, err := xmltree.Parse(data)
+	if err == nil {
+		return flow.Value{Type: flow.XMLType, Text: xmltree.String(doc.Root())}, nil
+	}
+	return flow.Value{Text: strings.TrimSpace(strings.ReplaceAll(string(data), "\r\n", "\n"))}, err
 }

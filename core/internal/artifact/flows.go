@@ -40,7 +40,7 @@ func (s *Set) Parking() map[string]bool {
 
 var nodeKinds = map[flow.Kind]string{
 	flow.KindProxy: "proxy", flow.KindAPI: "api", flow.KindInbound: "inbound", flow.KindStore: "store",
-	flow.KindProcessor: "processor", flow.KindEndpoint: "endpoint",
+	flow.KindProcessor: "processor", flow.KindEndpoint: "endpoint", flow.KindTask: "task",
 }
 
 // Flows draws the ways that messages can go. IsOpen tells which stores exist.
@@ -66,7 +66,7 @@ func (s *Set) Flows(isOpen func(store string) bool) adminapi.Flows {
 			}
 		}
 	}
-	for _, kind := range []flow.Kind{flow.KindProxy, flow.KindAPI, flow.KindStore} {
+	for _, kind := range []flow.Kind{flow.KindProxy, flow.KindAPI, flow.KindTask, flow.KindStore} {
 		for _, name := range s.Names.Defined(kind) {
 			switch {
 			case kind == flow.KindStore:
@@ -77,6 +77,9 @@ func (s *Set) Flows(isOpen func(store string) bool) adminapi.Flows {
 				leads(node(nodeKinds[kind], name), kind, "")
 			}
 		}
+	}
+	for _, in := range s.Services.Inbounds {
+		leads(node("inbound", in.Name), flow.KindInbound, "")
 	}
 	if s.Sequences[flow.MainSequence] != nil {
 		leads(node("main", flow.MainSequence), flow.KindSequence, "")

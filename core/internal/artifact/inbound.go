@@ -48,6 +48,14 @@ var inboundParams = []sdk.Param{
 func (l *loader) addInbound(e *config.Element) {
 	name := e.Need("name")
 	isNew := l.Names.Define(flow.KindInbound, name)
+	if protocol := e.Attr("protocol"); isNew && e.Attr("class").Empty() && (protocol.Is("http") || protocol.Is("https")) {
+		if p := l.readParameters(cmp.Or(e.Child("parameters"), e)); !p.broken {
+			l.Services.AddInbound(&l.Names, e, p.given)
+		} else {
+			e.Skip()
+		}
+		return
+	}
 	plugin, found := l.findInbound(e)
 	if !found || !isNew {
 		e.Skip()

@@ -9,10 +9,12 @@ import (
 
 	"github.com/esb/esb/core/internal/class"
 	"github.com/esb/esb/core/internal/config"
+	"github.com/esb/esb/core/internal/endpoint"
 	"github.com/esb/esb/core/internal/flow"
 	"github.com/esb/esb/core/internal/listener"
 	"github.com/esb/esb/core/internal/mediator"
 	"github.com/esb/esb/core/internal/store"
+	"github.com/esb/esb/core/internal/task"
 	"github.com/esb/esb/sdk"
 )
 
@@ -22,6 +24,7 @@ type Set struct {
 	Services   listener.Services
 	Stores     []store.Definition
 	Processors []Processor
+	Tasks      []*task.Task
 	// Mediators are the classes that <class> elements name.
 	Mediators map[string]class.Class
 	Names     flow.Names
@@ -48,40 +51,45 @@ var builders = map[string]func(*loader, *config.Element){
 	"messageStore":     (*loader).addStore,
 	"proxy":            (*loader).addProxy,
 	"sequence":         (*loader).addSequence,
+	"task":             (*loader).addTask,
+	"template":         (*loader).addTemplate,
+	config.Resource:    (*loader).addResource,
 }
 
-// flowKinds are the artifacts that a flow runs through.
-var flowKinds = map[string]flow.Kind{
+var kinds = map[string]flow.Kind{
 	"api": flow.KindAPI, "proxy": flow.KindProxy, "sequence": flow.KindSequence, "endpoint": flow.KindEndpoint,
-	"inboundEndpoint": flow.KindInbound, "messageProcessor": flow.KindProcessor,
+	"inboundEndpoint": flow.KindInbound, "messageProcessor": flow.KindProcessor, "messageStore": flow.KindStore,
+	"task": flow.KindTask, "template": flow.KindTemplate, "localEntry": flow.KindEntry, config.Resource: flow.KindEntry,
 }
+
+// KindOf returns an artifact's kind, or "".
+func KindOf(e *config.Element) flow.Kind { return kinds[e.Name] }
 
 var refused = map[string]string{
 	"eventSource":      "use a message store for each subscriber",
 	"import":           "connectors need a JVM; call the service's HTTP API with <call>",
 	"priorityExecutor": "use a message store for each priority",
-	"task":             "post the message from a scheduler such as cron",
-	"template":         "use a named sequence or endpoint",
 }
 
 var ignored = map[string]string{
-	"registry":    "esb has no registry provider",
 	"taskManager": "esb schedules processors itself",
 }
 
 // Build builds artifacts. The set is not usable if their report has failed.
 func Build(all []*config.Element, classes Classes) *Set {
 	set := &Set{Artifacts: flow.Artifacts{Sequences: map[string]*flow.Sequence{}, Endpoints: map[string]flow.Endpoint{}, Entries: map[string]flow.Value{}}}
-	set.Mediators = map[string]class.Class{}
-	l := &loader{Set: set, mediators: &mediator.Builder{Names: &set.Names}, classes: classes}
+	set.Templates, set.Mediators = map[string]*flow.Template{}, map[string]class.Class{}
+	l := &loader{Set: set, mediators: &mediator.Builder{Names: &set.Names, EndpointTemplates: &endpoint.Templates{}}, classes: classes}
 	l.mediators.NewClass, l.mediators.Queue = l.newMediator, l.addAddress
-	// Local entries come first, since a parameter may be read from one.
-	for _, entries := range []bool{true, false} {
-		for _, e := range all {
-			if (e.Name == "localEntry") == entries {
-				l.add(e)
-			}
+	all = slices.Clone(all)
+	for _, e := range all {
+		if e.Name == "registry" {
+			all = append(all, registryOf(e)...)
 		}
+	}
+	slices.SortStableFunc(all, func(a, b *config.Element) int { return turn(a) - turn(b) })
+	for _, e := range all {
+		l.add(e)
 	}
 	ttl := map[string]time.Duration{}
 	for _, d := range set.Stores {
@@ -94,10 +102,22 @@ func Build(all []*config.Element, classes Classes) *Set {
 	return set
 }
 
+// turn puts first what others are built from: texts, which parameters read, and endpoint templates.
+func turn(e *config.Element) int {
+	switch {
+	case e.Name == "template" && e.Has("endpoint"):
+		return 0
+	case e.Name == config.Resource, e.Name == "localEntry" && !e.Has("sequence") && !e.Has("endpoint"):
+		return 1
+	}
+	return 2
+}
+
 func (l *loader) add(e *config.Element) {
 	switch build, known := builders[e.Name]; {
+	case e.Name == "registry":
 	case known:
-		l.Names.Building(flowKinds[e.Name], e.Attr("name").Trimmed())
+		l.Names.Building(KindOf(e), e.ArtifactName())
 		build(l, e)
 	case refused[e.Name] != "":
 		e.Refuse(refused[e.Name])
@@ -110,16 +130,17 @@ func (l *loader) add(e *config.Element) {
 }
 
 func (l *loader) addSequence(e *config.Element) {
-	name := e.Need("name")
-	s := l.mediators.NamedSequence(name.Trimmed(), e)
-	if l.Names.Define(flow.KindSequence, name) {
-		l.Sequences[s.Name] = s
+	names := l.define(flow.KindSequence, e)
+	s := l.mediators.NamedSequence(e.ArtifactName(), e)
+	for _, name := range names {
+		l.Sequences[name] = s
 	}
 }
 
 func (l *loader) addEndpoint(e *config.Element) {
-	name, endpoint := e.Need("name"), l.mediators.Endpoint(e)
-	if l.Names.Define(flow.KindEndpoint, name) {
-		l.Endpoints[name.Trimmed()] = endpoint
+	names := l.define(flow.KindEndpoint, e)
+	built := l.mediators.Endpoint(e)
+	for _, name := range names {
+		l.Endpoints[name] = built
 	}
 }

@@ -54,7 +54,7 @@ func TestAFindingHasItsPlaceCodeAndNextStep(t *testing.T) {
 		{`<sequence name="s"><filter ¶xpath="//p:a"/></sequence>`, `error invalid at character 3`},
 		{`<sequence name="s"><filter ¶xpath="get-propery('a')"/></sequence>`, `error invalid did you mean "get-property"?`},
 		{`<sequence name="s"><filter ¶xpath="tokenize('a', 'b')"/></sequence>`, `error unsupported XPath 2.0`},
-		{`<sequence name="s"><filter ¶xpath="get-property('registry', 'a')"/></sequence>`, `error unsupported local entry`},
+		{`<sequence name="s"><filter ¶xpath="get-property('registry', 'a@b')"/></sequence>`, `error unsupported resource of its own`},
 		{`<sequence name="s"><filter ¶xpath="${payload.a}"/></sequence>`, `error unsupported write XPath`},
 		{`<sequence name="s"><filter ¶xpath="json-eval($.a[)"/></sequence>`, `error invalid JSONPath, at `},
 		{`<sequence name="s"><filter source="//a" ¶regex="a)(b"/></sequence>`, `error invalid no regular expression`},

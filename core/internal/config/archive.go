@@ -68,11 +68,10 @@ func (w *walker) archive(name, top string) {
 	a.read()
 }
 
-// parse returns nil after reporting why it cannot. Each entry is read once at most, which bounds the work.
-func (a archive) parse(entry string) *Element {
-	name, f := a.path+"!/"+entry, a.entries[entry]
+// content returns false after reporting why it cannot. Each entry is read once at most, which bounds the work.
+func (a archive) content(entry string) (data []byte, ok bool) {
+	f := a.entries[entry]
 	delete(a.entries, entry)
-	var data []byte
 	err := errors.New("there is no such entry, or it is named twice")
 	if f != nil && f.UncompressedSize64 > MaxFileSize {
 		err = errors.New("it is larger than " + units.Size(MaxFileSize))
@@ -84,10 +83,18 @@ func (a archive) parse(entry string) *Element {
 		}
 	}
 	if err != nil {
-		a.report.Add(name, Error, sdk.Invalid, "the entry cannot be read: %v; export the .car again", err)
+		a.report.Add(a.path+"!/"+entry, Error, sdk.Invalid, "the entry cannot be read: %v; export the .car again", err)
+	}
+	return data, err == nil
+}
+
+// parse returns nil after reporting why it cannot.
+func (a archive) parse(entry string) *Element {
+	data, ok := a.content(entry)
+	if !ok {
 		return nil
 	}
-	root := a.report.Parse(name, data, filepath.Dir(a.path), a.top)
+	root := a.report.Parse(a.path+"!/"+entry, data, filepath.Dir(a.path), a.top)
 	if root != nil {
 		root.file.Archived = true
 	}
@@ -150,14 +157,14 @@ func (a archive) readArtifact(d descriptor) {
 	switch {
 	case kind.Is("synapse/metadata"):
 		kind.Report(sdk.Ignored, "the artifact has no effect: esb serves no API descriptions")
-	case kind.Is("registry/resource"):
-		kind.Unsupported("registry resources are not supported; make it a local entry")
 	case kind.Is("synapse/lib"), kind.Is("lib/synapse/mediator"):
 		kind.Unsupported("connectors and Java mediators need a JVM; call the service's HTTP API with <call>")
-	case !strings.HasPrefix(kind.Trimmed(), "synapse/"):
+	case !strings.HasPrefix(kind.Trimmed(), "synapse/") && !kind.Is("registry/resource"):
 		kind.Unsupported("artifacts of the type %q are not supported; leave it out of the archive", kind.Trimmed())
 	case file.Empty() || !strings.HasPrefix(entry, d.folder):
 		file.Invalid("<file> must name a file in the artifact's own folder")
+	case kind.Is("registry/resource"):
+		a.registryInfo(entry, d.folder)
 	default:
 		if root := a.parse(entry); root != nil {
 			a.roots = append(a.roots, root)

@@ -1,8 +1,10 @@
 package config
 
 import (
+	"cmp"
 	"crypto/sha256"
 	"fmt"
+	"slices"
 )
 
 // Artifacts returns the artifacts in the files' root elements.
@@ -24,16 +26,35 @@ func Artifacts(roots []*Element) []*Element {
 
 // ArtifactName is what an artifact is called. It is empty for one that has no name.
 func (e *Element) ArtifactName() string {
-	attribute := "name"
-	if e.Name == "localEntry" {
-		attribute = "key"
-	}
-	for _, a := range e.attrs {
-		if a.Name == attribute {
-			return a.Trimmed()
+	value := func(name string) string {
+		if i := slices.IndexFunc(e.attrs, func(a Value) bool { return a.Name == name }); i >= 0 {
+			return e.attrs[i].Trimmed()
 		}
+		return ""
 	}
-	return ""
+	switch keys := e.RegistryKeys(); {
+	case keys != nil:
+		return keys[0]
+	case e.Name == "localEntry":
+		return value("key")
+	case e.Name == "api" && value("name") != "" && value("version") != "":
+		return value("name") + ":v" + value("version") // as in WSO2
+	}
+	return value("name")
+}
+
+// Has reports whether the element has a child, and does not count as asking for that.
+func (e *Element) Has(name string) bool {
+	return slices.ContainsFunc(e.children, func(c *Element) bool { return c.Name == name && c.IsSynapse() })
+}
+
+// Holds reports whether a finding's place lies in the element.
+func (e *Element) Holds(line, column int) bool {
+	compare := func(p Pos) int {
+		l, c := p.lineAndColumn()
+		return cmp.Or(line-l, column-c)
+	}
+	return compare(e.Pos) >= 0 && compare(Pos{e.file, e.contentStart + len(e.inner)}) < 0
 }
 
 // Digest changes whenever the element's source does.

@@ -31,6 +31,7 @@ func (r *Report) Read(paths []string) []*Element {
 			if root := w.file(path, filepath.Dir(path)); root != nil {
 				w.roots = append(w.roots, root)
 			}
+			w.registryFolder(filepath.Dir(path), filepath.Dir(path))
 		}
 	}
 	return w.roots
@@ -57,6 +58,11 @@ func (w *walker) folder(dir, top string) (found int) {
 	if !w.firstVisit(dir) {
 		return 1
 	}
+	// What belongs to the registry is claimed first, so that it is not read as artifacts.
+	before := len(w.roots)
+	w.registryFolder(dir, top)
+	w.project(dir, top)
+	found = len(w.roots) - before
 	entries, err := os.ReadDir(dir)
 	if err != nil {
 		w.report.Add(dir, Error, sdk.Invalid, "the folder cannot be read: %v", withoutPath(err))

@@ -61,6 +61,8 @@ type Report struct {
 	roots    []*Element
 	located  []string
 	failed   bool
+	// resources and resourceBytes measure the registry.
+	resources, resourceBytes int
 }
 
 // Add records a finding about a whole file.

@@ -4,6 +4,9 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
+
+	"github.com/esb/esb/internal/charset"
+	"github.com/esb/esb/sdk"
 )
 
 // Confine has the file name only files inside some folders, from which its paths are then tried, and
@@ -61,4 +64,27 @@ func resolve(path string) string {
 		return filepath.Join(resolve(parent), filepath.Base(path))
 	}
 	return path
+}
+
+// ReadXML returns the text of an XML file that is named at a place, and where it lies. Without is
+// what becomes of a file that is missing, which is only a warning.
+func (p Pos) ReadXML(path, without string) (text []byte, located string) {
+	if p.file.Archived {
+		p.Invalid("an archive cannot name a file outside itself; put the document inside the artifact, or in the registry")
+		return nil, ""
+	}
+	located, found := p.Locate(filepath.FromSlash(path))
+	if !found {
+		p.Warn(sdk.Unresolved, "there is no file %s, %s; put it in the configuration's folder or the working directory", path, without)
+		return nil, ""
+	}
+	text, err := ReadFile(located)
+	if err == nil {
+		text, err = charset.DecodeXML(text, "")
+	}
+	if err != nil {
+		p.Invalid("%s cannot be read: %v", located, withoutPath(err))
+		return nil, ""
+	}
+	return text, located
 }

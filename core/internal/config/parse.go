@@ -26,7 +26,10 @@ type File struct {
 	// dirs are where relative paths are tried, before the working directory.
 	dirs []string
 	// Archived is set for a file inside an archive, which may name no file outside it.
-	Archived  bool
+	Archived bool
+	// key is set for a resource of the registry, and plain if that is no Synapse artifact.
+	key       string
+	plain     bool
 	confined  bool
 	forbidden string
 	text      []byte
@@ -65,6 +68,9 @@ func firstInvalid(text []byte) int {
 }
 
 func (f *File) parse() *Element {
+	if f.plain {
+		return &Element{Pos: Pos{f, 0}, Name: Resource, inner: f.text, skipped: true}
+	}
 	d := xml.NewDecoder(bytes.NewReader(f.text))
 	d.CharsetReader = func(_ string, decoded io.Reader) (io.Reader, error) { return decoded, nil }
 	var root, open *Element

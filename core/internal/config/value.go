@@ -1,6 +1,8 @@
 package config
 
 import (
+	"cmp"
+	"net/url"
 	"strconv"
 	"strings"
 	"time"
@@ -73,3 +75,35 @@ func (v Value) Duration(fallback time.Duration) time.Duration {
 
 // List splits the value at commas and spaces.
 func (v Value) List() []string { return strings.Fields(strings.ReplaceAll(v.Raw, ",", " ")) }
+
+// Seconds reads one of the times that Synapse has in seconds, or one with a unit. Below 1 is 0.
+func (v Value) Seconds() time.Duration {
+	if n, err := strconv.ParseInt(v.Trimmed(), 10, 32); err == nil || v.Empty() {
+		return time.Duration(max(n, 0)) * time.Second
+	}
+	d, err := units.ParseDuration(v.Raw)
+	if _, notNumber := strconv.ParseFloat(v.Trimmed(), 64); err != nil || notNumber == nil {
+		v.Invalid("%s is %q; write whole seconds, or a time with a unit such as 500ms", v.Name, v.Trimmed())
+	}
+	return d
+}
+
+// IsHTTP reports whether the value is an http or https URL.
+func (v Value) IsHTTP() bool {
+	scheme, _, _ := strings.Cut(strings.ToLower(v.Trimmed()), ":")
+	return scheme == "http" || scheme == "https"
+}
+
+// LocalPath reads a path or a file: URL. It reports any other URL, since nothing is fetched.
+func (v Value) LocalPath() (string, bool) {
+	u, err := url.Parse(v.Trimmed())
+	switch {
+	case err != nil || u.Scheme == "":
+		return v.Trimmed(), true
+	case u.Scheme != "file":
+		v.Unsupported("it is not fetched over %s; save it beside the configuration, and write file:NAME", u.Scheme)
+		return "", false
+	}
+	unescaped, _ := url.PathUnescape(u.Opaque)
+	return cmp.Or(unescaped, u.Opaque, u.Path), true
+}

@@ -15,9 +15,24 @@ import (
 var placeholder = regexp.MustCompile(`\$\{([^}]+)\}`)
 
 func (b Builder) buildAddress(name string, e *config.Element) flow.Endpoint {
+	return b.address(buildLeaf(name, e), e.Need("uri"), e)
+}
+
+// Address builds the endpoint that an attribute gives by its URL alone.
+func (b Builder) Address(uri config.Value, e *config.Element) flow.Endpoint {
+	b.Names.SendsTo(label(uri))
+	return b.address(&leaf{label: "endpoint", timeout: defaultTimeout, suspension: defaultSuspension()}, uri, e)
+}
+
+func (Builder) buildDefault(name string, e *config.Element) flow.Endpoint {
 	l := buildLeaf(name, e)
-	uri, ok := e.Need("uri").Injected()
-	if !ok || !e.Attr("uri").Set {
+	l.locate, l.whole = locateTo, true
+	return l
+}
+
+func (b Builder) address(l *leaf, written config.Value, e *config.Element) flow.Endpoint {
+	uri, ok := written.Injected()
+	if !ok || !written.Set {
 		return l
 	}
 	text := uri.Trimmed()
@@ -160,7 +175,7 @@ func escapeUnsafe(text, also string) string {
 }
 
 // To is the endpoint of a send or call that names none: the message's To address.
-var To flow.Endpoint = &leaf{label: "To address", timeout: defaultTimeout, locate: locateTo, whole: true}
+var To flow.Endpoint = &leaf{label: "To address", timeout: defaultTimeout, locate: locateTo, whole: true, suspension: defaultSuspension()}
 
 func locateTo(m *flow.Message) (*url.URL, error) {
 	to := m.Address("To")
@@ -168,7 +183,7 @@ func locateTo(m *flow.Message) (*url.URL, error) {
 		return nil, errors.New(`the message has none; give the mediator an endpoint, set <header name="To">, or answer with <respond/>`)
 	}
 	u, err := parseURL(to)
-	if _, chosen := m.Property(flow.Addressing, "To"); chosen || err != nil {
+	if err != nil || !m.CallerChoseTo() {
 		return u, err
 	}
 	for _, allowed := range m.AllowedDestinations {

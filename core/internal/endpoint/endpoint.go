@@ -22,35 +22,37 @@ type Builder struct {
 	Mediators func([]*config.Element) flow.Steps
 	// Queue returns the name under which an address with another scheme than HTTP is sent to, or
 	// reports why there is none.
-	Queue func(uri config.Value, e *config.Element) string
+	Queue     func(uri config.Value, e *config.Element) string
+	Templates *Templates
 }
 
-var kinds = map[string]func(b Builder, name string, e *config.Element) flow.Endpoint{
-	"address": Builder.buildAddress,
-	"http":    Builder.buildHTTP,
-}
+var kinds map[string]func(b Builder, name string, e *config.Element) flow.Endpoint
 
-const useAddress = "use <address> or <http>"
+// The table is filled here because groups refer back to it.
+func init() {
+	kinds = map[string]func(Builder, string, *config.Element) flow.Endpoint{
+		"address":     Builder.buildAddress,
+		"default":     Builder.buildDefault,
+		"failover":    Builder.buildFailover,
+		"http":        Builder.buildHTTP,
+		"loadbalance": Builder.buildLoadBalance,
+		"wsdl":        Builder.buildWSDL,
+	}
+}
 
 var refused = map[string]string{
-	"default":                   "use <send/> with no endpoint, which goes to the To address",
-	"failover":                  "use <address>, with an onError sequence that sends to the next",
-	"loadbalance":               "use <address> with a load balancer's address",
-	"dynamicLoadbalance":        "use <address> with a load balancer's address",
-	"serviceDynamicLoadbalance": "use <address> with a load balancer's address",
-	"session":                   "use <address> with a load balancer's address",
+	"dynamicLoadbalance":        "use <loadbalance>, and list its endpoints",
+	"serviceDynamicLoadbalance": "use <loadbalance>, and list its endpoints",
+	"session":                   "use <address> with a load balancer that keeps sessions",
 	"recipientlist":             "use <clone> with a target for each recipient",
-	"wsdl":                      "use <address> with the address from the WSDL",
-	"class":                     useAddress,
+	"class":                     "use <address> or <http>",
 }
 
 // Build builds an <endpoint>, named or inline. It returns nil after reporting one that cannot be built.
 func (b Builder) Build(e *config.Element) flow.Endpoint {
 	name := e.Attr("name").Trimmed()
-	if template := e.Attr("template"); template.Set {
-		template.Unsupported("endpoint templates are not supported; %s", useAddress)
-		e.Skip()
-		return nil
+	if template := e.Attr("template"); !template.Empty() {
+		return b.instantiate(template, e)
 	}
 	if source := e.Attr("key-expression"); source.Set {
 		return chosen{expr.Compile(source, e)}
@@ -82,7 +84,9 @@ func (b Builder) Build(e *config.Element) flow.Endpoint {
 			child.Skip()
 		default:
 			d.Endpoint = build(b, name, child)
-			b.Names.SendsTo(cmp.Or(name, withoutSecrets(child)))
+			if _, isGroup := d.Endpoint.(*group); !isGroup {
+				b.Names.SendsTo(cmp.Or(name, withoutSecrets(child)))
+			}
 		}
 	}
 	return d
@@ -92,11 +96,15 @@ var secretParts = regexp.MustCompile(`(//).*@`)
 
 // withoutSecrets is the address of an <address> or an <http>, less its user, password and query.
 func withoutSecrets(e *config.Element) string {
-	attribute := map[string]string{"address": "uri", "http": "uri-template"}[e.Name]
+	attribute := map[string]string{"address": "uri", "http": "uri-template", "wsdl": "service"}[e.Name]
 	if attribute == "" {
-		return e.Name
+		return "the To address"
 	}
-	address, _, _ := strings.Cut(e.Attr(attribute).Trimmed(), "?")
+	return label(e.Attr(attribute))
+}
+
+func label(uri config.Value) string {
+	address, _, _ := strings.Cut(uri.Trimmed(), "?")
 	return secretParts.ReplaceAllString(address, "$1")
 }
 

@@ -45,7 +45,7 @@ func roundTrip(ctx context.Context, m *flow.Message, request *http.Request, time
 	}
 	defer response.Body.Close()
 	flow.RemoveConnectionHeaders(response.Header)
-	reply := &flow.Reply{Status: response.StatusCode, Header: response.Header}
+	reply := &flow.Reply{Status: response.StatusCode, Header: response.Header, From: request.URL}
 	accepted := call.Accept == nil || call.Accept(reply.Status)
 	switch {
 	case response.Body == http.NoBody:

@@ -4,13 +4,13 @@ import (
 	"context"
 	"fmt"
 	"net/url"
+	"slices"
 	"strings"
 	"time"
 
 	"github.com/esb/esb/core/internal/config"
 	"github.com/esb/esb/core/internal/expr"
 	"github.com/esb/esb/core/internal/flow"
-	"github.com/esb/esb/sdk"
 )
 
 // defaultTimeout is Micro Integrator's global time-out.
@@ -35,6 +35,8 @@ type leaf struct {
 	// discard is responseAction="discard": no fault sequence runs for a time-out.
 	discard    bool
 	suspension *suspension
+	// These say after which errors a group tries another endpoint.
+	onlyRetried, neverRetried []int
 }
 
 var refusedOptions = map[string]string{
@@ -66,8 +68,10 @@ func buildLeaf(name string, e *config.Element) *leaf {
 		}
 	}
 	if retry := e.Child("retryConfig"); retry != nil {
-		retry.Report(sdk.Ignored, "<retryConfig> has no effect outside a failover or load-balance group; remove it")
-		retry.Skip()
+		l.onlyRetried, l.neverRetried = codeList(retry.ChildText("enabledErrorCodes"), nil), codeList(retry.ChildText("disabledErrorCodes"), nil)
+		if l.onlyRetried != nil && l.neverRetried != nil {
+			retry.Invalid("<retryConfig> takes enabledErrorCodes or disabledErrorCodes; remove one")
+		}
 	}
 	l.format = e.Attr("format").OneOf("", "soap11", "soap12", "pox", "get", "rest", "leave-as-is")
 	l.addressing = buildAddressing(e)
@@ -81,7 +85,7 @@ func buildLeaf(name string, e *config.Element) *leaf {
 }
 
 func (l *leaf) Send(ctx context.Context, m *flow.Message, call flow.Call) (*flow.Reply, error) {
-	watched := l.suspension != nil && !call.Attempt
+	watched := (l.suspension.configured || call.Groups > 0) && !call.Attempt
 	if watched {
 		if left := l.suspension.remaining(); left > 0 {
 			return nil, flow.Faultf(flow.CodeSuspended, "%s is suspended for another %s", l.label, left.Round(time.Millisecond))
@@ -116,8 +120,13 @@ func (l *leaf) Send(ctx context.Context, m *flow.Message, call flow.Call) (*flow
 	}
 	fault.Err = fmt.Errorf("%s (%s): %w", l.label, request.URL.Host, fault.Err)
 	fault.Settled = l.discard && fault.Code == flow.CodeTimeout
+	fault.Final = l.isFinal(fault.Code)
 	if call.Blocking && fault.Reply == nil {
 		fault.Code = flow.CodeBlockingFailed
 	}
 	return nil, fault
+}
+
+func (l *leaf) isFinal(code int) bool {
+	return slices.Contains(l.neverRetried, code) || l.onlyRetried != nil && !slices.Contains(l.onlyRetried, code)
 }

@@ -64,7 +64,7 @@ func (l *leaf) enqueue(ctx context.Context, m *flow.Message, call flow.Call, wat
 	} else if errors.Is(err, sdk.ErrUnavailable) {
 		fault.Code = flow.CodeConnectFailed
 	}
-	if watched && ctx.Err() == nil {
+	if fault.Final = l.isFinal(fault.Code); watched && ctx.Err() == nil {
 		l.suspension.failed(fault.Code)
 	}
 	return nil, fault

@@ -23,6 +23,9 @@ var formatTypes = map[string]string{
 
 // prepare makes the request for a message, in the endpoint's format, and says how long it may take.
 func (l *leaf) prepare(m *flow.Message, call flow.Call) (*http.Request, time.Duration, error) {
+	if call.Plain {
+		l = &leaf{locate: l.locate, timeout: l.timeout}
+	}
 	target, err := l.locate(m)
 	if err != nil {
 		return nil, 0, err

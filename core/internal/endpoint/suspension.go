@@ -13,6 +13,8 @@ import (
 
 // suspension keeps send and call away from an endpoint that has failed.
 type suspension struct {
+	// One that is not configured acts only in a group, where another endpoint can take over.
+	configured bool
 	// codes suspend at once; none means every error. timeoutCodes are tolerated for a while first.
 	codes, timeoutCodes []int
 	initial, maximum    time.Duration
@@ -26,16 +28,17 @@ type suspension struct {
 	timeouts int
 }
 
-// buildSuspension returns nil where none is configured.
-func buildSuspension(e *config.Element) *suspension {
-	suspend, mark, old := e.Child("suspendOnFailure"), e.Child("markForSuspension"), e.ChildText("suspendDurationOnFailure")
-	if suspend == nil && mark == nil && !old.Set {
-		return nil
-	}
-	s := &suspension{
+func defaultSuspension() *suspension {
+	return &suspension{
 		timeoutCodes: []int{flow.CodeTimeout, flow.CodeConnectionClosed},
 		initial:      30 * time.Second, maximum: math.MaxInt64, factor: 1,
 	}
+}
+
+func buildSuspension(e *config.Element) *suspension {
+	suspend, mark, old := e.Child("suspendOnFailure"), e.Child("markForSuspension"), e.ChildText("suspendDurationOnFailure")
+	s := defaultSuspension()
+	s.configured = suspend != nil || mark != nil || old.Set
 	if seconds := old.Int(-1); seconds >= 0 {
 		s.initial = time.Duration(seconds) * time.Second
 	}
@@ -61,7 +64,10 @@ func buildSuspension(e *config.Element) *suspension {
 }
 
 func errorCodes(e *config.Element, fallback []int) []int {
-	list := e.ChildText("errorCodes")
+	return codeList(e.ChildText("errorCodes"), fallback)
+}
+
+func codeList(list config.Value, fallback []int) []int {
 	if list.Empty() {
 		return fallback
 	}

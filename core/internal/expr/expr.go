@@ -173,3 +173,11 @@ func (r Result) Elements() []*etree.Element {
 	}
 	return elements
 }
+
+// Lazy returns the expression as the argument of a template, where it may stand for nodes.
+func (x *Expr) Lazy(m *flow.Message) (any, error) {
+	if x.xpath == nil {
+		return x.Text(m)
+	}
+	return x.xpath.Eval(&env{Message: m})
+}

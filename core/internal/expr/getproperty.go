@@ -21,6 +21,10 @@ var propertyScopes = map[string]lookUp{
 	"axis2-client": inScope(flow.Axis2Client), "operation": inScope(flow.Operation),
 	// There are no Java system properties, and a deployment sets the environment in their place.
 	"system": environment, "env": environment,
+	"registry": func(m *flow.Message, key string) (flow.Value, bool) {
+		v, set := m.Entries[key]
+		return v, set
+	},
 }
 
 var literalScope = regexp.MustCompile(`get-property\(\s*['"]([^'"]*)['"]\s*,\s*(?:'([^']*)'\s*\))?`)
@@ -38,10 +42,11 @@ func getProperty(source config.Value) xpath.Function {
 			if all := source.FileProperties(); all != nil {
 				file = all.Map()
 			}
-		case scope == "registry" || scope == "func":
-			source.Unsupported("get-property('%s', …) is not supported; keep the value in a local entry or a property", scope)
+		case scope == "func":
+		case scope == "registry" && strings.Contains(call[2], "@"):
+			source.Unsupported("a property of a registry resource is not supported; make the value a resource of its own")
 		case propertyScopes[scope] == nil:
-			source.Invalid("get-property() has no scope %q; write default, axis2, transport, operation, env or file", call[1])
+			source.Invalid("get-property() has no scope %q; write default, axis2, transport, operation, func, registry, env or file", call[1])
 		}
 	}
 	return func(in xpath.Env, args []xpath.Value) (xpath.Value, error) {
@@ -54,6 +59,8 @@ func getProperty(source config.Value) xpath.Function {
 		switch {
 		case first == systemDate:
 			return formatDate(time.Now(), name)
+		case scope == "func":
+			return m.Argument(name)
 		case scope == "file" && file != nil:
 			text, set := file[name]
 			return e.valueOf(flow.Value{Text: text}, set), nil

@@ -16,7 +16,12 @@ var javaOnly = regexp.MustCompile(`\(\?(?:<?[=!]|>|[a-z]*[xdu])|\\[1-9kGZRhH]|[*
 var javaToken = regexp.MustCompile(`\\.\{(?:Alpha|Digit|Alnum|Upper|Lower|Punct|Space|Blank|XDigit|Graph|Print|Cntrl)\}|\\u[0-9a-fA-F]{4}|\\.|.`)
 
 // Regexp compiles a Java regular expression that must match a whole string. It runs in linear time.
-func Regexp(source config.Value) *regexp.Regexp {
+func Regexp(source config.Value) *regexp.Regexp { return compileRegexp(source, `^(?:`, `)$`) }
+
+// Search is [Regexp] for one that may match anywhere.
+func Search(source config.Value) *regexp.Regexp { return compileRegexp(source, "", "") }
+
+func compileRegexp(source config.Value, before, after string) *regexp.Regexp {
 	// Spaces around a pattern are layout, unless they are all of it, or one is escaped.
 	java := source.Trimmed()
 	if java == "" || strings.HasSuffix(java, `\`) {
@@ -27,7 +32,7 @@ func Regexp(source config.Value) *regexp.Regexp {
 	_, err := syntax.Parse(text, syntax.Perl)
 	var re *regexp.Regexp
 	if err == nil {
-		re, err = regexp.Compile(`^(?:` + text + `)$`)
+		re, err = regexp.Compile(before + text + after)
 	}
 	switch bad, _ := errors.AsType[*syntax.Error](err); {
 	case nested || err != nil && javaOnly.MatchString(source.Raw):

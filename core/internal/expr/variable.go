@@ -89,12 +89,15 @@ func variable(prefix, name string) (xpath.Function, error) {
 	if part := query.EnvelopePart(name); prefix == "" && part != nil {
 		return part, nil
 	}
-	if prefix == "func" || prefix == "var" {
+	if prefix == "func" {
+		return func(e xpath.Env, _ []xpath.Value) (xpath.Value, error) { return e.(*env).Argument(name) }, nil
+	}
+	if prefix == "var" {
 		return nil, fmt.Errorf("$%s: %s; keep the value in a property, and read it with $ctx:", prefix, notSupported) //nolint:staticcheck // the colon is the syntax
 	}
 	look := variableScopes[prefix]
 	if look == nil {
-		return nil, fmt.Errorf("no such variable; write $body, $header, $env, or a name after $ctx:, $axis2:, $trp:, $operation:, $url: or $sys: (as in $ctx:%s)", name)
+		return nil, fmt.Errorf("no such variable; write $body, $header, $env, or a name after $ctx:, $axis2:, $trp:, $operation:, $func:, $url: or $sys: (as in $ctx:%s)", name)
 	}
 	return func(e xpath.Env, _ []xpath.Value) (xpath.Value, error) {
 		return e.(*env).valueOf(look(e.(*env).Message, name)), nil

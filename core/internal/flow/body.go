@@ -195,3 +195,17 @@ func (m *Message) Address(name string) string {
 	}
 	return ""
 }
+
+// callersType is the type of a To address that the configuration has only made from the caller's.
+const callersType = "CALLER"
+
+// CallerChoseTo reports whether the host of the To address is the caller's choice.
+func (m *Message) CallerChoseTo() bool {
+	v, set := m.Property(Addressing, "To")
+	return !set || v.Type == callersType
+}
+
+// SetTo sets the To address, and says whether its host is the caller's choice.
+func (m *Message) SetTo(address string, callers bool) {
+	m.SetProperty(Addressing, "To", Value{Text: address, Type: map[bool]string{true: callersType}[callers]})
+}

@@ -2,7 +2,11 @@ package flow
 
 import (
 	"context"
+	"errors"
+	"maps"
+	"slices"
 	"strconv"
+	"strings"
 	"sync"
 )
 
@@ -14,6 +18,9 @@ const (
 
 // maxLoggedFaults keeps a flow whose many branches all fail from flooding the log.
 const maxLoggedFaults = 20
+
+// errAbandoned ends the branches of a flow that has failed already. No handler runs for it.
+var errAbandoned = errors.New("the flow has given up its branches")
 
 // handlers is the stack of fault handlers that a branch inherits.
 type handlers struct {
@@ -28,49 +35,127 @@ type branches struct {
 	fault   *Fault
 }
 
-// Branch returns a copy of the message with an ID of its own.
-func (m *Message) Branch() (*Message, error) {
-	if m.branchCount.Add(1) > MaxBranches {
-		f := Faultf(CodeGeneral, "the flow has more than %d branches", MaxBranches)
-		f.Settled = true
-		return nil, f
+func (g *branches) fail(m *Message, f *Fault) {
+	failed := m.failedBranches.Add(1)
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	if g.fault == nil {
+		g.fault = f
+	} else if failed <= maxLoggedFaults {
+		m.Logger.Error("branch failed", "id", m.ID, "at", f.At, "code", f.Code, "error", f.Err)
 	}
-	m.forks++
-	b := m.Copy()
-	b.ID, b.handOffs, b.forks = DeriveID(m.ID, "branch "+strconv.Itoa(m.forks)), 0, 0
-	return b, nil
 }
 
-// Start runs a branch, beside its parent if parallel. A fault that the branch's handlers do not
-// make good fails the parent's flow when that ends.
-func (m *Message) Start(ctx context.Context, branch *Message, start Mediator, parallel bool) {
+// Split is how a message is parted into branches.
+type Split struct {
+	// ID is what an aggregate knows it by.
+	ID       string
+	Total    int
+	Parallel bool
+	// Prepare makes a copy of the message the branch with an index, and returns what that runs.
+	Prepare func(index int, branch *Message) (Mediator, error)
+}
+
+// split is a Split in progress.
+type split struct {
+	Split
+	// name is the same each time that one message is split at one place.
+	name    string
+	ctx     context.Context
+	abandon context.CancelCauseFunc
+	group   *branches
+	// running counts the branches, and their parent until it has started them all. ended is closed after the last.
+	running sync.WaitGroup
+	ended   chan struct{}
+
+	mu         sync.Mutex
+	failed     bool
+	gatherings map[*Aggregate]*gathering
+}
+
+// membership is the splits that a branch is part of, innermost first.
+type membership struct {
+	*split
+	index int
+	outer *membership
+}
+
+func positionProperty(id string) string { return strings.TrimSuffix("messageSequence."+id, ".") }
+
+// Split starts branches, each with an ID of its own. A fault that a branch's handlers do not make
+// good fails the parent's flow when that ends.
+func (m *Message) Split(ctx context.Context, how Split) error {
+	if m.branchCount.Add(int64(how.Total)) > MaxBranches {
+		f := Faultf(CodeGeneral, "the flow has more than %d branches", MaxBranches)
+		f.Settled = true
+		return f
+	}
 	if m.branches == nil {
 		m.branches = &branches{}
 	}
-	group := m.branches
-	run := func() {
-		if f := branch.run(ctx, start); f != nil {
-			failed := branch.failedBranches.Add(1)
-			group.mu.Lock()
-			defer group.mu.Unlock()
-			if group.fault == nil {
-				group.fault = f
-			} else if failed <= maxLoggedFaults {
-				branch.Logger.Error("branch failed", "id", branch.ID, "at", f.At, "code", f.Code, "error", f.Err)
-			}
+	s := &split{Split: how, name: m.ID + " " + strconv.Itoa(m.forks), group: m.branches, ended: make(chan struct{})}
+	s.ctx, s.abandon = context.WithCancelCause(ctx)
+	s.running.Add(1)
+	defer s.running.Done()
+	s.group.running.Go(s.finish)
+	for i := 0; i < how.Total && context.Cause(s.ctx) != errAbandoned; i++ { //nolint:errorlint // it is never wrapped
+		m.forks++
+		branch := m.Copy()
+		branch.ID, branch.handOffs, branch.forks = DeriveID(m.ID, "branch "+strconv.Itoa(m.forks)), 0, 0
+		branch.member = &membership{s, i, m.member}
+		branch.SetText(Default, positionProperty(how.ID), strconv.Itoa(i)+"/"+strconv.Itoa(how.Total))
+		start, err := how.Prepare(i, branch)
+		if err != nil {
+			s.markFailed()
+			return err
 		}
+		s.start(branch, start)
 	}
-	if parallel {
-		if m.parallel.Add(1) <= MaxParallelBranches {
-			group.running.Go(func() {
+	return nil
+}
+
+func (s *split) start(branch *Message, start Mediator) {
+	if s.Parallel {
+		if branch.parallel.Add(1) <= MaxParallelBranches {
+			s.running.Go(func() {
 				defer branch.parallel.Add(-1)
-				run()
+				s.run(branch, start)
 			})
 			return
 		}
-		m.parallel.Add(-1)
+		branch.parallel.Add(-1)
 	}
-	run()
+	s.run(branch, start)
+}
+
+func (s *split) run(branch *Message, start Mediator) {
+	if f := branch.run(s.ctx, start); f != nil {
+		s.markFailed()
+		s.group.fail(branch, f)
+	}
+	// The replies of many branches would otherwise use up the room for all replies.
+	if branch.replyHold != nil {
+		branch.replyHold.Release()
+	}
+}
+
+func (s *split) markFailed() {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.failed = true
+}
+
+// finish waits for the branches, and then for the aggregates that their end completes.
+func (s *split) finish() {
+	s.running.Wait()
+	close(s.ended)
+	s.mu.Lock()
+	all := slices.Collect(maps.Values(s.gatherings))
+	s.mu.Unlock()
+	for _, g := range all {
+		<-g.watched
+	}
+	s.abandon(nil)
 }
 
 // Yield ends a parent's part in the flow: whatever reply it holds is its branches' to deal with.

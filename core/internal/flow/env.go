@@ -4,6 +4,7 @@ import (
 	"context"
 	"log/slog"
 	"net/http"
+	"net/url"
 
 	"github.com/esb/esb/core/internal/budget"
 	"github.com/esb/esb/sdk"
@@ -13,7 +14,8 @@ import (
 type Artifacts struct {
 	Sequences map[string]*Sequence
 	Endpoints map[string]Endpoint
-	// Entries are the local entries.
+	Templates map[string]*Template
+	// Entries are the local entries, and the registry's other resources.
 	Entries map[string]Value
 }
 
@@ -54,6 +56,10 @@ type Call struct {
 	Attempt bool
 	// Discard says that nobody will read the body of an accepted reply.
 	Discard bool
+	// Plain passes over the endpoint's format and method, to fetch a document from its address.
+	Plain bool
+	// Groups counts the failover and load-balance groups that the call has passed through.
+	Groups int
 }
 
 // Reply is a backend's answer.
@@ -61,6 +67,8 @@ type Reply struct {
 	Status int
 	Header http.Header
 	Body   []byte
+	// From is the URL that was asked, if the backend speaks HTTP.
+	From *url.URL
 	// Cut is why Body is not whole.
 	Cut error
 	// Converted says that the endpoint's format changed the kind of the request.

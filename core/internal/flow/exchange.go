@@ -76,11 +76,10 @@ func (m *Message) run(ctx context.Context, start Mediator) (fault *Fault) {
 // see. No handler runs for it, since a handler would store the reply and take it for the request.
 func (m *Message) unseenFailure() *Fault {
 	status := m.backendStatus
-	failed := status >= 500 || status == http.StatusRequestTimeout || status == http.StatusTooManyRequests
 	if status == 0 || IsSuccess(status) || m.Status() != status {
 		return nil
 	}
-	if !failed {
+	if !isFailure(status) {
 		m.Logger.Warn("the flow ended holding a backend's refusal, which nobody will see; set OUT_ONLY to make that a fault", "id", m.ID, "status", status)
 		return nil
 	}
@@ -89,6 +88,11 @@ func (m *Message) unseenFailure() *Fault {
 	f.Reply.Body, _ = m.Payload.Raw()
 	f.Settled = true
 	return f
+}
+
+// isFailure reports whether a status says that the backend could not, rather than would not.
+func isFailure(status int) bool {
+	return status >= 500 || status == http.StatusRequestTimeout || status == http.StatusTooManyRequests
 }
 
 // Respond makes the message the caller's answer, unless nobody waits or another came first.

@@ -1,6 +1,7 @@
 package flow
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -23,6 +24,8 @@ const (
 	CodeTimeout          = 101504
 	CodeConnectionClosed = 101505
 	CodeConnectTimeout   = 101508
+	CodeNoneReady        = 303000
+	CodeMissingParameter = 500101
 	CodeSuspended        = 303001
 	CodeSOAPFault        = 500000
 	CodeBadBody          = 601000
@@ -41,6 +44,10 @@ type Fault struct {
 	Handler string
 	// Unstored marks a failed store, which no drop excuses.
 	Unstored bool
+	// Final says that a group of endpoints must not try another.
+	Final bool
+	// Raised is the ERROR_CODE that a throwError chose.
+	Raised string
 	// Settled faults reach no further handler.
 	Settled bool
 }
@@ -76,8 +83,8 @@ func (f *Fault) Status() int {
 // SetError puts a fault into the ERROR_* properties.
 func (m *Message) SetError(f *Fault) {
 	// As in Synapse, a configuration raises an error of its own by setting these and then failing.
-	if _, set := m.Property(Default, ErrorCode); !set || f.Code != CodeGeneral || f.Unstored {
-		m.SetText(Default, ErrorCode, strconv.Itoa(f.Code))
+	if _, set := m.Property(Default, ErrorCode); !set || f.Code != CodeGeneral || f.Unstored || f.Raised != "" {
+		m.SetText(Default, ErrorCode, cmp.Or(f.Raised, strconv.Itoa(f.Code)))
 		m.SetText(Default, ErrorMessage, f.Error())
 		m.SetText(Default, ErrorDetail, f.Error())
 		m.SetText(Default, ErrorException, f.Error())
@@ -110,7 +117,7 @@ type rescue struct {
 // the innermost one runs; one that fails passes its own fault on to the next.
 func (m *Message) Handle(ctx context.Context, handler Mediator, err error) error {
 	f := AsFault(err)
-	if f.Settled {
+	if f.Settled || errors.Is(context.Cause(ctx), errAbandoned) {
 		return f
 	}
 	m.SetError(f)
@@ -149,6 +156,9 @@ func (m *Message) Stored() { m.handedOff(true) }
 // Sent notes that a backend has taken the message. That makes good a failed store only while the
 // body is the one that failed: anything else is a notice, and the message is still nowhere.
 func (m *Message) Sent() { m.handedOff(false) }
+
+// SentPart notes that a backend has taken something else than the message, which makes good no fault.
+func (m *Message) SentPart() { m.handOffs++ }
 
 func (m *Message) handedOff(stored bool) {
 	m.handOffs++

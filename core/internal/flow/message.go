@@ -27,11 +27,15 @@ type Message struct {
 	Header http.Header
 	// Response is true on the way back.
 	Response bool
+	// OnWayOut is set once the out sequence has been entered.
+	OnWayOut bool
 	// Payload is the body. Change it with SetBody, Replace or Edit.
 	Payload payload.Payload
 	// IsFault marks a body that makefault made, and ArrivedAs is the kind that the flow began with.
 	IsFault   bool
 	ArrivedAs payload.Kind
+	// Frame is nil outside a template.
+	Frame *Frame
 
 	properties [scopes]map[string]Value
 	// forms holds, by canonical name, the headers that a broker must see spelled or typed otherwise.
@@ -50,6 +54,7 @@ type Message struct {
 	handOffs, forks int
 	handlers        *handlers
 	branches        *branches
+	member          *membership
 	depth           int
 	rescue          *rescue
 	// inFault is set inside the sequence named "fault", whose drop excuses nothing.
@@ -149,4 +154,20 @@ func (m *Message) SetAction(action string) {
 	}
 	m.Header.Del("Soapaction")
 	m.Header.Set("Content-Type", mime.FormatMediaType(payload.SOAP12.MediaType(), params))
+}
+
+// RestoreBody undoes the changes to the body since a copy was taken, and no others.
+func (m *Message) RestoreBody(saved *Message) {
+	m.Payload, m.IsFault = saved.Payload, saved.IsFault
+	for _, name := range [...]string{"Content-Type", "Content-Encoding"} {
+		if delete(m.Header, name); saved.Header[name] != nil {
+			m.Header[name] = saved.Header[name]
+		}
+	}
+	if v, set := saved.Property(Axis2, MessageType); set {
+		m.put(Axis2, MessageType, v)
+	} else {
+		m.RemoveProperty(Axis2, MessageType)
+	}
+	m.bodies = saved.bodies
 }

@@ -21,13 +21,15 @@ const (
 	KindInbound   Kind = "inbound endpoint"
 	KindSequence  Kind = "sequence"
 	KindEndpoint  Kind = "endpoint"
+	KindTemplate  Kind = "template"
+	KindTask      Kind = "task"
 	KindEntry     Kind = "local entry"
 	KindStore     Kind = "message store"
 	KindProcessor Kind = "message processor"
 )
 
 // Kinds lists the kinds in the order that a message meets them.
-var Kinds = []Kind{KindProxy, KindAPI, KindInbound, KindSequence, KindStore, KindProcessor, KindEndpoint, KindEntry}
+var Kinds = []Kind{KindProxy, KindAPI, KindInbound, KindTask, KindSequence, KindTemplate, KindStore, KindProcessor, KindEndpoint, KindEntry}
 
 // Plural is the kind's name for more than one.
 func (k Kind) Plural() string {
@@ -40,6 +42,8 @@ func (k Kind) Plural() string {
 // Names tracks which artifacts a configuration defines and which it refers to.
 type Names struct {
 	defined map[Kind]map[string]config.Pos
+	// aliases are the registry's keys, each in several spellings.
+	aliases map[artifact]bool
 	refs    []ref
 	// building is the artifact that the names now being noted belong to.
 	building artifact
@@ -147,6 +151,28 @@ func (n *Names) Define(kind Kind, name config.Value) bool {
 	return true
 }
 
+// Alias lets a name stand for an artifact of the registry.
+func (n *Names) Alias(kind Kind, name, key string) {
+	if n.aliases == nil {
+		n.aliases = map[artifact]bool{}
+	}
+	if n.aliases[artifact{kind, name}] = true; name != key {
+		n.building = artifact{kind, name}
+		n.use(artifact{kind, key})
+	}
+}
+
+// Uses yields what an artifact names.
+func (n *Names) Uses(kind Kind, name string) iter.Seq2[Kind, string] {
+	return func(yield func(Kind, string) bool) {
+		for _, a := range n.uses[artifact{kind, name}] {
+			if !yield(a.kind, a.name) {
+				return
+			}
+		}
+	}
+}
+
 // Count is how many artifacts of a kind are defined.
 func (n *Names) Count(kind Kind) int { return len(n.defined[kind]) }
 
@@ -173,14 +199,16 @@ func (n *Names) Check() {
 	for _, r := range n.refs {
 		name := r.name.Trimmed()
 		// The sequence "fault" has a default.
-		if _, ok := n.defined[r.kind][name]; ok || r.kind == KindSequence && name == FaultSequence && !r.vital {
+		if _, ok := n.defined[r.kind][name]; ok || n.aliases[artifact{r.kind, name}] || r.kind == KindSequence && name == FaultSequence && !r.vital {
 			continue
 		}
 		var hint string
 		if hints--; hints >= 0 {
 			hint = near.Hint(name, slices.Collect(maps.Keys(n.defined[r.kind])))
 		}
-		if hint == "" {
+		if hint == "" && config.IsRegistryKey(name) {
+			hint = "; put the resource in the folder registry beside the configuration, or add the .car that has it"
+		} else if hint == "" {
 			hint = "; define it, or add the file that does with --config"
 		}
 		if r.vital {

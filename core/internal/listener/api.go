@@ -23,7 +23,9 @@ const (
 )
 
 type api struct {
-	name string
+	name, version string
+	// bound names the inbound endpoints that offer it, and ownListeners.
+	bound []string
 	// context is escaped, and has no slash at its end.
 	context   string
 	hostname  string
@@ -35,18 +37,21 @@ type api struct {
 // AddAPI builds an <api>.
 func (s *Services) AddAPI(b *mediator.Builder, e *config.Element) {
 	name, context := e.Need("name"), e.Need("context")
+	name.Raw = e.ArtifactName()
 	a := &api{
-		name: name.Trimmed(), context: escapePath(strings.TrimRight(context.Trimmed(), "/")),
+		name: e.ArtifactName(), version: e.Attr("version").Trimmed(), context: escapePath(versioned(e)), bound: []string{ownListeners},
 		hostname: e.Attr("hostname").Trimmed(), port: e.Attr("port").Int(0), schemes: buildSchemes(e.Attr("transports")),
 	}
 	if !context.Empty() && !strings.HasPrefix(context.Trimmed(), "/") {
 		context.Invalid("a context starts with a slash; write %q", "/"+context.Trimmed())
 	}
-	if version, kind := e.Attr("version"), e.Attr("version-type"); !version.Empty() || !kind.Empty() && !kind.Is("none") {
-		version.Unsupported("API versions are not supported; write the version into the context")
-	}
-	if bound := e.Attr("binds-to"); !bound.Empty() && !bound.Is("default") {
-		bound.Unsupported("binds-to is not supported; remove it to offer the API on esb's own listeners")
+	if bound := e.Attr("binds-to"); !bound.Empty() {
+		a.bound = bound.List()
+		for _, bound.Raw = range a.bound {
+			if bound.Raw != ownListeners {
+				b.Names.Refer(flow.KindInbound, bound)
+			}
+		}
 	}
 	if swagger := e.Attr("publishSwagger"); !swagger.Empty() {
 		swagger.Report(sdk.Ignored, "publishSwagger has no effect: esb serves no API descriptions")
@@ -67,7 +72,8 @@ func (s *Services) AddAPI(b *mediator.Builder, e *config.Element) {
 		return
 	}
 	for _, other := range s.apis {
-		if other.context == a.context && other.hostname == a.hostname && other.port == a.port && other.schemes == a.schemes {
+		if other.context == a.context && other.hostname == a.hostname && other.port == a.port && other.schemes == a.schemes &&
+			slices.ContainsFunc(a.bound, func(name string) bool { return slices.Contains(other.bound, name) }) {
 			context.Invalid("the API %q has the same context; change one", other.name)
 		}
 	}
@@ -75,6 +81,23 @@ func (s *Services) AddAPI(b *mediator.Builder, e *config.Element) {
 		return cmp.Or(cmp.Compare(len(y.context), len(x.context)), cmp.Compare(y.hostname, x.hostname), cmp.Compare(y.port, x.port))
 	})
 	s.apis = slices.Insert(s.apis, at, a)
+}
+
+// versioned returns an API's context with its version in it.
+func versioned(e *config.Element) string {
+	context, version := strings.TrimRight(e.Attr("context").Trimmed(), "/"), e.Attr("version")
+	switch kind := e.Attr("version-type").OneOf("none", "none", "url", "context"); {
+	case version.Empty() && kind != "none":
+		e.Attr("version-type").Report(sdk.Ignored, "version-type has no effect without a version")
+	case version.Empty():
+	case kind == "url":
+		return context + "/" + version.Trimmed()
+	case kind == "context":
+		return strings.ReplaceAll(context, "{version}", version.Trimmed())
+	default:
+		version.Invalid(`a version needs version-type="url" or version-type="context"`)
+	}
+	return context
 }
 
 // escapePath gives a path from a configuration the form that it has in a request.
@@ -106,6 +129,9 @@ func (a *api) dispatch(r *http.Request, m *flow.Message, sub string) (service, *
 	query := parseQuery(r.URL.RawQuery)
 	setPostfix(m, sub, r)
 	m.SetText(flow.Default, flow.APIName, a.name)
+	if a.version != "" {
+		m.SetText(flow.Default, "SYNAPSE_REST_API_VERSION", a.version)
+	}
 	m.SetText(flow.Default, flow.APIContext, cmp.Or(a.context, "/"))
 	m.SetText(flow.Default, "REST_FULL_REQUEST_PATH", withQuery(a.context+sub, r))
 	m.SetText(flow.Default, "REST_SUB_REQUEST_PATH", withQuery(cmp.Or(sub, "/"), r))

@@ -28,6 +28,17 @@ type Handler struct {
 }
 
 func (h *Handler) ServeHTTP(w http.ResponseWriter, r *http.Request) {
+	h.serve(h.Services.dispatch, w, r)
+}
+
+// ServeInbound serves a request to the port of an HTTP inbound endpoint.
+func (h *Handler) ServeInbound(port int, w http.ResponseWriter, r *http.Request) {
+	h.serve(func(r *http.Request, m *flow.Message) (service, *refusal) {
+		return h.Services.dispatchInbound(port, r, m)
+	}, w, r)
+}
+
+func (h *Handler) serve(dispatch func(*http.Request, *flow.Message) (service, *refusal), w http.ResponseWriter, r *http.Request) {
 	if endpoint.HasDotSegment(r.URL.Path) {
 		refuse(w, &refusal{status: http.StatusBadRequest, reason: `the path has a "." or ".." segment`})
 		return
@@ -35,7 +46,7 @@ func (h *Handler) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	exchange := &flow.Exchange{Env: h.Env, Waiting: true}
 	defer exchange.Close()
 	m := exchange.NewMessage()
-	s, refused := h.Services.dispatch(r, m)
+	s, refused := dispatch(r, m)
 	if refused != nil && s.in == nil {
 		refuse(w, refused)
 		return

@@ -24,20 +24,19 @@ const (
 
 // Port is an open port and its HTTP server.
 type Port struct {
-	// Name is that of the flag which sets the address.
 	Name     string
 	listener net.Listener
 	server   *http.Server
 }
 
-// Listen opens a port. Connections wait there until Serve.
-func Listen(name, address string, secure *tls.Config, logger *slog.Logger) (*Port, error) {
+// Listen opens a port, whose address a setting chooses. Connections wait there until Serve.
+func Listen(name, setting, address string, secure *tls.Config, logger *slog.Logger) (*Port, error) {
 	l, err := net.Listen("tcp", address)
 	if errors.Is(err, syscall.EADDRINUSE) {
-		return nil, fmt.Errorf("the address %s is already in use; stop what listens there, or choose another with --%s", address, name)
+		return nil, fmt.Errorf("the address %s is already in use; stop what listens there, or choose another with %s", address, setting)
 	}
 	if err != nil {
-		return nil, fmt.Errorf("--%s: %w", name, err)
+		return nil, fmt.Errorf("%s: %w", setting, err)
 	}
 	if l = netutil.LimitListener(l, maxConnections); secure != nil {
 		l = tls.NewListener(l, secure)
@@ -57,11 +56,14 @@ func (p *Port) Addr() string { return p.listener.Addr().String() }
 func (p *Port) Serve(handler http.Handler, failed func(error)) {
 	p.server.Handler = handler
 	go func() {
-		if err := p.server.Serve(p.listener); !errors.Is(err, http.ErrServerClosed) {
+		if err := p.server.Serve(p.listener); !errors.Is(err, http.ErrServerClosed) && !errors.Is(err, net.ErrClosed) {
 			failed(fmt.Errorf("the %s listener: %w", p.Name, err))
 		}
 	}()
 }
+
+// Refuse frees the address at once. Requests in progress go on until Close.
+func (p *Port) Refuse() { _ = p.listener.Close() }
 
 // Close takes no more requests, and lets those in progress finish until ctx ends. One that is cut
 // short then gets no answer, so its caller knows that it was not accepted.

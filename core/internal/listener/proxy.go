@@ -4,6 +4,7 @@ import (
 	"context"
 	"net/http"
 	"net/url"
+	"slices"
 	"strings"
 
 	"github.com/esb/esb/core/internal/config"
@@ -19,10 +20,10 @@ type proxy struct {
 	name    string
 	schemes schemes
 	started bool
+	wsdl    *wsdl
 }
 
 var refusedInProxy = map[string]string{
-	"publishWSDL":      "remove it, and give clients the backend's WSDL",
 	"enableSec":        "WS-Security needs a gateway in front of esb; use HTTPS",
 	"policy":           "WS-Policy needs a gateway in front of esb",
 	"enableRM":         "use a message store for reliable delivery",
@@ -55,9 +56,16 @@ func (s *Services) AddProxy(b *mediator.Builder, e *config.Element) Listening {
 			child.Refuse(instead)
 		}
 	}
-	if others == nil {
-		for _, parameter := range e.Children("parameter") {
-			parameter.Report(sdk.Ignored, "the parameter %q has no effect on an HTTP proxy; remove it", parameter.Attr("name").Trimmed())
+	if published := e.Child("publishWSDL"); published != nil {
+		p.wsdl = buildWSDL(b, published)
+	}
+	for _, parameter := range e.Children("parameter") {
+		name, value := parameter.Attr("name"), parameter.Text()
+		if p.wsdl != nil && slices.ContainsFunc(wsdlOptions, name.Is) {
+			p.wsdl.keepAddress = p.wsdl.keepAddress || name.Is(wsdlOptions[0]) && value.Is("true") || name.Is(wsdlOptions[1]) && value.Is("false")
+			parameter.Skip()
+		} else if others == nil {
+			parameter.Report(sdk.Ignored, "the parameter %q has no effect on an HTTP proxy; remove it", name.Trimmed())
 			parameter.Skip()
 		}
 	}
@@ -115,8 +123,13 @@ func (p *proxy) admit(r *http.Request, m *flow.Message) (service, *refusal) {
 		return service{}, &refusal{status: http.StatusNotFound, reason: "the proxy is not offered over this transport"}
 	case !p.started:
 		return service{}, &refusal{status: http.StatusServiceUnavailable, reason: "the proxy is not started"}
-	case r.Method == http.MethodGet && strings.EqualFold(r.URL.RawQuery, "wsdl"):
-		return service{}, &refusal{status: http.StatusNotFound, reason: "the proxy publishes no WSDL"}
+	}
+	if name, asked := askedFor(r); asked && p.wsdl.has(name) {
+		own := url.URL{Scheme: map[bool]string{false: "http", true: "https"}[r.TLS != nil], Host: r.Host, Path: proxyRoot + p.name}
+		// The proxy's fault sequence is for its messages, which this is not.
+		return service{in: p.wsdl.serve(name, own.String()), fault: flow.Steps{}}, nil
+	} else if asked && (name == "" || p.wsdl != nil) {
+		return service{}, &refusal{status: http.StatusNotFound, reason: "the proxy publishes no such WSDL or schema"}
 	}
 	m.SetText(flow.Default, flow.ProxyName, p.name)
 	return p.service, nil

@@ -33,6 +33,9 @@ type resource struct {
 
 func buildResource(b *mediator.Builder, e *config.Element, api string) *resource {
 	r := &resource{service: buildService(b, e, flow.KindAPI, api), schemes: buildSchemes(e.Attr("protocol"))}
+	if bound := e.Attr("binds-to"); !bound.Empty() {
+		bound.Unsupported("binds-to on a resource is not supported; put the resource in an API of its own, and bind that")
+	}
 	methods := e.Attr("methods")
 	for _, name := range methods.List() {
 		one := methods

@@ -86,6 +86,9 @@ type Services struct {
 	// Storing reports whether a flow through an artifact may reach a store mediator.
 	Storing func(flow.Kind, string) bool
 
+	// Inbounds are the inbound endpoints with an HTTP port.
+	Inbounds []*Inbound
+
 	proxies map[string]*proxy
 	// apis has the longest context first.
 	apis []*api
@@ -138,17 +141,48 @@ func (s *Services) dispatch(r *http.Request, m *flow.Message) (service, *refusal
 		setPostfix(m, rest, r)
 		return p.admit(r, m)
 	}
+	if a, sub := s.findAPI(ownListeners, r); a != nil {
+		return a.dispatch(r, m, sub)
+	}
+	return toMain(r, m, rest)
+}
+
+// findAPI returns the API for a request among those bound to a listener, and what follows its context.
+func (s *Services) findAPI(listener string, r *http.Request) (*api, string) {
 	for _, a := range s.apis {
-		if sub, ok := a.match(r, path); ok {
-			return a.dispatch(r, m, sub)
+		if sub, ok := a.match(r, r.URL.EscapedPath()); ok && slices.Contains(a.bound, listener) {
+			return a, sub
 		}
 	}
+	return nil, ""
+}
+
+func toMain(r *http.Request, m *flow.Message, rest string) (service, *refusal) {
 	main := m.Sequences[flow.MainSequence]
 	if main == nil {
 		return service{}, &refusal{status: http.StatusNotFound, reason: "no proxy or API has this path"}
 	}
 	setPostfix(m, rest, r)
 	return service{in: main, out: main, kind: flow.KindSequence, name: flow.MainSequence}, nil
+}
+
+// RunSequence takes a message that nobody waits for through a sequence. As in Synapse, replies go to main.
+func RunSequence(ctx context.Context, name string, m *flow.Message) *flow.Fault {
+	s := service{in: flow.Named(name)}
+	if main := m.Sequences[flow.MainSequence]; main != nil {
+		s.out = main
+	}
+	return s.run(ctx, m)
+}
+
+// RunProxy takes a message that nobody waits for through a proxy.
+func (s *Services) RunProxy(ctx context.Context, name string, m *flow.Message) *flow.Fault {
+	p := s.proxies[name]
+	if p == nil || !p.started {
+		return flow.Faultf(flow.CodeGeneral, "no proxy %q is started", name)
+	}
+	m.SetText(flow.Default, flow.ProxyName, name)
+	return p.run(ctx, m)
 }
 
 func setPostfix(m *flow.Message, path string, r *http.Request) {

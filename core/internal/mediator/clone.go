@@ -15,17 +15,13 @@ type clone struct {
 	targets                    []flow.Steps
 	iterations                 *expr.Expr
 	sequential, continueParent bool
-	// position is the property that tells a copy its index and the total.
-	position string
+	id                         string
 }
 
 func buildClone(b *Builder, e *config.Element) flow.Mediator {
 	c := clone{
 		sequential: e.Attr("sequential").Bool(false), continueParent: e.Attr("continueParent").Bool(false),
-		iterations: expr.Fixed("1"), position: "messageSequence",
-	}
-	if id := e.Attr("id"); !id.Empty() {
-		c.position += "." + id.Trimmed()
+		iterations: expr.Fixed("1"), id: e.Attr("id").Trimmed(),
 	}
 	if iterations := e.Attr("iterations"); !iterations.Empty() {
 		c.iterations = expr.Key(iterations, e)
@@ -74,17 +70,18 @@ func (c clone) Mediate(ctx context.Context, m *flow.Message) (bool, error) {
 	if err != nil || iterations < 1 || iterations > flow.MaxBranches/len(c.targets) {
 		return false, fmt.Errorf("iterations is %.40q, and must be from 1 to %d", text, flow.MaxBranches/len(c.targets))
 	}
-	total := iterations * len(c.targets)
-	for i := range total {
-		branch, err := m.Branch()
-		if err != nil {
-			return false, err
-		}
-		branch.SetText(flow.Default, c.position, fmt.Sprintf("%d/%d", i, total))
-		m.Start(ctx, branch, c.targets[i%len(c.targets)], !c.sequential)
+	return split(ctx, m, c.continueParent, flow.Split{
+		ID: c.id, Total: iterations * len(c.targets), Parallel: !c.sequential,
+		Prepare: func(i int, _ *flow.Message) (flow.Mediator, error) { return c.targets[i%len(c.targets)], nil },
+	})
+}
+
+func split(ctx context.Context, m *flow.Message, continueParent bool, how flow.Split) (bool, error) {
+	if err := m.Split(ctx, how); err != nil {
+		return false, err
 	}
-	if !c.continueParent {
+	if !continueParent {
 		m.Yield()
 	}
-	return c.continueParent, nil
+	return continueParent, nil
 }

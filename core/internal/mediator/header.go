@@ -88,7 +88,7 @@ func (h addressingHeader) Mediate(_ context.Context, m *flow.Message) (bool, err
 		}
 	}
 	// To set To from the caller's own To must not make it the configuration's choice.
-	if _, chosen := m.Property(flow.Addressing, h.name); h.name == "To" && !chosen && value != "" && value == m.Address("To") {
+	if h.name == "To" && m.CallerChoseTo() && value != "" && value == m.Address("To") {
 		if _, fixed := h.value.IsFixed(); !fixed {
 			return true, nil
 		}

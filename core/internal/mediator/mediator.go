@@ -18,7 +18,8 @@ import (
 type Builder struct {
 	Names *flow.Names
 	// NewClass makes the plugin's mediator for a <class>, or reports why it cannot.
-	NewClass func(*config.Element) sdk.Mediator
+	NewClass          func(*config.Element) sdk.Mediator
+	EndpointTemplates *endpoint.Templates
 	// Queue is [endpoint.Builder].Queue.
 	Queue func(uri config.Value, e *config.Element) string
 }
@@ -52,6 +53,9 @@ func (b *Builder) SequenceOf(e *config.Element, role string) flow.Mediator {
 			return buildSequence(b, inline)
 		}
 		return b.Sequence("", inline)
+	case role == "sequence":
+		name.Report(sdk.Ignored, "the sequence inside <%s> beats this attribute, as in WSO2; remove one", e.Name)
+		return b.Sequence("", inline)
 	case inline.HasChildren():
 		inline.Invalid("%s is given both as an attribute and as an element; remove one", role)
 		inline.Skip()
@@ -77,7 +81,16 @@ func (b *Builder) EndpointOf(e *config.Element) flow.Endpoint {
 
 // Endpoint builds an <endpoint>.
 func (b *Builder) Endpoint(e *config.Element) flow.Endpoint {
-	return endpoint.Builder{Names: b.Names, Mediators: b.steps, Queue: b.Queue}.Build(e)
+	return b.endpoints().Build(e)
+}
+
+// Address builds the endpoint that an attribute gives by its URL alone.
+func (b *Builder) Address(uri config.Value, e *config.Element) flow.Endpoint {
+	return b.endpoints().Address(uri, e)
+}
+
+func (b *Builder) endpoints() endpoint.Builder {
+	return endpoint.Builder{Names: b.Names, Mediators: b.steps, Queue: b.Queue, Templates: b.EndpointTemplates}
 }
 
 // named returns a reference to a sequence, or nil for no name.

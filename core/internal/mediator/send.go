@@ -32,12 +32,30 @@ func (s send) Mediate(ctx context.Context, m *flow.Message) (bool, error) {
 	case !goOn || oneWay:
 	case s.receive != nil:
 		_, err = s.receive.Mediate(ctx, m)
-	case m.Out != nil:
-		_, err = m.Out.Mediate(ctx, m)
 	default:
-		err = m.Respond()
+		err = goOut(ctx, m)
 	}
 	return false, err
+}
+
+// goOut takes a response through the out sequence, or else to the caller.
+func goOut(ctx context.Context, m *flow.Message) error {
+	if m.Out == nil {
+		return m.Respond()
+	}
+	m.OnWayOut = true
+	_, err := m.Out.Mediate(ctx, m)
+	return err
+}
+
+// endpointFailed gives an endpoint's own onError sequence the first say on its fault.
+func endpointFailed(ctx context.Context, m *flow.Message, err error) error {
+	f := flow.AsFault(err)
+	if handler := f.Handler; handler != "" {
+		f.Handler = ""
+		return m.Handle(ctx, flow.Named(handler), f)
+	}
+	return f
 }
 
 // goesBack reports whether a send with no endpoint is an answer. A reply that was stored is not,
@@ -64,12 +82,7 @@ func exchange(ctx context.Context, m *flow.Message, to flow.Endpoint, blocking b
 	}
 	reply, err := to.Send(ctx, m, call)
 	if err != nil {
-		f := flow.AsFault(err)
-		if handler := f.Handler; handler != "" {
-			f.Handler = ""
-			return false, m.Handle(ctx, flow.Named(handler), f)
-		}
-		return false, f
+		return false, endpointFailed(ctx, m, err)
 	}
 	if flow.IsSuccess(reply.Status) {
 		m.Sent()

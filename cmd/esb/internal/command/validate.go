@@ -3,6 +3,10 @@ package command
 import (
 	"context"
 	"log/slog"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
 
 	"github.com/urfave/cli/v2"
 
@@ -13,7 +17,7 @@ func (p *program) validateCommand() *cli.Command {
 	return &cli.Command{
 		Name:  "validate",
 		Usage: "check a configuration as start does, and open no port or store",
-		Description: describe("Exits with 2 if there is an error, and with 0 if there are only warnings.",
+		Description: describe("Exits with 2 if there is an error, and with 0 if there are only warnings. For a folder or a .car it ends with\na migration report: what runs, what blocks the rest, and what could lose messages.",
 			"esb validate --config examples/quickstart",
 			"esb validate --config esb.xml --json"),
 		Flags:  withJSON(flags(configPaths, pluginsDir, wasmTimeout, wasmMemory)...),
@@ -24,17 +28,45 @@ func (p *program) validateCommand() *cli.Command {
 func (p *program) validate(c *cli.Context, s settings) error {
 	host := p.host(s, p.logger(slog.LevelWarn))
 	defer host.Close()
-	config, findings := core.Load(s.list(configPaths), host)
+	config, findings, migration := core.Survey(s.list(configPaths), host)
 	err := p.result(c, append([]core.Finding{}, findings...), func(r *report) {
 		p.noteFindings(findings)
 		if config != nil {
 			r.line("valid: %s", config.Summary())
+		}
+		if slices.ContainsFunc(s.list(configPaths), isProject) || migration.Artifacts > 1 && migration.Blockers != nil {
+			r.migration(migration)
 		}
 	})
 	if config == nil {
 		return invalid(findings)
 	}
 	return err
+}
+
+func isProject(path string) bool {
+	info, err := os.Stat(path)
+	return err == nil && (info.IsDir() || strings.EqualFold(filepath.Ext(path), ".car"))
+}
+
+func (r *report) migration(m core.Migration) {
+	if m.Artifacts == 0 {
+		return
+	}
+	r.line("Artifacts that run as they are: %d of %d", m.Artifacts-m.Blocked-m.Waiting, m.Artifacts)
+	if m.Waiting > 0 {
+		r.line("Artifacts that only use one that is blocked: %d", m.Waiting)
+	}
+	causes := func(title string, all []core.Cause) {
+		if all != nil {
+			r.line("%s, by the number of artifacts:", title)
+		}
+		for _, c := range all {
+			r.line("%6d  %s", c.Artifacts, strings.TrimSuffix(c.Message+"; "+c.Advice, "; "))
+		}
+	}
+	causes("What blocks the others", m.Blockers)
+	causes("What could lose messages", m.Risks)
 }
 
 func (p *program) noteFindings(findings []core.Finding) {

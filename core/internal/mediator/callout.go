@@ -1,0 +1,152 @@
+package mediator
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+
+	"github.com/beevik/etree"
+
+	"github.com/esb/esb/core/internal/config"
+	"github.com/esb/esb/core/internal/endpoint"
+	"github.com/esb/esb/core/internal/enrich"
+	"github.com/esb/esb/core/internal/expr"
+	"github.com/esb/esb/core/internal/flow"
+	"github.com/esb/esb/internal/payload"
+	"github.com/esb/esb/internal/xmltree"
+	"github.com/esb/esb/sdk"
+)
+
+// callout sends the message or a part of it, waits, and puts the reply in a place.
+type callout struct {
+	endpoint       flow.Endpoint
+	action         string
+	source, target calloutPlace
+}
+
+// calloutPlace is the matches of a path, or a property, or else the whole message.
+type calloutPlace struct {
+	path *expr.Expr
+	key  string
+}
+
+func buildCallout(b *Builder, e *config.Element) flow.Mediator {
+	c := callout{endpoint: b.EndpointOf(e), action: e.Attr("action").Trimmed(), source: buildCalloutPlace(e.Child("source")), target: buildCalloutPlace(e.Child("target"))}
+	// As in Synapse, the URL beats the key, which beats an endpoint inside.
+	if url, key := e.Attr("serviceURL"), e.Attr("endpointKey"); !url.Empty() {
+		c.endpoint = b.Address(url, e)
+	} else if !key.Empty() {
+		c.endpoint = endpoint.Named(b.Names.Refer(flow.KindEndpoint, key))
+	}
+	e.Attr("initAxis2ClientOptions") // there is no client to keep options in
+	if settings := e.Child("configuration"); settings != nil {
+		settings.Report(sdk.Ignored, "<configuration> has no effect: esb has no Axis2 client; remove it")
+		settings.Skip()
+	}
+	for _, security := range e.Children("enableSec") {
+		security.Refuse("WS-Security needs a gateway in front of the backend; use HTTPS")
+	}
+	return c
+}
+
+func buildCalloutPlace(e *config.Element) (p calloutPlace) {
+	if e == nil {
+		return p
+	}
+	path, whole := e.Attr("xpath"), e.Attr("type").OneOf("", "envelope") != ""
+	if p.key = e.Attr("key").Trimmed(); !path.Empty() {
+		if p.path = expr.Compile(path, e); p.path.IsJSON() {
+			path.Invalid("<callout> takes XPath here; for JSON use <call> and <enrich>")
+		}
+	} else if p.key == "" && !whole {
+		e.Invalid(`<%s> needs xpath="…", key="…" or type="envelope"`, e.Name)
+	}
+	return p
+}
+
+func (c callout) Mediate(ctx context.Context, m *flow.Message) (bool, error) {
+	request, err := c.request(m)
+	if err != nil {
+		return false, err
+	}
+	call := flow.Call{Blocking: true, Accept: flow.IsSuccess, Discard: m.OneWay()}
+	reply, err := cmp.Or(c.endpoint, endpoint.To).Send(ctx, request, call)
+	if err != nil {
+		return false, endpointFailed(ctx, m, err)
+	}
+	if c.source == (calloutPlace{}) {
+		m.Sent()
+	} else {
+		m.SentPart()
+	}
+	switch {
+	case call.Discard:
+	case c.target == calloutPlace{}:
+		m.TakeReply(reply, call)
+	default:
+		m.SetStatus(reply.Status)
+		request.TakeReply(reply, call)
+		err = c.place(m, request)
+	}
+	return err == nil, err
+}
+
+func (c callout) request(m *flow.Message) (*flow.Message, error) {
+	var elements []*etree.Element
+	if c.source.path != nil {
+		r, err := c.source.path.Eval(m)
+		if elements = r.Elements(); err != nil || elements == nil {
+			return nil, cmp.Or(err, errors.New("the source matches no element of the message"))
+		}
+	} else if key := c.source.key; key != "" {
+		v, set := m.Property(flow.Default, key)
+		if !set {
+			v = m.Entries[key]
+		}
+		if elements = xmltree.Markup(v.Text); elements == nil {
+			return nil, fmt.Errorf("the source %q is no property or local entry with XML in it", key)
+		}
+	}
+	request := m.Copy()
+	if elements != nil && !isWholeBody(m, elements[0]) {
+		request.Replace(m.WithContent(elements[:1]))
+	}
+	if c.action != "" {
+		if request.Payload.Kind() == payload.SOAP11 && request.Header["Soapaction"] == nil {
+			request.SetHeader("Soapaction", `""`)
+		}
+		request.SetAction(c.action)
+	}
+	return request, nil
+}
+
+// isWholeBody lets the usual source, the Body's first child, go as the bytes that came.
+func isWholeBody(m *flow.Message, e *etree.Element) bool {
+	envelope, err := m.Payload.Envelope()
+	return err == nil && e.Parent() == payload.Body(envelope) && len(e.Parent().ChildElements()) == 1
+}
+
+func (c callout) place(m, reply *flow.Message) error {
+	envelope, err := reply.Payload.Envelope()
+	if err != nil {
+		return err
+	}
+	result := xmltree.First(payload.Body(envelope))
+	if result == nil {
+		return nil
+	}
+	value := flow.Value{Type: flow.XMLType, Text: xmltree.String(result)}
+	if c.target.path == nil {
+		m.SetProperty(flow.Default, c.target.key, value)
+		return nil
+	}
+	if r, err := c.target.path.Eval(m); err == nil && r.Elements() != nil && isWholeBody(m, r.Elements()[0]) && !reply.Payload.Kind().IsXML() {
+		m.PutBack(reply.Payload)
+		return nil
+	}
+	return enrich.Change{
+		Source: enrich.Place{Type: enrich.Inline}, Target: enrich.Place{Type: enrich.Custom, Path: c.target.path}, Action: enrich.Replace,
+		Inline: func(*flow.Message) (flow.Value, error) { return value, nil },
+	}.Apply(m)
+}

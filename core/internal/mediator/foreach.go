@@ -1,0 +1,68 @@
+package mediator
+
+import (
+	"cmp"
+	"context"
+	"strconv"
+	"strings"
+
+	"github.com/esb/esb/core/internal/config"
+	"github.com/esb/esb/core/internal/expr"
+	"github.com/esb/esb/core/internal/flow"
+	"github.com/esb/esb/core/internal/parts"
+)
+
+// forEach runs a sequence on each match in turn, and puts each result in its match's place.
+type forEach struct {
+	expression *expr.Expr
+	counter    string
+	sequence   flow.Mediator
+	tolerant   bool
+}
+
+func buildForEach(b *Builder, e *config.Element) flow.Mediator {
+	if collection := e.Attr("collection"); collection.Set {
+		collection.Unsupported("<foreach collection> takes ${…} expressions, which are not supported; write expression, in XPath or json-eval(…)")
+		e.Skip()
+		return nil
+	}
+	f := forEach{
+		expression: expr.Compile(e.Attr("expression"), e), counter: strings.TrimPrefix(e.Attr("id").Trimmed()+"_FOREACH_COUNTER", "_"),
+		sequence: b.SequenceOf(e, "sequence"), tolerant: e.Attr("continueLoopOnFailure").Bool(false),
+	}
+	if f.sequence == nil {
+		e.Invalid("<foreach> needs a sequence")
+	}
+	return f
+}
+
+func (f forEach) Mediate(ctx context.Context, m *flow.Message) (bool, error) {
+	all, err := parts.Of(m, f.expression)
+	if err != nil || all.Len() == 0 {
+		return err == nil, err
+	}
+	whole := m.Copy()
+	// A fault sequence that stores the message must get all of it.
+	restore := func() { m.RestoreBody(whole) }
+	for i := range all.Len() {
+		m.SetProperty(flow.Default, f.counter, flow.Value{Type: "INTEGER", Text: strconv.Itoa(i)})
+		goOn, faults := false, m.Faults()
+		if err = cmp.Or(ctx.Err(), all.Become(m, i)); err == nil {
+			goOn, err = f.sequence.Mediate(ctx, m)
+		}
+		if goOn {
+			err = all.Update(m, i)
+		}
+		switch restore(); {
+		case goOn && err == nil:
+		case !f.tolerant || ctx.Err() != nil || err == nil && m.Faults() == faults:
+			return false, err
+		case err != nil && (flow.AsFault(err).Unstored || flow.AsFault(err).Settled):
+			return false, err
+		case err != nil:
+			m.Logger.Warn("foreach leaves an element as it was, and goes on", "id", m.ID, "element", i, "error", err)
+		}
+	}
+	err = all.PutBack(m)
+	return err == nil, err
+}

@@ -1,0 +1,57 @@
+package mediator
+
+import (
+	"context"
+
+	"github.com/esb/esb/core/internal/config"
+	"github.com/esb/esb/core/internal/expr"
+	"github.com/esb/esb/core/internal/flow"
+	"github.com/esb/esb/core/internal/parts"
+)
+
+// iterate runs its target on a copy of the message for each match of an expression.
+type iterate struct {
+	id                         string
+	expression, attach         *expr.Expr
+	preserve                   bool
+	sequential, continueParent bool
+	target                     flow.Steps
+	at                         config.Pos
+}
+
+func buildIterate(b *Builder, e *config.Element) flow.Mediator {
+	it := iterate{
+		id: e.Attr("id").Trimmed(), expression: expr.Compile(e.Attr("expression"), e), preserve: e.Attr("preservePayload").Bool(false),
+		sequential: e.Attr("sequential").Bool(false), continueParent: e.Attr("continueParent").Bool(false), at: e.Pos,
+	}
+	if attach := e.Attr("attachPath"); !attach.Empty() {
+		if it.attach = expr.Compile(attach, e); !it.preserve {
+			attach.Invalid(`attachPath needs preservePayload="true"`)
+		} else if it.attach.IsJSON() != it.expression.IsJSON() {
+			attach.Invalid("expression and attachPath must both be XPath, or both json-eval")
+		}
+	}
+	if target := e.Child("target"); target == nil {
+		e.Invalid("<iterate> needs a <target>")
+	} else {
+		it.target = b.target(target)
+	}
+	return it
+}
+
+func (it iterate) Mediate(ctx context.Context, m *flow.Message) (bool, error) {
+	all, err := parts.Of(m, it.expression)
+	if err == nil && it.preserve {
+		err = all.Preserve(m, it.attach)
+	}
+	if err != nil {
+		return false, err
+	}
+	if all.Len() == 0 && !it.continueParent {
+		m.Logger.Warn("iterate found nothing to split, so the flow ends here", "id", m.ID, "at", it.at)
+	}
+	return split(ctx, m, it.continueParent, flow.Split{
+		ID: it.id, Total: all.Len(), Parallel: !it.sequential,
+		Prepare: func(i int, branch *flow.Message) (flow.Mediator, error) { return it.target, all.Become(branch, i) },
+	})
+}

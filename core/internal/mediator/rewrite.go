@@ -1,0 +1,133 @@
+package mediator
+
+import (
+	"context"
+	"regexp"
+	"strings"
+
+	"github.com/esb/esb/core/internal/config"
+	"github.com/esb/esb/core/internal/expr"
+	"github.com/esb/esb/core/internal/flow"
+	"github.com/esb/esb/sdk"
+)
+
+// rewrite changes the To address, or a URL in a property, by rules.
+type rewrite struct {
+	in, out string
+	rules   []rewriteRule
+}
+
+type rewriteRule struct {
+	// condition is nil for a rule that always applies.
+	condition condition
+	actions   []rewriteAction
+}
+
+type rewriteAction struct {
+	kind, fragment string
+	value          *expr.Expr
+	pattern        *regexp.Regexp
+}
+
+func buildRewrite(_ *Builder, e *config.Element) flow.Mediator {
+	r := rewrite{in: e.Attr("inProperty").Trimmed(), out: e.Attr("outProperty").Trimmed()}
+	for _, source := range e.Children("rewriterule") {
+		var rule rewriteRule
+		if when := source.Child("condition"); when != nil {
+			rule.condition = onlyCondition(when)
+		}
+		for _, action := range source.Children("action") {
+			rule.actions = append(rule.actions, buildRewriteAction(action))
+		}
+		if rule.actions == nil {
+			source.Invalid("<rewriterule> needs an <action>")
+		}
+		r.rules = append(r.rules, rule)
+	}
+	return r
+}
+
+func buildRewriteAction(e *config.Element) rewriteAction {
+	a := rewriteAction{
+		kind: e.Attr("type").OneOf("set", "set", "append", "prepend", "replace", "remove"), fragment: e.Attr("fragment").OneOf("full", urlFragments...),
+	}
+	value, path := e.Attr("value"), e.Attr("xpath")
+	if a.value = expr.Fixed(value.Raw); !value.Set && !path.Empty() {
+		a.value = expr.Compile(path, e)
+	} else if !value.Set && a.kind != "remove" {
+		e.Invalid(`<action> needs value="…" or xpath="…"`)
+	}
+	if pattern := e.Attr("regex"); a.kind == "replace" {
+		a.pattern = expr.Search(e.Need("regex"))
+	} else if !pattern.Empty() {
+		pattern.Report(sdk.Ignored, `regex has no effect unless type="replace"`)
+	}
+	return a
+}
+
+var javaGroup = regexp.MustCompile(`\\(.)|\$(\d)|\$`)
+
+// expansion turns the $1 and \$ of a Java replacement into Go's.
+func expansion(java string) string {
+	return javaGroup.ReplaceAllStringFunc(java, func(token string) string {
+		if token[0] == '$' && len(token) > 1 {
+			return "${" + token[1:] + "}"
+		}
+		return strings.ReplaceAll(strings.TrimPrefix(token, `\`), "$", "$$")
+	})
+}
+
+func (r rewrite) Mediate(_ context.Context, m *flow.Message) (bool, error) {
+	text, callers := m.Address("To"), m.CallerChoseTo()
+	if r.in != "" {
+		text, callers = m.Text(flow.Default, r.in), false
+	}
+	u := splitURL(text)
+	for _, rule := range r.rules {
+		if rule.condition != nil {
+			if holds, err := rule.condition(m, u); err != nil {
+				return false, err
+			} else if !holds {
+				continue
+			}
+		}
+		for _, a := range rule.actions {
+			host := u.host
+			if err := a.apply(m, &u); err != nil {
+				return false, err
+			}
+			// A host that is set outright, or given to an address that had none, is the configuration's choice.
+			if named := a.fragment == "host" || a.fragment == "full"; named && (a.kind == "set" || host == "" && u.host != "") {
+				callers = false
+			}
+		}
+	}
+	if r.out != "" {
+		m.SetText(flow.Default, r.out, u.String())
+	} else {
+		m.SetTo(u.String(), callers)
+	}
+	return true, nil
+}
+
+func (a rewriteAction) apply(m *flow.Message, u *urlParts) error {
+	value, err := a.value.Text(m)
+	if err != nil {
+		return err
+	}
+	switch old := u.get(a.fragment); a.kind {
+	case "append":
+		value = old + value
+	case "prepend":
+		value += old
+	case "remove":
+		value = ""
+	case "replace":
+		if _, fixed := a.value.IsFixed(); fixed {
+			value = a.pattern.ReplaceAllString(old, expansion(value))
+		} else {
+			value = a.pattern.ReplaceAllLiteralString(old, value)
+		}
+	}
+	return u.set(a.fragment, value)
+}

@@ -1,0 +1,76 @@
+package mediator
+
+import (
+	"cmp"
+	"context"
+	"encoding/json"
+	"fmt"
+	"strings"
+
+	"github.com/esb/esb/core/internal/config"
+	"github.com/esb/esb/core/internal/expr"
+	"github.com/esb/esb/core/internal/flow"
+)
+
+// callTemplate runs a sequence template with arguments.
+type callTemplate struct {
+	target    *expr.Expr
+	arguments map[string]argument
+}
+
+type argument struct {
+	*expr.Expr
+	// lazy is set for {{expression}}, which is evaluated where it is used.
+	lazy bool
+}
+
+func buildCallTemplate(b *Builder, e *config.Element) flow.Mediator {
+	target := e.Need("target")
+	c := callTemplate{target: expr.Key(target, e), arguments: map[string]argument{}}
+	if _, fixed := c.target.IsFixed(); fixed {
+		b.Names.Refer(flow.KindTemplate, target)
+	} else {
+		b.Names.ReferToAny()
+	}
+	for _, with := range e.Children("with-param") {
+		value := with.Attr("value")
+		a, text := argument{Expr: expr.Fixed(value.Raw)}, value.Trimmed()
+		if a.lazy = strings.HasPrefix(text, "{{") && strings.HasSuffix(text, "}}"); a.lazy {
+			value.Raw = text[1 : len(text)-1]
+		}
+		// An object of JSON is in braces too.
+		if strings.HasPrefix(text, "{") && strings.HasSuffix(text, "}") && !json.Valid([]byte(text)) {
+			a.Expr = expr.Key(value, with)
+		}
+		c.arguments[with.Need("name").Trimmed()] = a
+	}
+	return &flow.Sequence{OnError: b.named(e.Attr("onError")), Steps: flow.Steps{{Mediator: c, At: e.Pos}}}
+}
+
+func (c callTemplate) Mediate(ctx context.Context, m *flow.Message) (bool, error) {
+	name, err := c.target.Name(m)
+	template := m.Templates[name]
+	if err != nil || template == nil {
+		return false, cmp.Or(err, fmt.Errorf("no sequence template %.200q", name))
+	}
+	frame := &flow.Frame{Outer: m.Frame, Arguments: make(map[string]flow.Argument, len(template.Parameters))}
+	for _, p := range template.Parameters {
+		switch a, given := c.arguments[p.Name]; {
+		case given && a.lazy:
+			frame.Arguments[p.Name] = flow.Argument{Lazy: a.Lazy}
+		case given:
+			text, err := a.Text(m)
+			if err != nil {
+				return false, fmt.Errorf("the parameter %q: %w", p.Name, err)
+			}
+			frame.Arguments[p.Name] = flow.Argument{Text: text}
+		case p.Default != nil:
+			frame.Arguments[p.Name] = flow.Argument{Text: *p.Default}
+		case p.Mandatory:
+			return false, flow.Faultf(flow.CodeMissingParameter, "the template %q needs the parameter %q", name, p.Name)
+		}
+	}
+	m.Frame = frame
+	defer func() { m.Frame = frame.Outer }()
+	return template.Mediate(ctx, m)
+}

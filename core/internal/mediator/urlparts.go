@@ -1,0 +1,70 @@
+package mediator
+
+import (
+	"fmt"
+	"regexp"
+	"strconv"
+	"strings"
+)
+
+var urlFragments = []string{"full", "protocol", "user", "host", "port", "path", "query", "ref"}
+
+// urlParts is a URL in its escaped form, cut where rewrite can change it.
+type urlParts struct{ protocol, user, host, port, path, query, ref string }
+
+var urlShape = regexp.MustCompile(`(?s)^(?:([a-zA-Z][\w+.-]*)://(?:([^/?#]*)@)?(\[[^\]/]*\]|[^:/?#]*)(?::([^/?#]*))?)?([^?#]*)(?:\?([^#]*))?(?:#(.*))?$`)
+
+func splitURL(text string) urlParts {
+	m := urlShape.FindStringSubmatch(text)
+	return urlParts{m[1], m[2], m[3], m[4], m[5], m[6], m[7]}
+}
+
+func (u urlParts) String() string {
+	with := func(before, text, after string) string {
+		if text == "" {
+			return ""
+		}
+		return before + text + after
+	}
+	text := u.path
+	if u.host != "" {
+		text = with("", u.protocol, ":") + "//" + with("", u.user, "@") + u.host + with(":", u.port, "") + with("/", strings.TrimPrefix(u.path, "/"), "")
+		if u.path == "/" {
+			text += "/"
+		}
+	}
+	return text + with("?", u.query, "") + with("#", u.ref, "")
+}
+
+func (u *urlParts) field(fragment string) *string {
+	return map[string]*string{"protocol": &u.protocol, "user": &u.user, "host": &u.host, "port": &u.port, "path": &u.path, "query": &u.query, "ref": &u.ref}[fragment]
+}
+
+func (u urlParts) get(fragment string) string {
+	if fragment == "full" {
+		return u.String()
+	}
+	return *u.field(fragment)
+}
+
+// set keeps a value inside its fragment, so that one from a message cannot change another.
+func (u *urlParts) set(fragment, value string) error {
+	_, notPort := strconv.ParseUint(value, 10, 16)
+	switch {
+	case fragment == "full":
+		*u = splitURL(strings.TrimSpace(value))
+		return nil
+	case fragment == "port" && value != "" && notPort != nil,
+		fragment == "protocol" && strings.ContainsAny(value, `:/\?#@`),
+		fragment == "host" && (strings.ContainsAny(value, `/\?#@`) || strings.Contains(value, ":") && !strings.HasPrefix(value, "[")):
+		return fmt.Errorf("%.40q is no %s", value, fragment)
+	case fragment == "user":
+		value = strings.NewReplacer("/", "%2F", "?", "%3F", "#", "%23", "@", "%40", `\`, "%5C").Replace(value)
+	case fragment == "path":
+		value = strings.NewReplacer("?", "%3F", "#", "%23").Replace(value)
+	case fragment == "query":
+		value = strings.ReplaceAll(value, "#", "%23")
+	}
+	*u.field(fragment) = value
+	return nil
+}

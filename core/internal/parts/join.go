@@ -1,0 +1,119 @@
+package parts
+
+import (
+	"errors"
+	"fmt"
+
+	"github.com/beevik/etree"
+
+	"github.com/esb/esb/core/internal/expr"
+	"github.com/esb/esb/core/internal/flow"
+	"github.com/esb/esb/internal/jsontree"
+	"github.com/esb/esb/internal/payload"
+	"github.com/esb/esb/internal/xmltree"
+)
+
+// Joiner makes one body of an expression's matches in several messages.
+type Joiner struct {
+	Expression *expr.Expr
+	// Enclosing names a property with an element, or a JSON object, to put the result in.
+	Enclosing string
+	// Merge makes one JSON object of the matches' members, in place of an array.
+	Merge bool
+}
+
+type part struct {
+	body     payload.Payload
+	elements []*etree.Element
+	value    *jsontree.Value
+}
+
+// Part returns what [Joiner.Join] needs of a message.
+func (j Joiner) Part(m *flow.Message) (any, error) {
+	r, err := j.Expression.Eval(m)
+	return part{m.Payload, r.Elements(), r.JSON}, err
+}
+
+// Join makes the parts a message's body.
+func (j Joiner) Join(m *flow.Message, parts []any) error {
+	enclosing, set := m.Property(flow.Default, j.Enclosing)
+	if j.Enclosing != "" && !set {
+		return fmt.Errorf("the property %q, which is to enclose the result, is not set", j.Enclosing)
+	}
+	if j.Expression.IsJSON() {
+		return j.joinJSON(m, parts, enclosing.Text)
+	}
+	// As in Synapse, the first message with a match keeps its shape, and the others' matches join its own.
+	var first *part
+	var later []*etree.Element
+	for _, p := range parts {
+		if p := p.(part); first != nil {
+			later = append(later, p.elements...)
+		} else if p.elements != nil {
+			first = &p
+		}
+	}
+	if first == nil {
+		return errors.New("the expression of <onComplete> matches nothing in any of the messages")
+	}
+	m.PutBack(first.body)
+	return m.Edit(func(envelope *etree.Element) error {
+		body := payload.Body(envelope)
+		if matches, err := inDraft(m, j.Expression, envelope); err == nil && isInside(matches[0], body) {
+			xmltree.Append(matches[0].Parent(), later...)
+		} else {
+			xmltree.Clear(body)
+			xmltree.Append(body, append(first.elements, later...)...)
+		}
+		if j.Enclosing == "" {
+			return nil
+		}
+		around := xmltree.Markup(enclosing.Text)
+		if len(around) != 1 {
+			return fmt.Errorf("the property %q, which is to enclose the result, is not one element", j.Enclosing)
+		}
+		content := body.ChildElements()
+		xmltree.Append(body, around[0])
+		xmltree.Append(body.ChildElements()[len(content)], content...)
+		xmltree.Remove(content...)
+		return nil
+	})
+}
+
+func (j Joiner) joinJSON(m *flow.Message, parts []any, enclosing string) error {
+	joined, at := &jsontree.Value{Kind: jsontree.Array}, map[string]int{}
+	if j.Merge {
+		joined.Kind = jsontree.Object
+	}
+	for _, p := range parts {
+		switch v := p.(part).value; {
+		case v == nil:
+		case !j.Merge:
+			joined.Items = append(joined.Items, v)
+		case v.Kind != jsontree.Object:
+			return errors.New(`aggregateElementType="child" merges objects, and a match is none`)
+		default:
+			for _, member := range v.Members {
+				if i, again := at[member.Name]; again {
+					joined.Members[i] = member
+				} else {
+					at[member.Name], joined.Members = len(joined.Members), append(joined.Members, member)
+				}
+			}
+		}
+	}
+	if j.Enclosing != "" {
+		// The result becomes the value of the object's one member, or of one named as the element.
+		name := ""
+		if around, err := jsontree.Parse([]byte(enclosing)); err == nil && len(around.Members) == 1 {
+			name = around.Members[0].Name
+		} else if elements := xmltree.Markup(enclosing); len(elements) == 1 {
+			name = elements[0].Tag
+		} else {
+			return fmt.Errorf("the property %q, which is to enclose the result, is neither an object with one member nor an element", j.Enclosing)
+		}
+		joined = &jsontree.Value{Kind: jsontree.Object, Members: []jsontree.Member{{Name: name, Value: joined}}}
+	}
+	m.Replace(payload.OfJSON(joined))
+	return nil
+}

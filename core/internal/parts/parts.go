@@ -1,0 +1,240 @@
+// Package parts takes a body apart at the matches of an expression, and puts bodies together. Each
+// costs time in proportion to its parts.
+package parts
+
+import (
+	"cmp"
+	"errors"
+	"slices"
+
+	"github.com/beevik/etree"
+
+	"github.com/esb/esb/core/internal/expr"
+	"github.com/esb/esb/core/internal/flow"
+	"github.com/esb/esb/internal/jsonpath"
+	"github.com/esb/esb/internal/jsontree"
+	"github.com/esb/esb/internal/payload"
+	"github.com/esb/esb/internal/xmltree"
+)
+
+// Parts is the matches of an expression in one message: elements, or else JSON values.
+type Parts struct {
+	expression *expr.Expr
+	elements   []*etree.Element
+	values     []*jsontree.Value
+	// wrap, if set, puts a part into what is left of the whole.
+	wrap func(m *flow.Message, i int) (payload.Payload, error)
+	// results has what Update has been given for each element.
+	results [][]*etree.Element
+}
+
+// Of evaluates an expression. A JSON array has its items as parts, and any other value is one.
+func Of(m *flow.Message, x *expr.Expr) (*Parts, error) {
+	r, err := x.Eval(m)
+	p := &Parts{expression: x, elements: r.Elements()}
+	switch {
+	case err != nil:
+		return nil, err
+	case x.IsJSON() && r.JSON == nil:
+		return nil, errors.New("the expression matches nothing in the message")
+	case x.IsJSON() && r.JSON.Kind == jsontree.Array:
+		p.values = slices.Clone(r.JSON.Items)
+	case x.IsJSON():
+		p.values = []*jsontree.Value{r.JSON}
+	case len(p.elements) != len(r.Nodes) || r.Nodes == nil && !r.Missing:
+		return nil, errors.New("the expression must select elements")
+	}
+	return p, nil
+}
+
+// Len is the number of parts.
+func (p *Parts) Len() int { return len(p.elements) + len(p.values) }
+
+// Become makes one part a message's body.
+func (p *Parts) Become(m *flow.Message, i int) (err error) {
+	var body payload.Payload
+	switch {
+	case p.wrap != nil:
+		body, err = p.wrap(m, i)
+	case p.values != nil:
+		body = payload.OfJSON(p.values[i])
+	default:
+		body = withContent(m, p.elements[i:i+1])
+	}
+	if err == nil {
+		m.Replace(body)
+	}
+	return err
+}
+
+// withContent keeps a JSON message JSON, though XPath has cut it.
+func withContent(m *flow.Message, elements []*etree.Element) payload.Payload {
+	if m.Payload.Kind() == payload.JSON {
+		envelope := payload.NewEnvelope(payload.JSON)
+		xmltree.Append(payload.Body(envelope), elements...)
+		return payload.OfEnvelope(payload.JSON, envelope)
+	}
+	return m.WithContent(elements)
+}
+
+var errNoAttach = errors.New("attachPath matches nothing in the message, once the parts are taken out")
+
+// Preserve has each part come inside the rest of the body, at attach or else where the first was.
+func (p *Parts) Preserve(m *flow.Message, attach *expr.Expr) error {
+	if p.Len() == 0 {
+		return nil
+	}
+	if p.values != nil {
+		return p.preserveJSON(m, attach)
+	}
+	rest := m.Copy()
+	var parent *etree.Element
+	err := rest.Edit(func(envelope *etree.Element) error {
+		matches, err := inDraft(rest, p.expression, envelope)
+		if err != nil {
+			return err
+		}
+		parent = matches[0].Parent()
+		if xmltree.Remove(matches...); attach != nil {
+			if matches, err = inDraft(rest, attach, envelope); err != nil {
+				return errNoAttach
+			}
+			parent = matches[0]
+		}
+		return nil
+	})
+	if err != nil {
+		return err
+	}
+	var way []int
+	for e := parent; e.Parent() != nil && e.Parent().Tag != ""; e = e.Parent() {
+		way = append(way, e.Index())
+	}
+	p.wrap = func(_ *flow.Message, i int) (payload.Payload, error) {
+		envelope, err := rest.Payload.Draft()
+		if err != nil {
+			return payload.Payload{}, err
+		}
+		at := envelope
+		for _, index := range slices.Backward(way) {
+			at = at.Child[index].(*etree.Element)
+		}
+		xmltree.Append(at, p.elements[i])
+		return payload.OfEnvelope(rest.Payload.Kind(), envelope), nil
+	}
+	return nil
+}
+
+// inDraft returns an expression's matches, which must lie inside the envelope that is being edited.
+func inDraft(m *flow.Message, x *expr.Expr, envelope *etree.Element) ([]*etree.Element, error) {
+	r, err := x.Eval(m)
+	matches := r.Elements()
+	if err == nil && (matches == nil || slices.ContainsFunc(matches, func(e *etree.Element) bool { return !isInside(e, envelope) })) {
+		err = errors.New("the expression must select elements inside the message's envelope")
+	}
+	return matches, err
+}
+
+func isInside(e, envelope *etree.Element) bool {
+	for e = e.Parent(); e != nil && e != envelope; e = e.Parent() {
+	}
+	return e != nil
+}
+
+// places returns a copy of a JSON body, and where the expression matches in it.
+func (p *Parts) places(m *flow.Message) (*jsontree.Value, []jsonpath.Location, error) {
+	if !p.expression.ReadsBody() {
+		return nil, nil, errors.New("the expression must select from the body")
+	}
+	root, err := m.Payload.JSON()
+	if err != nil {
+		return nil, nil, err
+	}
+	root = root.Copy()
+	places, err := p.expression.Locate(m, root)
+	if err == nil && len(places) == 0 {
+		err = errors.New("the expression selects no place in the body")
+	}
+	return root, places, err
+}
+
+func (p *Parts) preserveJSON(m *flow.Message, attach *expr.Expr) error {
+	rest, places, err := p.places(m)
+	if err != nil {
+		return err
+	}
+	// The parts must go, or each copy would cost as much as all of them.
+	for _, at := range places {
+		if at.Parent != nil && at.Parent.Kind == jsontree.Array && at.Value.Kind != jsontree.Array {
+			at.Parent.Items = nil
+		} else {
+			*at.Value = jsontree.Value{Kind: jsontree.Array}
+		}
+	}
+	attach = cmp.Or(attach, p.expression)
+	p.wrap = func(m *flow.Message, i int) (payload.Payload, error) {
+		root := rest.Copy()
+		targets, err := attach.Locate(m, root)
+		if err != nil || len(targets) == 0 {
+			return payload.Payload{}, cmp.Or(err, errNoAttach)
+		}
+		*targets[0].Value = *p.values[i]
+		return payload.OfJSON(root), nil
+	}
+	return nil
+}
+
+// Update takes a message's body as what has become of one part.
+func (p *Parts) Update(m *flow.Message, i int) error {
+	if p.values != nil {
+		v, err := m.Payload.JSON()
+		p.values[i] = cmp.Or(v, &jsontree.Value{})
+		return err
+	}
+	envelope, err := m.Payload.Envelope()
+	if err != nil {
+		return err
+	}
+	if p.results == nil {
+		p.results = make([][]*etree.Element, len(p.elements))
+	}
+	p.results[i] = append([]*etree.Element{}, payload.Body(envelope).ChildElements()...)
+	return nil
+}
+
+// PutBack puts the updated parts in their places in the whole message.
+func (p *Parts) PutBack(m *flow.Message) error {
+	if p.values != nil {
+		root, places, err := p.places(m)
+		if err != nil {
+			return err
+		}
+		whole, _ := p.expression.Eval(m) // it has been evaluated before
+		if len(places) == 1 && places[0].Value.Kind == jsontree.Array && whole.JSON.Kind == jsontree.Array && (len(p.values) != 1 || len(places[0].Value.Items) == 1) {
+			places[0].Value.Items = p.values
+		} else {
+			for i, at := range places[:min(len(places), len(p.values))] {
+				*at.Value = *p.values[i]
+			}
+		}
+		m.Replace(payload.OfJSON(root))
+		return nil
+	}
+	if p.results == nil {
+		return nil
+	}
+	return m.Edit(func(envelope *etree.Element) error {
+		matches, err := inDraft(m, p.expression, envelope)
+		if err != nil || len(matches) != len(p.results) {
+			return cmp.Or(err, errors.New("the expression selects other elements after the loop than before"))
+		}
+		with := map[*etree.Element][]*etree.Element{}
+		for i, e := range matches {
+			if p.results[i] != nil {
+				with[e] = p.results[i]
+			}
+		}
+		xmltree.Replace(with)
+		return nil
+	})
+}
