@@ -44,6 +44,12 @@ func Run(args []string, stdout, stderr io.Writer, bundled []sdk.Plugin) int {
 		p.bundled = append(p.bundled, b.Description)
 	}
 	app := p.app()
+	if len(args) > 0 && args[0] == completeWord {
+		for _, word := range candidates(app.Commands, args[1:]) {
+			fmt.Fprintln(stdout, word)
+		}
+		return 0
+	}
 	args, err := arrange(app.Commands, args)
 	if err == nil {
 		err = app.Run(args)
@@ -72,7 +78,8 @@ func (p *program) app() *cli.App {
 			"esb help store browse"),
 		Commands: []*cli.Command{
 			p.startCommand(), p.validateCommand(), p.storeCommand(), p.processorCommand(),
-			p.deployCommand(), p.undeployCommand(), p.consoleCommand(), p.newCommand(), p.pluginCommand(), p.versionCommand(),
+			p.deployCommand(), p.undeployCommand(), p.consoleCommand(), p.newCommand(), p.pluginCommand(),
+			p.completionCommand(), p.versionCommand(),
 		},
 		Writer:                    p.stdout,
 		ErrWriter:                 p.stderr,
