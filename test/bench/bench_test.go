@@ -78,7 +78,7 @@ func runAndReport(t *testing.T, onKafka bool) {
 	}
 	for _, sc := range s.scenarios {
 		for _, sub := range sc.subjects {
-			row := fmt.Sprintf(`(?m)^\| %s(-browse)? \| %s \| [23]00? \| 1 \| [1-9]\d* \|.* \| 0 \|$`, sc.name, sub.name)
+			row := fmt.Sprintf(`(?m)^\| %s(-browse|-xml)? \| %s \| [23]00? \| 1 \| [1-9]\d* \|.* \| 0 \|$`, sc.name, sub.name)
 			if !regexp.MustCompile(row).MatchString(out.String()) {
 				t.Errorf("no row matches %s in\n%s", row, &out)
 			}

@@ -122,6 +122,14 @@ func run(ctx context.Context, s settings, out, progress io.Writer) error {
 			}
 			continue
 		}
+		if sc.splits {
+			note, err := b.compareSplits(ctx, sc, out, progress)
+			if err != nil {
+				return fmt.Errorf("%s: %w", sc.name, err)
+			}
+			notes += note
+			continue
+		}
 		rounds := s.rounds
 		if sc.backlog {
 			rounds = 1

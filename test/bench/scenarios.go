@@ -28,6 +28,8 @@ type scenario struct {
 	jms bool
 	// depths times admin calls on a shallow and a deep store, and delivers nothing.
 	depths bool
+	// splits times requests that are split and joined, and delivers nothing.
+	splits bool
 	// delay is how long the backend takes over a request. With one, far fewer messages are sent.
 	delay time.Duration
 }
@@ -38,6 +40,7 @@ var scenarios = []scenario{
 	{name: "pass-through", subjects: []subject{relay(0), esb(passThrough)}},
 	{name: "route-json", shape: jsonOrder, subjects: routing("json-eval($.kind)")},
 	{name: "route-xml", shape: xmlOrder, subjects: routing("//s:kind")},
+	{name: "split", splits: true, subjects: []subject{esb(splitAndJoin).called("few parts"), esb(splitAndJoin).called("10 times as many")}},
 	{name: "wasm-mediator", subjects: []subject{
 		esb(passThrough).called("pass-through"),
 		esb(`<proxy name="Bench"><target endpoint="backend"><inSequence><class name="header"/></inSequence></target></proxy>`).with("test/bench/header"),
