@@ -201,7 +201,7 @@ func Inner(e *etree.Element) string {
 }
 
 // Remove takes elements out of their parents, in one pass over each parent.
-func Remove(elements ...*etree.Element) {
+func Remove[T etree.Token](elements ...T) {
 	doomed, parents := map[etree.Token]bool{}, map[*etree.Element]bool{}
 	for _, e := range elements {
 		doomed[e], parents[e.Parent()] = true, true

@@ -36,10 +36,11 @@ func TestJavaGetsBackWhatItSentAcrossAKill(t *testing.T) {
 		{Kind: "object", Text: text},
 		{Kind: "stream", Text: text},
 	}
-	for name, start := range map[string]func(testing.TB, ...brokertest.Option) *brokertest.Broker{"5": brokertest.ActiveMQ, "6": brokertest.ActiveMQ6} {
+	withLogin := func(t testing.TB) *brokertest.Broker { return brokertest.ActiveMQ(t, brokertest.Login("me", "a=b c")) }
+	for name, start := range map[string]func(testing.TB) *brokertest.Broker{"5": withLogin, "6": brokertest.ActiveMQ6} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
-			b := start(t, brokertest.Login("me", "a=b c"))
+			b := start(t)
 			b.Java().Send("queue://kept", sent...)
 			got := b.Java().Receive("queue://kept", 2)
 			b.Kill()

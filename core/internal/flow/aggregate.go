@@ -16,13 +16,15 @@ import (
 type Aggregate struct {
 	// ID is the split's.
 	ID string
-	// Timeout counts from the first branch's arrival. 0 is none.
+	// Timeout counts from the arrival of the first part that waits. 0 is none.
 	Timeout time.Duration
 	// Join makes a message of the parts, which are in the order of their branches.
 	Join       func(m *Message, parts []any) error
 	OnComplete Mediator
 	At         config.Pos
 }
+
+func (a *Aggregate) joins() string { return a.ID }
 
 // gathering is the branches of a split that have reached an aggregate. The split's mu guards it.
 type gathering struct {
@@ -32,6 +34,8 @@ type gathering struct {
 	waiting []part
 	last    *Message
 	arrived int
+	// since is when the first of those came.
+	since time.Time
 	// expired is set once the time is up. watched is closed when the time and the end are dealt with.
 	expired bool
 	watched chan struct{}
@@ -42,6 +46,8 @@ type part struct {
 	value any
 	// failure is the status of a backend's failure that its branch held, or 0.
 	failure int
+	// fault is set if a fault handler brought it.
+	fault *Fault
 }
 
 // IsIn reports whether the message is a branch of the aggregate's split. It is an error if the message
@@ -91,7 +97,10 @@ func (m *Message) Gather(ctx context.Context, a *Aggregate, value any, enough in
 		m.Logger.Warn("a branch reached its aggregate after the time-out, and is left out", "id", m.ID, "at", a.At)
 		return false, nil
 	}
-	g.arrived++
+	if g.arrived++; g.waiting == nil {
+		g.since = time.Now()
+	}
+	p.fault = m.passOnRescues(s)
 	g.waiting, g.last = append(g.waiting, p), nil
 	var parts []part
 	if g.arrived >= s.Total || enough > 0 && len(g.waiting) >= enough {
@@ -109,8 +118,15 @@ func (m *Message) Gather(ctx context.Context, a *Aggregate, value any, enough in
 func (g *gathering) complete(ctx context.Context, m *Message, parts []part) (bool, error) {
 	slices.SortStableFunc(parts, func(a, b part) int { return cmp.Compare(a.index, b.index) })
 	values, failure := make([]any, len(parts)), 0
+	var fault *Fault
 	for i, p := range parts {
-		values[i], failure = p.value, cmp.Or(failure, p.failure)
+		values[i], failure, fault = p.value, cmp.Or(failure, p.failure), cmp.Or(fault, p.fault)
+	}
+	if fault != nil {
+		m.rescue = &rescue{outer: g.parent.rescue, fault: fault}
+		g.mu.Lock()
+		g.owed = append(g.owed, m.rescue)
+		g.mu.Unlock()
 	}
 	// The joined message is its parent's heir. Its ID must not depend on which branch came last.
 	m.member = m.membershipOf(g.Aggregate).outer
@@ -130,22 +146,51 @@ func (g *gathering) complete(ctx context.Context, m *Message, parts []part) (boo
 	return g.OnComplete.Mediate(ctx, m)
 }
 
-// watch deals with the parts that still wait when the time is up, or when no more can come.
+// passOnRescues leaves the faults that a branch's handlers are dealing with to the joined message.
+// A failed store is not among them. It returns one of those faults, or nil.
+func (m *Message) passOnRescues(s *split) (f *Fault) {
+	for r := m.rescue; r != nil && r != s.parent.rescue; r = r.outer {
+		if !r.unstored && !r.done() {
+			r.excused.Store(true)
+			f = r.fault
+		}
+	}
+	return f
+}
+
+// await returns the parts that wait when their time is up, or when no more can come.
+func (g *gathering) await() (parts []part, last *Message, late bool) {
+	for left := g.Timeout; ; {
+		var timeUp <-chan time.Time
+		if g.Timeout > 0 {
+			timeUp = time.After(left)
+		}
+		select {
+		case <-g.ended:
+			late = false
+		case <-timeUp:
+			late = true
+		}
+		g.mu.Lock()
+		if left = g.Timeout; g.waiting != nil {
+			left -= time.Since(g.since)
+		}
+		if !late || left <= 0 {
+			defer g.mu.Unlock()
+			parts, last = g.waiting, g.last
+			g.waiting, g.last, g.expired = nil, nil, late
+			return parts, last, late
+		}
+		g.mu.Unlock()
+	}
+}
+
+// watch deals with the parts that no branch has joined.
 func (g *gathering) watch() {
 	defer close(g.watched)
-	var timeUp <-chan time.Time
-	if g.Timeout > 0 {
-		timeUp = time.After(g.Timeout)
-	}
-	late := false
-	select {
-	case <-g.ended:
-	case <-timeUp:
-		late = true
-	}
+	parts, m, late := g.await()
 	g.mu.Lock()
-	parts, m, arrived, failed := g.waiting, g.last, g.arrived, g.failed
-	g.waiting, g.last, g.expired = nil, nil, late && parts != nil
+	arrived, failed := g.arrived, g.failed
 	g.mu.Unlock()
 	if parts == nil || failed && !late {
 		return
@@ -157,9 +202,14 @@ func (g *gathering) watch() {
 		if !late {
 			return
 		}
-	}
-	if answer := m.Answer(); answer != nil && answer.Status != http.StatusAccepted {
-		return
+		if answer := m.Answer(); answer != nil && answer.Status != http.StatusAccepted {
+			if !m.answeredEarly.Load() {
+				m.Logger.Warn("aggregate timed out, and ends the branches that hold up the answer", "id", m.ID, "at", g.At)
+				g.released.Store(true)
+				g.abandon(errAbandoned)
+			}
+			return
+		}
 	}
 	f := Faultf(CodeGeneral, "aggregate got %d of %d messages, and no more can come; give it a timeout to go on with fewer", arrived, g.Total)
 	if late {

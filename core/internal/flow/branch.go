@@ -8,6 +8,7 @@ import (
 	"strconv"
 	"strings"
 	"sync"
+	"sync/atomic"
 )
 
 // Limits of one flow's branches. One that finds no goroutine free runs before its parent goes on.
@@ -49,9 +50,10 @@ func (g *branches) fail(m *Message, f *Fault) {
 // Split is how a message is parted into branches.
 type Split struct {
 	// ID is what an aggregate knows it by.
-	ID       string
-	Total    int
-	Parallel bool
+	ID             string
+	Total          int
+	Parallel       bool
+	ContinueParent bool
 	// Prepare makes a copy of the message the branch with an index, and returns what that runs.
 	Prepare func(index int, branch *Message) (Mediator, error)
 }
@@ -64,6 +66,10 @@ type split struct {
 	ctx     context.Context
 	abandon context.CancelCauseFunc
 	group   *branches
+	// parent has the ID of the message that was split, and the fault handlers that it was in.
+	parent *Message
+	// released is set once the branches that still run no longer matter.
+	released atomic.Bool
 	// running counts the branches, and their parent until it has started them all. ended is closed after the last.
 	running sync.WaitGroup
 	ended   chan struct{}
@@ -71,6 +77,8 @@ type split struct {
 	mu         sync.Mutex
 	failed     bool
 	gatherings map[*Aggregate]*gathering
+	// owed is the faults that handlers have left to a joined message to make good.
+	owed []*rescue
 }
 
 // membership is the splits that a branch is part of, innermost first.
@@ -94,15 +102,18 @@ func (m *Message) Split(ctx context.Context, how Split) error {
 		m.branches = &branches{}
 	}
 	s := &split{Split: how, name: m.ID + " " + strconv.Itoa(m.forks), group: m.branches, ended: make(chan struct{})}
+	s.parent = &Message{Exchange: m.Exchange, ID: m.ID, rescue: m.rescue}
 	s.ctx, s.abandon = context.WithCancelCause(ctx)
 	s.running.Add(1)
 	defer s.running.Done()
 	s.group.running.Go(s.finish)
+	gate := m.gate(how)
 	for i := 0; i < how.Total && context.Cause(s.ctx) != errAbandoned; i++ { //nolint:errorlint // it is never wrapped
 		m.forks++
 		branch := m.Copy()
 		branch.ID, branch.handOffs, branch.forks = DeriveID(m.ID, "branch "+strconv.Itoa(m.forks)), 0, 0
 		branch.member = &membership{s, i, m.member}
+		branch.enter(gate)
 		branch.SetText(Default, positionProperty(how.ID), strconv.Itoa(i)+"/"+strconv.Itoa(how.Total))
 		start, err := how.Prepare(i, branch)
 		if err != nil {
@@ -129,7 +140,7 @@ func (s *split) start(branch *Message, start Mediator) {
 }
 
 func (s *split) run(branch *Message, start Mediator) {
-	if f := branch.run(s.ctx, start); f != nil {
+	if f := branch.run(s.ctx, thenTheRest(start)); f != nil && !s.released.Load() {
 		s.markFailed()
 		s.group.fail(branch, f)
 	}
@@ -154,6 +165,11 @@ func (s *split) finish() {
 	s.mu.Unlock()
 	for _, g := range all {
 		<-g.watched
+	}
+	for _, r := range s.owed {
+		if !r.done() {
+			s.group.fail(s.parent, r.fault)
+		}
 	}
 	s.abandon(nil)
 }

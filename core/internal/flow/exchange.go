@@ -25,9 +25,11 @@ type Exchange struct {
 	// Out receives the replies to send. If it is nil, they go to the caller.
 	Out Mediator
 
-	// Early is offered an answer while other branches of the flow may still run. It may be nil.
-	Early func(*Answer)
+	// Early is offered an answer while other branches of the flow may still run. It reports whether the
+	// caller has been given it, and may be nil.
+	Early func(*Answer) bool
 
+	answeredEarly                         atomic.Bool
 	rollback                              atomic.Uint32
 	branchCount, parallel, failedBranches atomic.Int64
 
@@ -128,7 +130,7 @@ func (m *Message) Respond() error {
 		r.excused.Store(true)
 	}
 	if m.Early != nil && m.branchCount.Load() > 0 && m.failedBranches.Load() == 0 {
-		m.Early(answer)
+		m.answeredEarly.Store(m.Early(answer))
 	}
 	return nil
 }
@@ -185,7 +187,10 @@ func (m *Message) TakeReply(r *Reply, call Call) {
 	m.converted = m.converted || r.Converted
 	if !call.Attempt {
 		m.backendStatus, m.retryAfter = r.Status, r.Header.Get("Retry-After")
-		m.late = m.late || !call.Blocking
+		if !call.Blocking {
+			m.late = true
+			m.replies++
+		}
 	}
 }
 

@@ -105,12 +105,15 @@ func (m *Message) SetError(f *Fault) {
 // rescue tracks whether a fault handler has made up for its fault. Handlers nest, and branches share it.
 type rescue struct {
 	outer    *rescue
+	fault    *Fault
 	unstored bool
 	// body is which of its bodies the message had at the fault.
 	body int
 	// saved means stored or sent; excused means answered or dropped.
 	saved, excused atomic.Bool
 }
+
+func (r *rescue) done() bool { return r.saved.Load() || r.excused.Load() }
 
 // Handle runs a fault handler. It returns nil only if the handler answered a waiting caller, stored
 // the message, sent it or dropped it. A handler that ends otherwise settles the fault, since only
@@ -121,11 +124,11 @@ func (m *Message) Handle(ctx context.Context, handler Mediator, err error) error
 		return f
 	}
 	m.SetError(f)
-	r := &rescue{outer: m.rescue, unstored: f.Unstored, body: m.bodies}
+	r := &rescue{outer: m.rescue, fault: f, unstored: f.Unstored, body: m.bodies}
 	m.faults++
 	earlier := m.branches
 	m.rescue, m.late, m.branches = r, false, nil
-	_, err = handler.Mediate(ctx, m)
+	_, err = m.Aside(ctx, handler)
 	if failed := m.join(); failed != nil {
 		err = failed
 	}
@@ -137,7 +140,7 @@ func (m *Message) Handle(ctx context.Context, handler Mediator, err error) error
 			next.Unstored, next.Err = true, fmt.Errorf("%w; then the fault sequence failed: %w", f.Err, next.Err)
 		}
 		return next
-	case r.saved.Load() || r.excused.Load():
+	case r.done():
 		return nil
 	}
 	f.Settled = true
@@ -178,7 +181,7 @@ func (m *Message) ForgetSuccess() {
 
 // Drop notes that the configuration asked to end the flow, and logs it if that excuses a fault.
 func (m *Message) Drop() {
-	if m.inFault {
+	if m.dropped = true; m.inFault {
 		return
 	}
 	counts := false
@@ -192,6 +195,9 @@ func (m *Message) Drop() {
 		m.Logger.Warn("message dropped by a fault sequence", "id", m.ID, "error", m.Text(Default, ErrorMessage))
 	}
 }
+
+// Dropped reports whether the message has met a drop.
+func (m *Message) Dropped() bool { return m.dropped }
 
 // unstored reports whether the message is in the handler of a failed store, and is not yet safe.
 func (m *Message) unstored() bool {

@@ -52,11 +52,15 @@ type Message struct {
 	// bodies counts the bodies that the message has had, and faults the faults that were handled.
 	bodies, faults  int
 	handOffs, forks int
-	handlers        *handlers
-	branches        *branches
-	member          *membership
-	depth           int
-	rescue          *rescue
+	// replies counts the times that late was set.
+	replies  int
+	dropped  bool
+	rest     remainders
+	handlers *handlers
+	branches *branches
+	member   *membership
+	depth    int
+	rescue   *rescue
 	// inFault is set inside the sequence named "fault", whose drop excuses nothing.
 	inFault bool
 }
@@ -70,7 +74,7 @@ func (e *Exchange) NewMessage() *Message {
 func (m *Message) Copy() *Message {
 	c := *m
 	c.Header, c.replyHold, c.branches = m.Header.Clone(), nil, nil
-	c.forms = maps.Clone(m.forms)
+	c.forms, c.rest = maps.Clone(m.forms), m.rest.forCopy()
 	for i, scope := range m.properties {
 		c.properties[i] = maps.Clone(scope)
 	}

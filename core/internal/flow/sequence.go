@@ -38,7 +38,10 @@ type Steps []Step
 
 // Mediate runs the steps, and gives a fault the position of the one that raised it.
 func (steps Steps) Mediate(ctx context.Context, m *Message) (bool, error) {
-	for _, step := range steps {
+	level := m.enter(steps)
+	defer func() { m.rest.own = m.rest.own[:level] }()
+	for i, step := range steps {
+		m.rest.own[level].steps = steps[i+1:]
 		goOn, err := step.Mediate(ctx, m)
 		if err != nil {
 			f := AsFault(err)

@@ -65,16 +65,17 @@ func (h *Handler) serve(dispatch func(*http.Request, *flow.Message) (service, *r
 	m.Header["Host"] = []string{r.Host}
 	m.Arrive(body)
 	answered := false
-	exchange.Early = func(answer *flow.Answer) {
+	exchange.Early = func(answer *flow.Answer) bool {
 		// An answer vouches for a store in any branch, and a 202 for all of them.
 		if answer.Status == http.StatusAccepted || h.Services.stores(s) {
-			return
+			return false
 		}
 		// The connection would keep the caller's next request waiting for the branches.
 		w.Header().Set("Connection", "close")
 		respond(w, answer, credentials)
 		_ = http.NewResponseController(w).Flush() // a caller who has gone can be told nothing
 		answered = true
+		return true
 	}
 
 	fault := s.run(h.Flows, m)

@@ -70,18 +70,18 @@ func (c clone) Mediate(ctx context.Context, m *flow.Message) (bool, error) {
 	if err != nil || iterations < 1 || iterations > flow.MaxBranches/len(c.targets) {
 		return false, fmt.Errorf("iterations is %.40q, and must be from 1 to %d", text, flow.MaxBranches/len(c.targets))
 	}
-	return split(ctx, m, c.continueParent, flow.Split{
-		ID: c.id, Total: iterations * len(c.targets), Parallel: !c.sequential,
+	return split(ctx, m, flow.Split{
+		ID: c.id, Total: iterations * len(c.targets), Parallel: !c.sequential, ContinueParent: c.continueParent,
 		Prepare: func(i int, _ *flow.Message) (flow.Mediator, error) { return c.targets[i%len(c.targets)], nil },
 	})
 }
 
-func split(ctx context.Context, m *flow.Message, continueParent bool, how flow.Split) (bool, error) {
+func split(ctx context.Context, m *flow.Message, how flow.Split) (bool, error) {
 	if err := m.Split(ctx, how); err != nil {
 		return false, err
 	}
-	if !continueParent {
+	if !how.ContinueParent {
 		m.Yield()
 	}
-	return continueParent, nil
+	return how.ContinueParent, nil
 }

@@ -3,6 +3,7 @@ package mediator
 import (
 	"cmp"
 	"context"
+	"fmt"
 	"strconv"
 	"strings"
 
@@ -26,6 +27,8 @@ func buildForEach(b *Builder, e *config.Element) flow.Mediator {
 		e.Skip()
 		return nil
 	}
+	b.loops++
+	defer func() { b.loops-- }()
 	f := forEach{
 		expression: expr.Compile(e.Attr("expression"), e), counter: strings.TrimPrefix(e.Attr("id").Trimmed()+"_FOREACH_COUNTER", "_"),
 		sequence: b.SequenceOf(e, "sequence"), tolerant: e.Attr("continueLoopOnFailure").Bool(false),
@@ -48,15 +51,21 @@ func (f forEach) Mediate(ctx context.Context, m *flow.Message) (bool, error) {
 		m.SetProperty(flow.Default, f.counter, flow.Value{Type: "INTEGER", Text: strconv.Itoa(i)})
 		goOn, faults := false, m.Faults()
 		if err = cmp.Or(ctx.Err(), all.Become(m, i)); err == nil {
-			goOn, err = f.sequence.Mediate(ctx, m)
+			goOn, err = m.Aside(ctx, f.sequence)
 		}
 		if goOn {
 			err = all.Update(m, i)
 		}
 		switch restore(); {
 		case goOn && err == nil:
-		case !f.tolerant || ctx.Err() != nil || err == nil && m.Faults() == faults:
-			return false, err
+		case err == nil && (!f.tolerant || m.Faults() == faults):
+			// What was sent, stored or dropped by a handler is one element, and answers for no other.
+			if m.Answer() != nil || m.Dropped() && m.Faults() == faults {
+				return false, nil
+			}
+			return false, fmt.Errorf("the flow ended inside foreach, at element %d of %d", i+1, all.Len())
+		case !f.tolerant || ctx.Err() != nil:
+			return false, cmp.Or(err, ctx.Err())
 		case err != nil && (flow.AsFault(err).Unstored || flow.AsFault(err).Settled):
 			return false, err
 		case err != nil:

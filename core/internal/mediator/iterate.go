@@ -50,8 +50,8 @@ func (it iterate) Mediate(ctx context.Context, m *flow.Message) (bool, error) {
 	if all.Len() == 0 && !it.continueParent {
 		m.Logger.Warn("iterate found nothing to split, so the flow ends here", "id", m.ID, "at", it.at)
 	}
-	return split(ctx, m, it.continueParent, flow.Split{
-		ID: it.id, Total: all.Len(), Parallel: !it.sequential,
+	return split(ctx, m, flow.Split{
+		ID: it.id, Total: all.Len(), Parallel: !it.sequential, ContinueParent: it.continueParent,
 		Prepare: func(i int, branch *flow.Message) (flow.Mediator, error) { return it.target, all.Become(branch, i) },
 	})
 }

@@ -22,6 +22,9 @@ type Builder struct {
 	EndpointTemplates *endpoint.Templates
 	// Queue is [endpoint.Builder].Queue.
 	Queue func(uri config.Value, e *config.Element) string
+
+	// loops counts the <foreach> elements around what is being built.
+	loops int
 }
 
 // Sequence builds an element that holds mediators and may have an onError.

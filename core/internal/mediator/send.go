@@ -18,6 +18,9 @@ type send struct {
 func Send(to flow.Endpoint) flow.Mediator { return send{endpoint: to} }
 
 func buildSend(b *Builder, e *config.Element) flow.Mediator {
+	if b.loops > 0 {
+		e.Invalid("<send> inside <foreach> would end the flow at the first element; use <call>, or <iterate>")
+	}
 	e.Attr("buildmessage") // the body is always held whole
 	return send{endpoint: b.EndpointOf(e), receive: b.keyed(e.Attr("receive"), e)}
 }
@@ -31,7 +34,7 @@ func (s send) Mediate(ctx context.Context, m *flow.Message) (bool, error) {
 	switch {
 	case !goOn || oneWay:
 	case s.receive != nil:
-		_, err = s.receive.Mediate(ctx, m)
+		_, err = m.Aside(ctx, s.receive)
 	default:
 		err = goOut(ctx, m)
 	}
@@ -44,7 +47,7 @@ func goOut(ctx context.Context, m *flow.Message) error {
 		return m.Respond()
 	}
 	m.OnWayOut = true
-	_, err := m.Out.Mediate(ctx, m)
+	_, err := m.Aside(ctx, m.Out)
 	return err
 }
 

@@ -5,9 +5,11 @@ import (
 	"io"
 	"math/rand/v2"
 	"net/http"
+	"regexp"
 	"strings"
 	"sync/atomic"
 	"testing"
+	"time"
 
 	"github.com/esb/esb/core/internal/bustest"
 	"github.com/esb/esb/core/internal/flow"
@@ -38,6 +40,7 @@ func TestIterateAndAggregateSplitAndJoin(t *testing.T) {
 		"nested, each by its id": {iterate(`id="out" expression="json-eval($)"`, iterate(`id="in" expression="json-eval($)"`,
 			`<aggregate id="in"><onComplete expression="json-eval($)"><aggregate id="out"><onComplete expression="json-eval($)"><respond/></onComplete></aggregate></onComplete></aggregate>`)),
 			jsonType, `[[1,2],[3],[4,5,6]]`, jsonType, `[[1,2],[3],[4,5,6]]`},
+		"indented, with comments":  {iterate(`expression="//i" preservePayload="true"`, joinXML), xmlType, "<l>\n <i>a</i>\n <!-- b -->\n <i>b</i></l>", xmlType, `<l><i>a</i><i>b</i></l>`},
 		"the parent goes on whole": {iterate(`expression="//i" continueParent="true"`, `<drop/>`), xmlType, threeXML, xmlType, threeXML},
 		"text is no part":          {iterate(`expression="//i/text()"`, `<drop/>`), xmlType, threeXML, "fault", "must select elements"},
 		"too many parts":           {iterate(`expression="json-eval($)"`, `<drop/>`), jsonType, `[` + strings.Repeat("0,", flow.MaxBranches) + `0]`, "fault", "more than 100000 branches"},
@@ -156,5 +159,64 @@ func TestForEachChangesEachMatchInItsPlace(t *testing.T) {
 	bus := bustest.Start(t, `<messageStore name="s" class="durable"/><sequence name="fault"><store messageStore="s"/></sequence>`+bustest.Proxy(each(`expression="//i"`, failOnB+number)))
 	if bus.Post(xmlType, threeXML); len(bus.Stored("s")) != 1 || string(bus.Stored("s")[0].Body) != threeXML {
 		t.Errorf("the fault sequence did not store the whole message: %v", bus.Stored("s"))
+	}
+}
+
+func TestWhatFollowsASplitOrAJoinIsReached(t *testing.T) {
+	const keep, skipB = `<store messageStore="s"/>`, `<filter xpath="//i='b'"><then><drop/></then></filter>`
+	const each, inOrder = `expression="//i" preservePayload="true"`, `expression="//i" preservePayload="true" sequential="true"`
+	join := func(condition, mediators string) string {
+		return `<aggregate>` + condition + `<onComplete expression="//i">` + mediators + `</onComplete></aggregate>`
+	}
+	const timed = `<completeCondition timeout="1"/>`
+	const failOnA = `<filter xpath="//i='a'"><then><throwError type="A" errorMessage="not a"/></then></filter>`
+	for name, c := range map[string]struct {
+		in, more, stored string
+		status           int
+	}{
+		"an aggregate after the split": {in: iterate(each, toBackend) + join("", "") + keep, stored: "abc", status: 202},
+		"and after a parent":           {in: iterate(each+` continueParent="true"`, `<log/>`) + join("", keep), stored: "abc", status: 202},
+		"a reply goes on":              {in: `<filter xpath="true()"><then>` + iterate(inOrder, toBackend) + `</then></filter>` + keep, stored: "a b c", status: 202},
+		"a request does not":           {in: iterate(inOrder, `<log/>`) + keep, status: 202},
+		"nor beside its parent":        {in: iterate(inOrder+` continueParent="true"`, toBackend) + keep, stored: "abc", status: 202},
+		"after a join of fewer":        {in: iterate(each, skipB+join(timed, `<log/>`)+keep), stored: "ac", status: 202},
+		"a part after an idle time-out": {in: iterate(inOrder, skipB+`<filter xpath="//i='c'"><then><call><endpoint><address uri="$BACKEND/slow"/></endpoint></call></then></filter>`+
+			`<property name="n" expression="1 + number(//i='c')"/>`+join(`<completeCondition timeout="1"><messageCount max="{$ctx:n}"/></completeCondition>`, keep)), stored: "a c", status: 202},
+		"an answer hides no lost join": {in: iterate(each+` continueParent="true"`, skipB+join("", keep)) + `<respond/>`, status: 500},
+		"a time-out frees the caller": {in: iterate(each, `<filter xpath="//i='b'"><then><call><endpoint><address uri="$BACKEND/never"/></endpoint></call></then></filter>`+
+			join(timed, keep+`<respond/>`)), stored: "ac", status: 200},
+		"a handler brings a part": {in: iterate(inOrder, `<sequence key="try"/>`), stored: "abc", status: 202,
+			more: `<sequence name="try" onError="join">` + failOnA + `<sequence key="join"/></sequence><sequence name="join">` + join("", keep) + `</sequence>`},
+		"to a join that goes nowhere": {in: iterate(inOrder, `<sequence key="try"/>`), status: 500,
+			more: `<sequence name="try" onError="join">` + failOnA + `<sequence key="join"/></sequence><sequence name="join">` + join("", `<log/>`) + `</sequence>`},
+		"one element is not the whole": {in: `<foreach expression="//i" sequence="try"/>`, stored: "a", status: 500,
+			more: `<sequence name="try" onError="keep">` + failOnA + `</sequence><sequence name="keep">` + keep + `</sequence>`},
+		"nor is one that is sent": {in: `<foreach expression="//i" sequence="send"/>`, status: 500,
+			more: `<sequence name="send"><property name="OUT_ONLY" value="true"/><send><endpoint><address uri="$BACKEND"/></endpoint></send></sequence>`},
+	} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			bus := bustest.Start(t, `<messageStore name="s" class="durable"/>`+c.more+bustest.Proxy(c.in))
+			bus.Handle(func(w http.ResponseWriter, r *http.Request) {
+				switch w.Header().Set("Content-Type", xmlType); r.URL.Path {
+				case "/slow":
+					time.Sleep(1200 * time.Millisecond)
+				case "/never":
+					<-r.Context().Done()
+				}
+				_, _ = io.Copy(w, r.Body)
+			})
+			status := bus.Post(xmlType, `<l><i>a</i><i>b</i><i>c</i></l>`).Status
+			var stored []string
+			for _, r := range bus.Stored("s") {
+				stored = append(stored, regexp.MustCompile(`<.*?>`).ReplaceAllString(string(r.Body), ""))
+			}
+			if status != c.status || strings.Join(stored, " ") != c.stored || strings.Contains(bus.Log(), "101504") {
+				t.Errorf("got %d with %q stored, want %d with %q\n%s", status, stored, c.status, c.stored, bus.Log())
+			}
+		})
+	}
+	if _, findings := bustest.Load(bustest.Proxy(`<foreach expression="//i"><sequence><send/></sequence></foreach>`)); len(findings) != 1 || !strings.Contains(findings[0].Message, "use <call>") {
+		t.Errorf("a send inside foreach: %v", findings)
 	}
 }

@@ -30,7 +30,7 @@ func (s store) Mediate(ctx context.Context, m *flow.Message) (bool, error) {
 	if err == nil && s.before != nil {
 		// As in Synapse, a drop in this sequence does not prevent storing. A fault ends the flow, handled or not.
 		faults := m.Faults()
-		if _, err = s.before.Mediate(ctx, m); err == nil && m.Faults() != faults {
+		if _, err = m.Aside(ctx, s.before); err == nil && m.Faults() != faults {
 			return false, nil
 		}
 	}

@@ -6,6 +6,7 @@ import (
 	"cmp"
 	"errors"
 	"slices"
+	"strings"
 
 	"github.com/beevik/etree"
 
@@ -95,7 +96,7 @@ func (p *Parts) Preserve(m *flow.Message, attach *expr.Expr) error {
 			return err
 		}
 		parent = matches[0].Parent()
-		if xmltree.Remove(matches...); attach != nil {
+		if takeOut(matches); attach != nil {
 			if matches, err = inDraft(rest, attach, envelope); err != nil {
 				return errNoAttach
 			}
@@ -123,6 +124,22 @@ func (p *Parts) Preserve(m *flow.Message, attach *expr.Expr) error {
 		return payload.OfEnvelope(rest.Payload.Kind(), envelope), nil
 	}
 	return nil
+}
+
+// takeOut removes elements with the indentation and comments before each, of which every part would get a copy.
+func takeOut(elements []*etree.Element) {
+	var doomed []etree.Token
+	for _, e := range elements {
+		doomed = append(doomed, e)
+		for _, t := range slices.Backward(e.Parent().Child[:e.Index()]) {
+			text, isText := t.(*etree.CharData)
+			if _, isComment := t.(*etree.Comment); !isComment && (!isText || strings.TrimSpace(text.Data) != "") {
+				break
+			}
+			doomed = append(doomed, t)
+		}
+	}
+	xmltree.Remove(doomed...)
 }
 
 // inDraft returns an expression's matches, which must lie inside the envelope that is being edited.

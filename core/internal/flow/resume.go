@@ -1,0 +1,87 @@
+package flow
+
+import (
+	"context"
+	"slices"
+)
+
+// remainder is the steps of a list that a message has yet to reach, and what holds there. A copy
+// of the message has no call stack of its own to return to, so it goes on from these.
+type remainder struct {
+	steps    Steps
+	handlers *handlers
+	frame    *Frame
+	inFault  bool
+}
+
+// remainders is a stack of them. Its own part changes as the message moves; the inherited is shared.
+type remainders struct {
+	own       []remainder
+	inherited *remainders
+}
+
+func (r remainders) forCopy() remainders {
+	if len(r.own) == 0 {
+		return remainders{inherited: r.inherited}
+	}
+	return remainders{inherited: &remainders{slices.Clone(r.own), r.inherited}}
+}
+
+// pop takes the innermost that has steps left.
+func (r *remainders) pop() (remainder, bool) {
+	for at := r; at != nil; at = at.inherited {
+		for i, next := range slices.Backward(at.own) {
+			if len(next.steps) > 0 {
+				*r = remainders{inherited: &remainders{at.own[:i], at.inherited}}
+				return next, true
+			}
+		}
+	}
+	return remainder{}, false
+}
+
+// enter notes a list of steps that begins, and returns its level.
+func (m *Message) enter(steps Steps) int {
+	const usualDepth = 4
+	level := len(m.rest.own)
+	m.rest.own = append(slices.Grow(m.rest.own, max(1, usualDepth-level)), remainder{steps, m.handlers, m.Frame, m.inFault})
+	return level
+}
+
+// Aside runs a mediator whose end does not lead to the next step of the list that the message is in.
+func (m *Message) Aside(ctx context.Context, mediator Mediator) (bool, error) {
+	outer := m.rest
+	m.rest = remainders{}
+	goOn, err := mediator.Mediate(ctx, m)
+	m.rest = outer
+	return goOn, err
+}
+
+// thenTheRest runs start, and then all that the message has yet to reach.
+func thenTheRest(start Mediator) Mediator {
+	return MediatorFunc(func(ctx context.Context, m *Message) (bool, error) {
+		goOn, err := start.Mediate(ctx, m)
+		for goOn && err == nil {
+			r, more := m.rest.pop()
+			if !more {
+				break
+			}
+			m.handlers, m.Frame, m.inFault = r.handlers, r.frame, r.inFault
+			goOn, err = r.steps.Mediate(ctx, m)
+		}
+		return goOn, err
+	})
+}
+
+// gate decides whether a branch that has reached the end of its target goes on after its split.
+// As in Synapse, the reply to a call does. An aggregate that comes next is meant for every branch.
+func (m *Message) gate(how Split) Steps {
+	joined, replies, rest := false, m.replies, m.rest
+	if r, more := rest.pop(); more {
+		a, is := r.steps[0].Mediator.(interface{ joins() string })
+		joined = is && a.joins() == how.ID
+	}
+	return Steps{{Mediator: MediatorFunc(func(_ context.Context, branch *Message) (bool, error) {
+		return joined || !how.ContinueParent && branch.replies > replies, nil
+	})}}
+}
