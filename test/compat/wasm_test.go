@@ -1,0 +1,127 @@
+package compat
+
+import (
+	"encoding/binary"
+	"log/slog"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/tetratelabs/wazero"
+	"github.com/tetratelabs/wazero/api"
+
+	"github.com/esb/esb/plugins"
+	"github.com/esb/esb/test/internal/harness"
+)
+
+// The facts come from a guest built with sdk. The host is then held to them by modules that are
+// assembled from the pin alone, so that a change to both sides at once is caught too.
+func TestTheWasmABIOnlyGrows(t *testing.T) {
+	t.Parallel()
+	facts := slices.DeleteFunc(apiOf(t, harness.Module+"/internal/wasmabi"), func(f string) bool { return !strings.Contains(f, " const ") })
+	for i, fact := range facts {
+		facts[i] = strings.NewReplacer("internal/wasmabi.", "number ", " const untyped int", "").Replace(fact)
+	}
+	pinned := holdTo(t, "wasm.txt", append(facts, guestFacts(t)...))
+	functions := slices.DeleteFunc(pinned, func(f string) bool { return strings.HasPrefix(f, "number ") })
+
+	load := func(functions []string) error {
+		path := filepath.Join(t.TempDir(), "pinned.wasm")
+		check(t, os.WriteFile(path, assemble(functions), 0o600))
+		p, err := plugins.Open(path, slog.New(slog.DiscardHandler))
+		if err != nil {
+			return err
+		}
+		return p.Close()
+	}
+	if err := load(functions); err != nil {
+		t.Fatalf("esb refuses a module with the pinned imports and exports: %v", err)
+	}
+	// A host ignores an export that it has forgotten, so only a refusal shows that it knows one.
+	for i, fact := range functions {
+		name, wrong := strings.Fields(fact)[1], slices.Clone(functions)
+		wrong[i] = strings.Replace(fact, "(", "(f64,", 1)
+		if strings.HasPrefix(name, "esb_abi_") {
+			wrong[i], name = strings.Replace(fact, name, "other", 1), "esb_abi_"
+		} else if name == "reply" {
+			wrong[i] = fact + "f64" // the module itself calls it
+		}
+		if err := load(wrong); err == nil || !strings.Contains(err.Error(), name) {
+			t.Errorf("esb does not know %s, since it answers %q with: %v", fact, wrong[i], err)
+		}
+	}
+}
+
+// guestFacts returns lines such as "import get (i32,i32,i32) i32".
+func guestFacts(t *testing.T) (facts []string) {
+	path := filepath.Join(t.TempDir(), "guest.wasm")
+	check(t, harness.BuildWasm("examples/mask", path))
+	code, err := os.ReadFile(path)
+	check(t, err)
+	runtime := wazero.NewRuntimeWithConfig(t.Context(), wazero.NewRuntimeConfigInterpreter())
+	defer runtime.Close(t.Context())
+	guest, err := runtime.CompileModule(t.Context(), code)
+	check(t, err)
+	list := func(types []api.ValueType) string {
+		var names []string
+		for _, t := range types {
+			names = append(names, api.ValueTypeName(t))
+		}
+		return strings.Join(names, ",")
+	}
+	say := func(what string, f api.FunctionDefinition) {
+		facts = append(facts, strings.TrimSpace(what+" ("+list(f.ParamTypes())+") "+list(f.ResultTypes())))
+	}
+	for _, f := range guest.ImportedFunctions() {
+		if from, name, _ := f.Import(); from == "esb" {
+			say("import "+name, f)
+		}
+	}
+	for name, f := range guest.ExportedFunctions() {
+		say("export "+name, f)
+	}
+	return facts
+}
+
+// assemble makes a mediator with just these imports and exports, which only describes itself.
+func assemble(functions []string) []byte {
+	const description = `{"name":"pinned","kind":"mediator"}` // under 64 bytes, so that its length is one signed byte
+	number := func(n int) string { return string(binary.AppendUvarint(nil, uint64(n))) }
+	sized := func(s string) string { return number(len(s)) + s }
+	section := func(id byte, items ...string) string {
+		return string([]byte{id}) + sized(number(len(items))+strings.Join(items, ""))
+	}
+	valueTypes := strings.NewReplacer("i32", "\x7f", "i64", "\x7e", "f32", "\x7d", "f64", "\x7c", ",", "", " ", "")
+
+	var signatures, imports, declared, exports, bodies []string
+	var describe string
+	for _, kind := range []string{"import", "export"} { // imports take the first indexes
+		for _, fact := range functions {
+			head, signature, _ := strings.Cut(fact, " (")
+			name, ok := strings.CutPrefix(head, kind+" ")
+			if !ok {
+				continue
+			}
+			params, results, _ := strings.Cut(valueTypes.Replace(signature), ")")
+			index := number(len(signatures))
+			signatures = append(signatures, "\x60"+sized(params)+sized(results))
+			if kind == "import" {
+				imports = append(imports, sized("esb")+sized(name)+"\x00"+index)
+				if name == "reply" {
+					describe = "\x41\x00\x41" + number(len(description)) + "\x10" + index + strings.Repeat("\x1a", len(results))
+				}
+				continue
+			}
+			body := strings.Repeat("\x41\x00", len(results))
+			if name == "esb_describe" {
+				body = describe + body
+			}
+			declared, exports, bodies = append(declared, index), append(exports, sized(name)+"\x00"+index), append(bodies, sized("\x00"+body+"\x0b"))
+		}
+	}
+	return []byte("\x00asm\x01\x00\x00\x00" + section(1, signatures...) + section(2, imports...) + section(3, declared...) +
+		section(5, "\x00\x01") + section(7, append(exports, sized("memory")+"\x02\x00")...) + section(10, bodies...) +
+		section(11, "\x00\x41\x00\x0b"+sized(description)))
+}
