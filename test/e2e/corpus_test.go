@@ -22,9 +22,6 @@ import (
 
 var bundledPlugins = []sdk.Plugin{badger.Plugin(), memory.Plugin(), forwarding.Plugin(), sampling.Plugin(), failover.Plugin()}
 
-// A host in this process starts the test binary again to run a bundled plugin.
-func init() { plugins.ServeBundled(bundledPlugins...) }
-
 func TestMostOfTheCorpusValidates(t *testing.T) {
 	t.Parallel()
 	sharedFile(t, "corpus/README.md")

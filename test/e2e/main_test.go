@@ -14,6 +14,7 @@ import (
 	"sync"
 	"testing"
 
+	"github.com/esb/esb/plugins"
 	"github.com/esb/esb/test/broker/brokertest"
 	"github.com/esb/esb/test/internal/harness"
 )
@@ -22,6 +23,8 @@ import (
 var binDir string
 
 func TestMain(m *testing.M) {
+	// A host in this process starts the test binary again to run a bundled plugin.
+	plugins.ServeBundled(bundledPlugins...)
 	// The tests mostly wait, so more of them than there are CPUs run at once, unless -parallel is given.
 	err := flag.Set("test.parallel", fmt.Sprint(max(8, runtime.GOMAXPROCS(0))))
 	if err == nil {

@@ -82,6 +82,10 @@ func OpenSet(ctx context.Context, dir *datadir.Dir, definitions []Definition, en
 }
 
 func (s *Set) openAll(ctx context.Context, definitions []Definition) error {
+	// Opening a store writes to it, so a newer catalogue is refused first.
+	if _, err := readCatalogue(s.dir); err != nil {
+		return err
+	}
 	for _, d := range definitions {
 		if err := s.add(ctx, d); err != nil {
 			return err

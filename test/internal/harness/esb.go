@@ -72,10 +72,20 @@ type ESB struct {
 
 // Start runs `esb start` on free ports, unless args name others, and waits until it is ready.
 func (in Install) Start(args ...string) (*ESB, error) {
-	p, err := Start(in.command(context.Background(), append([]string{"start"}, args...)), in.Dir)
+	p, err := in.Launch(args...)
 	if err != nil {
 		return nil, err
 	}
+	return Await(p)
+}
+
+// Launch is [Install.Start] without the wait.
+func (in Install) Launch(args ...string) (*Process, error) {
+	return Start(in.command(context.Background(), append([]string{"start"}, args...)), in.Dir)
+}
+
+// Await waits until a launched esb is ready.
+func Await(p *Process) (*ESB, error) {
 	ready, err := p.Ready()
 	if err != nil {
 		return nil, err

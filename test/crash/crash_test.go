@@ -1,0 +1,139 @@
+package main
+
+import (
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"strings"
+	"testing"
+
+	"github.com/esb/esb/test/broker/launch"
+	"github.com/esb/esb/test/internal/harness"
+)
+
+func check(t *testing.T, err error) {
+	t.Helper()
+	if err != nil {
+		t.Fatal(err)
+	}
+}
+
+func crash(t *testing.T, args ...string) (report string, err error) {
+	t.Helper()
+	check(t, harness.WatchSources())
+	s, err := parse(append(args, "-clients=8", "-timeout=10m"))
+	check(t, err)
+	var out strings.Builder
+	if err = run(t.Context(), s, &out, io.Discard); errors.Is(err, launch.ErrUnavailable) && os.Getenv("CI") != "true" {
+		t.Skip(err)
+	}
+	return out.String(), err
+}
+
+func TestEveryStoreLosesNothingToEachFault(t *testing.T) {
+	for store := range stores {
+		t.Run(store, func(t *testing.T) {
+			t.Parallel()
+			deck, err := (&rig{settings: settings{store: store}}).deck()
+			check(t, err)
+			report, err := crash(t, "-store", store, "-seed=9", "-faults", fmt.Sprint(len(deck)))
+			if err != nil || strings.Count(report, "\n| ") != len(deck) || !strings.HasSuffix(report, " 0 lost\n") {
+				t.Errorf("%v\n%s", err, report)
+			}
+		})
+	}
+}
+
+// mutant builds an esb with parts of its source replaced: a file, a text and its replacement, in turn.
+func mutant(t *testing.T, edits ...string) string {
+	root, err := harness.Root()
+	check(t, err)
+	dir, replace := t.TempDir(), map[string]string{}
+	for ; len(edits) > 0; edits = edits[3:] {
+		file := filepath.Join(root, edits[0])
+		source, err := os.ReadFile(file)
+		if check(t, err); strings.Count(string(source), edits[1]) != 1 {
+			t.Fatalf("%s does not have %q once", file, edits[1])
+		}
+		replace[file] = filepath.Join(dir, filepath.Base(file))
+		check(t, os.WriteFile(replace[file], []byte(strings.Replace(string(source), edits[1], edits[2], 1)), 0o600))
+	}
+	overlay, err := json.Marshal(map[string]any{"Replace": replace})
+	check(t, errors.Join(err, os.WriteFile(filepath.Join(dir, "overlay.json"), overlay, 0o600)))
+	build := exec.Command("go", "build", "-overlay", filepath.Join(dir, "overlay.json"), "-o", dir, filepath.Join(root, "cmd/esb"))
+	if out, err := build.CombinedOutput(); err != nil {
+		t.Fatalf("%v\n%s", err, out)
+	}
+	return filepath.Join(dir, "esb")
+}
+
+func TestABrokenPromiseIsCaught(t *testing.T) {
+	for name, edits := range map[string][]string{
+		"acknowledging before delivery": {
+			"core/internal/delivery/fetch.go", "s.consumer.Receive(ctx, limit)",
+			"s.consumer.Receive(ctx, limit); early := []sdk.Receipt{}; for _, l := range leases { early = append(early, l.Receipt) }; _ = s.consumer.Ack(ctx, early)",
+			"core/internal/delivery/loop.go", "s.consumer.Ack(ctx, batch)", "error(nil)",
+		},
+		"answering before the write": {
+			"core/internal/mediator/store.go", "return m.Stores.Store(ctx, name, record)", "go m.Stores.Store(ctx, name, record); return nil",
+		},
+	} {
+		t.Run(name, func(t *testing.T) {
+			t.Setenv("TMPDIR", t.TempDir()) // for the logs that a failure leaves
+			report, err := crash(t, "-esb", mutant(t, edits...), "-seed=9", "-faults=4", "-only=freeze the store, and kill esb", "-patience=5s")
+			if text := fmt.Sprint(err); !strings.Contains(text, " lost, first ") || !strings.Contains(text, "-seed 9") {
+				t.Errorf("no loss is reported with its seed: %v\n%s", err, report)
+			}
+		})
+	}
+}
+
+func TestTheAuditFindsEachKindOfBreach(t *testing.T) {
+	const seed = 1
+	poison := number{}
+	for !poison.poison(seed) {
+		poison.n++
+	}
+	good := func(l *ledger, n int) { l.arrive(number{0, n}.body(seed), number{0, n}.String(), fmt.Sprint("id", n)) }
+	for want, c := range map[string]struct {
+		// first happens before all messages arrive in order, but for the one that is left out.
+		first   func(*ledger)
+		leftOut int
+		parked  []number
+	}{
+		"":                               {parked: []number{poison}},
+		"lost":                           {leftOut: 3, parked: []number{poison}},
+		"lost, first " + poison.String(): {},
+		"parked without cause":           {parked: []number{poison, {0, 1}}},
+		"out of order":                   {first: func(l *ledger) { good(l, 2) }, leftOut: 2, parked: []number{poison}},
+		"repeated too often":             {first: func(l *ledger) { good(l, 0) }, parked: []number{poison}},
+		"never sent":                     {first: func(l *ledger) { good(l, 1e6) }, parked: []number{poison}},
+		"changed, first 0-1":             {first: func(l *ledger) { l.arrive([]byte("0-1\nx"), "0-1", "id1") }, leftOut: 1, parked: []number{poison}},
+		"changed, first the":             {first: func(l *ledger) { l.arrive(number{0, 1}.body(seed), "", "id1") }, leftOut: 1, parked: []number{poison}},
+	} {
+		l := newLedger(seed, 1)
+		for range poison.n + 1 {
+			_, answered := l.open(0)
+			answered(true)
+		}
+		if c.first != nil {
+			c.first(l)
+		}
+		for n := range poison.n + 1 {
+			if n == 0 || n != c.leftOut {
+				good(l, n)
+			}
+		}
+		var parked [][]byte
+		for _, m := range c.parked {
+			parked = append(parked, m.body(seed))
+		}
+		if r := l.audit(nil, parked); want == "" && r.err() != nil || want != "" && (len(r.findings) != 1 || !strings.HasPrefix(r.err().Error(), "1 "+want)) {
+			t.Errorf("found %v, want %q", r.err(), want)
+		}
+	}
+}

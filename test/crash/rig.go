@@ -1,0 +1,174 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"math/rand/v2"
+	"net/http/httptest"
+	"os"
+	"path/filepath"
+	"slices"
+	"time"
+
+	"github.com/esb/esb/test/broker/launch"
+	"github.com/esb/esb/test/internal/harness"
+)
+
+// settle is more arrivals than a crash can repeat. So many between two faults keep their repeats apart.
+const settle = 100
+
+// rig is esb with all that surrounds it.
+type rig struct {
+	settings
+	dir    string
+	random *rand.Rand
+	ledger *ledger
+
+	install harness.Install
+	esb     *harness.ESB
+	// http stays the same through restarts. data is the data directory, on the small disk.
+	http, data  string
+	edition     int
+	backend     backend
+	backendAddr string
+	broker      *launch.Broker
+	closers     []func()
+}
+
+func (r *rig) setUp(ctx context.Context) (err error) {
+	kind := stores[r.store]
+	if kind.broker != nil {
+		if r.broker, err = kind.broker(ctx, filepath.Join(r.dir, "broker")); err != nil {
+			return err
+		}
+		r.closers = append(r.closers, r.broker.Close)
+		if err := r.broker.Start(ctx); err != nil {
+			return err
+		}
+	}
+	if err := r.mountDisk(); err != nil {
+		return err
+	}
+	var release func()
+	if r.http, release, err = harness.ReservePort(); err != nil {
+		return err
+	}
+	r.backend.ledger = r.ledger
+	server := httptest.NewServer(&r.backend)
+	r.closers, r.backendAddr = append(r.closers, release, server.Close), server.Listener.Addr().String()
+	if err := errors.Join(r.installESB(kind), r.configure()); err != nil {
+		return err
+	}
+	return r.start()
+}
+
+// installESB builds without the race detector, which would leave time for few faults.
+func (r *rig) installESB(kind storeKind) (err error) {
+	r.install = harness.Install{Program: r.program, Dir: r.dir, Env: []string{"ESB_HTTP=" + r.http, "ESB_DATA=" + r.data}}
+	if r.program == "" {
+		r.install.Program, err = harness.BuildPlain(r.dir, "cmd/esb")
+	} else {
+		r.install.Program, err = filepath.Abs(r.program)
+	}
+	if err != nil || kind.broker == nil {
+		return err
+	}
+	plugin, err := harness.BuildPlain(r.dir, "cmd/esb-store-"+kind.class)
+	if err != nil {
+		return err
+	}
+	result, err := r.install.Run("plugin", "install", plugin)
+	if err == nil && result.Exit != 0 {
+		err = fmt.Errorf("install the plugin: %v", result)
+	}
+	return err
+}
+
+func (r *rig) configure() error {
+	brokerAddr := ""
+	if r.broker != nil {
+		brokerAddr = r.broker.Addr
+	}
+	return os.WriteFile(filepath.Join(r.dir, "esb.xml"), stores[r.store].configuration(brokerAddr, r.backendAddr, r.edition), 0o600)
+}
+
+func (r *rig) start() error {
+	esb, err := r.install.Start()
+	if err == nil {
+		r.esb = esb
+	}
+	return err
+}
+
+func (r *rig) close() {
+	if r.esb != nil {
+		r.esb.Kill()
+	}
+	for _, closer := range slices.Backward(r.closers) {
+		closer()
+	}
+}
+
+// strike injects the faults, each once traffic flows again after the last. It returns those begun.
+func (r *rig) strike(ctx context.Context, plan []fault, progress io.Writer) ([]fault, error) {
+	for i, f := range plan {
+		before, _ := r.ledger.counts()
+		if err := r.flow(ctx, max(settle+r.random.IntN(settle), r.messages*(i+1)/len(plan)/lanes-slices.Min(before[:]))); err != nil {
+			return plan[:i], fmt.Errorf("before fault %d: %w", i+1, err)
+		}
+		began := time.Now()
+		err := f.inject(ctx, r)
+		if err == nil {
+			err = r.flow(ctx, settle)
+		}
+		if err != nil {
+			return plan[:i+1], fmt.Errorf("fault %d (%s): %w", i+1, f.name, err)
+		}
+		r.ledger.nextFault()
+		fmt.Fprintf(progress, "%s fault %d: %s, over in %v\n", began.Format("15:04:05.000"), i+1, f.name, time.Since(began).Round(time.Millisecond))
+	}
+	return plan, nil
+}
+
+// flow waits until more messages have arrived from each store.
+func (r *rig) flow(ctx context.Context, more int) error {
+	from, _ := r.ledger.counts()
+	return r.await(ctx, func(arrived [lanes]int, _ int) bool {
+		return min(arrived[ordered]-from[ordered], arrived[parallel]-from[parallel]) >= more
+	})
+}
+
+func (r *rig) await(ctx context.Context, done func(arrived [lanes]int, owed int) bool) error {
+	var last [lanes]int
+	for moved := time.Now(); ctx.Err() == nil; time.Sleep(2 * time.Millisecond) {
+		switch arrived, owed := r.ledger.counts(); {
+		case done(arrived, owed):
+			return nil
+		case r.esb.Exited():
+			return errors.New("esb has ended by itself")
+		case arrived != last:
+			last, moved = arrived, time.Now()
+		case time.Since(moved) > r.patience:
+			return fmt.Errorf("nothing has been delivered for %v", r.patience)
+		}
+	}
+	return ctx.Err()
+}
+
+// drain waits for all that is owed, and returns the parked bodies.
+func (r *rig) drain(ctx context.Context) (parked [][]byte, err error) {
+	stalled := r.await(ctx, func(_ [lanes]int, owed int) bool { return owed == 0 })
+	// A message that the backend has just refused may still be on its way to the fail store.
+	harness.Until(func() bool {
+		first, firstErr := r.esb.Depth(laneNames[ordered])
+		second, secondErr := r.esb.Depth(laneNames[parallel])
+		return stalled != nil || firstErr == nil && secondErr == nil && first+second == 0
+	})
+	all, err := r.esb.Messages(failStore)
+	for _, m := range all {
+		parked = append(parked, []byte(m.Body))
+	}
+	return parked, errors.Join(stalled, err)
+}

@@ -1,0 +1,74 @@
+package main
+
+import (
+	"context"
+	"fmt"
+	"net"
+	"strings"
+
+	"github.com/esb/esb/test/broker/launch"
+)
+
+// storeKind is a durable store. One without a broker is bundled.
+type storeKind struct {
+	class      string
+	broker     func(ctx context.Context, dir string) (*launch.Broker, error)
+	parameters func(addr, name string) []string
+}
+
+var stores = map[string]storeKind{
+	"badger": {class: "badger", parameters: func(string, string) []string { return nil }},
+	"kafka": {
+		class: "kafka",
+		broker: func(ctx context.Context, dir string) (*launch.Broker, error) {
+			return launch.Kafka(ctx, dir, 0, "group.min.session.timeout.ms=1000")
+		},
+		parameters: func(addr, name string) []string {
+			return []string{"brokers=" + addr, "topic=" + name, "partitions=1", "session.timeout=3s"}
+		},
+	},
+	"activemq": {
+		class: "jms",
+		broker: func(ctx context.Context, dir string) (*launch.Broker, error) {
+			return launch.ActiveMQ(ctx, dir, launch.ActiveMQConfig{})
+		},
+		parameters: func(addr, name string) []string {
+			return []string{"java.naming.provider.url=tcp://" + addr, "store.jms.destination=" + name}
+		},
+	},
+	"rabbitmq": {
+		class:  "rabbitmq",
+		broker: func(ctx context.Context, dir string) (*launch.Broker, error) { return launch.RabbitMQ(ctx, dir, 0) },
+		parameters: func(addr, _ string) []string {
+			host, port, _ := net.SplitHostPort(addr)
+			return []string{"store.rabbitmq.host.name=" + host, "store.rabbitmq.host.port=" + port}
+		},
+	},
+}
+
+const failStore = "parked"
+
+// configuration differs for each edition, in a way that makes a reload restart stores and processors.
+func (k storeKind) configuration(brokerAddr, backendAddr string, edition int) []byte {
+	xml := fmt.Appendf(nil, `<definitions><messageStore name="%s" class="badger"/>
+<endpoint name="backend"><address uri="http://%s/"><timeout><duration>%d</duration></timeout></address></endpoint>
+`, failStore, backendAddr, endpointTimeout.Milliseconds())
+	for lane, name := range laneNames {
+		xml = fmt.Appendf(xml, `<messageStore name="%[1]s" class="%[2]s">%[3]s</messageStore>
+<proxy name="%[1]s"><target><inSequence><store messageStore="%[1]s"/></inSequence></target></proxy>
+<messageProcessor name="%[1]s" class="forwarding" messageStore="%[1]s" targetEndpoint="backend">%[4]s</messageProcessor>
+`, name, k.class,
+			parameters(append(k.parameters(brokerAddr, name), fmt.Sprintf("message.ttl=%dh", 1000+edition/2))...),
+			parameters("interval=0", "max.delivery.attempts=-1", "fail.status.codes=422", "message.processor.failMessagesStore="+failStore,
+				"store.connection.retry.interval=100", fmt.Sprint("member.count=", laneWorkers[lane]), fmt.Sprint("client.retry.interval=", 20+edition%2)))
+	}
+	return append(xml, "</definitions>"...)
+}
+
+func parameters(settings ...string) (xml string) {
+	for _, setting := range settings {
+		name, value, _ := strings.Cut(setting, "=")
+		xml += `<parameter name="` + name + `">` + value + `</parameter>`
+	}
+	return xml
+}
