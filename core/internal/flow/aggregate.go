@@ -131,7 +131,7 @@ func (g *gathering) complete(ctx context.Context, m *Message, parts []part) (boo
 	// The joined message is its parent's heir. Its ID must not depend on which branch came last.
 	m.member = m.membershipOf(g.Aggregate).outer
 	m.ID, m.handOffs, m.forks = DeriveID(g.name, "joined "+strconv.Itoa(parts[0].index)), 0, 0
-	m.RemoveProperty(Default, positionProperty(g.Aggregate.ID))
+	m.RemoveProperty(Default, positionProperty(g.ID))
 	if outer := m.membershipOf(g.Aggregate); outer != nil {
 		m.SetText(Default, positionProperty(outer.ID), strconv.Itoa(outer.index)+"/"+strconv.Itoa(outer.Total))
 	}

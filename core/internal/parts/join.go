@@ -104,7 +104,7 @@ func (j Joiner) joinJSON(m *flow.Message, parts []any, enclosing string) error {
 	}
 	if j.Enclosing != "" {
 		// The result becomes the value of the object's one member, or of one named as the element.
-		name := ""
+		var name string
 		if around, err := jsontree.Parse([]byte(enclosing)); err == nil && len(around.Members) == 1 {
 			name = around.Members[0].Name
 		} else if elements := xmltree.Markup(enclosing); len(elements) == 1 {

@@ -35,7 +35,7 @@ func (t *Task) Repeat(ctx context.Context, fire func()) {
 		}
 		fire()
 		if t.interval > 0 {
-			next = next.Add((time.Since(next)/t.interval + 1) * t.interval)
+			next = next.Add(time.Since(next).Truncate(t.interval) + t.interval)
 		}
 	}
 }
