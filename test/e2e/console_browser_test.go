@@ -144,19 +144,30 @@ const labelOf = `(e => e.getAttribute('aria-label') ?? e.innerText.trim().split(
 // click presses the mouse on the first control with that label, once nothing covers it.
 func (p *tab) click(label string) {
 	p.t.Helper()
-	var at []float64
 	p.await(fmt.Sprintf("a control %q", label), func() bool {
-		at = evaluate[[]float64](p, `label => {
+		at := evaluate[[]float64](p, `label => {
 			const e = [...(document.querySelector('dialog[open]') ?? document).querySelectorAll('a, button:enabled, input, textarea, summary')]
 				.find(e => `+labelOf+`(e) === label);
 			if (!e) return [];
 			e.scrollIntoView({block: 'center'});
 			const box = e.getBoundingClientRect(), at = [box.x + box.width / 2, box.y + box.height / 2];
-			return e.contains(document.elementFromPoint(...at)) ? at : [];
+			if (!e.contains(document.elementFromPoint(...at))) return [];
+			// A page that is still loading may move the control. A click that misses does nothing, and is made again.
+			window.hit = false;
+			window.aim?.abort();
+			window.aim = new AbortController();
+			addEventListener('click', event => {
+				window.hit = e.contains(event.target);
+				if (!window.hit) { event.preventDefault(); event.stopPropagation(); }
+			}, {capture: true, once: true, signal: window.aim.signal});
+			return at;
 		}`, label)
-		return len(at) == 2
+		if len(at) != 2 {
+			return false
+		}
+		p.do(chromedp.MouseClickXY(at[0], at[1]))
+		return evaluate[bool](p, `() => window.hit !== false`)
 	})
-	p.do(chromedp.MouseClickXY(at[0], at[1]))
 }
 
 func (p *tab) press(keys string) {
