@@ -4,6 +4,7 @@ import (
 	"crypto/tls"
 	"crypto/x509"
 	"encoding/pem"
+	"fmt"
 	"io"
 	"math"
 	"net/http/httptest"
@@ -50,8 +51,12 @@ func TestJavaGetsBackWhatItSentAcrossAKill(t *testing.T) {
 				if want.ID, want.Persistent = got[i].ID, true; want.Priority == 0 {
 					want.Priority = 4
 				}
+				// Version 6 lists this among a message's own.
+				if delete(got[i].Properties, "JMSXDeliveryCount"); len(got[i].Properties) == 0 {
+					got[i].Properties = nil
+				}
 				if !strings.HasPrefix(want.ID, "ID:") || !reflect.DeepEqual(got[i], want) {
-					t.Errorf("got %.80v\nwant %.80v", got[i], want)
+					t.Errorf("got %.800s\nwant %.800s", fmt.Sprint(got[i]), fmt.Sprint(want))
 				}
 			}
 			b.Java().Receive("topic://news", 0)
