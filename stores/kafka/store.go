@@ -7,6 +7,7 @@ import (
 	"errors"
 	"log/slog"
 	"sync"
+	"syscall"
 	"time"
 
 	"github.com/esb/esb/sdk"
@@ -96,8 +97,14 @@ func (s *store) stayConnected() {
 	}
 }
 
-// patience is how long a call waits for a broker that was last known to be away to answer.
-const patience = 500 * time.Millisecond
+// patience is how long a call waits for a broker that was last known to be away to answer. One that
+// refused the last connection and not this one has just started, and is slow at first.
+func patience(away error) time.Duration {
+	if errors.Is(away, syscall.ECONNREFUSED) {
+		return 3 * time.Second
+	}
+	return 500 * time.Millisecond
+}
 
 // connected returns the link. While Kafka is away it asks for a new attempt, so that the first
 // call after its return works, but waits for that attempt only while it looks like succeeding.
@@ -116,7 +123,7 @@ func (s *store) connected(ctx context.Context) (*link, error) {
 			return nil, context.Cause(l.ctx)
 		case away == nil, trying && reached:
 		case trying:
-			giveUp = time.After(time.Until(tried.Add(patience)))
+			giveUp = time.After(time.Until(tried.Add(patience(away))))
 		case tried.After(began.Add(-retryPause)):
 			return nil, away
 		default:
