@@ -172,7 +172,13 @@ func TestEmptyLogFilesDoNotStopAnOpen(t *testing.T) {
 	for _, name := range []string{"00002.mem", "00003.mem", "000002.vlog"} {
 		check(t, os.WriteFile(filepath.Join(dir, name), nil, 0o600))
 	}
-	wantRange(t, drain(t, open(t, dir)), 0, 10)
+	s := open(t, dir)
+	// The collector goes by a file's size, and stops at the first that seems not worth it.
+	info, err := os.Stat(filepath.Join(dir, "000001.vlog"))
+	if check(t, err); info.Size() > 20_000 {
+		t.Errorf("a value log of 10 KB keeps the size %d", info.Size())
+	}
+	wantRange(t, drain(t, s), 0, 10)
 }
 
 const straceProbe = "to watch system calls"

@@ -4,6 +4,8 @@ import (
 	"fmt"
 	"log/slog"
 	"os"
+	"path/filepath"
+	"slices"
 	"strings"
 
 	"github.com/dgraph-io/badger/v4"
@@ -42,6 +44,37 @@ func openEngine(dir string, log *slog.Logger) (*badger.DB, error) {
 		WithCompactL0OnClose(true)
 	opts.TableSizeMultiplier = 1
 
+	// Badger cuts only the newest value log to its length. One that keeps its mapped size looks too
+	// alive to collect, and holds up the collection of all smaller ones. So an empty newest one goes.
+	if removed, err := removeEmptyValueLog(dir); err != nil {
+		return nil, err
+	} else if removed {
+		// This uses up its number, so that nothing that pointed into it finds another record.
+		db, err := openRepairing(opts)
+		if err == nil {
+			err = db.Close()
+		}
+		if err != nil {
+			return nil, err
+		}
+	}
+	return openRepairing(opts)
+}
+
+func removeEmptyValueLog(dir string) (bool, error) {
+	entries, err := os.ReadDir(dir)
+	for _, e := range slices.Backward(entries) {
+		if filepath.Ext(e.Name()) == ".vlog" {
+			if info, err := e.Info(); err != nil || info.Size() > 0 {
+				return false, err
+			}
+			return true, os.Remove(filepath.Join(dir, e.Name()))
+		}
+	}
+	return false, err
+}
+
+func openRepairing(opts badger.Options) (*badger.DB, error) {
 	// A kill can leave log files empty. Each attempt fails on one of them, and repairs it.
 	for attempt := 0; ; attempt++ {
 		db, err := badger.Open(opts)

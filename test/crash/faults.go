@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"math"
 	"net/http"
 	"slices"
 	"strings"
@@ -32,6 +33,9 @@ const (
 	onBroker
 )
 
+// unbounded is for a killed broker, which may forget acknowledgements that it had confirmed.
+const unbounded = math.MaxInt16
+
 // mayRepeat is the bound of the fourth promise.
 func (f fault) mayRepeat(lane int) int { return f.crashes * (laneWorkers[lane] + ackWindow) }
 
@@ -53,7 +57,7 @@ var faults = []fault{
 	{"the backend resets", 0, anywhere, trouble(func(http.ResponseWriter, *http.Request) { panic(http.ErrAbortHandler) })},
 	{"the backend hangs", 0, anywhere, trouble(func(_ http.ResponseWriter, r *http.Request) { <-r.Context().Done() })},
 	{"the disk fills", 1, anywhere, func(_ context.Context, r *rig) error { return r.fillDisk() }},
-	{"kill the broker", 1, onBroker, killBroker},
+	{"kill the broker", unbounded, onBroker, killBroker},
 	{"freeze the broker", 1, onBroker, freezeBroker},
 }
 

@@ -28,7 +28,7 @@ func (r *rig) send(ctx context.Context) (stop func()) {
 		clients.Go(func() {
 			for !stopping.Load() && ctx.Err() == nil {
 				if _, owed := r.ledger.counts(); owed > maxOwed || !r.post(ctx, client, id) {
-					time.Sleep(20 * time.Millisecond)
+					time.Sleep(50 * time.Millisecond)
 				}
 			}
 		})
