@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"io"
 
+	"github.com/esb/esb/internal/decision"
 	"github.com/esb/esb/internal/view"
 	"github.com/esb/esb/sdk"
 )
@@ -39,7 +40,7 @@ func Decide(plugin sdk.Plugin, params map[string]string, record sdk.Record, fail
 				return decisions, err
 			}
 		}
-		if err := checkDecision(d); err != nil {
+		if err := decision.Check(d); err != nil {
 			return decisions, err
 		}
 		decisions = append(decisions, d)
@@ -51,17 +52,4 @@ func Decide(plugin sdk.Plugin, params map[string]string, record sdk.Record, fail
 			last.Error = fmt.Sprintf("the backend answered %d", last.Status)
 		}
 	}
-}
-
-func checkDecision(d sdk.Decision) error {
-	switch d.Action {
-	case sdk.ActionSend, sdk.ActionDrop, sdk.ActionDeactivate:
-		return nil
-	case sdk.ActionInject, sdk.ActionMove:
-		if d.Target == "" {
-			return fmt.Errorf("the decision to %s has no target", d.Action)
-		}
-		return nil
-	}
-	return fmt.Errorf("the decision has the action %q, which esb cannot carry out", d.Action)
 }

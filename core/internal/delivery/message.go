@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"time"
 
+	"github.com/esb/esb/internal/decision"
 	"github.com/esb/esb/internal/view"
 	"github.com/esb/esb/sdk"
 )
@@ -118,7 +119,7 @@ func (s *session) decide(ctx context.Context, m *message) (sdk.Decision, bool) {
 		late := call.Err() != nil
 		cancel()
 		if err == nil {
-			if err = checkDecision(d); err == nil {
+			if err = decision.Check(d); err == nil {
 				return d, true
 			}
 		} else if late {

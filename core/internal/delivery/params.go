@@ -1,12 +1,12 @@
 package delivery
 
 import (
-	"errors"
 	"fmt"
 	"reflect"
 	"time"
 
 	"github.com/esb/esb/core/internal/cron"
+	"github.com/esb/esb/internal/decision"
 	"github.com/esb/esb/sdk"
 )
 
@@ -97,28 +97,13 @@ func Check(params sdk.Params, plan sdk.Plan) []sdk.Finding {
 		}
 	}
 	if !reflect.ValueOf(plan.First).IsZero() {
-		if err := checkDecision(plan.First); err != nil {
+		if err := decision.Check(plan.First); err != nil {
 			report("", sdk.Invalid, "the first decision in the processor's plan cannot be carried out: %v", err)
 		} else if plan.First.Action == sdk.ActionDrop {
 			report("", sdk.Risk, "the processor drops every message")
 		}
 	}
 	return findings
-}
-
-func checkDecision(d sdk.Decision) error {
-	switch d.Action {
-	case sdk.ActionSend, sdk.ActionDrop, sdk.ActionDeactivate:
-		return nil
-	case sdk.ActionInject, sdk.ActionMove:
-		if d.Target == "" {
-			return fmt.Errorf("the decision to %s names no target", d.Action)
-		}
-		return nil
-	case "":
-		return errors.New("the decision is empty")
-	}
-	return fmt.Errorf("esb knows no action %q", clip(string(d.Action)))
 }
 
 // withDefaults returns the values of [Params] alone, so that an absent one never reads as zero.
