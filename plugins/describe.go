@@ -5,7 +5,6 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
-	"io/fs"
 	"log/slog"
 	"os"
 	"regexp"
@@ -15,6 +14,7 @@ import (
 	"syscall"
 	"time"
 
+	"github.com/esb/esb/internal/userfile"
 	"github.com/esb/esb/plugins/protocol"
 	"github.com/esb/esb/sdk"
 )
@@ -49,27 +49,20 @@ func describe(ctx context.Context, path string) (manifest, error) {
 	case errors.Is(err, syscall.ENOEXEC):
 		return manifest{}, fmt.Errorf("it is not a program for %s/%s", runtime.GOOS, runtime.GOARCH)
 	}
-	return manifest{}, fmt.Errorf("asked to describe itself, it failed: %w", withoutPath(err))
+	return manifest{}, fmt.Errorf("asked to describe itself, it failed: %w", userfile.WithoutPath(err))
 }
 
 func runnable(path string) error {
 	info, err := os.Stat(path)
 	switch {
 	case err != nil:
-		return withoutPath(err)
+		return userfile.WithoutPath(err)
 	case !info.Mode().IsRegular():
 		return errors.New("it is not a regular file")
 	case info.Mode()&0o111 == 0:
 		return errors.New("it is not executable; remove it, or install it with `esb plugin install`")
 	}
 	return nil
-}
-
-func withoutPath(err error) error {
-	if e, ok := errors.AsType[*fs.PathError](err); ok {
-		return e.Err
-	}
-	return err
 }
 
 // runDescribe returns the last line of JSON that the program prints, since its own code may print too.

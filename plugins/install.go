@@ -10,6 +10,7 @@ import (
 
 	"github.com/esb/esb/internal/atomicfile"
 	"github.com/esb/esb/internal/near"
+	"github.com/esb/esb/internal/userfile"
 	"github.com/esb/esb/sdk"
 )
 
@@ -27,13 +28,13 @@ func Install(dir, source string) (sdk.Description, error) {
 
 func install(dir, source string) (d sdk.Description, err error) {
 	if info, err := os.Stat(source); err != nil {
-		return d, withoutPath(err)
+		return d, userfile.WithoutPath(err)
 	} else if !info.Mode().IsRegular() {
 		return d, fmt.Errorf("it is not a file; give the binary that `go build` makes")
 	}
 	content, err := os.Open(source)
 	if err != nil {
-		return d, withoutPath(err)
+		return d, userfile.WithoutPath(err)
 	}
 	defer content.Close()
 	if dir, err = filepath.Abs(dir); err != nil {

@@ -5,39 +5,26 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"io"
 	"log/slog"
 	"os"
 	"path/filepath"
 	"strings"
 
 	"github.com/esb/esb/internal/units"
+	"github.com/esb/esb/internal/userfile"
 	"github.com/esb/esb/sdk"
 	"github.com/esb/esb/wasm"
 )
 
 const (
 	wasmSuffix    = ".wasm"
-	wasmMagic     = "\x00asm"
 	maxModuleSize = 256 << 20
 	// cacheFolder holds compiled modules. It is in the plugins directory because it is as trusted as a plugin.
 	cacheFolder = ".cache"
 )
 
 func isWasm(path string) bool {
-	if strings.EqualFold(filepath.Ext(path), wasmSuffix) {
-		return true
-	}
-	if info, err := os.Stat(path); err != nil || !info.Mode().IsRegular() {
-		return false
-	}
-	f, err := os.Open(path)
-	if err != nil {
-		return false
-	}
-	defer f.Close()
-	magic, _ := io.ReadAll(io.LimitReader(f, int64(len(wasmMagic))))
-	return string(magic) == wasmMagic
+	return strings.EqualFold(filepath.Ext(path), wasmSuffix) || userfile.IsWasm(path)
 }
 
 // load opens a module or a program. Its errors give the cause, and leave the file to the caller.
@@ -58,13 +45,13 @@ func (s scanner) load(path string, module bool) (*Plugin, error) {
 func (s scanner) loadModule(path string) (*Plugin, error) {
 	switch info, err := os.Stat(path); {
 	case err != nil:
-		return nil, withoutPath(err)
+		return nil, userfile.WithoutPath(err)
 	case !info.Mode().IsRegular() || info.Size() > maxModuleSize:
 		return nil, fmt.Errorf("it is no regular file of up to %s", units.Size(maxModuleSize))
 	}
 	binary, err := os.ReadFile(path)
 	if err != nil {
-		return nil, withoutPath(err)
+		return nil, userfile.WithoutPath(err)
 	}
 	options := wasm.Options{Timeout: s.WasmTimeout, Memory: s.WasmMemory, Logger: cmp.Or(s.Logger, slog.Default())}
 	if s.Dir != "" {

@@ -10,6 +10,8 @@ import (
 	"strings"
 
 	goplugin "github.com/hashicorp/go-plugin"
+
+	"github.com/esb/esb/internal/userfile"
 )
 
 // child runs a plugin's process for go-plugin. Its own runner would share the host's standard
@@ -57,7 +59,7 @@ func (c *child) Start(context.Context) error {
 		if c.cmd.ProcessState != nil {
 			err = fmt.Errorf("the process ended with %v", c.cmd.ProcessState)
 		} else {
-			err = withoutPath(err)
+			err = userfile.WithoutPath(err)
 		}
 		c.status = c.output.explain(err)
 		c.end(c.status)

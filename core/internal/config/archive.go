@@ -11,6 +11,7 @@ import (
 	"strings"
 
 	"github.com/esb/esb/internal/units"
+	"github.com/esb/esb/internal/userfile"
 	"github.com/esb/esb/sdk"
 )
 
@@ -39,7 +40,7 @@ func (w *walker) archive(name, top string) {
 	fail := func(format string, args ...any) { w.report.Add(name, Error, sdk.Invalid, format, args...) }
 	z, err := zip.OpenReader(name)
 	if err != nil && !errors.Is(err, zip.ErrInsecurePath) {
-		fail("the archive cannot be read: %v; export the .car again", withoutPath(err))
+		fail("the archive cannot be read: %v; export the .car again", userfile.WithoutPath(err))
 		return
 	}
 	defer z.Close()

@@ -1,15 +1,14 @@
 package config
 
 import (
-	"errors"
 	"fmt"
 	"io"
-	"io/fs"
 	"os"
 	"path/filepath"
 	"strings"
 
 	"github.com/esb/esb/internal/units"
+	"github.com/esb/esb/internal/userfile"
 	"github.com/esb/esb/sdk"
 )
 
@@ -20,7 +19,7 @@ func (r *Report) Read(paths []string) []*Element {
 		info, err := os.Stat(path)
 		switch {
 		case err != nil:
-			r.Add(path, Error, sdk.Invalid, "%v; pass --config with a Synapse XML file or a folder of them", withoutPath(err))
+			r.Add(path, Error, sdk.Invalid, "%v; pass --config with a Synapse XML file or a folder of them", userfile.WithoutPath(err))
 		case info.IsDir():
 			if w.folder(path, path) == 0 {
 				r.Add(path, Error, sdk.Invalid, "the folder holds no Synapse .xml or .car file; pass --config with one that does")
@@ -65,7 +64,7 @@ func (w *walker) folder(dir, top string) (found int) {
 	found = len(w.roots) - before
 	entries, err := os.ReadDir(dir)
 	if err != nil {
-		w.report.Add(dir, Error, sdk.Invalid, "the folder cannot be read: %v", withoutPath(err))
+		w.report.Add(dir, Error, sdk.Invalid, "the folder cannot be read: %v", userfile.WithoutPath(err))
 		return 1
 	}
 	for _, entry := range entries {
@@ -117,7 +116,7 @@ func (w *walker) file(path, top string) *Element {
 	}
 	data, err := ReadFile(path)
 	if err != nil {
-		w.report.Add(path, Error, sdk.Invalid, "the file cannot be read: %v", withoutPath(err))
+		w.report.Add(path, Error, sdk.Invalid, "the file cannot be read: %v", userfile.WithoutPath(err))
 		return nil
 	}
 	return w.report.Parse(path, data, filepath.Dir(path), top)
@@ -135,11 +134,4 @@ func ReadFile(path string) ([]byte, error) {
 		return nil, fmt.Errorf("it is larger than %s", units.Size(MaxFileSize))
 	}
 	return data, err
-}
-
-func withoutPath(err error) error {
-	if e, ok := errors.AsType[*fs.PathError](err); ok {
-		return e.Err
-	}
-	return err
 }

@@ -6,6 +6,7 @@ import (
 	"slices"
 
 	"github.com/esb/esb/internal/charset"
+	"github.com/esb/esb/internal/userfile"
 	"github.com/esb/esb/sdk"
 )
 
@@ -83,7 +84,7 @@ func (p Pos) ReadXML(path, without string) (text []byte, located string) {
 		text, err = charset.DecodeXML(text, "")
 	}
 	if err != nil {
-		p.Invalid("%s cannot be read: %v", located, withoutPath(err))
+		p.Invalid("%s cannot be read: %v", located, userfile.WithoutPath(err))
 		return nil, ""
 	}
 	return text, located

@@ -13,6 +13,7 @@ import (
 
 	"github.com/esb/esb/internal/charset"
 	"github.com/esb/esb/internal/units"
+	"github.com/esb/esb/internal/userfile"
 	"github.com/esb/esb/sdk"
 )
 
@@ -133,7 +134,7 @@ func (w *walker) resources(from, prefix, top string) {
 			data, err = ReadFile(name)
 		}
 		if err != nil {
-			w.report.Add(name, Error, sdk.Invalid, "the registry's resource cannot be read: %v", withoutPath(err))
+			w.report.Add(name, Error, sdk.Invalid, "the registry's resource cannot be read: %v", userfile.WithoutPath(err))
 			return nil
 		}
 		w.firstVisit(name)

@@ -5,7 +5,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"io"
 	"log/slog"
 	"os"
 	"os/exec"
@@ -17,6 +16,7 @@ import (
 
 	"github.com/urfave/cli/v2"
 
+	"github.com/esb/esb/internal/userfile"
 	"github.com/esb/esb/plugins"
 	"github.com/esb/esb/sdk"
 )
@@ -30,7 +30,7 @@ func (p *program) installPlugin(c *cli.Context, s settings) error {
 		if d, err = installPackage(c.Context, dir, source, wasm); err != nil {
 			err = fmt.Errorf("install %s: %w", source, err)
 		}
-	case err == nil && info.Mode().IsRegular() && wasm && !isWasm(source):
+	case err == nil && info.Mode().IsRegular() && wasm && !userfile.IsWasm(source):
 		err = usagef("%s is not Wasm; give the folder of its source, or leave out --wasm", source)
 	default:
 		d, err = plugins.Install(dir, source)
@@ -41,16 +41,6 @@ func (p *program) installPlugin(c *cli.Context, s settings) error {
 	return p.result(c, nil, func(r *report) {
 		r.line("installed the %s %s in %s", d.Kind, strings.TrimSpace(d.Name+" "+d.Version), dir)
 	})
-}
-
-func isWasm(path string) bool {
-	f, err := os.Open(path)
-	if err != nil {
-		return false
-	}
-	defer f.Close()
-	magic, _ := io.ReadAll(io.LimitReader(f, 4))
-	return string(magic) == "\x00asm"
 }
 
 func installPackage(ctx context.Context, dir, source string, wasm bool) (sdk.Description, error) {
