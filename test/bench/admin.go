@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"io"
 	"net/http"
-	"os"
 	"slices"
 	"time"
 
@@ -20,7 +19,7 @@ const (
 )
 
 // adminGet reads a path of the admin listener to its end.
-func adminGet(ctx context.Context, addr, path string) error {
+func adminGet(ctx context.Context, addr, path string, into io.Writer) error {
 	req, err := http.NewRequestWithContext(ctx, http.MethodGet, "http://"+addr+path, nil)
 	if err != nil {
 		return err
@@ -31,15 +30,10 @@ func adminGet(ctx context.Context, addr, path string) error {
 		return err
 	}
 	defer resp.Body.Close()
-	if _, err = io.Copy(io.Discard, resp.Body); err == nil && resp.StatusCode != http.StatusOK {
+	if _, err = io.Copy(into, resp.Body); err == nil && resp.StatusCode != http.StatusOK {
 		err = fmt.Errorf("GET %s: %s", path, resp.Status)
 	}
 	return err
-}
-
-func adminAddr(p *harness.Process) (string, error) {
-	ready, err := p.Ready()
-	return harness.Field(ready, "admin"), err
 }
 
 // observe asks what an open console and Prometheus ask, until ctx ends.
@@ -47,7 +41,7 @@ func observe(ctx context.Context, addr string, fail func(error)) {
 	poll := func(every time.Duration, paths ...string) {
 		for tick := time.Tick(every); ctx.Err() == nil; {
 			for _, path := range paths {
-				if err := adminGet(ctx, addr, path); err != nil {
+				if err := adminGet(ctx, addr, path, io.Discard); err != nil {
 					fail(err)
 				}
 			}
@@ -63,33 +57,22 @@ func observe(ctx context.Context, addr string, fail func(error)) {
 
 // compareDepths times admin calls on two servers that run side by side, with a shallow and a deep
 // store, and take turns call by call. Its rate is that of the median call.
-func (b *bench) compareDepths(ctx context.Context, sc scenario, out, progress io.Writer) error {
-	ctx, cancel := context.WithTimeoutCause(ctx, b.timeout, errors.New("the run took longer than -timeout"))
-	defer cancel()
-	dir, err := os.MkdirTemp(b.work, "run-")
-	if err != nil {
-		return err
-	}
-	defer os.RemoveAll(dir)
+func (b *bench) compareDepths(ctx context.Context, sc scenario) error {
 	depths := []int{min(shallow, b.backlog), b.backlog}
 	servers := make([]*harness.ESB, len(depths))
 	for i, sub := range sc.subjects {
-		l := launch{program: b.programs[sub.pkg], backendURL: "http://127.0.0.1/"} // nothing delivers
-		if l.dir, err = os.MkdirTemp(dir, "node-"); err != nil {
-			return err
+		r, err := b.newRig(ctx, sc, sub)
+		defer r.close()
+		if err == nil {
+			servers[i], err = r.admin()
 		}
-		p, intake, err := sub.start(l)
+		if err == nil {
+			_, err = r.accept(depths[i])
+		}
 		if err != nil {
 			return err
 		}
-		defer func() { _ = p.Stop() }()
-		servers[i] = &harness.ESB{Process: p}
-		if servers[i].Admin, err = adminAddr(p); err != nil {
-			return err
-		}
-		if err := send(ctx, intake, newPayloads(flat, b.size), depths[i], b.connections); err != nil {
-			return err
-		}
+		ctx = r.ctx
 		if depth, err := servers[i].Depth("queue"); err != nil || depth != depths[i] {
 			return errors.Join(fmt.Errorf("the store holds %d of %d messages", depth, depths[i]), err)
 		}
@@ -103,12 +86,12 @@ func (b *bench) compareDepths(ctx context.Context, sc scenario, out, progress io
 				return err
 			}
 			for i, median := range medians {
-				fmt.Fprintf(progress, "%s-%s, %d messages, round %d: %v a call\n", sc.name, call.name, depths[i], round+1, median)
+				fmt.Fprintf(b.progress, "%s-%s, %d messages, round %d: %v a call\n", sc.name, call.name, depths[i], round+1, median)
 				memory, _ := servers[i].AnonymousMemory() // 0 is reported as not measured
 				results[i] = append(results[i], result{messages: depths[i], call: median, memory: memory})
 			}
 		}
-		writeRows(out, scenario{name: sc.name + "-" + call.name, subjects: sc.subjects}, results)
+		writeRows(b.out, scenario{name: sc.name + "-" + call.name, subjects: sc.subjects}, results)
 	}
 	return nil
 }
@@ -118,7 +101,7 @@ func medianTimes(ctx context.Context, servers []*harness.ESB, path string) (medi
 	for range adminCalls {
 		for i, server := range servers {
 			start := time.Now()
-			if err := adminGet(ctx, server.Admin, path); err != nil {
+			if err := adminGet(ctx, server.Admin, path, io.Discard); err != nil {
 				return nil, err
 			}
 			times[i] = append(times[i], time.Since(start))

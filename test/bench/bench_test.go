@@ -27,6 +27,27 @@ func TestEveryScenarioRunsAndIsReported(t *testing.T) {
 	})
 }
 
+func TestPeersAreMeasuredBesideESB(t *testing.T) {
+	t.Parallel()
+	brokertest.ActiveMQ6Classpath(t)
+	if err := harness.WatchSources(); err != nil {
+		t.Fatal(err)
+	}
+	s, err := parse([]string{"-scenarios=peers-16,peers-1,peers-pass-through,peers-start", "-messages=100", "-connections=8", "-rounds=1", "-rest=1ms", "-timeout=5m", "-dir", t.TempDir()})
+	if err != nil {
+		t.Fatal(err)
+	}
+	var out strings.Builder
+	if err := run(t.Context(), s, &out, io.Discard); err != nil {
+		t.Fatal(err)
+	}
+	rates := regexp.MustCompile(`(?m)^\| peers-\S+ \| (Camel|NATS|Benthos)[^|]* \| (20|100) \| 1 \| [1-9]\d* \| esb: [\d.]+ \| [\d.]+, \d+, \d+ \|.* \| 0 \|$`)
+	starts := regexp.MustCompile(`(?m)^\| (esb|Camel with ActiveMQ) \| [\d.]+ \| [1-9]\d* \| [1-9]\d* \|$`)
+	if len(rates.FindAllString(out.String(), -1)) != 6 || len(starts.FindAllString(out.String(), -1)) != 2 {
+		t.Errorf("want six rates of peers and two starts in\n%s", &out)
+	}
+}
+
 func TestJMSIsReportedForWritingAndDraining(t *testing.T) {
 	t.Parallel()
 	brokertest.ActiveMQClasspath(t)
@@ -67,18 +88,20 @@ func runAndReport(t *testing.T, onKafka bool) {
 	if err := harness.WatchSources(); err != nil {
 		t.Fatal(err)
 	}
-	s, err := parse([]string{"-messages=200", "-backlog=300", "-connections=8", "-rounds=1", "-timeout=2m", "-dir", t.TempDir()})
+	s, err := parse([]string{"-messages=200", "-backlog=300", "-clients=2", "-soak=100ms", "-connections=8", "-rounds=1", "-timeout=2m", "-dir", t.TempDir()})
 	if err != nil {
 		t.Fatal(err)
 	}
-	s.scenarios = slices.DeleteFunc(s.scenarios, func(sc scenario) bool { return sc.jms || sc.kafka != onKafka })
+	s.scenarios = slices.DeleteFunc(s.scenarios, func(sc scenario) bool {
+		return sc.name == "jms" || strings.HasPrefix(sc.name, "peers") || sc.kafka != onKafka
+	})
 	var out strings.Builder
 	if err := run(t.Context(), s, &out, io.Discard); err != nil {
 		t.Fatal(err)
 	}
 	for _, sc := range s.scenarios {
 		for _, sub := range sc.subjects {
-			row := fmt.Sprintf(`(?m)^\| %s(-browse|-xml)? \| %s \| [23]00? \| 1 \| [1-9]\d* \|.* \| 0 \|$`, sc.name, sub.name)
+			row := fmt.Sprintf(`(?m)^\| %s(-browse|-xml|-delivery)? \| %s \| [23]0?0? \| 1 \| [1-9]\d* \|.* \| 0 \|$`, sc.name, sub.name)
 			if !regexp.MustCompile(row).MatchString(out.String()) {
 				t.Errorf("no row matches %s in\n%s", row, &out)
 			}
@@ -107,11 +130,12 @@ func TestAuditCatchesLostAndChangedMessages(t *testing.T) {
 		"invented": {bodies: [][]byte{first, messages.append(nil, 2)}, err: "never sent"},
 	} {
 		ctx, fail := context.WithCancelCause(t.Context())
-		s := newSink(messages, 2, fail)
+		s := newSink(messages, fail)
+		s.expect(2)
 		for _, body := range c.bodies {
 			s.record(body, nil)
 		}
-		_, repeats, err := s.wait(ctx, time.Millisecond)
+		_, repeats, err := s.wait(ctx, 2, time.Millisecond)
 		if repeats != c.repeats || (err == nil) != (c.err == "") || !strings.Contains(fmt.Sprint(err), c.err) {
 			t.Errorf("%s: %d repeats and error %v, want %d and %q", name, repeats, err, c.repeats, c.err)
 		}
@@ -138,7 +162,7 @@ func TestRatioIsTheMedianOfEachRoundsRatio(t *testing.T) {
 	}
 	var out strings.Builder
 	writeRows(&out, scenario{name: "s", subjects: []subject{{name: "a"}, {name: "b"}}}, [][]result{rounds(100, 200, 400), rounds(50, 40, 300)})
-	want := "| s | a | 1200 | 3 | 200 (100 to 400) |  | 400 MB | 0 |\n| s | b | 1200 | 3 | 50 (40 to 300) | 0.50 (0.20 to 0.75) | 300 MB | 0 |\n"
+	want := "| s | a | 1200 | 3 | 200 (100 to 400) |  |  |  | 400 MB | 0 |\n| s | b | 1200 | 3 | 50 (40 to 300) | 0.50 (0.20 to 0.75) |  |  | 300 MB | 0 |\n"
 	if out.String() != want {
 		t.Errorf("got\n%swant\n%s", &out, want)
 	}

@@ -6,7 +6,6 @@ import (
 	_ "embed"
 	"errors"
 	"fmt"
-	"io"
 	"log/slog"
 	"path/filepath"
 	"sync/atomic"
@@ -31,7 +30,7 @@ type jmsClient func(ctx context.Context, queue string, count int) (write, drain 
 
 // compareJMS measures the JMS store, across its process boundary, beside ActiveMQ's Java client.
 // Where the broker cannot be run, it returns [broker.ErrUnavailable].
-func (b *bench) compareJMS(ctx context.Context, sc scenario, out, progress io.Writer) error {
+func (b *bench) compareJMS(ctx context.Context, sc scenario) error {
 	server, err := broker.ActiveMQ(ctx, filepath.Join(b.work, "activemq"), broker.ActiveMQConfig{FullJIT: true})
 	if err != nil {
 		return err
@@ -49,7 +48,7 @@ func (b *bench) compareJMS(ctx context.Context, sc scenario, out, progress io.Wr
 	if err != nil {
 		return err
 	}
-	plugin, err := plugins.Open(program, slog.New(slog.NewTextHandler(progress, &slog.HandlerOptions{Level: slog.LevelWarn})))
+	plugin, err := plugins.Open(program, slog.New(slog.NewTextHandler(b.progress, &slog.HandlerOptions{Level: slog.LevelWarn})))
 	if err != nil {
 		return err
 	}
@@ -65,16 +64,16 @@ func (b *bench) compareJMS(ctx context.Context, sc scenario, out, progress io.Wr
 			write, drain, err := clients[i](ctx, "bench-"+rand.Text(), max(b.messages/5, 20))
 			cancel()
 			if err != nil {
-				return fmt.Errorf("%s, %s: %w", sc.name, sc.subjects[i].name, err)
+				return fmt.Errorf("%s: %w", sc.subjects[i].name, err)
 			}
-			fmt.Fprintf(progress, "%s, %s, round %d: %.0f written and %.0f drained a second\n", sc.name, sc.subjects[i].name, round, write.rate(), drain.rate())
+			fmt.Fprintf(b.progress, "%s, %s, round %d: %.0f written and %.0f drained a second\n", sc.name, sc.subjects[i].name, round, write.rate(), drain.rate())
 			if round > 0 {
 				writes[i], drains[i] = append(writes[i], write), append(drains[i], drain)
 			}
 		}
 	}
-	writeRows(out, scenario{name: sc.name + "-write", subjects: sc.subjects}, writes)
-	writeRows(out, scenario{name: sc.name + "-drain", subjects: sc.subjects}, drains)
+	writeRows(b.out, scenario{name: sc.name + "-write", subjects: sc.subjects}, writes)
+	writeRows(b.out, scenario{name: sc.name + "-drain", subjects: sc.subjects}, drains)
 	return nil
 }
 

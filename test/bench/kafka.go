@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"os/exec"
 	"path/filepath"
 	"slices"
 	"strconv"
@@ -80,14 +79,14 @@ func (k kafka) owners(group string) (owners int, err error) {
 }
 
 func kafkaRelay(workers int) subject {
-	return subject{name: "relay", pkg: "test/bench/kafkarelay", start: func(l launch) (*harness.Process, string, error) {
-		return startRelay(exec.Command(l.program, "-backend", l.backendURL, "-workers", strconv.Itoa(workers), "-broker", l.broker, "-topic", l.topic), l.dir)
+	return subject{name: "relay", pkg: "test/bench/kafkarelay", start: func(l launch) (*harness.Process, error) {
+		return l.run("-workers", strconv.Itoa(workers), "-broker", l.broker, "-topic", l.topic)
 	}}
 }
 
 // onKafka is [durable] on a Kafka store with these further parameters.
 func onKafka(inFlight int, parameters string) subject {
-	return subject{name: "esb", pkg: "cmd/esb", plugin: "cmd/esb-store-kafka", start: func(l launch) (*harness.Process, string, error) {
+	return subject{name: "esb", pkg: esbPackage, plugin: "cmd/esb-store-kafka", start: func(l launch) (*harness.Process, error) {
 		return esb(fmt.Sprintf(`<messageStore name="queue" class="kafka">
 			<parameter name="brokers">%s</parameter>
 			<parameter name="topic">%s</parameter>

@@ -5,18 +5,29 @@ import (
 	"context"
 	"fmt"
 	"net"
+	"slices"
 	"sync/atomic"
+	"time"
 
 	"golang.org/x/sync/errgroup"
 )
 
-// send posts messages 0 to count-1. Each connection waits for an answer before it sends again, and
-// any answer but 2xx ends the run.
-func send(ctx context.Context, addr string, messages payloads, count, connections int) error {
-	head := fmt.Sprintf("POST %s HTTP/1.1\r\nHost: %s\r\nContent-Type: %s\r\nContent-Length: %d\r\n\r\n", intakePath, addr, messages.contentType, messages.size)
+// load is so many messages, numbered from first.
+type load struct {
+	messages                  payloads
+	first, count, connections int
+	// every, if set, is the time from one message to the next.
+	every time.Duration
+}
+
+// send posts the messages, and returns how long the answers took, in ascending order. Each
+// connection waits for an answer before it sends again, and any answer but 2xx ends the run.
+func (l load) send(ctx context.Context, addr string) ([]time.Duration, error) {
+	head := fmt.Sprintf("POST %s HTTP/1.1\r\nHost: %s\r\nContent-Type: %s\r\nContent-Length: %d\r\n\r\n", intakePath, addr, l.messages.contentType, l.messages.size)
 	var taken atomic.Int64
+	waits, began := make([]time.Duration, l.count), time.Now()
 	group, ctx := errgroup.WithContext(ctx)
-	for range connections {
+	for range min(l.connections, l.count) {
 		group.Go(func() error {
 			conn, err := new(net.Dialer).DialContext(ctx, "tcp", addr)
 			if err != nil {
@@ -26,22 +37,29 @@ func send(ctx context.Context, addr string, messages payloads, count, connection
 			defer context.AfterFunc(ctx, func() { _ = conn.Close() })()
 			request, answer := []byte(head), newWire(conn)
 			for {
-				n := int(taken.Add(1)) - 1
-				if n >= count {
+				i := int(taken.Add(1)) - 1
+				if i >= l.count {
 					return nil
 				}
-				request = messages.append(request[:len(head)], n)
+				request = l.messages.append(request[:len(head)], l.first+i)
+				if l.every > 0 {
+					time.Sleep(time.Until(began.Add(time.Duration(i) * l.every)))
+				}
+				sent := time.Now()
 				if _, err = conn.Write(request); err == nil {
 					err = answer.read()
 				}
+				waits[i] = time.Since(sent)
 				if err != nil {
-					return fmt.Errorf("send message %d: %w", n, err)
+					return fmt.Errorf("send message %d: %w", l.first+i, err)
 				}
 				if !bytes.HasPrefix(answer.first, []byte("HTTP/1.1 2")) {
-					return fmt.Errorf("message %d got %s: %s", n, answer.first, answer.body)
+					return fmt.Errorf("message %d got %s: %s", l.first+i, answer.first, answer.body)
 				}
 			}
 		})
 	}
-	return group.Wait()
+	err := group.Wait()
+	slices.Sort(waits)
+	return waits, err
 }

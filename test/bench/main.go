@@ -1,5 +1,5 @@
-// Command bench measures esb beside a bare relay, in one run, and checks that every message
-// arrived unchanged. docs/benchmarks.md gives the method; scenarios.go lists what is measured.
+// Command bench measures esb beside a bare relay and its peers, in one run, and checks that every
+// message arrived unchanged. docs/benchmarks.md gives the method; scenarios.go lists what is measured.
 package main
 
 import (
@@ -17,14 +17,13 @@ import (
 	"time"
 
 	broker "github.com/esb/esb/test/broker/launch"
-	"github.com/esb/esb/test/internal/harness"
 )
 
 type settings struct {
-	messages, backlog, size, connections, rounds int
-	timeout                                      time.Duration
-	dir                                          string
-	scenarios                                    []scenario
+	messages, backlog, size, connections, clients, rounds int
+	timeout, soakFor, rest                                time.Duration
+	dir                                                   string
+	scenarios                                             []scenario
 }
 
 func main() {
@@ -54,15 +53,18 @@ func parse(args []string) (settings, error) {
 	flags.IntVar(&s.backlog, "backlog", 1_000_000, "messages that backlog and admin-depth queue")
 	flags.IntVar(&s.size, "size", 1024, "bytes in a message")
 	flags.IntVar(&s.connections, "connections", 64, "clients that send at once")
+	flags.IntVar(&s.clients, "clients", 200, "clients that each send 16 MiB in large")
+	flags.DurationVar(&s.soakFor, "soak", 15*time.Minute, "how long soak sends")
+	flags.DurationVar(&s.rest, "rest", 5*time.Second, "how long a program idles in peers-start before its memory is read")
 	flags.IntVar(&s.rounds, "rounds", 5, "runs of each subject in each scenario")
-	flags.DurationVar(&s.timeout, "timeout", 15*time.Minute, "longest time for one run")
+	flags.DurationVar(&s.timeout, "timeout", time.Hour, "longest time that one server may run, besides -soak")
 	flags.StringVar(&s.dir, "dir", os.TempDir(), "where the stores go; on tmpfs a sync costs nothing")
 	_ = flags.Parse(args) // It exits on an error.
 	switch {
 	case flags.NArg() > 0:
 		return s, fmt.Errorf("unexpected argument %q; choose with -scenarios", flags.Arg(0))
-	case min(s.messages, s.backlog, s.connections, s.rounds) < 1 || s.timeout <= 0:
-		return s, errors.New("-messages, -backlog, -connections, -rounds and -timeout must be above zero")
+	case min(s.messages, s.backlog, s.connections, s.clients, s.rounds) < 1 || min(s.timeout, s.soakFor, s.rest) <= 0:
+		return s, errors.New("-messages, -backlog, -connections, -clients, -rounds, -timeout, -soak and -rest must be above zero")
 	case s.size < minSize || s.size > maxSize:
 		return s, fmt.Errorf("-size must be from %d to %d", minSize, maxSize)
 	}
@@ -76,85 +78,53 @@ func parse(args []string) (settings, error) {
 	return s, nil
 }
 
-// run writes the table to out, and each run's figures to progress.
+type bench struct {
+	settings
+	// out takes the table, progress each run's figures, and notes what follows the table.
+	out, progress io.Writer
+	notes         strings.Builder
+	work          string
+	// programs maps a main package to its binary, and a Java class to its classpath.
+	programs map[string]string
+	// plugins maps a plugin's package to a plugins directory that holds it.
+	plugins map[string]string
+	kafka   kafka
+}
+
 func run(ctx context.Context, s settings, out, progress io.Writer) error {
 	dir, err := os.MkdirTemp(s.dir, "esb-bench-")
 	if err != nil {
 		return err
 	}
 	defer os.RemoveAll(dir)
-	b := &bench{settings: s, work: dir, programs: map[string]string{}, plugins: map[string]string{}}
+	b := &bench{settings: s, out: out, progress: progress, work: dir, programs: map[string]string{}, plugins: map[string]string{}}
 	stopKafka, err := b.startKafka(ctx, out)
 	if err != nil {
 		return err
 	}
 	defer stopKafka()
-	for _, sc := range b.scenarios {
-		for _, sub := range sc.subjects {
-			if sub.pkg != "" && b.programs[sub.pkg] == "" {
-				if b.programs[sub.pkg], err = harness.BuildPlain(dir, sub.pkg); err != nil {
-					return err
-				}
-			}
-			if sub.plugin != "" && b.plugins[sub.plugin] == "" {
-				if err := b.install(sub); err != nil {
-					return err
-				}
-			}
-		}
-	}
 
 	fmt.Fprintf(out, "%d bytes a message, %d connections; %s, %s/%s, %d CPUs\n\n%s",
 		s.size, s.connections, runtime.Version(), runtime.GOOS, runtime.GOARCH, runtime.NumCPU(), tableHead)
-	var notes string
 	for _, sc := range b.scenarios {
-		if sc.jms {
-			if err := b.compareJMS(ctx, sc, out, progress); errors.Is(err, broker.ErrUnavailable) {
-				notes += fmt.Sprintf("\n%s is left out: %v\n", sc.name, err)
-			} else if err != nil {
-				return err
-			}
-			continue
+		if err := b.runScenario(ctx, sc); errors.Is(err, broker.ErrUnavailable) {
+			fmt.Fprintf(&b.notes, "\n%s is left out: %v\n", sc.name, err)
+		} else if err != nil {
+			return fmt.Errorf("%s: %w", sc.name, err)
 		}
-		if sc.depths {
-			if err := b.compareDepths(ctx, sc, out, progress); err != nil {
-				return fmt.Errorf("%s: %w", sc.name, err)
-			}
-			continue
-		}
-		if sc.splits {
-			note, err := b.compareSplits(ctx, sc, out, progress)
-			if err != nil {
-				return fmt.Errorf("%s: %w", sc.name, err)
-			}
-			notes += note
-			continue
-		}
-		rounds := s.rounds
-		if sc.backlog {
-			rounds = 1
-		}
-		// A broker's JVM is slow at first, which would count against whoever goes first.
-		if sc.kafka && sc.delay == 0 {
-			if _, err := b.measure(ctx, sc, sc.subjects[0]); err != nil {
-				return fmt.Errorf("%s, warming the broker: %w", sc.name, err)
-			}
-		}
-		results := make([][]result, len(sc.subjects))
-		for round := range rounds {
-			// The subjects take turns to go first, so that none always inherits another's dirty pages.
-			for turn := range sc.subjects {
-				i := (round + turn) % len(sc.subjects)
-				r, err := b.measure(ctx, sc, sc.subjects[i])
-				if err != nil {
-					return fmt.Errorf("%s, %s: %w", sc.name, sc.subjects[i].name, err)
-				}
-				fmt.Fprintf(progress, "%s, %s, round %d: %.0f a second, %s\n", sc.name, sc.subjects[i].name, round+1, r.rate(), megabytes(r.memory))
-				results[i] = append(results[i], r)
-			}
-		}
-		writeRows(out, sc, results)
 	}
-	fmt.Fprint(out, notes)
+	fmt.Fprint(out, &b.notes)
 	return nil
+}
+
+func (b *bench) runScenario(ctx context.Context, sc scenario) error {
+	for _, sub := range sc.subjects {
+		if err := b.build(ctx, sub); err != nil {
+			return err
+		}
+	}
+	if sc.run == nil {
+		return b.compareFresh(ctx, sc)
+	}
+	return sc.run(b, ctx, sc)
 }

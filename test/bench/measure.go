@@ -1,35 +1,27 @@
 package main
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
-	"os"
-	"path/filepath"
+	"net"
 	"time"
 
 	"github.com/esb/esb/test/internal/harness"
 )
 
-type bench struct {
-	settings
-	work string
-	// programs maps a main package to its binary.
-	programs map[string]string
-	// plugins maps a plugin's package to a plugins directory that holds it.
-	plugins map[string]string
-	kafka   kafka
-}
-
 // result is one run, in which every message arrived.
 type result struct {
 	messages, repeats int
-	// elapsed runs from the first request to the last arrival.
+	// elapsed runs from the first request, at began, to the last arrival.
+	began   time.Time
 	elapsed time.Duration
 	// call, if set, is the time of one admin call, and gives the rate instead.
 	call time.Duration
-	// memory is the peak of anonymous memory, or 0 where it cannot be read.
+	// answers are the times within which half, 99% and 99.9% of the requests were answered.
+	answers [3]time.Duration
+	// cpu and memory, the peak of anonymous memory, are 0 where they cannot be read.
+	cpu    time.Duration
 	memory int64
 }
 
@@ -40,136 +32,76 @@ func (r result) rate() float64 {
 	return float64(r.messages) / r.elapsed.Seconds()
 }
 
-// measure runs a fresh subject, on an empty store, against a fresh backend.
-func (b *bench) measure(ctx context.Context, sc scenario, sub subject) (result, error) {
-	scale := max(sub.scale, 1)
-	count := max(b.messages/scale, 1)
-	if sc.backlog {
-		count = b.backlog
+func percentiles(sorted []time.Duration) [3]time.Duration {
+	n := len(sorted)
+	return [3]time.Duration{sorted[n/2], sorted[n*99/100], sorted[n*999/1000]}
+}
+
+// inTurns runs each subject once in every round. They take turns to go first, so that none always
+// inherits another's dirty pages.
+func (b *bench) inTurns(sc scenario, run func(subject int) (result, error)) ([][]result, error) {
+	results := make([][]result, len(sc.subjects))
+	for round := range b.rounds {
+		for turn := range sc.subjects {
+			i := (round + turn) % len(sc.subjects)
+			r, err := run(i)
+			if err != nil {
+				return nil, fmt.Errorf("%s: %w", sc.subjects[i].name, err)
+			}
+			fmt.Fprintf(b.progress, "%s, %s, round %d: %.0f a second, %s\n", sc.name, sc.subjects[i].name, round+1, r.rate(), megabytes(r.memory))
+			results[i] = append(results[i], r)
+		}
 	}
+	return results, nil
+}
+
+// compareFresh starts each subject anew for every run.
+func (b *bench) compareFresh(ctx context.Context, sc scenario) error {
+	// A broker's JVM is slow at first, which would count against whoever goes first.
+	if sc.kafka && sc.delay == 0 {
+		if _, err := b.measure(ctx, sc, sc.subjects[0]); err != nil {
+			return fmt.Errorf("warming the broker: %w", err)
+		}
+	}
+	results, err := b.inTurns(sc, func(i int) (result, error) { return b.measure(ctx, sc, sc.subjects[i]) })
+	writeRows(b.out, sc, results)
+	return err
+}
+
+func (b *bench) measure(ctx context.Context, sc scenario, sub subject) (result, error) {
+	count := max(b.messages/max(sub.scale, 1), 1)
 	if sc.delay > 0 {
 		count = max(count/200, 20)
 	}
-	dir, err := os.MkdirTemp(b.work, "run-")
+	r, err := b.newRig(ctx, sc, sub)
+	defer r.close()
 	if err != nil {
 		return result{}, err
 	}
-	defer os.RemoveAll(dir)
-	backendAddr, release, err := harness.ReservePort()
-	if err != nil {
-		return result{}, err
-	}
-	defer release()
-	l := launch{program: b.programs[sub.pkg], backendURL: "http://" + backendAddr + "/", messages: count, plugins: b.plugins[sub.plugin]}
-	if sc.kafka {
-		l.broker, l.topic = b.kafka.Addr, fmt.Sprint("bench-", time.Now().UnixNano())
-		defer func() { _ = b.kafka.admin.DeleteTopic(l.topic) }() // It only frees the disk early.
-	}
-	var nodes []*harness.Process
-	var addr string
-	for range max(sub.nodes, 1) {
-		if l.dir, err = os.MkdirTemp(dir, "node-"); err != nil {
-			return result{}, err
-		}
-		p, intake, err := sub.start(l)
-		if err != nil {
-			return result{}, err
-		}
-		// Every figure is taken by then, and the relay has no clean stop to judge.
-		defer func() { _ = p.Stop() }()
-		nodes, addr = append(nodes, p), cmp.Or(addr, intake)
-	}
-	if sc.kafka {
-		if err := b.kafka.awaitOwners(l.topic, len(nodes)); err != nil {
-			return result{}, withLogs(err, nodes)
-		}
-	}
-
-	ctx, cancel := context.WithTimeoutCause(ctx, b.timeout, errors.New("the run took longer than -timeout"))
-	defer cancel()
-	ctx, fail := context.WithCancelCause(ctx)
-	defer fail(nil)
-	peak := watch(ctx, nodes, fail)
 	if sub.observed {
-		admin, err := adminAddr(nodes[0])
+		e, err := r.admin()
 		if err != nil {
 			return result{}, err
 		}
-		observe(ctx, admin, fail)
+		observe(r.ctx, e.Admin, r.fail)
 	}
-
-	messages := newPayloads(cmp.Or(sc.shape, flat), b.size*scale)
-	backend := newSink(messages, count, fail)
-	backend.delay = sc.delay
-	if !sc.backlog {
-		backend.listen(ctx, backendAddr)
-	}
-	began := time.Now()
-	if err := send(ctx, addr, messages, count, b.connections); err != nil {
-		fail(err)
-	}
-	if sc.backlog {
-		backend.listen(ctx, backendAddr)
-	}
-	ended, repeats, err := backend.wait(ctx, harness.Patience)
-	if err != nil {
-		return result{}, withLogs(err, nodes)
-	}
-	cancel()
-	return result{messages: count, repeats: repeats, elapsed: ended.Sub(began), memory: <-peak}, nil
-}
-
-func withLogs(err error, nodes []*harness.Process) error {
-	for _, p := range nodes {
-		log := p.Log()
-		err = fmt.Errorf("%w\nthe end of its log:\n%s", err, log[max(0, len(log)-4096):])
-	}
-	return err
-}
-
-// watch samples a subject's memory until ctx ends, and then gives the peak.
-func watch(ctx context.Context, nodes []*harness.Process, fail func(error)) <-chan int64 {
-	result := make(chan int64, 1)
-	go func() {
-		var peak int64
-		for tick := time.Tick(250 * time.Millisecond); ctx.Err() == nil; {
-			select {
-			case <-tick:
-			case <-ctx.Done():
-			}
-			var total int64
-			for _, p := range nodes {
-				if now, err := p.AnonymousMemory(); err == nil {
-					total += now
-				}
-				if p.Exited() {
-					fail(errors.New("the program ended"))
-				}
-			}
-			peak = max(peak, total)
+	if sub.pkg == esbPackage {
+		// Its port opens before its stores do.
+		if _, err := r.admin(); err != nil {
+			return result{}, err
 		}
-		result <- peak
-	}()
-	return result
+	}
+	return r.relay(count)
 }
 
-// install builds a subject's plugin, and has its esb install it in a directory of its own.
-func (b *bench) install(sub subject) (err error) {
-	dir := filepath.Join(b.work, "plugins-"+filepath.Base(sub.plugin))
-	file := dir + ".wasm"
-	if sub.wasm {
-		err = harness.BuildWasm(sub.plugin, file)
-	} else {
-		// Not beside esb, where every subject would find it.
-		file, err = harness.BuildPlain(filepath.Join(b.work, "built"), sub.plugin)
+// awaitPort looks often, since the time of a start is among the figures.
+func awaitPort(ctx context.Context, p *harness.Process, addr string) error {
+	for ; ctx.Err() == nil; time.Sleep(2 * time.Millisecond) {
+		if conn, err := net.Dial("tcp", addr); err == nil {
+			return conn.Close()
+		} else if p.Exited() {
+			return errors.New("the program ended before it listened")
+		}
 	}
-	if err != nil {
-		return err
-	}
-	result, err := harness.Install{Program: b.programs[sub.pkg], Dir: b.work}.Run("plugin", "install", file, "--plugins", dir)
-	if err == nil && result.Exit != 0 {
-		err = fmt.Errorf("install %s: %v", sub.plugin, result)
-	}
-	b.plugins[sub.plugin] = dir
-	return err
+	return context.Cause(ctx)
 }

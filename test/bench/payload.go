@@ -2,8 +2,10 @@ package main
 
 import (
 	"bytes"
+	"io"
 	"math/rand/v2"
 	"strconv"
+	"strings"
 )
 
 const (
@@ -55,13 +57,22 @@ func newPayloads(s shape, size int) payloads {
 }
 
 func (p payloads) append(b []byte, n int) []byte {
+	return append(append(p.appendStart(b, n), p.textOf(n)...), p.tail...)
+}
+
+// reader gives the same bytes as append, without a copy of the text.
+func (p payloads) reader(n int) io.Reader {
+	return io.MultiReader(bytes.NewReader(p.appendStart(nil, n)), bytes.NewReader(p.textOf(n)), strings.NewReader(p.tail))
+}
+
+func (p payloads) textOf(n int) []byte { return p.text[n*7919%textStarts:][:p.textSize] }
+
+func (p payloads) appendStart(b []byte, n int) []byte {
 	var room [20]byte
 	number := strconv.AppendInt(room[:0], int64(n), 10)
 	b = append(b, p.head...)
 	b = append(append(b, "000000000000"[len(number):]...), number...)
-	b = append(b, p.middle...)
-	b = append(b, p.text[n*7919%textStarts:][:p.textSize]...)
-	return append(b, p.tail...)
+	return append(b, p.middle...)
 }
 
 // number says which message body is, and whether it is unchanged. It writes over scratch.

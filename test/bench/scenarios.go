@@ -2,6 +2,7 @@ package main
 
 import (
 	"cmp"
+	"context"
 	"fmt"
 	"os"
 	"os/exec"
@@ -18,29 +19,31 @@ type scenario struct {
 	name string
 	// The first subject is the yardstick for the others' ratios.
 	subjects []subject
-	// backlog keeps the backend down until all of -backlog messages are accepted, and runs once.
-	backlog bool
+	// run is the method of measuring; compareFresh if it is not set.
+	run func(*bench, context.Context, scenario) error
+	// peers turns the ratios round, so that each says how many times as fast the first subject is.
+	peers bool
+	// size, if set, is that of the bodies, in place of -size.
+	size int
 	// shape is that of the bodies; flat if it is not set.
 	shape shape
 	// kafka gives each run a topic of its own on a real broker.
 	kafka bool
-	// jms compares the store with ActiveMQ's Java client, with no HTTP. Its subjects are only names.
-	jms bool
-	// depths times admin calls on a shallow and a deep store, and delivers nothing.
-	depths bool
-	// splits times requests that are split and joined, and delivers nothing.
-	splits bool
 	// delay is how long the backend takes over a request. With one, far fewer messages are sent.
 	delay time.Duration
 }
 
 var scenarios = []scenario{
+	{name: "peers-16", run: (*bench).comparePeers, peers: true, subjects: []subject{esb(durable(16)), camel(16), nats(16), benthos(16), tunedBenthos(16)}},
+	{name: "peers-1", run: (*bench).comparePeers, peers: true, subjects: []subject{esb(durable(1)), nats(1)}},
+	{name: "peers-pass-through", run: (*bench).comparePeers, peers: true, subjects: []subject{esb(passThrough), tunedBenthos(0)}},
+	{name: "peers-start", run: (*bench).compareStarts, subjects: []subject{esb(durable(16)), camel(16)}},
 	{name: "durable-1", subjects: []subject{relay(1), esb(durable(1))}},
 	{name: "durable-16", subjects: []subject{relay(16), esb(durable(16))}},
 	{name: "pass-through", subjects: []subject{relay(0), esb(passThrough)}},
 	{name: "route-json", shape: jsonOrder, subjects: routing("json-eval($.kind)")},
 	{name: "route-xml", shape: xmlOrder, subjects: routing("//s:kind")},
-	{name: "split", splits: true, subjects: []subject{esb(splitAndJoin).called("few parts"), esb(splitAndJoin).called("10 times as many")}},
+	{name: "split", run: (*bench).compareSplits, subjects: []subject{esb(splitAndJoin).called("few parts"), esb(splitAndJoin).called("10 times as many")}},
 	{name: "wasm-mediator", subjects: []subject{
 		esb(passThrough).called("pass-through"),
 		esb(`<proxy name="Bench"><target endpoint="backend"><inSequence><class name="header"/></inSequence></target></proxy>`).with("test/bench/header"),
@@ -48,10 +51,12 @@ var scenarios = []scenario{
 	{name: "wasm-processor", subjects: []subject{esb(durable(16)).called("forwarding"), esb(failedQueue).with("examples/failed-queue")}},
 	{name: "kafka", kafka: true, subjects: []subject{kafkaRelay(16), onKafka(16, `<parameter name="partitions">1</parameter>`)}},
 	{name: "kafka-nodes", kafka: true, delay: 20 * time.Millisecond, subjects: []subject{cluster("one node", 1), cluster("two nodes", 2)}},
-	{name: "jms", jms: true, subjects: []subject{{name: "Java client"}, {name: "store"}}},
+	{name: "jms", run: (*bench).compareJMS, subjects: []subject{{name: "Java client"}, {name: "store"}}},
 	{name: "console", subjects: []subject{esb(durable(16)).called("unwatched"), esb(durable(16)).watched()}},
-	{name: "admin-depth", depths: true, subjects: []subject{esb(storeOnly).called("shallow"), esb(storeOnly).called("deep")}},
-	{name: "backlog", subjects: []subject{esb(durable(16))}, backlog: true},
+	{name: "admin-depth", run: (*bench).compareDepths, subjects: []subject{esb(storeOnly).called("shallow"), esb(storeOnly).called("deep")}},
+	{name: "backlog", run: (*bench).compareBacklogs, subjects: []subject{esb(durable(16)).called("empty"), esb(durable(16)).called("deep")}},
+	{name: "large", run: (*bench).sendLarge, size: maxSize, subjects: []subject{esb(durable(16))}},
+	{name: "soak", run: (*bench).soak, subjects: []subject{esb(durable(16))}},
 }
 
 // subject is a program that takes messages at [intakePath] and delivers them to a backend.
@@ -68,51 +73,50 @@ type subject struct {
 	scale int
 	// observed has a console poll it, and Prometheus scrape it.
 	observed bool
-	// start returns once the program takes requests at addr.
-	start func(launch) (p *harness.Process, addr string, err error)
+	// activeMQ gives it a broker of its own, whose memory and processor time count as its own.
+	activeMQ bool
+	// slow gives it a fifth of the messages.
+	slow  bool
+	start func(launch) (*harness.Process, error)
 }
 
 // launch is what a subject is given for one run.
 type launch struct {
 	// dir is empty, and is removed after the run.
-	program, dir, backendURL string
+	program, dir, listen, backendURL string
 	// plugins is a plugins directory with the subject's plugin, if it has one.
 	plugins  string
 	messages int
-	// broker is Kafka's address. topic does not exist yet, and also names the consumer group.
+	// broker is Kafka's address, or ActiveMQ's. topic does not exist yet, and also names the consumer group.
 	broker, topic string
 }
 
-const intakePath = "/services/Bench"
+const (
+	intakePath = "/services/Bench"
+	esbPackage = "cmd/esb"
+)
 
-func relay(workers int) subject {
-	return subject{name: "relay", pkg: "test/bench/relay", start: func(l launch) (*harness.Process, string, error) {
-		cmd := exec.Command(l.program, "-backend", l.backendURL, "-workers", strconv.Itoa(workers), "-room", strconv.Itoa(l.messages))
-		return startRelay(cmd, l.dir)
-	}}
+// run starts a relay, with the flags that all of them take.
+func (l launch) run(flags ...string) (*harness.Process, error) {
+	cmd := exec.Command(l.program, append([]string{"-listen", l.listen, "-backend", l.backendURL}, flags...)...)
+	cmd.Dir = l.dir
+	return harness.Start(cmd, l.dir)
 }
 
-func startRelay(cmd *exec.Cmd, dir string) (*harness.Process, string, error) {
-	p, err := harness.Start(cmd, dir)
-	if err != nil {
-		return nil, "", err
-	}
-	ready, err := p.Ready()
-	return p, harness.Field(ready, "http"), err
+func relay(workers int) subject {
+	return subject{name: "relay", pkg: "test/bench/relay", start: func(l launch) (*harness.Process, error) {
+		return l.run("-workers", strconv.Itoa(workers), "-room", strconv.Itoa(l.messages))
+	}}
 }
 
 // esb runs artifacts that deliver to the endpoint "backend".
 func esb(artifacts string) subject {
-	return subject{name: "esb", pkg: "cmd/esb", start: func(l launch) (*harness.Process, string, error) {
+	return subject{name: "esb", pkg: esbPackage, start: func(l launch) (*harness.Process, error) {
 		config := fmt.Sprintf(`<definitions><endpoint name="backend"><address uri="%s"/></endpoint>%s</definitions>`, l.backendURL, artifacts)
 		if err := os.WriteFile(filepath.Join(l.dir, "esb.xml"), []byte(config), 0o600); err != nil {
-			return nil, "", err
+			return nil, err
 		}
-		e, err := harness.Install{Program: l.program, Dir: l.dir}.Start("--plugins", cmp.Or(l.plugins, "none"))
-		if err != nil {
-			return nil, "", err
-		}
-		return e.Process, e.HTTP, nil
+		return harness.Install{Program: l.program, Dir: l.dir}.Launch("--http", l.listen, "--plugins", cmp.Or(l.plugins, "none"))
 	}}
 }
 

@@ -12,18 +12,34 @@ import (
 type sink struct {
 	messages payloads
 	fail     func(error)
-	complete chan struct{}
 	// delay is how long a request takes. A message has arrived only after it.
 	delay time.Duration
 
 	mu               sync.Mutex
 	seen             []bool
 	arrived, repeats int
-	ended            time.Time
+	// last is the time of the latest arrival, or of the one that made wanted, which then signals enough.
+	last   time.Time
+	wanted int
+	enough chan struct{}
 }
 
-func newSink(messages payloads, count int, fail func(error)) *sink {
-	return &sink{messages: messages, fail: fail, complete: make(chan struct{}), seen: make([]bool, count)}
+func newSink(messages payloads, fail func(error)) *sink {
+	return &sink{messages: messages, fail: fail, enough: make(chan struct{}, 1)}
+}
+
+// expect says that so many more messages are about to be sent.
+func (s *sink) expect(count int) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.seen = append(s.seen, make([]bool, count)...)
+}
+
+// count is how many different messages have arrived.
+func (s *sink) count() int {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return s.arrived
 }
 
 // listen serves until ctx ends.
@@ -71,32 +87,42 @@ func (s *sink) record(body, scratch []byte) {
 		s.repeats++
 	default:
 		s.seen[n] = true
-		if s.arrived++; s.arrived == len(s.seen) {
-			s.ended = time.Now()
-			close(s.complete)
+		if s.arrived++; s.wanted == 0 || s.arrived <= s.wanted {
+			s.last = time.Now()
+		}
+		if s.arrived == s.wanted {
+			select {
+			case s.enough <- struct{}{}:
+			default:
+			}
 		}
 	}
 }
 
-// wait returns when the last message arrived. It gives up once nothing new has come for a while.
-func (s *sink) wait(ctx context.Context, patience time.Duration) (ended time.Time, repeats int, err error) {
+// wait returns when so many messages in all had arrived, and the repeats since the last wait. It
+// gives up once nothing new has come for a while.
+func (s *sink) wait(ctx context.Context, total int, patience time.Duration) (ended time.Time, repeats int, err error) {
 	for before := -1; ; {
 		s.mu.Lock()
-		arrived, ended, repeats := s.arrived, s.ended, s.repeats
+		arrived, ended := s.arrived, s.last
+		repeats, s.repeats = repeats+s.repeats, 0
+		if s.wanted = total; arrived >= total {
+			s.wanted = 0
+		}
 		s.mu.Unlock()
 		switch {
 		case ctx.Err() != nil:
-			return ended, repeats, fmt.Errorf("after %d of %d messages: %w", arrived, len(s.seen), context.Cause(ctx))
-		case arrived == len(s.seen):
+			return ended, repeats, fmt.Errorf("after %d of %d messages: %w", arrived, total, context.Cause(ctx))
+		case arrived >= total:
 			return ended, repeats, nil
 		case arrived == before:
-			return ended, repeats, fmt.Errorf("%d of %d accepted messages never arrived", len(s.seen)-arrived, len(s.seen))
+			return ended, repeats, fmt.Errorf("%d of %d accepted messages never arrived", total-arrived, total)
 		}
-		before = arrived
 		select {
-		case <-s.complete:
+		case <-s.enough:
 		case <-ctx.Done():
 		case <-time.After(patience):
+			before = arrived
 		}
 	}
 }

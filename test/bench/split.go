@@ -5,7 +5,6 @@ import (
 	"fmt"
 	"io"
 	"net/http"
-	"os"
 	"slices"
 	"strings"
 	"time"
@@ -35,18 +34,12 @@ const splitAndJoin = `
 	</inSequence></target></proxy>`
 
 // compareSplits times one request at a time, of few parts and of ten times as many in turn, on one server.
-func (b *bench) compareSplits(ctx context.Context, sc scenario, out, progress io.Writer) (notes string, err error) {
-	ctx, cancel := context.WithTimeout(ctx, b.timeout)
-	defer cancel()
-	l := launch{program: b.programs[sc.subjects[0].pkg], backendURL: "http://127.0.0.1/"} // nothing is sent
-	if l.dir, err = os.MkdirTemp(b.work, "run-"); err != nil {
-		return "", err
-	}
-	p, addr, err := sc.subjects[0].start(l)
+func (b *bench) compareSplits(ctx context.Context, sc scenario) error {
+	r, err := b.newRig(ctx, sc, sc.subjects[0])
+	defer r.close()
 	if err != nil {
-		return "", err
+		return err
 	}
-	defer func() { _ = p.Stop() }()
 	many := max(min(10_000, b.messages)/10, 1) * 10
 	counts := []int{many / 10, many}
 	for _, form := range splitForms {
@@ -56,24 +49,24 @@ func (b *bench) compareSplits(ctx context.Context, sc scenario, out, progress io
 			times := make([][]time.Duration, len(counts))
 			for turn := range splitRequests * len(counts) {
 				i := turn % len(counts)
-				took, err := form.time(ctx, addr, counts[i])
+				took, err := form.time(r.ctx, r.addr, counts[i])
 				if err != nil {
-					return "", err
+					return err
 				}
 				times[i] = append(times[i], took)
 			}
 			for i, each := range times {
 				slices.Sort(each)
-				memory, _ := p.AnonymousMemory() // 0 is reported as not measured
+				memory, _ := r.nodes[0].AnonymousMemory() // 0 is reported as not measured
 				results[i] = append(results[i], result{messages: counts[i], elapsed: each[len(each)/2], memory: memory})
-				fmt.Fprintf(progress, "%s-%s, %d parts, round %d: %v a request\n", sc.name, form.name, counts[i], round+1, results[i][round].elapsed)
+				fmt.Fprintf(b.progress, "%s-%s, %d parts, round %d: %v a request\n", sc.name, form.name, counts[i], round+1, results[i][round].elapsed)
 			}
 			longer = append(longer, results[1][round].elapsed.Seconds()/results[0][round].elapsed.Seconds())
 		}
-		writeRows(out, scenario{name: sc.name + "-" + form.name, subjects: sc.subjects}, results)
-		notes += fmt.Sprintf("\n%s-%s: %d parts take %s times as long as %d.\n", sc.name, form.name, counts[1], spread("%.1f", longer), counts[0])
+		writeRows(b.out, scenario{name: sc.name + "-" + form.name, subjects: sc.subjects}, results)
+		fmt.Fprintf(&b.notes, "\n%s-%s: %d parts take %s times as long as %d.\n", sc.name, form.name, counts[1], spread("%.1f", longer), counts[0])
 	}
-	return notes, nil
+	return nil
 }
 
 // time sends one request, whose answer must have all its parts in their order.

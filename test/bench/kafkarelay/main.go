@@ -9,10 +9,7 @@ import (
 	"flag"
 	"io"
 	"log"
-	"log/slog"
-	"net"
 	"net/http"
-	"os"
 	"time"
 
 	"github.com/IBM/sarama"
@@ -22,6 +19,7 @@ import (
 const window = 64
 
 func main() {
+	listen := flag.String("listen", "", "the address to take messages at")
 	backend := flag.String("backend", "", "the URL to deliver to")
 	broker := flag.String("broker", "", "Kafka's host:port")
 	topic := flag.String("topic", "", "the topic to create, with one partition, and the group's name")
@@ -54,10 +52,7 @@ func main() {
 		}
 	}()
 
-	l, err := net.Listen("tcp", "127.0.0.1:0")
-	must(err)
-	slog.New(slog.NewTextHandler(os.Stderr, nil)).Info("ready", "http", l.Addr())
-	must(http.Serve(l, http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+	must(http.ListenAndServe(*listen, http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		body := make([]byte, max(r.ContentLength, 0))
 		if _, err := io.ReadFull(r.Body, body); err != nil {
 			w.WriteHeader(http.StatusBadRequest)

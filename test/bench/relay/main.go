@@ -7,13 +7,11 @@ import (
 	"flag"
 	"io"
 	"log"
-	"log/slog"
-	"net"
 	"net/http"
-	"os"
 )
 
 func main() {
+	listen := flag.String("listen", "", "the address to take messages at")
 	backend := flag.String("backend", "", "the URL to deliver to")
 	workers := flag.Int("workers", 0, "answer 202 at once and deliver this many at a time; 0 passes the backend's answer through")
 	room := flag.Int("room", 0, "how many messages may wait for a worker")
@@ -41,12 +39,7 @@ func main() {
 		}()
 	}
 
-	l, err := net.Listen("tcp", "127.0.0.1:0")
-	if err != nil {
-		log.Fatal(err)
-	}
-	slog.New(slog.NewTextHandler(os.Stderr, nil)).Info("ready", "http", l.Addr())
-	log.Fatal(http.Serve(l, http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+	log.Fatal(http.ListenAndServe(*listen, http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		body := make([]byte, max(r.ContentLength, 0))
 		if _, err := io.ReadFull(r.Body, body); err != nil {
 			w.WriteHeader(http.StatusBadRequest)

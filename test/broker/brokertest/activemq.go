@@ -52,6 +52,14 @@ func ActiveMQClasspath(t testing.TB) string {
 	return jars
 }
 
+// ActiveMQ6Classpath is [ActiveMQClasspath] for version 6.
+func ActiveMQ6Classpath(t testing.TB) string {
+	t.Helper()
+	jars, err := launch.ActiveMQ6Classpath(context.Background())
+	require(t, err)
+	return jars
+}
+
 func activeMQ(version func(context.Context, string, launch.ActiveMQConfig) (*launch.Broker, error), opts []Option) prepare {
 	var config launch.ActiveMQConfig
 	for _, opt := range opts {

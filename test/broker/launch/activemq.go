@@ -75,7 +75,7 @@ func activeMQ(ctx context.Context, find func(context.Context) (string, error), j
 	b.client = &javaClient{jars: jars, jmsPackage: jmsPackage, config: config}
 	args := JavaArgs(classes, "ActiveMQBroker", "tcp="+b.Addr, fmt.Sprint("limit=", config.StoreLimit))
 	if config.FullJIT {
-		args = fullJIT(args)
+		args = FullJIT(args)
 	}
 	if config.User != "" {
 		args = append(args, "user="+config.User, "password="+config.Password)

@@ -105,6 +105,9 @@ func (b *Broker) Start(ctx context.Context) error {
 	return nil
 }
 
+// Process is the broker's, or nil before its first start.
+func (b *Broker) Process() *harness.Process { return b.process }
+
 // Running says whether the broker has a process, frozen or not.
 func (b *Broker) Running() bool { return b.process != nil && !b.process.Exited() }
 

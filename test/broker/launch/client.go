@@ -39,7 +39,7 @@ func (b *Broker) StartClient(ctx context.Context, class, source string) (*JVM, e
 	}
 	args := JavaArgs(jars, class, "tcp://"+b.Addr, c.config.User, c.config.Password)
 	if c.config.FullJIT {
-		args = fullJIT(args)
+		args = FullJIT(args)
 	}
 	log, err := os.CreateTemp(b.dir, class+"-*.log")
 	if err != nil {

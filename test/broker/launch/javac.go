@@ -9,6 +9,16 @@ import (
 	"path/filepath"
 )
 
+// Compile returns a classpath with one class, from its source, and the jars of the
+// group:artifact:version coordinates that it needs.
+func Compile(ctx context.Context, class, source string, artifacts ...string) (string, error) {
+	jars, err := classpath(ctx, class, artifacts...)
+	if err != nil {
+		return "", err
+	}
+	return compile(ctx, jars, class, source)
+}
+
 // compile returns the classpath jars with one more class, whose source is compiled once and kept
 // in the user's cache folder.
 func compile(ctx context.Context, jars, class, source string) (string, error) {

@@ -82,8 +82,8 @@ func fetchJars(ctx context.Context, work string, artifacts []string) error {
 
 const quickJIT = "-XX:TieredStopAtLevel=1"
 
-// fullJIT changes the result of [JavaArgs] for a JVM whose speed is measured.
-func fullJIT(args []string) []string {
+// FullJIT changes the result of [JavaArgs] for a JVM whose speed is measured.
+func FullJIT(args []string) []string {
 	return slices.DeleteFunc(args, func(arg string) bool { return arg == quickJIT })
 }
 

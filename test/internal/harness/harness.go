@@ -63,6 +63,16 @@ func build(dir, pkg string, race bool) (string, error) {
 	return program, goBuild(root, "./"+pkg, program, race, nil)
 }
 
+// BuildInModule is BuildPlain for a package of another module that lies in the checkout.
+func BuildInModule(dir, module, pkg string) (string, error) {
+	root, err := Root()
+	if err != nil {
+		return "", err
+	}
+	program := filepath.Join(dir, path.Base(pkg))
+	return program, goBuild(filepath.Join(root, module), "./"+pkg, program, false, nil)
+}
+
 // GoBuild compiles a package of the module in dir, with env added to the environment.
 func GoBuild(dir, pkg, program string, env ...string) error {
 	return goBuild(dir, pkg, program, Race, env)

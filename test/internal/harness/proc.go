@@ -1,6 +1,7 @@
 package harness
 
 import (
+	"bytes"
 	"errors"
 	"fmt"
 	"os"
@@ -8,6 +9,7 @@ import (
 	"strings"
 	"sync"
 	"syscall"
+	"time"
 )
 
 // Descendants lists the living processes under this one.
@@ -40,6 +42,32 @@ func (p *Process) AnonymousMemory() (int64, error) {
 		total += int64(status(pid).number("RssAnon")) << 10
 	}
 	return total, err
+}
+
+// ResidentMemory is like AnonymousMemory with mapped files, of which a shared page counts once (Pss).
+func (p *Process) ResidentMemory() (total int64) {
+	pids, _ := p.Descendants() // Without /proc the total is 0.
+	for _, pid := range append(pids, p.PID()) {
+		rollup, _ := os.ReadFile(fmt.Sprintf("/proc/%d/smaps_rollup", pid))
+		total += int64(procStatus(rollup).number("Pss")) << 10
+	}
+	return total
+}
+
+// CPUTime is the user and system time of the process and its living descendants.
+func (p *Process) CPUTime() (total time.Duration) {
+	pids, _ := p.Descendants() // Without /proc the total is 0.
+	for _, pid := range append(pids, p.PID()) {
+		stat, _ := os.ReadFile(fmt.Sprintf("/proc/%d/stat", pid))
+		// After the name in brackets, these are the 12th and 13th fields, in hundredths of a second.
+		if fields := strings.Fields(string(stat[bytes.LastIndexByte(stat, ')')+1:])); len(fields) > 12 {
+			for _, field := range fields[11:13] {
+				ticks, _ := strconv.Atoi(field)
+				total += time.Duration(ticks) * 10 * time.Millisecond
+			}
+		}
+	}
+	return total
 }
 
 // OpenFiles counts the files and connections that the process and its descendants hold.
