@@ -20,10 +20,10 @@ import (
 	"github.com/esb/esb/core/internal/budget"
 	"github.com/esb/esb/core/internal/datadir"
 	"github.com/esb/esb/core/internal/delivery"
-	"github.com/esb/esb/core/internal/endpoint"
 	"github.com/esb/esb/core/internal/flow"
 	"github.com/esb/esb/core/internal/listener"
 	"github.com/esb/esb/core/internal/operate"
+	"github.com/esb/esb/core/internal/sender"
 	"github.com/esb/esb/core/internal/store"
 )
 
@@ -43,7 +43,7 @@ type Server struct {
 	secure    *tls.Config
 	stores    *store.Set
 	desk      *operate.Desk
-	transport *http.Transport
+	transport *sender.Transport
 	endFlows  context.CancelFunc
 	ready     atomic.Bool
 	failed    chan error
@@ -126,7 +126,7 @@ func (s *Server) start(ctx context.Context, c *Config, settings Settings) error 
 		return err
 	}
 	s.desk = s.newDesk()
-	s.transport = endpoint.NewTransport(roots)
+	s.transport = sender.New(roots)
 	s.shared = flow.Env{
 		Stores: s.stores, Transport: s.transport, Logger: s.logger,
 		Replies: budget.New(settings.MaxBody, replyPatience), AllowedDestinations: settings.AllowDestinations,

@@ -20,9 +20,9 @@ import (
 	"github.com/esb/esb/core/internal/budget"
 	"github.com/esb/esb/core/internal/class"
 	"github.com/esb/esb/core/internal/config"
-	"github.com/esb/esb/core/internal/endpoint"
 	"github.com/esb/esb/core/internal/flow"
 	"github.com/esb/esb/core/internal/listener"
+	"github.com/esb/esb/core/internal/sender"
 	"github.com/esb/esb/sdk"
 )
 
@@ -88,7 +88,7 @@ func Start(t testing.TB, xml string, plugins ...sdk.Plugin) *Bus {
 	if slices.ContainsFunc(findings, func(f config.Finding) bool { return f.Severity == config.Error }) {
 		t.Fatalf("the configuration has errors: %v", findings)
 	}
-	transport := endpoint.NewTransport(nil)
+	transport := sender.New(nil)
 	t.Cleanup(transport.CloseIdleConnections)
 	b.Env = &flow.Env{
 		Artifacts: set.Artifacts, Stores: b, Transport: transport, Replies: budget.New(MaxBody, time.Minute),

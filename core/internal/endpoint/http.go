@@ -2,7 +2,6 @@ package endpoint
 
 import (
 	"context"
-	"crypto/tls"
 	"crypto/x509"
 	"errors"
 	"fmt"
@@ -19,22 +18,6 @@ import (
 
 // drainLimit is how much of an unwanted body is read so that its connection can be used again.
 const drainLimit = 64 << 10
-
-// NewTransport returns the transport for all endpoints. It follows no redirect, uses no proxy and
-// unpacks nothing. Nil roots means the system's.
-func NewTransport(roots *x509.CertPool) *http.Transport {
-	return &http.Transport{
-		DialContext:            (&net.Dialer{Timeout: 10 * time.Second, KeepAlive: 30 * time.Second}).DialContext,
-		TLSClientConfig:        &tls.Config{RootCAs: roots, MinVersion: tls.VersionTLS12},
-		TLSHandshakeTimeout:    10 * time.Second,
-		DisableCompression:     true,
-		MaxIdleConnsPerHost:    1024,
-		MaxResponseHeaderBytes: 1 << 20,
-		// Below the 5 s after which common servers close an idle connection, so that a request is
-		// rarely written to one that is closing.
-		IdleConnTimeout: 4 * time.Second,
-	}
-}
 
 func roundTrip(ctx context.Context, m *flow.Message, request *http.Request, timeout time.Duration, call flow.Call) (*flow.Reply, *flow.Fault) {
 	ctx, cancel := context.WithTimeout(ctx, timeout)

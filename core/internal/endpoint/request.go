@@ -111,10 +111,6 @@ func (l *leaf) request(m *flow.Message, method string, target *url.URL, body []b
 		return r
 	}
 	r.ContentLength, r.Body = int64(len(body)), io.NopCloser(bytes.NewReader(body))
-	// With GetBody, net/http retries a request of which it wrote nothing. It would also repeat, unseen,
-	// one that it takes for idempotent.
-	if !reading && r.Method != http.MethodOptions && r.Header["Idempotency-Key"] == nil && r.Header["X-Idempotency-Key"] == nil {
-		r.GetBody = func() (io.ReadCloser, error) { return io.NopCloser(bytes.NewReader(body)), nil }
-	}
+	r.GetBody = func() (io.ReadCloser, error) { return io.NopCloser(bytes.NewReader(body)), nil }
 	return r
 }
