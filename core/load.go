@@ -81,6 +81,7 @@ func (from origin) build(report *config.Report, roots []*config.Element) (*Confi
 	applied := from.changes.Apply(report, config.Artifacts(roots), from.folders)
 	whole := !report.Failed()
 	from.changes = applied.Changes
+	prestart(from.host, applied.Artifacts)
 	c := &Config{origin: from, set: artifact.Build(applied.Artifacts, classes{from.host}), added: applied.Added}
 	if whole {
 		c.set.Names.Check()
@@ -102,6 +103,18 @@ func (from origin) build(report *config.Report, roots []*config.Element) (*Confi
 	}
 	c.files = report.Located()
 	return c, findings
+}
+
+// prestart starts together the plugins that the building of artifacts would start in turn, at 50 ms each.
+func prestart(host *plugins.Host, artifacts []*config.Element) {
+	kinds := map[string]sdk.Kind{"messageStore": sdk.KindStore, "messageProcessor": sdk.KindProcessor}
+	for _, e := range artifacts {
+		if kind, hasClass := kinds[e.Name]; hasClass {
+			if p, found := host.Find(kind, e.Attr("class").Trimmed()); found && (p.Check != nil || p.NewProcessor != nil) {
+				p.Prestart()
+			}
+		}
+	}
 }
 
 // Files lists the files that the configuration names, such as those of its local entries.

@@ -151,7 +151,7 @@ func (s *Server) start(ctx context.Context, c *Config, settings Settings) error 
 	s.runTasks(set.Tasks)
 	s.ready.Store(true)
 	if s.admin != nil {
-		s.admin.Serve(s.adminHandler(token), s.fail)
+		s.admin.ServeAdmin(s.adminHandler(token), s.fail)
 	}
 	return nil
 }

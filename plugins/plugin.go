@@ -106,6 +106,14 @@ func newPlugin(m manifest, origin, path string, logger *slog.Logger) *Plugin {
 	return p
 }
 
+// Prestart starts the plugin's process without waiting for it, so that several can start at once.
+// The first call that needs the process reports a failure.
+func (p *Plugin) Prestart() {
+	if p.supervisor != nil {
+		p.supervisor.begin()
+	}
+}
+
 // Restarts counts the times that the process was started again after it died.
 func (p *Plugin) Restarts() int64 {
 	if p.supervisor == nil {

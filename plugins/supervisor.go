@@ -70,18 +70,10 @@ func newSupervisor(g program, logger *slog.Logger) *supervisor {
 // need returns the process, starting it if it has never run. A first start that fails is the
 // caller's to report, and is not repeated until the next need.
 func (s *supervisor) need(ctx context.Context) (*process, error) {
-	s.mu.Lock()
-	if s.closed {
-		s.mu.Unlock()
+	first := s.begin()
+	if first == nil {
 		return nil, away(s.Name, errClosed)
 	}
-	first := s.first
-	if first == nil {
-		first = &firstStart{done: make(chan struct{})}
-		s.first = first
-		s.loop.Go(func() { s.supervise(first) })
-	}
-	s.mu.Unlock()
 	select {
 	case <-first.done:
 	case <-ctx.Done():
@@ -91,6 +83,21 @@ func (s *supervisor) need(ctx context.Context) (*process, error) {
 		return nil, first.err
 	}
 	return s.process.get(ctx, restartGrace)
+}
+
+// begin returns the first start, which it begins if need be, or nil once closed.
+func (s *supervisor) begin() *firstStart {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.closed {
+		return nil
+	}
+	if s.first == nil {
+		first := &firstStart{done: make(chan struct{})}
+		s.first = first
+		s.loop.Go(func() { s.supervise(first) })
+	}
+	return s.first
 }
 
 func (s *supervisor) supervise(first *firstStart) {

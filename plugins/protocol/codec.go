@@ -19,8 +19,8 @@ const (
 // whole of a buffer for each use.
 var pool = mem.NewTieredBufferPool(2<<10, 8<<10, 16<<10, 32<<10, 64<<10, 128<<10, 256<<10, 512<<10, large)
 
-// codec writes ordinary protobuf, but does not copy the bulk field of a large message in either
-// direction. That saves two whole copies of a large record. Bulk bytes that were sent must not change.
+// codec writes ordinary protobuf, but does not copy the bulk field out of a message that it reads, nor
+// into a large one that it writes. That saves two whole copies of a large record. Bulk bytes that were sent must not change.
 type codec struct{ encoding.CodecV2 }
 
 func newCodec() codec { return codec{encoding.GetCodecV2(grpcproto.Name)} }
@@ -74,13 +74,8 @@ func (c codec) Marshal(v any) (mem.BufferSlice, error) {
 
 func (c codec) Unmarshal(data mem.BufferSlice, v any) error {
 	message, field := bulk(v)
-	if field == nil {
+	if field == nil || mem.IsBelowBufferPoolingThreshold(data.Len()) {
 		return c.CodecV2.Unmarshal(data, v)
-	}
-	if data.Len() <= large {
-		buffer := data.MaterializeToBuffer(pool)
-		defer buffer.Free()
-		return proto.Unmarshal(buffer.ReadOnlyData(), message.Interface())
 	}
 	proto.Reset(message.Interface())
 	var rest []byte

@@ -121,7 +121,7 @@ func (d *disk) room() (room, error) {
 			r, err = d.measure()
 		}
 	case !d.ballast && r.free >= r.reserve:
-		if d.ballast = os.WriteFile(path, make([]byte, ballastSize), 0o600) == nil; !d.ballast {
+		if d.ballast = allocate(path, ballastSize) == nil; !d.ballast {
 			_ = os.Remove(path) // tried again at the next write
 		}
 		r, err = d.measure()

@@ -60,7 +60,7 @@ func (h *Handler) serve(dispatch func(*http.Request, *flow.Message) (service, *r
 		return
 	}
 	flow.RemoveConnectionHeaders(r.Header)
-	credentials := http.Header{"Authorization": r.Header["Authorization"], "Cookie": r.Header["Cookie"]}
+	sent := credentials{{"Authorization", r.Header["Authorization"]}, {"Cookie", r.Header["Cookie"]}}
 	m.Method, m.To, m.Header = r.Method, r.RequestURI, r.Header
 	m.Header["Host"] = []string{r.Host}
 	m.Arrive(body)
@@ -72,7 +72,7 @@ func (h *Handler) serve(dispatch func(*http.Request, *flow.Message) (service, *r
 		}
 		// The connection would keep the caller's next request waiting for the branches.
 		w.Header().Set("Connection", "close")
-		respond(w, answer, credentials)
+		respond(w, answer, sent)
 		_ = http.NewResponseController(w).Flush() // a caller who has gone can be told nothing
 		answered = true
 		return true
@@ -87,7 +87,7 @@ func (h *Handler) serve(dispatch func(*http.Request, *flow.Message) (service, *r
 	case fault != nil:
 		refuse(w, failure(fault, m.ID))
 	case answer != nil:
-		respond(w, answer, credentials)
+		respond(w, answer, sent)
 	case refused != nil:
 		refuse(w, refused)
 	default:
@@ -136,17 +136,20 @@ func refuse(w http.ResponseWriter, r *refusal) {
 	http.Error(w, r.reason, r.status)
 }
 
-func respond(w http.ResponseWriter, answer *flow.Answer, credentials http.Header) {
+// credentials are the headers in which a caller may have sent some.
+type credentials [2]struct {
+	name   string
+	values []string
+}
+
+func respond(w http.ResponseWriter, answer *flow.Answer, sent credentials) {
 	header := w.Header()
 	maps.Copy(header, answer.Header)
 	// A flow that answers with the request's own headers must not send its credentials back.
-	for name, sent := range credentials {
-		if slices.Equal(header[name], sent) {
-			delete(header, name)
+	for _, c := range sent {
+		if slices.Equal(header[c.name], c.values) {
+			delete(header, c.name)
 		}
-	}
-	if header["Content-Type"] == nil {
-		header["Content-Type"] = nil // or net/http guesses one
 	}
 	if answer.Status == http.StatusServiceUnavailable && header["Retry-After"] == nil {
 		header.Set("Retry-After", retryAfter)

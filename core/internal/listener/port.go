@@ -12,21 +12,26 @@ import (
 	"time"
 
 	"golang.org/x/net/netutil"
+
+	"github.com/esb/esb/core/internal/receiver"
 )
 
-// Limits of one port. A connection beyond maxConnections waits in the kernel's queue.
-const (
-	maxConnections = 10_000
-	maxHeaderBytes = 64 << 10
-	headerTimeout  = 10 * time.Second
-	idleTimeout    = 2 * time.Minute
-)
+var limits = receiver.Limits{Connections: 10_000, HeaderBytes: 64 << 10, Header: 10 * time.Second, Idle: 2 * time.Minute, Body: Patience}
 
 // Port is an open port and its HTTP server.
 type Port struct {
 	Name     string
 	listener net.Listener
-	server   *http.Server
+	secure   *tls.Config
+	logger   *slog.Logger
+	// server is nil until the port is served.
+	server server
+}
+
+type server interface {
+	Serve(net.Listener) error
+	Shutdown(context.Context) error
+	Close() error
 }
 
 // Listen opens a port, whose address a setting chooses. Connections wait there until Serve.
@@ -38,25 +43,33 @@ func Listen(name, setting, address string, secure *tls.Config, logger *slog.Logg
 	if err != nil {
 		return nil, fmt.Errorf("%s: %w", setting, err)
 	}
-	if l = netutil.LimitListener(l, maxConnections); secure != nil {
-		l = tls.NewListener(l, secure)
-	}
-	return &Port{Name: name, listener: l, server: &http.Server{
-		ReadHeaderTimeout: headerTimeout, IdleTimeout: idleTimeout, MaxHeaderBytes: maxHeaderBytes,
-		// This bounds a body that no handler reads. Handler moves the deadline for one that it does.
-		ReadTimeout: Patience,
-		ErrorLog:    slog.NewLogLogger(logger.With("listener", name).Handler(), slog.LevelWarn),
-	}}, nil
+	return &Port{Name: name, listener: l, secure: secure, logger: logger.With("listener", name)}, nil
 }
 
 // Addr is the address that the port has, which tells the number where 0 was asked for.
 func (p *Port) Addr() string { return p.listener.Addr().String() }
 
-// Serve starts to take requests, and calls failed if that ends for any reason but Close.
+// Serve starts to take messages, and calls failed if that ends for any reason but Close.
 func (p *Port) Serve(handler http.Handler, failed func(error)) {
-	p.server.Handler = handler
+	p.serve(&receiver.Server{Handler: handler, TLS: p.secure, Limits: limits, Logger: p.logger}, p.listener, failed)
+}
+
+// ServeAdmin is Serve with net/http's own server, for answers that stream and work that ends with its caller.
+func (p *Port) ServeAdmin(handler http.Handler, failed func(error)) {
+	l := netutil.LimitListener(p.listener, limits.Connections)
+	if p.secure != nil {
+		l = tls.NewListener(l, p.secure)
+	}
+	p.serve(&http.Server{
+		Handler: handler, ErrorLog: slog.NewLogLogger(p.logger.Handler(), slog.LevelWarn),
+		ReadHeaderTimeout: limits.Header, ReadTimeout: limits.Body, IdleTimeout: limits.Idle, MaxHeaderBytes: limits.HeaderBytes,
+	}, l, failed)
+}
+
+func (p *Port) serve(s server, l net.Listener, failed func(error)) {
+	p.server = s
 	go func() {
-		if err := p.server.Serve(p.listener); !errors.Is(err, http.ErrServerClosed) && !errors.Is(err, net.ErrClosed) {
+		if err := s.Serve(l); err != nil && !errors.Is(err, http.ErrServerClosed) && !errors.Is(err, net.ErrClosed) {
 			failed(fmt.Errorf("the %s listener: %w", p.Name, err))
 		}
 	}()
@@ -68,8 +81,7 @@ func (p *Port) Refuse() { _ = p.listener.Close() }
 // Close takes no more requests, and lets those in progress finish until ctx ends. One that is cut
 // short then gets no answer, so its caller knows that it was not accepted.
 func (p *Port) Close(ctx context.Context) {
-	if p.server.Shutdown(ctx) != nil {
+	if p.Refuse(); p.server != nil && p.server.Shutdown(ctx) != nil {
 		_ = p.server.Close()
 	}
-	_ = p.listener.Close() // it is still open only if Serve never ran
 }

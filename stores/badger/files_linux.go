@@ -1,6 +1,7 @@
 package badger
 
 import (
+	"errors"
 	"os"
 
 	"golang.org/x/sys/unix"
@@ -19,4 +20,16 @@ func useSmallPages(path string, size int64) {
 	for at := int64(0); at < size; at += step {
 		_ = unix.Fadvise(int(f.Fd()), at, step, unix.FADV_WILLNEED)
 	}
+}
+
+// allocate makes a file that takes its size from the disk, without writing where that can be done.
+func allocate(path string, size int64) error {
+	f, err := os.OpenFile(path, os.O_WRONLY|os.O_CREATE|os.O_TRUNC, 0o600)
+	if err != nil {
+		return err
+	}
+	if err = unix.Fallocate(int(f.Fd()), 0, 0, size); errors.Is(err, errors.ErrUnsupported) {
+		_, err = f.Write(make([]byte, size))
+	}
+	return errors.Join(err, f.Close())
 }
