@@ -59,8 +59,9 @@ func roundTrip(ctx context.Context, m *flow.Message, request *http.Request, time
 func transportFault(ctx context.Context, timeout time.Duration, err error) *flow.Fault {
 	op, _ := errors.AsType[*net.OpError](err)
 	_, untrusted := errors.AsType[x509.UnknownAuthorityError](err)
-	switch {
-	case errors.Is(ctx.Err(), context.DeadlineExceeded):
+	// A socket's deadline may pass a moment before the context's.
+	switch deadline, _ := ctx.Deadline(); {
+	case !time.Now().Before(deadline):
 		return flow.Faultf(flow.CodeTimeout, "no answer within %s", timeout)
 	case op != nil && op.Op == "dial" && op.Timeout():
 		return flow.Faultf(flow.CodeConnectTimeout, "%w", err)
@@ -68,7 +69,7 @@ func transportFault(ctx context.Context, timeout time.Duration, err error) *flow
 		return flow.Faultf(flow.CodeConnectFailed, "%w", err)
 	case untrusted:
 		return flow.Faultf(flow.CodeSendFailed, "%w; pass its authority's certificate with --ca-file", err)
-	case errors.Is(err, io.EOF), errors.Is(err, io.ErrUnexpectedEOF), errors.Is(err, syscall.ECONNRESET):
+	case errors.Is(err, io.EOF), errors.Is(err, io.ErrUnexpectedEOF), errors.Is(err, syscall.ECONNRESET), errors.Is(err, syscall.EPIPE):
 		return flow.Faultf(flow.CodeConnectionClosed, "the connection closed before an answer: %w", err)
 	}
 	return flow.Faultf(flow.CodeSendFailed, "%w", err)

@@ -16,8 +16,8 @@ import (
 )
 
 const (
-	// lastCall is how long a stop waits for a request that is already on its way.
-	lastCall = 50 * time.Millisecond
+	// A stop waits lastCall for a request that is already on its way, or firstCall on a new connection.
+	lastCall, firstCall = 50 * time.Millisecond, time.Second
 	// lingerSilence is how long a caller may be silent while the rest of its request is thrown away.
 	lingerSilence = 2 * time.Second
 )
@@ -43,11 +43,13 @@ type connection struct {
 	mu sync.Mutex
 	// idle is set while a stop need not wait for the connection.
 	idle bool
+	// grace is how long a stop waits for it even so.
+	grace time.Duration
 }
 
 func newConnection(s *Server, socket net.Conn) *connection {
 	return &connection{
-		server: s, socket: socket, stream: socket,
+		server: s, socket: socket, stream: socket, grace: firstCall,
 		ctx: context.WithValue(context.Background(), http.LocalAddrContextKey, socket.LocalAddr()),
 	}
 }
@@ -69,7 +71,11 @@ func (c *connection) serve() {
 			c.linger()
 			return
 		}
+		if c.tls != nil {
+			_ = c.socket.SetWriteDeadline(time.Time{}) // TLS may write while it reads, to change keys.
+		}
 	}
+	_ = c.stream.Close() // TLS says goodbye.
 }
 
 func (c *connection) handshake() bool {
@@ -145,19 +151,21 @@ func (c *connection) readRequest() (*http.Request, int) {
 func (c *connection) setIdle(idle bool, wait time.Duration) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	if c.idle = idle; idle {
-		if c.server.stopping.Load() {
-			wait = lastCall
-		}
-		_ = c.socket.SetReadDeadline(time.Now().Add(wait))
+	if c.idle = idle; !idle {
+		c.grace = lastCall
+		return
 	}
+	if c.server.stopping.Load() {
+		wait = c.grace
+	}
+	_ = c.socket.SetReadDeadline(time.Now().Add(wait))
 }
 
 func (c *connection) dismiss() {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	if c.idle {
-		_ = c.socket.SetReadDeadline(time.Now().Add(lastCall))
+		_ = c.socket.SetReadDeadline(time.Now().Add(c.grace))
 	}
 }
 

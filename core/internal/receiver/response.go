@@ -129,8 +129,13 @@ func (c *connection) allowWrite() {
 	_ = c.socket.SetWriteDeadline(time.Now().Add(c.server.Limits.Body)) // fails only on a closed connection
 }
 
-// FlushError sends an answer that has a Content-Length. It and the next two serve [http.ResponseController].
-func (w *response) FlushError() error { return w.out.Flush() }
+// FlushError sends an answer whose length is known. It and the next two serve [http.ResponseController].
+func (w *response) FlushError() error {
+	if w.WriteHeader(http.StatusOK); !w.headWritten && !w.hasBody() {
+		w.writeHead(0)
+	}
+	return w.out.Flush()
+}
 
 func (w *response) SetReadDeadline(deadline time.Time) error {
 	w.deadline = deadline

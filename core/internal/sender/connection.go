@@ -4,12 +4,14 @@ import (
 	"bufio"
 	"cmp"
 	"context"
+	"crypto/tls"
 	"errors"
 	"fmt"
 	"io"
 	"math"
 	"net"
 	"net/http"
+	"os"
 	"syscall"
 	"time"
 )
@@ -37,6 +39,7 @@ type connection struct {
 
 	// These count the bytes of the current request. No more than readLimit are read.
 	written, read, readLimit int64
+	writeErr                 error
 }
 
 func newConnection(p *pool, to origin, socket *net.TCPConn, stream net.Conn) *connection {
@@ -56,7 +59,7 @@ func (c *connection) Read(b []byte) (int, error) {
 
 func (c *connection) Write(b []byte) (int, error) {
 	n, err := c.stream.Write(b)
-	c.written += int64(n)
+	c.written, c.writeErr = c.written+int64(n), cmp.Or(c.writeErr, err)
 	return n, err
 }
 
@@ -68,9 +71,19 @@ func (c *connection) ReadFrom(r io.Reader) (int64, error) {
 // close ends the reads and writes in progress too. Closing TLS could wait for the backend.
 func (c *connection) close() { _ = c.socket.Close() }
 
+// retire closes an idle connection in good order.
+func (c *connection) retire() { go c.stream.Close() }
+
 // isQuiet says that the backend has neither closed an idle connection nor written to it. What it
 // wrote would be taken for the reply to the next message.
 func (c *connection) isQuiet() (quiet bool) {
+	if _, secure := c.stream.(*tls.Conn); secure {
+		// TLS has buffers of its own, and gives what is in them even after the deadline.
+		_ = c.socket.SetReadDeadline(time.Unix(1, 0))
+		if _, err := c.in.Peek(1); !errors.Is(err, os.ErrDeadlineExceeded) || c.socket.SetReadDeadline(time.Time{}) != nil {
+			return false
+		}
+	}
 	raw, err := c.socket.SyscallConn()
 	if err != nil {
 		return false
@@ -93,27 +106,36 @@ func (c *connection) mayRepeat(r *http.Request) bool {
 func (c *connection) exchange(r *http.Request) (*http.Response, error) {
 	c.written, c.read, c.readLimit = 0, 0, maxHeaderBytes
 	reply := &replyBody{connection: c, ctx: r.Context(), unwatch: context.AfterFunc(r.Context(), c.close)}
+	sent := make(chan error, 1)
 	if r.ContentLength <= inlineBody {
-		reply.sendErr = c.send(r)
+		sent <- c.send(r)
 	} else {
-		reply.sending = make(chan error, 1)
-		go func() { reply.sending <- c.send(r) }()
+		go func() { sent <- c.send(r) }()
 	}
 	response, err := c.receive(r)
 	if err != nil {
-		reply.unwatch()
-		c.close()
-		if reply.sending != nil {
-			reply.sendErr = <-reply.sending
+		reply.finish(false)
+		if sendErr := <-sent; sendErr != nil && !errors.Is(sendErr, net.ErrClosed) {
+			err = sendErr
 		}
-		if errors.Is(reply.sendErr, net.ErrClosed) {
-			reply.sendErr = nil // It was this very closing.
-		}
-		return nil, cmp.Or(r.Context().Err(), reply.sendErr, err)
+		return nil, cmp.Or(r.Context().Err(), err)
 	}
-	c.readLimit = math.MaxInt64
-	reply.body, reply.reusable = response.Body, !r.Close && !response.Close && response.StatusCode != http.StatusSwitchingProtocols
-	reply.accepted = response.StatusCode/100 == 2
+	c.readLimit, reply.body = math.MaxInt64, response.Body
+	reply.reusable = !r.Close && !response.Close && response.StatusCode != http.StatusSwitchingProtocols
+
+	switch accepted, sending := response.StatusCode/100 == 2, len(sent) == 0; {
+	case accepted:
+		// A 2xx hands a message over, so it counts only once all of the message has left.
+		if sending {
+			reply.body = readAhead(response.Body, r.ContentLength+maxHeaderBytes)
+		}
+		if err := <-sent; err != nil {
+			reply.finish(false)
+			return nil, fmt.Errorf("it answered %d without taking the whole message: %w", response.StatusCode, cmp.Or(r.Context().Err(), err))
+		}
+	case sending || <-sent != nil:
+		reply.reusable = false
+	}
 	if response.Body == http.NoBody {
 		reply.finish(true)
 	} else {
@@ -131,7 +153,8 @@ func (c *connection) send(r *http.Request) error {
 		// A backend that hung up may have answered first, but none will answer half a request later.
 		_ = c.socket.SetReadDeadline(time.Now().Add(200 * time.Millisecond))
 	}
-	return err
+	// net/http hides the cause of a failure within the body.
+	return cmp.Or(c.writeErr, err)
 }
 
 func (c *connection) receive(r *http.Request) (*http.Response, error) {
@@ -143,58 +166,5 @@ func (c *connection) receive(r *http.Request) (*http.Response, error) {
 		if err != nil || response.StatusCode/100 != 1 || response.StatusCode == http.StatusSwitchingProtocols {
 			return response, err
 		}
-	}
-}
-
-// replyBody gives the connection back once it has been read to its end.
-type replyBody struct {
-	connection         *connection // nil once finished
-	body               io.Reader
-	ctx                context.Context
-	unwatch            func() bool
-	reusable, accepted bool
-	// sending gives sendErr for a request that is written beside the reading.
-	sending chan error
-	sendErr error
-	// err is what a Read returns once finished.
-	err error
-}
-
-func (b *replyBody) Read(p []byte) (int, error) {
-	if b.connection == nil {
-		return 0, cmp.Or(b.err, http.ErrBodyReadAfterClose)
-	}
-	n, err := b.body.Read(p)
-	if err != nil {
-		whole := errors.Is(err, io.EOF)
-		if b.finish(whole); !whole {
-			err = cmp.Or(b.ctx.Err(), err)
-		}
-		b.err = err
-	}
-	return n, err
-}
-
-func (b *replyBody) Close() error {
-	if b.connection != nil {
-		b.finish(false)
-	}
-	return nil
-}
-
-func (b *replyBody) finish(whole bool) {
-	c := b.connection
-	b.connection = nil
-	if b.sending != nil {
-		// A backend may accept a message before it has read it, and must then get all of it.
-		if !b.accepted {
-			defer time.AfterFunc(50*time.Millisecond, c.close).Stop()
-		}
-		b.sendErr = <-b.sending
-	}
-	if b.unwatch() && whole && b.reusable && b.sendErr == nil && c.in.Buffered() == 0 {
-		c.pool.put(c)
-	} else {
-		c.close()
 	}
 }

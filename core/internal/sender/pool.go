@@ -38,7 +38,7 @@ func (p *pool) take(to origin) *connection {
 		if time.Since(c.idleSince) < idleTimeout && c.isQuiet() {
 			return c
 		}
-		c.close()
+		c.retire()
 	}
 }
 
@@ -46,7 +46,7 @@ func (p *pool) put(c *connection) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	if len(p.idle[c.to]) >= maxIdle {
-		c.close()
+		c.retire()
 		return
 	}
 	if p.idle == nil {
@@ -76,7 +76,7 @@ func (p *pool) closeBefore(limit time.Time) {
 	for to, list := range p.idle {
 		old := 0
 		for ; old < len(list) && list[old].idleSince.Before(limit); old++ {
-			list[old].close()
+			list[old].retire()
 		}
 		if p.idle[to] = slices.Delete(list, 0, old); old == len(list) {
 			delete(p.idle, to)

@@ -3,7 +3,8 @@
 // fifth of esb's processor time for a delivered message.
 //
 // It follows no redirect, uses no proxy and unpacks nothing. It never repeats a request that a
-// backend may have acted on, except a GET, HEAD or OPTIONS without a body.
+// backend may have acted on, except a GET, HEAD or OPTIONS without a body. It returns a 2xx only
+// once the whole request has been written.
 package sender
 
 import (
