@@ -131,7 +131,7 @@ func TestProblemsNameFileAndCause(t *testing.T) {
 }
 
 func TestDescribingIsBounded(t *testing.T) {
-	for _, text := range []string{"sleep 60", "yes"} {
+	for _, text := range []string{"sleep 60", "while echo $PWD$PWD$PWD$PWD; do :; done"} {
 		ctx, cancel := context.WithTimeout(t.Context(), 200*time.Millisecond)
 		path := script(t, filepath.Join(t.TempDir(), "endless"), text)
 		wantText(t, inBackground(t, func() error { _, err := describe(ctx, path); return err })(), "did not describe itself")

@@ -54,6 +54,9 @@ func TestDataDirectories(t *testing.T) {
 
 func tar(t *testing.T, args ...string) {
 	t.Helper()
+	if _, err := exec.LookPath("tar"); err != nil && os.Getenv("CI") == "" {
+		t.Skip("tar is needed to unpack the pinned data directory")
+	}
 	if out, err := exec.Command("tar", args...).CombinedOutput(); err != nil {
 		t.Fatalf("tar %v: %v\n%s", args, err, out)
 	}

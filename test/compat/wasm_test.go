@@ -5,6 +5,7 @@ import (
 	"log/slog"
 	"os"
 	"path/filepath"
+	"reflect"
 	"slices"
 	"strings"
 	"testing"
@@ -12,7 +13,9 @@ import (
 	"github.com/tetratelabs/wazero"
 	"github.com/tetratelabs/wazero/api"
 
+	"github.com/esb/esb/internal/view"
 	"github.com/esb/esb/plugins"
+	"github.com/esb/esb/sdk"
 	"github.com/esb/esb/test/internal/harness"
 )
 
@@ -29,7 +32,7 @@ func TestTheWasmABIOnlyGrows(t *testing.T) {
 
 	load := func(functions []string) error {
 		path := filepath.Join(t.TempDir(), "pinned.wasm")
-		check(t, os.WriteFile(path, assemble(functions), 0o600))
+		check(t, os.WriteFile(path, assemble(functions, map[string]string{"esb_describe": `{"name":"pinned","kind":"mediator"}`}), 0o600))
 		p, err := plugins.Open(path, slog.New(slog.DiscardHandler))
 		if err != nil {
 			return err
@@ -51,6 +54,45 @@ func TestTheWasmABIOnlyGrows(t *testing.T) {
 		if err := load(wrong); err == nil || !strings.Contains(err.Error(), name) {
 			t.Errorf("esb does not know %s, since it answers %q with: %v", fact, wrong[i], err)
 		}
+	}
+}
+
+// The words are written out here, and not taken from the source, so that no change to it changes them.
+func TestAWasmProcessorsWordsKeepTheirMeaning(t *testing.T) {
+	t.Parallel()
+	list := func(words string) (encoded string) {
+		for word := range strings.FieldsSeq(words) {
+			encoded += string(binary.LittleEndian.AppendUint32(nil, uint32(len(word)))) + word
+		}
+		return encoded
+	}
+	pinned, _, err := compare("testdata/wasm.txt", nil, false)
+	check(t, err)
+	functions := slices.DeleteFunc(pinned, func(f string) bool { return strings.HasPrefix(f, "number ") })
+	path := filepath.Join(t.TempDir(), "pinned.wasm")
+	check(t, os.WriteFile(path, assemble(functions, map[string]string{
+		"esb_describe":  `{"name":"pinned","kind":"processor"}`,
+		"esb_check":     list("size risk large"),
+		"esb_configure": list("workers 2 interval 3 cron daily drain true pause 4 action inject target first"),
+		"esb_decide":    list("action send target shop reason why delay 5 accept 404 accept 409 on_reply good on_fault bad exhausted true"),
+	}), 0o600))
+	p, err := plugins.Open(path, slog.New(slog.DiscardHandler))
+	check(t, err)
+	defer p.Close()
+	processor, err := p.NewProcessor(nil)
+	check(t, err)
+	decision, err := processor.Decide(t.Context(), sdk.Delivery{Message: &view.Record{Record: new(sdk.Record)}})
+	check(t, err)
+	got, want := []any{p.Check(nil), processor.Plan(), decision}, []any{
+		[]sdk.Finding{{Param: "size", Code: sdk.Risk, Message: "large"}},
+		sdk.Plan{Workers: 2, Interval: 3, Cron: "daily", Drain: true, Pause: 4, First: sdk.Decision{Action: sdk.ActionInject, Target: "first"}},
+		sdk.Decision{
+			Action: sdk.ActionSend, Target: "shop", Reason: "why", Delay: 5, Accepted: []int{404, 409},
+			ReplySequence: "good", FaultSequence: "bad", Exhausted: true,
+		},
+	}
+	if !reflect.DeepEqual(got, want) {
+		t.Errorf("got  %+v\nwant %+v", got, want)
 	}
 }
 
@@ -85,9 +127,9 @@ func guestFacts(t *testing.T) (facts []string) {
 	return facts
 }
 
-// assemble makes a mediator with just these imports and exports, which only describes itself.
-func assemble(functions []string) []byte {
-	const description = `{"name":"pinned","kind":"mediator"}` // under 64 bytes, so that its length is one signed byte
+// assemble makes a module with just these imports and exports, which only give their replies.
+func assemble(functions []string, replies map[string]string) []byte {
+	constant := func(n int) string { return string([]byte{0x41, byte(n) | 0x80, byte(n >> 7)}) } // up to 8191
 	number := func(n int) string { return string(binary.AppendUvarint(nil, uint64(n))) }
 	sized := func(s string) string { return number(len(s)) + s }
 	section := func(id byte, items ...string) string {
@@ -96,7 +138,7 @@ func assemble(functions []string) []byte {
 	valueTypes := strings.NewReplacer("i32", "\x7f", "i64", "\x7e", "f32", "\x7d", "f64", "\x7c", ",", "", " ", "")
 
 	var signatures, imports, declared, exports, bodies []string
-	var describe string
+	var callReply, memory string
 	for _, kind := range []string{"import", "export"} { // imports take the first indexes
 		for _, fact := range functions {
 			head, signature, _ := strings.Cut(fact, " (")
@@ -110,18 +152,18 @@ func assemble(functions []string) []byte {
 			if kind == "import" {
 				imports = append(imports, sized("esb")+sized(name)+"\x00"+index)
 				if name == "reply" {
-					describe = "\x41\x00\x41" + number(len(description)) + "\x10" + index + strings.Repeat("\x1a", len(results))
+					callReply = "\x10" + index + strings.Repeat("\x1a", len(results))
 				}
 				continue
 			}
 			body := strings.Repeat("\x41\x00", len(results))
-			if name == "esb_describe" {
-				body = describe + body
+			if reply := replies[name]; reply != "" {
+				body, memory = constant(len(memory))+constant(len(reply))+callReply+body, memory+reply
 			}
 			declared, exports, bodies = append(declared, index), append(exports, sized(name)+"\x00"+index), append(bodies, sized("\x00"+body+"\x0b"))
 		}
 	}
 	return []byte("\x00asm\x01\x00\x00\x00" + section(1, signatures...) + section(2, imports...) + section(3, declared...) +
 		section(5, "\x00\x01") + section(7, append(exports, sized("memory")+"\x02\x00")...) + section(10, bodies...) +
-		section(11, "\x00\x41\x00\x0b"+sized(description)))
+		section(11, "\x00\x41\x00\x0b"+sized(memory)))
 }
