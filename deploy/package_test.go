@@ -116,7 +116,7 @@ func TestThePackagesRunTheQuickstartAndInstallAPlugin(t *testing.T) {
 	for _, program := range []string{"esb", "esb-store-jms", "esb-store-kafka", "esb-store-rabbitmq"} {
 		run(t, unpacked, "cmp", program, root+"/usr/bin/"+program)
 	}
-	for _, file := range []string{"LICENSE", "README.md", "examples/quickstart/esb.xml"} {
+	for _, file := range []string{"LICENSE", "README.md", "docs/installing.md", "deploy/esb.service", "examples/quickstart/esb.xml"} {
 		run(t, unpacked, "cmp", file, root+"/usr/share/doc/esb/"+file)
 	}
 	contains(t, run(t, unpacked, "go", "version", "-m", "esb"), "CGO_ENABLED=0")

@@ -26,7 +26,7 @@ func (p *program) moveCommand() *cli.Command {
 		Name:      "move",
 		Usage:     "move messages to another store",
 		ArgsUsage: "NAME [ID…]",
-		Description: describe("With no ID, all the messages move. The store NAME.failed is made if it is needed.\n"+
+		Description: describe("With no ID, all the messages move. The store NAME.failed is made if it is needed; any other must exist.\n"+
 			"esb store replay brings them back.",
 			"esb store move orders --to orders.failed ID",
 			"esb store move orders --to archive"),

@@ -25,7 +25,7 @@ func (p *program) newCommand() *cli.Command {
 	}
 	return &cli.Command{
 		Name:        "new",
-		Usage:       "start a mediator, processor or store of your own",
+		Usage:       "write a first mediator, processor or store of your own",
 		Description: describe("", "esb new mediator stamp", "esb plugin install ./stamp"),
 		Subcommands: []*cli.Command{
 			kind(sdk.KindMediator, "write a mediator that sets a header", "stamp"),

@@ -45,12 +45,13 @@ func (p *program) pluginCommand() *cli.Command {
 			Flags:       withJSON(flags(pluginsDir)...),
 			Action:      action(p.listPlugins),
 		}, {
-			Name:        "show",
-			Usage:       "describe a plugin and its parameters",
-			ArgsUsage:   "NAME",
-			Description: describe("NAME may also be a Java class name that the plugin answers to.", "esb plugin show forwarding"),
-			Flags:       withJSON(flags(pluginsDir)...),
-			Action:      action(p.showPlugin),
+			Name:      "show",
+			Usage:     "describe a plugin and its parameters",
+			ArgsUsage: "NAME",
+			Description: describe("NAME may also be a Java class name that the plugin answers to.\n"+
+				"The manual has the parameters that all stores or processors take, such as message.ttl and ack.window.", "esb plugin show forwarding"),
+			Flags:  withJSON(flags(pluginsDir)...),
+			Action: action(p.showPlugin),
 		}, {
 			Name:        "rm",
 			Usage:       "remove an installed plugin; a store's messages are kept",

@@ -14,7 +14,7 @@ func (p *program) processorCommand() *cli.Command {
 	return &cli.Command{
 		Name:        "processor",
 		Usage:       "see and switch the message processors of a running server",
-		Description: describe("A processor's state survives a restart.", "esb processor ls", "esb processor activate deliver"),
+		Description: describe("A processor's state survives a restart. An inbound endpoint that reads from a broker counts as one.", "esb processor ls", "esb processor activate deliver"),
 		Subcommands: []*cli.Command{{
 			Name:        "ls",
 			Usage:       "list the processors, their states, and their counts since the server started",

@@ -28,7 +28,7 @@ type setting struct {
 }
 
 var (
-	configPaths  = &setting{name: "config", usage: "a configuration file or folder at `PATH`", fallback: "esb.xml", list: true, path: true}
+	configPaths  = &setting{name: "config", usage: "a configuration file, .car or folder at `PATH`", fallback: "esb.xml", list: true, path: true}
 	dataDir      = &setting{name: "data", usage: "the `DIR` of the server's messages, state and admin token", fallback: ".esb/data", path: true}
 	pluginsDir   = &setting{name: "plugins", usage: "the `DIR` of installed plugins", fallback: ".esb/plugins", path: true}
 	httpAddr     = &setting{name: "http", usage: "the `ADDR` of proxies and APIs", fallback: "127.0.0.1:8280"}
