@@ -3,6 +3,7 @@ package main
 import (
 	"context"
 	"encoding/json"
+	"encoding/xml"
 	"fmt"
 	"io"
 	"regexp"
@@ -153,17 +154,31 @@ func TestWireReadsSizedAndChunkedBodies(t *testing.T) {
 	}
 }
 
-func TestRatioIsTheMedianOfEachRoundsRatio(t *testing.T) {
-	rounds := func(rates ...int) (results []result) {
-		for _, rate := range rates {
-			results = append(results, result{messages: 1200, elapsed: 1200 * time.Second / time.Duration(rate), memory: int64(rate) * 1e6})
-		}
-		return results
+func TestTheChartsBarsAreTheMediansToScale(t *testing.T) {
+	svg := string(chart("a < b", []subject{{name: "a"}, {name: "b", volatile: true}}, [][]result{rounds(100, 200, 400), rounds(50, 40, 300)}))
+	bars := regexp.MustCompile(`width="(\d+)" height="20"`).FindAllStringSubmatch(svg, -1)
+	if len(bars) != 2 || bars[0][1] != "190" || bars[1][1] != "48" || !strings.Contains(svg, "in memory only") || xml.Unmarshal([]byte(svg), new(struct{})) != nil {
+		t.Errorf("got\n%s", svg)
 	}
+}
+
+func rounds(rates ...int) (results []result) {
+	for _, rate := range rates {
+		results = append(results, result{messages: 1200, elapsed: 1200 * time.Second / time.Duration(rate), memory: int64(rate) * 1e6})
+	}
+	return results
+}
+
+func TestRatioIsTheMedianOfEachRoundsRatio(t *testing.T) {
 	var out strings.Builder
 	writeRows(&out, scenario{name: "s", subjects: []subject{{name: "a"}, {name: "b"}}}, [][]result{rounds(100, 200, 400), rounds(50, 40, 300)})
 	want := "| s | a | 1200 | 3 | 200 (100 to 400) |  |  |  | 400 MB | 0 |\n| s | b | 1200 | 3 | 50 (40 to 300) | 0.50 (0.20 to 0.75) |  |  | 300 MB | 0 |\n"
 	if out.String() != want {
 		t.Errorf("got\n%swant\n%s", &out, want)
+	}
+	out.Reset()
+	writeRows(&out, scenario{peers: true, subjects: []subject{{}, {}}}, [][]result{rounds(100, 200, 400), rounds(50, 40, 300)})
+	if !strings.Contains(out.String(), "| esb: 2.00 (1.33 to 5.00) |") {
+		t.Errorf("beside a peer, got\n%s", &out)
 	}
 }

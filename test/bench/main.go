@@ -22,7 +22,7 @@ import (
 type settings struct {
 	messages, backlog, size, connections, clients, rounds int
 	timeout, soakFor, rest                                time.Duration
-	dir                                                   string
+	chart, dir                                            string
 	scenarios                                             []scenario
 }
 
@@ -59,6 +59,7 @@ func parse(args []string) (settings, error) {
 	flags.IntVar(&s.rounds, "rounds", 5, "runs of each subject in each scenario")
 	flags.DurationVar(&s.timeout, "timeout", time.Hour, "longest time that one server may run, besides -soak")
 	flags.StringVar(&s.dir, "dir", os.TempDir(), "where the stores go; on tmpfs a sync costs nothing")
+	flags.StringVar(&s.chart, "chart", "", "an SVG file to draw "+chartedScenario+" in")
 	_ = flags.Parse(args) // It exits on an error.
 	switch {
 	case flags.NArg() > 0:
@@ -74,6 +75,9 @@ func parse(args []string) (settings, error) {
 			return s, fmt.Errorf("no scenario %q; there are %s", name, strings.Join(known, ", "))
 		}
 		s.scenarios = append(s.scenarios, scenarios[i])
+	}
+	if s.chart != "" && !slices.ContainsFunc(s.scenarios, func(sc scenario) bool { return sc.name == chartedScenario }) {
+		return s, fmt.Errorf("-chart needs the scenario %s", chartedScenario)
 	}
 	return s, nil
 }

@@ -4,8 +4,10 @@ import (
 	"context"
 	_ "embed"
 	"fmt"
+	"os"
 	"os/exec"
 	"path/filepath"
+	"runtime"
 	"strconv"
 	"time"
 
@@ -33,9 +35,13 @@ func goPeer(name, folder string, workers int, flags ...string) subject {
 	}}
 }
 
-func benthos(workers int) subject { return goPeer("Benthos, stock", "benthos", workers) }
+func benthos(workers int, flags ...string) subject {
+	s := goPeer("Benthos, stock", "benthos", workers, flags...)
+	s.volatile = true
+	return s
+}
 
-func tunedBenthos(workers int) subject { return goPeer("Benthos, tuned", "benthos", workers, "-tuned") }
+func tunedBenthos(workers int) subject { return benthos(workers, "-tuned").called("Benthos, tuned") }
 
 func nats(workers int) subject {
 	s := goPeer("NATS JetStream", "nats", workers)
@@ -88,6 +94,10 @@ func (b *bench) comparePeers(ctx context.Context, sc scenario) error {
 		return rigs[i].relay(count)
 	})
 	writeRows(b.out, sc, results)
+	if err == nil && b.chart != "" && sc.name == chartedScenario {
+		title := fmt.Sprintf("Messages accepted and delivered a second: %d bytes each, %d clients, %d cores", b.size, b.connections, runtime.NumCPU())
+		err = os.WriteFile(b.chart, chart(title, sc.subjects, results), 0o644)
+	}
 	return err
 }
 

@@ -34,7 +34,7 @@ type scenario struct {
 }
 
 var scenarios = []scenario{
-	{name: "peers-16", run: (*bench).comparePeers, peers: true, subjects: []subject{esb(durable(16)), camel(16), nats(16), benthos(16), tunedBenthos(16)}},
+	{name: chartedScenario, run: (*bench).comparePeers, peers: true, subjects: []subject{esb(durable(16)), camel(16), nats(16), benthos(16), tunedBenthos(16)}},
 	{name: "peers-1", run: (*bench).comparePeers, peers: true, subjects: []subject{esb(durable(1)), nats(1)}},
 	{name: "peers-pass-through", run: (*bench).comparePeers, peers: true, subjects: []subject{esb(passThrough), tunedBenthos(0)}},
 	{name: "peers-start", run: (*bench).compareStarts, subjects: []subject{esb(durable(16)), camel(16)}},
@@ -75,6 +75,8 @@ type subject struct {
 	observed bool
 	// activeMQ gives it a broker of its own, whose memory and processor time count as its own.
 	activeMQ bool
+	// volatile says that it keeps messages only in memory.
+	volatile bool
 	// slow gives it a fifth of the messages.
 	slow  bool
 	start func(launch) (*harness.Process, error)
@@ -92,8 +94,9 @@ type launch struct {
 }
 
 const (
-	intakePath = "/services/Bench"
-	esbPackage = "cmd/esb"
+	intakePath      = "/services/Bench"
+	esbPackage      = "cmd/esb"
+	chartedScenario = "peers-16"
 )
 
 // run starts a relay, with the flags that all of them take.
