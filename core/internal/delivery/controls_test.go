@@ -21,6 +21,7 @@ func TestAKeyThatFailsHoldsUpOnlyItselfUntilTheLookAheadIsUsedUp(t *testing.T) {
 		r.store.add("aa ab ba bb ac ca ad cb")
 		r.start()
 		r.wantSent("aa1 ba1 bb1 ca1")
+		r.pass(ackLinger)
 		r.wantStore("aa ab ac ad cb", 4)
 		r.must(r.Pause(""))
 		r.wantStore("aa ab ac ad cb", 1)

@@ -19,7 +19,6 @@ package delivery
 import (
 	"context"
 	"errors"
-	"fmt"
 	"math"
 	"slices"
 	"sync"
@@ -230,26 +229,6 @@ func (s *session) begin(taking context.Context, m *message) bool {
 	return true
 }
 
-// finish has a message that was handed off acknowledged, and waits until that fits the window.
-func (s *session) finish(lease sdk.Lease) {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	s.acks = append(s.acks, lease.Receipt)
-	s.finished++
-	s.queued.Signal()
-	if next, waited := s.keys.finish(lease); waited {
-		s.putFirst(next)
-	}
-	if s.config.Key != nil {
-		s.wanted.Signal()
-	}
-	s.land()
-	// While acknowledgements fail, every new consumer would repeat a whole window.
-	for mine := s.finished; s.waits.Err() == nil && mine > s.confirmed && (s.ackInDoubt || mine > s.confirmed+s.window); {
-		s.acked.Wait()
-	}
-}
-
 // keep leaves an interrupted message in the store. If the session goes on, a pause came before the
 // first attempt, and the message rejoins the untried ones.
 func (s *session) keep(lease sdk.Lease) {
@@ -270,37 +249,6 @@ func (s *session) putFirst(lease sdk.Lease) {
 	s.leased.Signal()
 }
 
-// acknowledge sends whatever is queued, until the workers have returned and nothing is. It is the
-// only place where a message leaves its store.
-func (s *session) acknowledge(ctx context.Context) error {
-	for {
-		s.mu.Lock()
-		for len(s.acks) == 0 && !s.workersDone {
-			s.queued.Wait()
-		}
-		batch := s.acks
-		s.acks = nil
-		s.mu.Unlock()
-		if len(batch) == 0 {
-			return nil
-		}
-		if err := ctx.Err(); err != nil {
-			return fmt.Errorf("acknowledging after the consumer closed: %w", err)
-		}
-		if err := s.consumer.Ack(ctx, batch); err != nil {
-			return fmt.Errorf("acknowledging: %w", err)
-		}
-		s.mu.Lock()
-		s.confirmed += int64(len(batch))
-		s.ackInDoubt = false
-		s.acked.Broadcast()
-		if s.state.State != Active {
-			s.changed.Broadcast()
-		}
-		s.mu.Unlock()
-	}
-}
-
 // obey brings the session into the loop's new state. The caller holds mu.
 func (s *session) obey() {
 	switch {
@@ -314,6 +262,7 @@ func (s *session) obey() {
 		s.stopTaking()
 		s.dismissWorkers()
 		s.wanted.Signal()
+		s.queued.Signal()
 	default:
 		s.end()
 		time.AfterFunc(attemptGrace, s.stopAttempts)
@@ -334,6 +283,7 @@ func (s *session) end() {
 	s.dismissWorkers()
 	s.acked.Broadcast()
 	s.wanted.Signal()
+	s.queued.Signal()
 	s.changed.Broadcast()
 }
 

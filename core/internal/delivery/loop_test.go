@@ -28,6 +28,25 @@ func TestWorkersRunAheadOfAcknowledgementsByTheWindow(t *testing.T) {
 	}
 }
 
+func TestAnAcknowledgementWaitsOnlyBrieflyAndOnlyIfMoreAreComing(t *testing.T) {
+	for _, c := range []struct {
+		messages, window string
+		left             int
+	}{{"A", "64", 0}, {"A B", "0", 1}, {"A B", "64", 2}} {
+		bubble(t, func(r *rig) {
+			r.params["ack.window"], r.perform = c.window, slow(time.Second)
+			r.store.add(c.messages)
+			r.start()
+			r.pass(time.Second)
+			left, _ := r.store.held()
+			r.equal("left as the first is delivered", len(left), c.left)
+			r.pass(ackLinger)
+			left, _ = r.store.held()
+			r.equal("left a moment later", len(left), len(c.messages)/2)
+		})
+	}
+}
+
 func TestReadAheadIsCapped(t *testing.T) {
 	for bodySize, want := range map[int]int{1: readAhead + 1, 1 << 20: 8, 32 << 20: 2} {
 		bubble(t, func(r *rig) {
