@@ -306,6 +306,32 @@ func TestAStopAnswersTheRequestsInProgressAndWaitsForNoOthers(t *testing.T) {
 	})
 }
 
+func TestAStopServesARequestThatIsOnItsWay(t *testing.T) {
+	for _, c := range []struct {
+		used, answered bool
+		after          time.Duration
+	}{{false, true, 900 * time.Millisecond}, {false, false, 1100 * time.Millisecond}, {true, true, 40 * time.Millisecond}, {true, false, 60 * time.Millisecond}} {
+		synctest.Test(t, func(t *testing.T) {
+			s := newServer(echo)
+			caller, closed := pipe(s)
+			ask := func() bool {
+				_, _ = io.WriteString(caller, next)
+				n, _ := caller.Read(make([]byte, 4096))
+				return n > 0
+			}
+			if c.used {
+				ask()
+			}
+			synctest.Wait()
+			go func() { _ = s.Shutdown(t.Context()) }()
+			if time.Sleep(c.after); ask() != c.answered {
+				t.Errorf("%+v does not hold", c)
+			}
+			<-closed
+		})
+	}
+}
+
 func TestARequestThatOutlastsTheStopGetsNoAnswer(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		s := newServer(func(http.ResponseWriter, *http.Request) { time.Sleep(time.Hour) })

@@ -39,6 +39,7 @@ type connection struct {
 
 	// These count the bytes of the current request. No more than readLimit are read.
 	written, read, readLimit int64
+	answered                 bool
 	writeErr                 error
 }
 
@@ -99,12 +100,12 @@ func (c *connection) isQuiet() (quiet bool) {
 // mayRepeat says whether a request that failed can be sent again without the caller's knowledge.
 func (c *connection) mayRepeat(r *http.Request) bool {
 	harmless := r.Body == nil && (r.Method == http.MethodGet || r.Method == http.MethodHead || r.Method == http.MethodOptions)
-	return c.read == 0 && (harmless || c.written == 0 && (r.Body == nil || r.GetBody != nil))
+	return !c.answered && c.read == 0 && (harmless || c.written == 0 && (r.Body == nil || r.GetBody != nil))
 }
 
 // exchange sends a request and reads the head of its reply. After an error the connection is closed.
 func (c *connection) exchange(r *http.Request) (*http.Response, error) {
-	c.written, c.read, c.readLimit = 0, 0, maxHeaderBytes
+	c.answered, c.written, c.read, c.readLimit = false, 0, 0, maxHeaderBytes
 	reply := &replyBody{connection: c, ctx: r.Context(), unwatch: context.AfterFunc(r.Context(), c.close)}
 	sent := make(chan error, 1)
 	if r.ContentLength <= inlineBody {
@@ -120,16 +121,19 @@ func (c *connection) exchange(r *http.Request) (*http.Response, error) {
 		}
 		return nil, cmp.Or(r.Context().Err(), err)
 	}
-	c.readLimit, reply.body = math.MaxInt64, response.Body
+	c.answered, c.readLimit, reply.body = true, math.MaxInt64, response.Body
 	reply.reusable = !r.Close && !response.Close && response.StatusCode != http.StatusSwitchingProtocols
 
 	switch accepted, sending := response.StatusCode/100 == 2, len(sent) == 0; {
 	case accepted:
 		// A 2xx hands a message over, so it counts only once all of the message has left.
-		if sending {
+		if sending = sending || r.ContentLength > inlineBody && c.hasUnsent(); sending {
 			reply.body = readAhead(response.Body, r.ContentLength+maxHeaderBytes)
 		}
-		if err := <-sent; err != nil {
+		if err = <-sent; err == nil && sending {
+			err = c.awaitReceipt()
+		}
+		if err != nil {
 			reply.finish(false)
 			return nil, fmt.Errorf("it answered %d without taking the whole message: %w", response.StatusCode, cmp.Or(r.Context().Err(), err))
 		}
@@ -155,6 +159,35 @@ func (c *connection) send(r *http.Request) error {
 	}
 	// net/http hides the cause of a failure within the body.
 	return cmp.Or(c.writeErr, err)
+}
+
+func (c *connection) hasUnsent() bool {
+	n, err := c.unsent()
+	return n > 0 || err != nil
+}
+
+// awaitReceipt waits for the bytes that are still in the kernel, which closing could throw away.
+func (c *connection) awaitReceipt() error {
+	for {
+		if n, err := c.unsent(); n == 0 || err != nil {
+			return err
+		}
+		time.Sleep(5 * time.Millisecond)
+	}
+}
+
+// unsent fails if those bytes can no longer arrive.
+func (c *connection) unsent() (n int, err error) {
+	raw, err := c.socket.SyscallConn()
+	if err != nil {
+		return 0, err
+	}
+	closed := raw.Control(func(fd uintptr) {
+		if n, err = unsent(int(fd)); n > 0 {
+			_, err = syscall.Write(int(fd), nil)
+		}
+	})
+	return n, cmp.Or(closed, err)
 }
 
 func (c *connection) receive(r *http.Request) (*http.Response, error) {

@@ -203,6 +203,31 @@ func TestALargeBodyMeetsAnEarlyAnswer(t *testing.T) {
 			}
 		}
 	})
+	t.Run("what fits the kernel's buffers has not arrived yet", func(t *testing.T) {
+		for _, hangsUp := range []bool{false, true} {
+			read := make(chan int64, 1)
+			b := newBackend(t, func(_ int64, r *http.Request, conn net.Conn) bool {
+				say(conn, "HTTP/1.1 200 OK\r\nContent-Length: 9\r\n\r\n")
+				time.Sleep(100 * time.Millisecond) // for the write to end
+				if say(conn, "more"); !hangsUp {
+					n, _ := io.Copy(io.Discard, r.Body)
+					read <- n
+				}
+				return false
+			})
+			r, _ := http.NewRequest(http.MethodPost, b.url, bytes.NewReader(large[:1<<20]))
+			resp, err := newTransport(t, nil).RoundTrip(r)
+			if (err != nil) != hangsUp {
+				t.Fatalf("hangs up %t: %v", hangsUp, err)
+			}
+			if err == nil {
+				_ = resp.Body.Close()
+				if n := <-read; n != 1<<20 {
+					t.Errorf("it read %d bytes", n)
+				}
+			}
+		}
+	})
 	t.Run("a backend may reply as it reads", func(t *testing.T) {
 		b := newBackend(t, func(_ int64, r *http.Request, conn net.Conn) bool {
 			say(conn, fmt.Sprintf("HTTP/1.1 200 OK\r\nContent-Length: %d\r\n\r\n", len(large)))
