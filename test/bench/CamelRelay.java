@@ -9,7 +9,8 @@ import org.messaginghub.pooled.jms.JmsPoolConnectionFactory;
 
 /**
  * Store and forward in Apache Camel, with esb's guarantee: 202 after ActiveMQ has synced the message, and an acknowledgement
- * after its delivery. The arguments are the URL to listen at, the backend's, the broker's address, and the deliveries at a time.
+ * after its delivery. The arguments are the URL to listen at, the backend's, the broker's address, the deliveries at a time,
+ * and the queue.
  */
 public class CamelRelay extends RouteBuilder {
     // ActiveMQ handles one send at a time on each connection, and groups the syncs of different ones.
@@ -41,12 +42,12 @@ public class CamelRelay extends RouteBuilder {
         from("netty-http:" + args[0])
                 .convertBodyTo(byte[].class)
                 .removeHeaders("*", Exchange.CONTENT_TYPE)
-                .to(ExchangePattern.InOnly, "jms:queue:bench?deliveryPersistent=true&jmsMessageType=Bytes")
+                .to(ExchangePattern.InOnly, "jms:queue:" + args[4] + "?deliveryPersistent=true&jmsMessageType=Bytes")
                 .removeHeaders("*")
                 .setBody(constant(""))
                 .setHeader(Exchange.HTTP_RESPONSE_CODE, constant(202));
 
-        from("jms:queue:bench?acknowledgementModeName=CLIENT_ACKNOWLEDGE&cacheLevelName=CACHE_CONSUMER&disableReplyTo=true"
+        from("jms:queue:" + args[4] + "?acknowledgementModeName=CLIENT_ACKNOWLEDGE&cacheLevelName=CACHE_CONSUMER&disableReplyTo=true"
                 + "&concurrentConsumers=" + args[3])
                 .removeHeaders("*", Exchange.CONTENT_TYPE)
                 .to(args[1] + "?httpMethod=POST&connectionsPerRoute=64&skipResponseHeaders=true&cookieManagementDisabled=true");

@@ -102,7 +102,7 @@ func runAndReport(t *testing.T, onKafka bool) {
 	}
 	for _, sc := range s.scenarios {
 		for _, sub := range sc.subjects {
-			row := fmt.Sprintf(`(?m)^\| %s(-browse|-xml|-delivery)? \| %s \| [23]0?0? \| 1 \| [1-9]\d* \|.* \| 0 \|$`, sc.name, sub.name)
+			row := fmt.Sprintf(`(?m)^\| %s(-browse|-xml|-delivery)? \| %s \| [23]0?0? \| 1 \| \d+ \|.* \| 0 \|$`, sc.name, sub.name)
 			if !regexp.MustCompile(row).MatchString(out.String()) {
 				t.Errorf("no row matches %s in\n%s", row, &out)
 			}

@@ -18,6 +18,9 @@ import (
 func (b *bench) sendLarge(ctx context.Context, sc scenario) error {
 	r, err := b.newRig(ctx, sc, sc.subjects[0])
 	defer r.close()
+	if err == nil {
+		_, err = r.admin()
+	}
 	if err != nil {
 		return err
 	}

@@ -42,10 +42,12 @@ func (l load) send(ctx context.Context, addr string) ([]time.Duration, error) {
 					return nil
 				}
 				request = l.messages.append(request[:len(head)], l.first+i)
-				if l.every > 0 {
-					time.Sleep(time.Until(began.Add(time.Duration(i) * l.every)))
-				}
 				sent := time.Now()
+				if l.every > 0 {
+					// Timed from when it was due, so that a stall counts for all whom it holds up.
+					sent = began.Add(time.Duration(i) * l.every)
+					time.Sleep(time.Until(sent))
+				}
 				if _, err = conn.Write(request); err == nil {
 					err = answer.read()
 				}

@@ -37,13 +37,16 @@ func percentiles(sorted []time.Duration) [3]time.Duration {
 	return [3]time.Duration{sorted[n/2], sorted[n*99/100], sorted[n*999/1000]}
 }
 
-// inTurns runs each subject once in every round. They take turns to go first, so that none always
+// inTurns runs each subject once in every round. Their order turns and reverses, so that none always
 // inherits another's dirty pages.
 func (b *bench) inTurns(sc scenario, run func(subject int) (result, error)) ([][]result, error) {
 	results := make([][]result, len(sc.subjects))
 	for round := range b.rounds {
 		for turn := range sc.subjects {
-			i := (round + turn) % len(sc.subjects)
+			i := (round/2 + turn) % len(sc.subjects)
+			if round%2 == 1 {
+				i = len(sc.subjects) - 1 - i
+			}
 			r, err := run(i)
 			if err != nil {
 				return nil, fmt.Errorf("%s: %w", sc.subjects[i].name, err)

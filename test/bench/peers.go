@@ -49,10 +49,14 @@ func nats(workers int) subject {
 	return s
 }
 
-func camel(workers int) subject {
+// camel's JVM is set for its rate, or else for a quick start and little memory.
+func camel(workers int, forRate bool) subject {
 	return subject{name: "Camel with ActiveMQ", pkg: camelClass, activeMQ: true, slow: true, start: func(l launch) (*harness.Process, error) {
-		args := broker.JavaArgs(l.program, camelClass, "http://"+l.listen+intakePath, l.backendURL, l.broker, strconv.Itoa(workers))
-		cmd := exec.Command("java", broker.FullJIT(args)...)
+		args := broker.JavaArgs(l.program, camelClass, "http://"+l.listen+intakePath, l.backendURL, l.broker, strconv.Itoa(workers), l.topic)
+		if forRate {
+			args = broker.FullJIT(args)
+		}
+		cmd := exec.Command("java", args...)
 		cmd.Dir = l.dir
 		return harness.Start(cmd, l.dir)
 	}}
@@ -105,7 +109,18 @@ func (b *bench) comparePeers(ctx context.Context, sc scenario) error {
 func (b *bench) compareStarts(ctx context.Context, sc scenario) error {
 	type figures struct{ seconds, anonymous, resident []float64 }
 	all := make([]figures, len(sc.subjects))
-	_, err := b.inTurns(sc, func(i int) (result, error) {
+	// The broker's own start is not Camel's, so one serves all runs and is used once before them.
+	warm, err := b.newRig(ctx, sc, sc.subjects[len(sc.subjects)-1])
+	defer warm.close()
+	if err == nil {
+		_, err = warm.relay(1)
+	}
+	if err != nil {
+		return err
+	}
+	warm.nodes[0].Kill()
+	sc.broker = warm.broker
+	_, err = b.inTurns(sc, func(i int) (result, error) {
 		r, err := b.newRig(ctx, sc, sc.subjects[i])
 		defer r.close()
 		if err != nil {

@@ -20,8 +20,8 @@ type rig struct {
 	fail func(error)
 	dir  string
 	// nodes are the subject's own processes, and all has its broker too, if it has one to itself.
-	nodes, all []*harness.Process
-	addr       string
+	nodes, all   []*harness.Process
+	addr, broker string
 	// launched is when the first node was started.
 	launched time.Time
 	backend  *sink
@@ -50,14 +50,16 @@ func (b *bench) newRig(ctx context.Context, sc scenario, sub subject) (r *rig, e
 	r.backend.listen(r.ctx, backendAddr)
 
 	l := launch{program: b.programs[sub.pkg], backendURL: "http://" + backendAddr + "/", messages: b.messages, plugins: b.plugins[sub.plugin]}
+	l.broker, l.topic = sc.broker, fmt.Sprint("bench-", time.Now().UnixNano())
 	if sc.kafka {
-		l.broker, l.topic = b.kafka.Addr, fmt.Sprint("bench-", time.Now().UnixNano())
+		l.broker = b.kafka.Addr
 		r.onClose(func() { _ = b.kafka.admin.DeleteTopic(l.topic) }) // It only frees the disk early.
 	}
-	if sub.activeMQ {
-		if l.broker, err = r.startActiveMQ(); err != nil {
+	if sub.activeMQ && l.broker == "" {
+		if r.broker, err = r.startActiveMQ(); err != nil {
 			return r, err
 		}
+		l.broker = r.broker
 	}
 	r.launched = time.Now()
 	for range max(sub.nodes, 1) {

@@ -23,6 +23,8 @@ type scenario struct {
 	run func(*bench, context.Context, scenario) error
 	// peers turns the ratios round, so that each says how many times as fast the first subject is.
 	peers bool
+	// broker, if set, is the address of an ActiveMQ that all runs share.
+	broker string
 	// size, if set, is that of the bodies, in place of -size.
 	size int
 	// shape is that of the bodies; flat if it is not set.
@@ -34,10 +36,10 @@ type scenario struct {
 }
 
 var scenarios = []scenario{
-	{name: chartedScenario, run: (*bench).comparePeers, peers: true, subjects: []subject{esb(durable(16)), camel(16), nats(16), benthos(16), tunedBenthos(16)}},
+	{name: chartedScenario, run: (*bench).comparePeers, peers: true, subjects: []subject{esb(durable(16)), camel(16, true), nats(16), benthos(16), tunedBenthos(16)}},
 	{name: "peers-1", run: (*bench).comparePeers, peers: true, subjects: []subject{esb(durable(1)), nats(1)}},
 	{name: "peers-pass-through", run: (*bench).comparePeers, peers: true, subjects: []subject{esb(passThrough), tunedBenthos(0)}},
-	{name: "peers-start", run: (*bench).compareStarts, subjects: []subject{esb(durable(16)), camel(16)}},
+	{name: "peers-start", run: (*bench).compareStarts, subjects: []subject{esb(durable(16)), camel(16, false)}},
 	{name: "durable-1", subjects: []subject{relay(1), esb(durable(1))}},
 	{name: "durable-16", subjects: []subject{relay(16), esb(durable(16))}},
 	{name: "pass-through", subjects: []subject{relay(0), esb(passThrough)}},
@@ -89,7 +91,7 @@ type launch struct {
 	// plugins is a plugins directory with the subject's plugin, if it has one.
 	plugins  string
 	messages int
-	// broker is Kafka's address, or ActiveMQ's. topic does not exist yet, and also names the consumer group.
+	// broker is Kafka's address, or ActiveMQ's. topic does not exist yet, and also names the consumer group or the queue.
 	broker, topic string
 }
 

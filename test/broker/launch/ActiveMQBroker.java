@@ -43,6 +43,10 @@ public class ActiveMQBroker {
         store.setJournalDiskSyncStrategy("always");
         store.setPreallocationStrategy("sparse_file");
         store.setJournalMaxFileLength(8 << 20);
+        if (settings.containsKey("journal")) {
+            store.setPreallocationStrategy("zeros");
+            store.setJournalMaxFileLength(32 << 20);
+        }
         long limit = Long.parseLong(settings.getProperty("limit"));
         if (limit > 0) {
             // Room comes back by whole journal files, and only at a cleanup.

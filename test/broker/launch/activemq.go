@@ -45,7 +45,7 @@ type ActiveMQConfig struct {
 	StoreLimit int64
 	// CertFile and KeyFile, if set, are PEM files for a second listener, at [Broker.TLSAddr].
 	CertFile, KeyFile string
-	// FullJIT gives a slower start and a faster broker.
+	// FullJIT gives a slower start and a faster broker, whose journal is written ahead too.
 	FullJIT bool
 }
 
@@ -75,7 +75,7 @@ func activeMQ(ctx context.Context, find func(context.Context) (string, error), j
 	b.client = &javaClient{jars: jars, jmsPackage: jmsPackage, config: config}
 	args := JavaArgs(classes, "ActiveMQBroker", "tcp="+b.Addr, fmt.Sprint("limit=", config.StoreLimit))
 	if config.FullJIT {
-		args = FullJIT(args)
+		args = append(FullJIT(args), "journal=written")
 	}
 	if config.User != "" {
 		args = append(args, "user="+config.User, "password="+config.Password)

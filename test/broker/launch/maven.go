@@ -80,17 +80,17 @@ func fetchJars(ctx context.Context, work string, artifacts []string) error {
 	return nil
 }
 
-const quickJIT = "-XX:TieredStopAtLevel=1"
+const quickJIT, smallHeap = "-XX:TieredStopAtLevel=1", "-Xms64m"
 
 // FullJIT changes the result of [JavaArgs] for a JVM whose speed is measured.
 func FullJIT(args []string) []string {
-	return slices.DeleteFunc(args, func(arg string) bool { return arg == quickJIT })
+	return append([]string{"-Xms512m"}, slices.DeleteFunc(args, func(arg string) bool { return arg == quickJIT || arg == smallHeap })...)
 }
 
 // JavaArgs returns the arguments of `java` for a JVM that starts quickly, stays small and logs only warnings.
 func JavaArgs(classpath string, args ...string) []string {
 	return append([]string{
-		"-Xms64m", "-Xmx512m", "-XX:+UseSerialGC", quickJIT, "-XX:-UsePerfData",
+		smallHeap, "-Xmx512m", "-XX:+UseSerialGC", quickJIT, "-XX:-UsePerfData",
 		"-Djava.net.preferIPv4Stack=true", "-Dorg.slf4j.simpleLogger.defaultLogLevel=warn",
 		"-Dorg.slf4j.simpleLogger.showDateTime=true", "-Dorg.slf4j.simpleLogger.dateTimeFormat=HH:mm:ss.SSS",
 		"-cp", classpath,

@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"log"
 	"net/http"
+	"runtime"
 
 	_ "github.com/redpanda-data/benthos/v4/public/components/io"
 	_ "github.com/redpanda-data/benthos/v4/public/components/pure"
@@ -42,6 +43,7 @@ func main() {
 	if *tuned {
 		transport := http.DefaultTransport.(*http.Transport)
 		transport.MaxIdleConns, transport.MaxIdleConnsPerHost = 1024, 1024
+		defer runtime.KeepAlive(make([]byte, 32<<20)) // As in esb, this makes collections rarer.
 	}
 	buffer, inFlight := "memory", *workers
 	if *workers == 0 {

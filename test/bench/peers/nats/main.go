@@ -9,6 +9,7 @@ import (
 	"io"
 	"log"
 	"net/http"
+	"runtime"
 	"time"
 
 	"github.com/nats-io/nats-server/v2/server"
@@ -24,6 +25,7 @@ func main() {
 	backend := flag.String("backend", "", "the URL to deliver to")
 	workers := flag.Int("workers", 1, "deliver this many at a time")
 	flag.Parse()
+	defer runtime.KeepAlive(make([]byte, 32<<20)) // As in esb, this makes collections rarer.
 
 	// The server is embedded and reached without a socket, which is its fastest form.
 	broker := must(server.NewServer(&server.Options{JetStream: true, StoreDir: "data", SyncAlways: true, DontListen: true, NoSigs: true}))
