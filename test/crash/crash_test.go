@@ -76,7 +76,7 @@ func TestABrokenPromiseIsCaught(t *testing.T) {
 		"acknowledging before delivery": {
 			"core/internal/delivery/fetch.go", "s.consumer.Receive(ctx, limit)",
 			"s.consumer.Receive(ctx, limit); early := []sdk.Receipt{}; for _, l := range leases { early = append(early, l.Receipt) }; _ = s.consumer.Ack(ctx, early)",
-			"core/internal/delivery/loop.go", "s.consumer.Ack(ctx, batch)", "error(nil)",
+			"core/internal/delivery/ack.go", "s.consumer.Ack(ctx, batch)", "error(nil)",
 		},
 		"answering before the write": {
 			"core/internal/mediator/store.go", "return m.Stores.Store(ctx, name, record)", "go m.Stores.Store(ctx, name, record); return nil",
