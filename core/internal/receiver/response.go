@@ -31,11 +31,10 @@ func (w *response) exchange() bool {
 	}
 	clear(w.header)
 	defer func() { *w = response{connection: w.connection, header: w.header} }() // An idle connection holds no message.
-	switch w.request = r; {
-	case r == nil:
+	if w.request = r; r == nil {
 		w.request, w.closing = &http.Request{ProtoMinor: 1}, true
 		http.Error(w, strconv.Itoa(refusal)+" "+http.StatusText(refusal), refusal)
-	default:
+	} else {
 		w.body = requestBody{connection: w.connection, body: r.Body, ended: r.ContentLength == 0}
 		w.body.withheld = !w.body.ended && r.ProtoMinor > 0 && expectsContinue(r)
 		// "OPTIONS *" asks about the server, as health checks do.
