@@ -72,19 +72,23 @@ func mutant(t *testing.T, edits ...string) string {
 }
 
 func TestABrokenPromiseIsCaught(t *testing.T) {
-	for name, edits := range map[string][]string{
-		"acknowledging before delivery": {
+	for name, c := range map[string]struct {
+		fault string
+		edits []string
+	}{
+		// The pause makes sure that a kill finds messages between the two, however fast the machine.
+		"acknowledging before delivery": {"kill esb", []string{
 			"core/internal/delivery/fetch.go", "s.consumer.Receive(ctx, limit)",
-			"s.consumer.Receive(ctx, limit); early := []sdk.Receipt{}; for _, l := range leases { early = append(early, l.Receipt) }; _ = s.consumer.Ack(ctx, early)",
+			"s.consumer.Receive(ctx, limit); early := []sdk.Receipt{}; for _, l := range leases { early = append(early, l.Receipt) }; _ = s.consumer.Ack(ctx, early); time.Sleep(100 * time.Millisecond)",
 			"core/internal/delivery/ack.go", "s.consumer.Ack(ctx, batch)", "error(nil)",
-		},
-		"answering before the write": {
+		}},
+		"answering before the write": {"freeze the store, and kill esb", []string{
 			"core/internal/mediator/store.go", "return m.Stores.Store(ctx, name, record)", "go m.Stores.Store(ctx, name, record); return nil",
-		},
+		}},
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Setenv("TMPDIR", t.TempDir()) // for the logs that a failure leaves
-			report, err := crash(t, "-esb", mutant(t, edits...), "-seed=9", "-faults=4", "-only=freeze the store, and kill esb", "-patience=5s")
+			report, err := crash(t, "-esb", mutant(t, c.edits...), "-seed=9", "-faults=4", "-only="+c.fault, "-patience=5s")
 			if text := fmt.Sprint(err); !strings.Contains(text, " lost, first ") || !strings.Contains(text, "-seed 9") {
 				t.Errorf("no loss is reported with its seed: %v\n%s", err, report)
 			}
