@@ -286,6 +286,7 @@ func kafkaRestartsWhileTheBackendIsDown(t *testing.T, broker *brokertest.Broker)
 
 	broker.Kill()
 	broker.Start()
+	time.Sleep(150 * time.Millisecond) // The store trusts a refusal for 100 ms, and one may have come just before.
 	b.post("C")
 
 	refused := len(shop.Requests())
