@@ -4,7 +4,6 @@ package deploy_test
 import (
 	"bufio"
 	"context"
-	"io/fs"
 	"net"
 	"net/http"
 	"os"
@@ -16,6 +15,9 @@ import (
 	"syscall"
 	"testing"
 	"time"
+
+	"github.com/esb/esb/test/build"
+	"github.com/esb/esb/test/need"
 )
 
 // patience is only ever used up by a failure.
@@ -28,28 +30,15 @@ func check(t *testing.T, err error) {
 	}
 }
 
-// need skips where the checkout or a tool is missing, except in CI.
-func need(t *testing.T, tools ...string) {
+// needClone is for a test that builds esb as a user would, with its commit in its version.
+func needClone(t *testing.T) {
 	t.Helper()
-	stop := t.Skipf
-	if os.Getenv("CI") == "true" {
-		stop = t.Fatalf
+	need.Tool(t, "to read the checkout's commit", "git", "--version")
+	info, err := os.Stat("../.git")
+	if err != nil || !info.IsDir() {
+		need.Missing(t, "this test needs a git clone")
 	}
-	for _, tool := range append(tools, "git") {
-		if _, err := exec.LookPath(tool); err != nil {
-			stop("this test needs %s", tool)
-		}
-	}
-	if info, err := os.Stat("../.git"); err != nil || !info.IsDir() {
-		stop("this test needs a git clone")
-	}
-	// The test cache knows what a test has read, but not what it had built.
-	check(t, filepath.WalkDir("..", func(_ string, entry fs.DirEntry, err error) error {
-		if err == nil && (entry.Name() == ".git" || entry.Name() == ".esb") {
-			return fs.SkipDir
-		}
-		return err
-	}))
+	check(t, build.WatchSources())
 }
 
 func command(ctx context.Context, dir string, line ...string) *exec.Cmd {
@@ -90,7 +79,8 @@ func TestThePackagesRunTheQuickstartAndInstallAPlugin(t *testing.T) {
 	if runtime.GOOS != "linux" {
 		t.Skip("the Debian package runs on Linux only")
 	}
-	need(t, "dpkg-deb")
+	need.Tool(t, "to build the package", "dpkg-deb", "--version")
+	needClone(t)
 	t.Parallel()
 	dist, root, unpacked := filepath.Join(t.TempDir(), "a new folder"), t.TempDir(), t.TempDir()
 	// -trimpath would compile every dependency again.
@@ -125,7 +115,7 @@ func TestThePackagesRunTheQuickstartAndInstallAPlugin(t *testing.T) {
 
 // It tests what is committed.
 func TestAnInstallFromACloneRunsTheQuickstartAndInstallsAPlugin(t *testing.T) {
-	need(t)
+	needClone(t)
 	t.Parallel()
 	checkout, err := filepath.Abs("..")
 	check(t, err)
@@ -136,7 +126,8 @@ func TestAnInstallFromACloneRunsTheQuickstartAndInstallsAPlugin(t *testing.T) {
 }
 
 func TestThePackageScriptRefusesBadUsageBeforeItWrites(t *testing.T) {
-	need(t, "bash")
+	need.Tool(t, "to run the script", "bash", "--version")
+	needClone(t)
 	script, err := filepath.Abs("package")
 	check(t, err)
 	for _, args := range [][]string{{}, {"--help"}, {"linux/amd64"}, {"dist", "windows/amd64"}, {"dist", "linux/amd64 linux/arm64"}} {

@@ -4,7 +4,6 @@ import (
 	"fmt"
 	"log/slog"
 	"os"
-	"os/exec"
 	"path/filepath"
 	"strings"
 	"sync"
@@ -12,6 +11,7 @@ import (
 
 	"github.com/esb/esb/internal/view"
 	"github.com/esb/esb/sdk"
+	"github.com/esb/esb/test/build"
 )
 
 // scratch holds the built guests, and a cache that spares each test their compilation.
@@ -29,10 +29,9 @@ func TestMain(m *testing.M) {
 func builder(name string) func() []byte {
 	return sync.OnceValue(func() []byte {
 		path := filepath.Join(scratch, name+".wasm")
-		cmd := exec.Command("go", "build", "-buildmode=c-shared", "-buildvcs=false", "-ldflags=-s -w", "-o", path, "./testdata/"+name)
-		cmd.Env = append(os.Environ(), "GOOS=wasip1", "GOARCH=wasm")
-		if out, err := cmd.CombinedOutput(); err != nil {
-			panic(fmt.Sprintf("%v\n%s", err, out))
+		err := build.Wasm(path, "wasm/testdata/"+name, "-buildvcs=false", "-ldflags=-s -w")
+		if err != nil {
+			panic(err)
 		}
 		binary, err := os.ReadFile(path)
 		if err != nil {

@@ -2,6 +2,7 @@ package wasm
 
 import (
 	"cmp"
+	"fmt"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -10,24 +11,19 @@ import (
 
 	"github.com/esb/esb/internal/view"
 	"github.com/esb/esb/sdk"
+	"github.com/esb/esb/test/need"
 )
 
 func buildRustExample(t *testing.T) []byte {
 	const target = "wasm32-unknown-unknown"
-	missing := t.Skipf
-	if os.Getenv("CI") == "true" {
-		missing = t.Fatalf
-	}
-	cargo, err := exec.LookPath(cmp.Or(os.Getenv("CARGO"), "cargo"))
-	if err != nil {
-		missing("needs cargo: %v", err)
-	}
+	cargo := cmp.Or(os.Getenv("CARGO"), "cargo")
+	need.Tool(t, "to build the Rust example", cargo, "--version")
 	libraries, err := exec.Command(cmp.Or(os.Getenv("RUSTC"), "rustc"), "--print", "target-libdir", "--target", target).Output()
 	if err == nil {
 		_, err = os.Stat(strings.TrimSpace(string(libraries)))
 	}
 	if err != nil {
-		missing("needs Rust's target %s: %v", target, err)
+		need.Missing(t, fmt.Sprintf("Rust's target %s is needed: %v", target, err))
 	}
 	dir := t.TempDir()
 	if out, err := exec.Command(cargo, "build", "--release", "--offline", "--locked", "--target", target, "--target-dir", dir,

@@ -7,17 +7,17 @@ import (
 	"errors"
 	"flag"
 	"fmt"
-	"io/fs"
 	"os"
 	"os/exec"
 	"path/filepath"
 	"regexp"
-	"runtime/debug"
 	"slices"
 	"strings"
 	"sync"
 	"testing"
 	"time"
+
+	"github.com/esb/esb/test/build"
 )
 
 var update = flag.Bool("update", false, "rewrite the transcripts in testdata")
@@ -34,25 +34,16 @@ func TestMain(m *testing.M) {
 		panic(err)
 	}
 	defer os.RemoveAll(programs)
-	args := []string{"build", "-o", programs}
-	if info, ok := debug.ReadBuildInfo(); ok && slices.Contains(info.Settings, debug.BuildSetting{Key: "-race", Value: "true"}) {
-		args = append(args, "-race")
-	}
-	if out, err := exec.Command("go", append(args, "-buildvcs=false", ".", "./testdata/discard")...).CombinedOutput(); err != nil {
-		panic(fmt.Sprintf("go build: %v\n%s", err, out))
-	}
 	m.Run()
 }
 
-// watchSources reads the checkout's folders. The test cache knows what a test has read but not
-// what it had built, and would keep a pass after esb has changed.
-var watchSources = sync.OnceValue(func() error {
-	return filepath.WalkDir("../..", func(path string, entry fs.DirEntry, err error) error {
-		if err == nil && entry.IsDir() && path != "../.." && strings.HasPrefix(entry.Name(), ".") {
-			return fs.SkipDir
-		}
+var buildPrograms = sync.OnceValue(func() error {
+	_, err := build.Program(programs, "cmd/esb", "-buildvcs=false")
+	if err != nil {
 		return err
-	})
+	}
+	_, err = build.Program(programs, "cmd/esb/testdata/discard", "-buildvcs=false")
+	return err
 })
 
 // session runs commands in a folder of its own, and compares what they print with a transcript.
@@ -66,7 +57,7 @@ type session struct {
 func newSession(t *testing.T, files map[string]string) *session {
 	t.Parallel()
 	s := &session{T: t, dir: t.TempDir()}
-	s.must(watchSources())
+	s.must(buildPrograms())
 	s.env = slices.DeleteFunc(os.Environ(), func(v string) bool { return strings.HasPrefix(v, "ESB_") })
 	// Port 0 keeps every command away from a real server on the default ports.
 	s.env = append(s.env, "GORACE=atexit_sleep_ms=0", "ESB_HTTP=127.0.0.1:0", "ESB_ADMIN=127.0.0.1:0")

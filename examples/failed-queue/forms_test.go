@@ -1,8 +1,6 @@
 package main
 
 import (
-	"os"
-	"os/exec"
 	"path/filepath"
 	"reflect"
 	"slices"
@@ -13,31 +11,32 @@ import (
 	"github.com/esb/esb/sdk"
 	"github.com/esb/esb/sdk/sdktest"
 	"github.com/esb/esb/sdk/sdktest/testdata/probe"
+	"github.com/esb/esb/test/build"
 )
 
 // forms returns a plugin in each form that it can run in.
 func forms(t *testing.T, pkg string, inProcess sdk.Plugin) map[string]sdk.Plugin {
-	build := func(file, mode string, env ...string) sdk.Plugin {
-		path := filepath.Join(t.TempDir(), file)
-		cmd := exec.Command("go", "build", "-buildmode="+mode, "-o", path, pkg)
-		cmd.Env = append(os.Environ(), env...)
-		if out, err := cmd.CombinedOutput(); err != nil {
-			t.Fatalf("build %s: %v\n%s", file, err, out)
-		}
-		return sdktest.Open(t, path)
+	program, err := build.Plain(t.TempDir(), pkg)
+	if err != nil {
+		t.Fatal(err)
+	}
+	module := filepath.Join(t.TempDir(), "plugin.wasm")
+	err = build.Wasm(module, pkg)
+	if err != nil {
+		t.Fatal(err)
 	}
 	return map[string]sdk.Plugin{
 		"in process":  inProcess,
-		"as a binary": build("plugin", "default"),
-		"as Wasm":     build("plugin.wasm", "c-shared", "GOOS=wasip1", "GOARCH=wasm"),
+		"as a binary": sdktest.Open(t, program),
+		"as Wasm":     sdktest.Open(t, module),
 	}
 }
 
 // The table lives here since no other package can import this one.
 func TestOneTableGivesTheSameResultsInEveryForm(t *testing.T) {
 	plugins := map[string]map[string]sdk.Plugin{
-		"failed-queue": forms(t, ".", plugin()),
-		"probe":        forms(t, "../../sdk/sdktest/testdata/probe/cmd", probe.Plugin),
+		"failed-queue": forms(t, "examples/failed-queue", plugin()),
+		"probe":        forms(t, "sdk/sdktest/testdata/probe/cmd", probe.Plugin),
 	}
 
 	type params = map[string]string

@@ -10,6 +10,8 @@ import (
 	"testing"
 
 	"github.com/beevik/etree"
+
+	"github.com/esb/esb/test/need"
 )
 
 func read(t testing.TB, path string) string {
@@ -98,12 +100,7 @@ func TestGoroutinesShareExpressionsAndDocuments(t *testing.T) {
 }
 
 func TestGoldenFileIsWhatTheJDKWrites(t *testing.T) {
-	if _, err := exec.LookPath("java"); err != nil {
-		if os.Getenv("CI") == "true" {
-			t.Fatal(err)
-		}
-		t.Skip("the oracle needs JDK 17 or later:", err)
-	}
+	need.Tool(t, "to run the JDK's XPath", "java", "-version")
 	fresh := filepath.Join(t.TempDir(), "golden.txt")
 	java := exec.CommandContext(t.Context(), "java", "test/oracle/xpath/Oracle.java", fresh)
 	java.Dir = "../.."

@@ -15,6 +15,7 @@ import (
 	"testing"
 
 	"github.com/esb/esb/sdk"
+	"github.com/esb/esb/test/need"
 )
 
 // churn appends, and acknowledges out of order, until it is killed. It prints each step once that
@@ -199,7 +200,7 @@ func TestWritesAndNewFileNamesAreSyncedBeforeTheyAreConfirmed(t *testing.T) {
 		return
 	}
 	t.Parallel()
-	needTool(t, straceProbe, "strace", "-o", os.DevNull, "true")
+	need.Tool(t, straceProbe, "strace", "-o", os.DevNull, "true")
 	dir, err := filepath.EvalSymlinks(t.TempDir())
 	check(t, err)
 	trace := filepath.Join(t.TempDir(), "trace")
@@ -236,7 +237,7 @@ func TestAFailedSyncEndsTheProcessUnconfirmed(t *testing.T) {
 		return
 	}
 	t.Parallel()
-	needTool(t, straceProbe, "strace", "-o", os.DevNull, "true")
+	need.Tool(t, straceProbe, "strace", "-o", os.DevNull, "true")
 	// The first msync is the value log's, whose failure Badger only logs.
 	out, err := child(t, t.TempDir(), "strace", "-f", "-o", os.DevNull, "-e", "trace=msync", "-e", "inject=msync:error=EIO:when=1").CombinedOutput()
 	if err == nil || bytes.Contains(out, []byte("confirmed")) || !bytes.Contains(out, []byte("curlf sync: input/output error")) {

@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/esb/esb/sdk"
+	"github.com/esb/esb/test/need"
 )
 
 func TestDiskIsGivenBackAfterADrain(t *testing.T) {
@@ -59,7 +60,7 @@ func onSmallDisk(t *testing.T, options string) bool {
 	t.Parallel()
 	dir := t.TempDir()
 	wrapper := []string{"unshare", "-Urm", "sh", "-c", `mount -t tmpfs -o "$1" small "$2" && shift 2 && exec "$@"`, "sh", options, dir}
-	needTool(t, "to mount a small file system", append(wrapper, "true")...)
+	need.Tool(t, "to mount a small file system", append(wrapper, "true")...)
 	if out, err := child(t, dir, wrapper...).CombinedOutput(); err != nil {
 		t.Fatalf("%v\n%s", err, out)
 	}

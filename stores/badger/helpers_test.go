@@ -161,15 +161,3 @@ func child(t *testing.T, dir string, wrapper ...string) *exec.Cmd {
 	cmd.Env = append(os.Environ(), "BADGER_TEST_DIR="+dir)
 	return cmd
 }
-
-// needTool runs a command that shows that a tool works here.
-func needTool(t *testing.T, why string, probe ...string) {
-	t.Helper()
-	if out, err := exec.Command(probe[0], probe[1:]...).CombinedOutput(); err != nil {
-		report := t.Skipf
-		if os.Getenv("CI") == "true" {
-			report = t.Fatalf
-		}
-		report("this test needs %s %s: %v %s", probe[0], why, err, out)
-	}
-}

@@ -4,8 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"os/exec"
-	"path/filepath"
 	"slices"
 	"strings"
 	"sync"
@@ -17,6 +15,7 @@ import (
 	"github.com/esb/esb/sdk"
 	"github.com/esb/esb/sdk/sdktest"
 	"github.com/esb/esb/test/broker/brokertest"
+	"github.com/esb/esb/test/build"
 )
 
 func suiteOptions(t *testing.T, maxBody int) sdktest.StoreOptions {
@@ -30,10 +29,9 @@ func suiteOptions(t *testing.T, maxBody int) sdktest.StoreOptions {
 func TestConformance(t *testing.T) { sdktest.TestStore(t, Plugin(), suiteOptions(t, 32<<20)) }
 
 func TestConformanceOfTheBinary(t *testing.T) {
-	options, path := suiteOptions(t, 0), filepath.Join(t.TempDir(), "esb-store-kafka")
-	if out, err := exec.Command("go", "build", "-o", path, "../../cmd/esb-store-kafka").CombinedOutput(); err != nil {
-		t.Fatalf("%v\n%s", err, out)
-	}
+	options := suiteOptions(t, 0)
+	path, err := build.Program(t.TempDir(), "cmd/esb-store-kafka")
+	must(t, err)
 	sdktest.TestStoreBinary(t, path, options)
 }
 

@@ -13,11 +13,12 @@ import (
 	"time"
 
 	"github.com/esb/esb/test/broker/brokertest"
-	"github.com/esb/esb/test/internal/harness"
+	"github.com/esb/esb/test/need"
 )
 
 func TestEveryScenarioRunsAndIsReported(t *testing.T) {
 	t.Run("Go alone", func(t *testing.T) {
+		need.Slow(t, "runs the whole benchmark")
 		t.Parallel()
 		runAndReport(t, false)
 	})
@@ -31,9 +32,6 @@ func TestEveryScenarioRunsAndIsReported(t *testing.T) {
 func TestPeersAreMeasuredBesideESB(t *testing.T) {
 	t.Parallel()
 	brokertest.ActiveMQ6Classpath(t)
-	if err := harness.WatchSources(); err != nil {
-		t.Fatal(err)
-	}
 	s, err := parse([]string{"-scenarios=peers-16,peers-1,peers-pass-through,peers-start", "-messages=100", "-connections=8", "-rounds=1", "-rest=1ms", "-timeout=5m", "-dir", t.TempDir()})
 	if err != nil {
 		t.Fatal(err)
@@ -52,9 +50,6 @@ func TestPeersAreMeasuredBesideESB(t *testing.T) {
 func TestJMSIsReportedForWritingAndDraining(t *testing.T) {
 	t.Parallel()
 	brokertest.ActiveMQClasspath(t)
-	if err := harness.WatchSources(); err != nil {
-		t.Fatal(err)
-	}
 	s, err := parse([]string{"-scenarios=jms", "-messages=1500", "-connections=8", "-rounds=1", "-timeout=2m", "-dir", t.TempDir()})
 	if err != nil {
 		t.Fatal(err)
@@ -86,9 +81,6 @@ func TestKafkaScenariosAreLeftOutWithoutJava(t *testing.T) {
 }
 
 func runAndReport(t *testing.T, onKafka bool) {
-	if err := harness.WatchSources(); err != nil {
-		t.Fatal(err)
-	}
 	s, err := parse([]string{"-messages=200", "-backlog=300", "-clients=2", "-soak=100ms", "-connections=8", "-rounds=1", "-timeout=2m", "-dir", t.TempDir()})
 	if err != nil {
 		t.Fatal(err)

@@ -4,22 +4,20 @@ import (
 	"context"
 	"fmt"
 	"path/filepath"
-	"strings"
 
 	broker "github.com/esb/esb/test/broker/launch"
+	"github.com/esb/esb/test/build"
 	"github.com/esb/esb/test/internal/harness"
 )
 
 // build makes a subject's program and plugin, unless they are there.
 func (b *bench) build(ctx context.Context, sub subject) (err error) {
-	switch peer, isPeer := strings.CutPrefix(sub.pkg, peersModule+"/"); {
+	switch {
 	case sub.pkg == "" || b.programs[sub.pkg] != "":
 	case sub.pkg == camelClass:
 		b.programs[sub.pkg], err = broker.Compile(ctx, camelClass, camelSource, camelArtifacts...)
-	case isPeer:
-		b.programs[sub.pkg], err = harness.BuildInModule(b.work, peersModule, peer)
 	default:
-		b.programs[sub.pkg], err = harness.BuildPlain(b.work, sub.pkg)
+		b.programs[sub.pkg], err = build.Plain(b.work, sub.pkg)
 	}
 	if err != nil {
 		delete(b.programs, sub.pkg)
@@ -34,10 +32,10 @@ func (b *bench) install(sub subject) (err error) {
 	dir := filepath.Join(b.work, "plugins-"+filepath.Base(sub.plugin))
 	file := dir + ".wasm"
 	if sub.wasm {
-		err = harness.BuildWasm(sub.plugin, file)
+		err = build.Wasm(file, sub.plugin)
 	} else {
 		// Not beside esb, where every subject would find it.
-		file, err = harness.BuildPlain(filepath.Join(b.work, "built"), sub.plugin)
+		file, err = build.Plain(filepath.Join(b.work, "built"), sub.plugin)
 	}
 	if err != nil {
 		return err

@@ -16,6 +16,7 @@ import (
 	"github.com/esb/esb/plugins"
 	"github.com/esb/esb/sdk"
 	broker "github.com/esb/esb/test/broker/launch"
+	"github.com/esb/esb/test/build"
 	"github.com/esb/esb/test/internal/harness"
 )
 
@@ -44,7 +45,7 @@ func (b *bench) compareJMS(ctx context.Context, sc scenario) error {
 		return err
 	}
 	defer jvm.Close()
-	program, err := harness.BuildPlain(filepath.Join(b.work, "built"), "cmd/esb-store-jms")
+	program, err := build.Plain(filepath.Join(b.work, "built"), "cmd/esb-store-jms")
 	if err != nil {
 		return err
 	}

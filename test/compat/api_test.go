@@ -14,14 +14,14 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/esb/esb/test/internal/harness"
+	"github.com/esb/esb/test/build"
 )
 
 func TestTheExportedGoAPIOnlyGrows(t *testing.T) {
 	t.Parallel()
 	var public []string
-	for _, path := range goList(t, "-f", `{{if and .GoFiles (ne .Name "main")}}{{.ImportPath}}{{end}}`, harness.Module+"/...") {
-		if !strings.Contains(path+"/", "/internal/") && !strings.HasPrefix(path, harness.Module+"/test/") {
+	for _, path := range goList(t, "-f", `{{if and .GoFiles (ne .Name "main")}}{{.ImportPath}}{{end}}`, build.Module+"/...") {
+		if !strings.Contains(path+"/", "/internal/") && !strings.HasPrefix(path, build.Module+"/test/") {
 			public = append(public, path)
 		}
 	}
@@ -30,7 +30,7 @@ func TestTheExportedGoAPIOnlyGrows(t *testing.T) {
 
 func goList(t *testing.T, args ...string) []string {
 	t.Helper()
-	check(t, harness.WatchSources())
+	check(t, build.WatchSources())
 	list := exec.Command("go", append([]string{"list"}, args...)...)
 	list.Stderr = t.Output()
 	out, err := list.Output()
@@ -56,7 +56,7 @@ func apiOf(t *testing.T, paths ...string) (facts []string) {
 }
 
 func packageFacts(pkg *types.Package) (facts []string) {
-	short := func(p *types.Package) string { return strings.TrimPrefix(p.Path(), harness.Module+"/") }
+	short := func(p *types.Package) string { return strings.TrimPrefix(p.Path(), build.Module+"/") }
 	spell := func(t types.Type) string { return types.TypeString(unnamed(t), short) }
 	for _, name := range pkg.Scope().Names() {
 		if !token.IsExported(name) {

@@ -6,7 +6,6 @@ import (
 	"io/fs"
 	"maps"
 	"os"
-	"os/exec"
 	"path/filepath"
 	"reflect"
 	"regexp"
@@ -14,7 +13,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/esb/esb/test/internal/harness"
+	"github.com/esb/esb/test/build"
 )
 
 // versioned are the files of a data directory that state a format, which is their first number.
@@ -24,8 +23,7 @@ var firstNumber = regexp.MustCompile(`\d+`)
 
 func TestDataDirectories(t *testing.T) {
 	t.Parallel()
-	check(t, harness.WatchSources())
-	program, err := harness.Build(t.TempDir(), "cmd/esb")
+	program, err := build.Program(t.TempDir(), "cmd/esb")
 	check(t, err)
 
 	// Today's directory is tested too, and must have an archive with its formats.
@@ -33,32 +31,22 @@ func TestDataDirectories(t *testing.T) {
 	today.fill()
 	archive := filepath.Join("testdata", "data-"+today.formats()+".tar.gz")
 	if _, err := os.Stat(archive); err != nil && *update {
-		tar(t, "-czf", archive, "--owner=0", "--group=0", "--numeric-owner", "-C", today.Dir, "data", configFile, listingFile)
+		pack(t, archive, today.Dir)
 	} else if err != nil {
 		t.Errorf("a stored format has a new version; pin it with -update: %v", err)
 	}
 	archives, err := filepath.Glob("testdata/data-*.tar.gz")
 	check(t, err)
-	unpack := func(t *testing.T, archive string) *site {
+	restore := func(t *testing.T, archive string) *site {
 		s := newSite(t, program)
-		tar(t, "-xzf", archive, "-C", s.Dir)
+		unpack(t, archive, s.Dir)
 		return s
 	}
 	for _, archive := range archives {
-		t.Run(filepath.Base(archive)+" is delivered whole", func(t *testing.T) { unpack(t, archive).deliverAll() })
+		t.Run(filepath.Base(archive)+" is delivered whole", func(t *testing.T) { restore(t, archive).deliverAll() })
 	}
 	for _, file := range versioned {
-		t.Run("a newer "+file+" is refused untouched", func(t *testing.T) { unpack(t, archive).refuseNewer(file) })
-	}
-}
-
-func tar(t *testing.T, args ...string) {
-	t.Helper()
-	if _, err := exec.LookPath("tar"); err != nil && os.Getenv("CI") == "" {
-		t.Skip("tar is needed to unpack the pinned data directory")
-	}
-	if out, err := exec.Command("tar", args...).CombinedOutput(); err != nil {
-		t.Fatalf("tar %v: %v\n%s", args, err, out)
+		t.Run("a newer "+file+" is refused untouched", func(t *testing.T) { restore(t, archive).refuseNewer(file) })
 	}
 }
 

@@ -16,14 +16,14 @@ import (
 	"github.com/esb/esb/internal/view"
 	"github.com/esb/esb/plugins"
 	"github.com/esb/esb/sdk"
-	"github.com/esb/esb/test/internal/harness"
+	"github.com/esb/esb/test/build"
 )
 
 // The facts come from a guest built with sdk. The host is then held to them by modules that are
 // assembled from the pin alone, so that a change to both sides at once is caught too.
 func TestTheWasmABIOnlyGrows(t *testing.T) {
 	t.Parallel()
-	facts := slices.DeleteFunc(apiOf(t, harness.Module+"/internal/wasmabi"), func(f string) bool { return !strings.Contains(f, " const ") })
+	facts := slices.DeleteFunc(apiOf(t, build.Module+"/internal/wasmabi"), func(f string) bool { return !strings.Contains(f, " const ") })
 	for i, fact := range facts {
 		facts[i] = strings.NewReplacer("internal/wasmabi.", "number ", " const untyped int", "").Replace(fact)
 	}
@@ -99,7 +99,7 @@ func TestAWasmProcessorsWordsKeepTheirMeaning(t *testing.T) {
 // guestFacts returns lines such as "import get (i32,i32,i32) i32".
 func guestFacts(t *testing.T) (facts []string) {
 	path := filepath.Join(t.TempDir(), "guest.wasm")
-	check(t, harness.BuildWasm("examples/mask", path))
+	check(t, build.Wasm(path, "examples/mask"))
 	code, err := os.ReadFile(path)
 	check(t, err)
 	runtime := wazero.NewRuntimeWithConfig(t.Context(), wazero.NewRuntimeConfigInterpreter())

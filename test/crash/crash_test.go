@@ -6,13 +6,13 @@ import (
 	"fmt"
 	"io"
 	"os"
-	"os/exec"
 	"path/filepath"
 	"strings"
 	"testing"
 
 	"github.com/esb/esb/test/broker/launch"
-	"github.com/esb/esb/test/internal/harness"
+	"github.com/esb/esb/test/build"
+	"github.com/esb/esb/test/need"
 )
 
 func check(t *testing.T, err error) {
@@ -24,17 +24,18 @@ func check(t *testing.T, err error) {
 
 func crash(t *testing.T, args ...string) (report string, err error) {
 	t.Helper()
-	check(t, harness.WatchSources())
 	s, err := parse(append(args, "-clients=8", "-timeout=10m"))
 	check(t, err)
 	var out strings.Builder
-	if err = run(t.Context(), s, &out, io.Discard); errors.Is(err, launch.ErrUnavailable) && os.Getenv("CI") != "true" {
-		t.Skip(err)
+	err = run(t.Context(), s, &out, io.Discard)
+	if errors.Is(err, launch.ErrUnavailable) {
+		need.Missing(t, err.Error())
 	}
 	return out.String(), err
 }
 
 func TestEveryStoreLosesNothingToEachFault(t *testing.T) {
+	need.Slow(t, "is a long crash run")
 	for store := range stores {
 		t.Run(store, func(t *testing.T) {
 			t.Parallel()
@@ -50,7 +51,7 @@ func TestEveryStoreLosesNothingToEachFault(t *testing.T) {
 
 // mutant builds an esb with parts of its source replaced: a file, a text and its replacement, in turn.
 func mutant(t *testing.T, edits ...string) string {
-	root, err := harness.Root()
+	root, err := build.Root()
 	check(t, err)
 	dir, replace := t.TempDir(), map[string]string{}
 	for ; len(edits) > 0; edits = edits[3:] {
@@ -64,14 +65,13 @@ func mutant(t *testing.T, edits ...string) string {
 	}
 	overlay, err := json.Marshal(map[string]any{"Replace": replace})
 	check(t, errors.Join(err, os.WriteFile(filepath.Join(dir, "overlay.json"), overlay, 0o600)))
-	build := exec.Command("go", "build", "-overlay", filepath.Join(dir, "overlay.json"), "-o", dir, filepath.Join(root, "cmd/esb"))
-	if out, err := build.CombinedOutput(); err != nil {
-		t.Fatalf("%v\n%s", err, out)
-	}
-	return filepath.Join(dir, "esb")
+	program, err := build.Plain(dir, "cmd/esb", "-overlay", filepath.Join(dir, "overlay.json"))
+	check(t, err)
+	return program
 }
 
 func TestABrokenPromiseIsCaught(t *testing.T) {
+	need.Slow(t, "is a long crash run")
 	for name, c := range map[string]struct {
 		fault string
 		edits []string

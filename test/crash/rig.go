@@ -13,6 +13,7 @@ import (
 	"time"
 
 	"github.com/esb/esb/test/broker/launch"
+	"github.com/esb/esb/test/build"
 	"github.com/esb/esb/test/internal/harness"
 )
 
@@ -68,14 +69,14 @@ func (r *rig) setUp(ctx context.Context) (err error) {
 func (r *rig) installESB(kind storeKind) (err error) {
 	r.install = harness.Install{Program: r.program, Dir: r.dir, Env: []string{"ESB_HTTP=" + r.http, "ESB_DATA=" + r.data}}
 	if r.program == "" {
-		r.install.Program, err = harness.BuildPlain(r.dir, "cmd/esb")
+		r.install.Program, err = build.Plain(r.dir, "cmd/esb")
 	} else {
 		r.install.Program, err = filepath.Abs(r.program)
 	}
 	if err != nil || kind.broker == nil {
 		return err
 	}
-	plugin, err := harness.BuildPlain(r.dir, "cmd/esb-store-"+kind.class)
+	plugin, err := build.Plain(r.dir, "cmd/esb-store-"+kind.class)
 	if err != nil {
 		return err
 	}

@@ -12,6 +12,7 @@ import (
 	"sync"
 	"testing"
 
+	"github.com/esb/esb/test/build"
 	"github.com/esb/esb/test/internal/harness"
 )
 
@@ -232,10 +233,10 @@ var storePlugins sync.Map
 // installStore installs a broker's store, which is built once for all tests.
 func (b *bus) installStore(name string) {
 	b.t.Helper()
-	build, _ := storePlugins.LoadOrStore(name, sync.OnceValues(func() (string, error) {
-		return harness.Build(filepath.Join(binDir, name), "cmd/esb-store-"+name)
+	once, _ := storePlugins.LoadOrStore(name, sync.OnceValues(func() (string, error) {
+		return build.Program(filepath.Join(binDir, name), "cmd/esb-store-"+name)
 	}))
-	program, err := build.(func() (string, error))()
+	program, err := once.(func() (string, error))()
 	check(b.t, err)
 	b.run(0, "plugin", "install", program)
 }

@@ -13,6 +13,7 @@ import (
 
 	"github.com/beevik/etree"
 
+	"github.com/esb/esb/test/build"
 	"github.com/esb/esb/test/internal/harness"
 )
 
@@ -85,7 +86,7 @@ func (s sample) run(t *testing.T) {
 	}
 	if s.module != "" {
 		module := filepath.Join(t.TempDir(), "mediator.wasm")
-		check(t, harness.BuildWasm(s.module, module))
+		check(t, build.Wasm(module, s.module))
 		b.Program = newWasmBus(t).Program
 		b.run(0, "plugin", "install", module)
 	}

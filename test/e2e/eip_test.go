@@ -5,14 +5,14 @@ import (
 	"path/filepath"
 	"strings"
 	"testing"
+
+	"github.com/esb/esb/test/need"
 )
 
 // eipBus copies a scenario of WSO2's EIP guide, with each file passed through change.
 func eipBus(t *testing.T, scenario string, change func(name, xml string) string) *bus {
 	t.Helper()
-	sharedFile(t, "corpus/README.md")
-	files, err := filepath.Glob(checkout(t, "../shared/corpus/eip/"+scenario+"/*.xml"))
-	check(t, err)
+	files := need.Shared(t, "corpus/eip/"+scenario+"/*.xml")
 	b := newBus(t)
 	for _, file := range files {
 		name := filepath.Base(file)

@@ -8,6 +8,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/esb/esb/test/build"
 	"github.com/esb/esb/test/internal/harness"
 )
 
@@ -77,7 +78,7 @@ func (w *walkthrough) do(command string) string {
 	case curl != nil:
 		w.request(http.StatusAccepted, http.MethodPost, replace(t, curl[4], "http://"+w.listen, ""), curl[3], curl[1], curl[2])
 	case backend != nil:
-		program, err := harness.Build(w.Dir, backend[1])
+		program, err := build.Program(w.Dir, backend[1])
 		check(t, err)
 		w.backend, err = harness.Start(exec.Command(program, strings.Fields(backend[2])...), w.Dir)
 		check(t, err)

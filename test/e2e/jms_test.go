@@ -10,6 +10,7 @@ import (
 	"testing"
 
 	"github.com/esb/esb/test/broker/brokertest"
+	"github.com/esb/esb/test/need"
 )
 
 // The samples name the standard ports of their broker and backend, which tests cannot count on.
@@ -29,8 +30,7 @@ func TestWSO2sSamplesLoseNothingWhenActiveMQIsKilled(t *testing.T) {
 	fromArticle.start("--ca-file", cert.CertFile)
 
 	fromEIP := newBus(t)
-	files, err := filepath.Glob(checkout(t, "../shared/corpus/eip/guaranteed-delivery/*.xml"))
-	check(t, err)
+	files := need.Shared(t, "corpus/eip/guaranteed-delivery/*.xml")
 	ports := strings.NewReplacer("localhost:61616", broker.Addr, "localhost:9000", plain.Addr)
 	for _, file := range files {
 		fromEIP.write("eip/"+filepath.Base(file), ports.Replace(readFile(t, file)), 0o600)

@@ -15,6 +15,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/esb/esb/test/build"
 	"github.com/esb/esb/test/internal/harness"
 )
 
@@ -271,7 +272,7 @@ func TestBytesHeldForRequestsInProgressAreBounded(t *testing.T) {
 	memory, err := b.AnonymousMemory()
 	check(t, err)
 	// The race detector multiplies memory.
-	if held > clients/3 || !harness.Race && memory > clients*size/2 {
+	if held > clients/3 || !build.Race && memory > clients*size/2 {
 		t.Errorf("of %d bodies of %d MiB, esb read %d and takes %d MiB", clients, size>>20, held, memory>>20)
 	}
 	b.post("small messages still get in")

@@ -6,7 +6,6 @@ import (
 	"flag"
 	"fmt"
 	"os"
-	"os/exec"
 	"path/filepath"
 	"runtime"
 	"slices"
@@ -16,7 +15,9 @@ import (
 
 	"github.com/esb/esb/plugins"
 	"github.com/esb/esb/test/broker/brokertest"
+	"github.com/esb/esb/test/build"
 	"github.com/esb/esb/test/internal/harness"
+	"github.com/esb/esb/test/need"
 )
 
 // binDir holds what is built once for all tests.
@@ -40,11 +41,8 @@ func TestMain(m *testing.M) {
 }
 
 var buildESB = sync.OnceValues(func() (string, error) {
-	if err := harness.WatchSources(); err != nil {
-		return "", err
-	}
 	// A folder of its own, since esb looks for plugins beside itself.
-	return harness.Build(filepath.Join(binDir, "esb"), "cmd/esb")
+	return build.Program(filepath.Join(binDir, "esb"), "cmd/esb")
 })
 
 func check(t *testing.T, err error) {
@@ -56,7 +54,7 @@ func check(t *testing.T, err error) {
 
 func checkout(t *testing.T, path string) string {
 	t.Helper()
-	root, err := harness.Root()
+	root, err := build.Root()
 	check(t, err)
 	return filepath.Join(root, path)
 }
@@ -71,11 +69,7 @@ func readFile(t *testing.T, path string) string {
 // sharedFile reads others' work, which lies beside the checkout and is no part of it.
 func sharedFile(t *testing.T, path string) string {
 	t.Helper()
-	path = checkout(t, "../shared/"+path)
-	if _, err := os.Stat(path); os.IsNotExist(err) {
-		t.Skipf("%s is absent", path)
-	}
-	return readFile(t, path)
+	return readFile(t, need.Shared(t, path)[0])
 }
 
 func needLinux(t *testing.T) {
@@ -85,17 +79,11 @@ func needLinux(t *testing.T) {
 	}
 }
 
-// needTool skips unless a command works here. In CI it fails instead.
-func needTool(t *testing.T, why string, command ...string) {
+// needTool is [need.Tool] for a test that also needs Linux.
+func needTool(t *testing.T, purpose string, probe ...string) {
 	t.Helper()
 	needLinux(t)
-	if out, err := exec.Command(command[0], command[1:]...).CombinedOutput(); err != nil {
-		giveUp := t.Skipf
-		if os.Getenv("CI") == "true" {
-			giveUp = t.Fatalf
-		}
-		giveUp("%s is needed %s: %v %s", command[0], why, err, out)
-	}
+	need.Tool(t, purpose, probe...)
 }
 
 func await(t *testing.T, what string, done func() bool) {

@@ -1,7 +1,6 @@
 package e2e
 
 import (
-	"bytes"
 	"fmt"
 	"net/http"
 	"os"
@@ -10,39 +9,25 @@ import (
 	"sync"
 	"testing"
 
-	"github.com/esb/esb/test/internal/harness"
+	"github.com/esb/esb/test/build"
 )
 
 // buildOutside builds testdata/outside as another author would, in a module of its own outside the
-// checkout, and returns the folder of the binaries. It uses no network.
+// checkout, and returns the folder of the binaries.
 var buildOutside = sync.OnceValues(func() (string, error) {
-	// Building esb has fetched every module that sdk needs.
-	if _, err := buildESB(); err != nil {
-		return "", err
-	}
-	root, err := harness.Root()
+	module := filepath.Join(binDir, "outside")
+	err := build.CopyOutside(module, "testdata/outside")
 	if err != nil {
 		return "", err
 	}
-	module, out := filepath.Join(binDir, "outside"), filepath.Join(binDir, "plugins")
-	if err := os.CopyFS(module, os.DirFS("testdata/outside")); err != nil {
-		return "", err
-	}
-	// The checkout's requirements stand in for `go mod tidy`, which would need the network.
-	for _, name := range []string{"go.mod", "go.sum"} {
-		data, err := os.ReadFile(filepath.Join(root, name))
+	out := filepath.Join(binDir, "plugins")
+	for _, name := range []string{"spool", "router"} {
+		_, err = build.Program(out, filepath.Join(module, name))
 		if err != nil {
 			return "", err
 		}
-		if name == "go.mod" {
-			data = bytes.Replace(data, []byte("module "+harness.Module), []byte("module example.com/outside"), 1)
-			data = fmt.Appendf(data, "\nrequire %s v0.0.0\n\nreplace %[1]s => %q\n", harness.Module, root)
-		}
-		if err := os.WriteFile(filepath.Join(module, name), data, 0o600); err != nil {
-			return "", err
-		}
 	}
-	return out, harness.GoBuild(module, "./...", out+"/", "GOPROXY=off", "GOWORK=off")
+	return out, nil
 })
 
 func (b *bus) install(plugin string) {

@@ -7,6 +7,7 @@ import (
 	"syscall"
 	"testing"
 
+	"github.com/esb/esb/test/build"
 	"github.com/esb/esb/test/internal/harness"
 )
 
@@ -112,7 +113,7 @@ func TestAStorePluginIsReplacedWhileItHoldsMessages(t *testing.T) {
 	b.post("A", "B")
 	bundled, err := b.PluginPID("badger")
 	check(t, err)
-	program, err := harness.Build(t.TempDir(), "cmd/esb-store-badger")
+	program, err := build.Program(t.TempDir(), "cmd/esb-store-badger")
 	check(t, err)
 	b.run(0, "plugin", "install", program)
 	b.hangUp("class=badger origin=installed", "msg=reloaded")

@@ -9,18 +9,18 @@ import (
 	"sync/atomic"
 	"testing"
 
-	"github.com/esb/esb/test/internal/harness"
+	"github.com/esb/esb/test/build"
 )
 
 var guests sync.Map
 
-var buildESBForWasm = sync.OnceValues(func() (string, error) { return harness.BuildPlain(filepath.Join(binDir, "for-wasm"), "cmd/esb") })
+var buildESBForWasm = sync.OnceValues(func() (string, error) { return build.Plain(filepath.Join(binDir, "for-wasm"), "cmd/esb") })
 
 // newWasmBus is newBus for a test that compiles modules. Package wasm runs them under the race detector.
 func newWasmBus(t *testing.T, artifacts ...string) *bus {
 	t.Helper()
 	b := newBus(t, artifacts...)
-	if harness.Race {
+	if build.Race {
 		var err error
 		b.Program, err = buildESBForWasm()
 		check(t, err)
@@ -31,11 +31,11 @@ func newWasmBus(t *testing.T, artifacts ...string) *bus {
 // guest builds testdata/guest as a kind of plugin, once for each version.
 func guest(t *testing.T, kind, version string) string {
 	t.Helper()
-	build, _ := guests.LoadOrStore(kind+version, sync.OnceValues(func() (string, error) {
+	once, _ := guests.LoadOrStore(kind+version, sync.OnceValues(func() (string, error) {
 		module := filepath.Join(binDir, kind+version+".wasm")
-		return module, harness.BuildWasm("test/e2e/testdata/guest", module, "-ldflags=-X main.kind="+kind+" -X main.version="+version)
+		return module, build.Wasm(module, "test/e2e/testdata/guest", "-ldflags=-X main.kind="+kind+" -X main.version="+version)
 	}))
-	module, err := build.(func() (string, error))()
+	module, err := once.(func() (string, error))()
 	check(t, err)
 	return module
 }

@@ -13,6 +13,7 @@ import (
 	"github.com/esb/esb/core/internal/artifact"
 	"github.com/esb/esb/core/internal/bustest"
 	"github.com/esb/esb/core/internal/config"
+	"github.com/esb/esb/test/need"
 )
 
 func loadPath(path string) (*artifact.Set, []config.Finding) {
@@ -90,11 +91,7 @@ func TestALocalEntryIsReadFromAFileAndFillsAParameter(t *testing.T) {
 }
 
 func TestEveryFileOfTheCorpusLoadsToFindingsWithPlaces(t *testing.T) {
-	files, _ := filepath.Glob("../../../../shared/corpus/*/*.[xc][ma][lr]")
-	if len(files) == 0 {
-		t.Skip("there is no ../shared/corpus beside the checkout")
-	}
-	for _, file := range files {
+	for _, file := range need.Shared(t, "corpus/*/*.[xc][ma][lr]") {
 		_, findings := loadPath(file)
 		for _, f := range findings {
 			if f.Line == 0 || f.Message == "" {

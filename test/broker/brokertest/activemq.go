@@ -5,6 +5,7 @@ import (
 	"testing"
 
 	"github.com/esb/esb/test/broker/launch"
+	"github.com/esb/esb/test/need"
 )
 
 // Option changes an ActiveMQ.
@@ -47,6 +48,7 @@ func SharedActiveMQ(t testing.TB) *Broker {
 // ActiveMQClasspath returns a value for `java -cp` that holds ActiveMQ 5 and its Java client.
 func ActiveMQClasspath(t testing.TB) string {
 	t.Helper()
+	need.Slow(t, "runs Java")
 	jars, err := launch.ActiveMQClasspath(context.Background())
 	require(t, err)
 	return jars
@@ -55,6 +57,7 @@ func ActiveMQClasspath(t testing.TB) string {
 // ActiveMQ6Classpath is [ActiveMQClasspath] for version 6.
 func ActiveMQ6Classpath(t testing.TB) string {
 	t.Helper()
+	need.Slow(t, "runs Java")
 	jars, err := launch.ActiveMQ6Classpath(context.Background())
 	require(t, err)
 	return jars

@@ -1,5 +1,5 @@
-// Package brokertest gives tests real brokers on loopback. Where a broker cannot be run the test
-// is skipped with the reason, or fails if CI=true.
+// Package brokertest gives tests real brokers on loopback, and puts them in the slow tier. Where a
+// broker cannot be run the test is skipped with the reason, or fails if CI=true.
 package brokertest
 
 import (
@@ -10,6 +10,7 @@ import (
 	"testing"
 
 	"github.com/esb/esb/test/broker/launch"
+	"github.com/esb/esb/test/need"
 )
 
 // Broker is a running broker. Its methods fail the test that it was given to.
@@ -61,6 +62,7 @@ type prepare func(dir string) (*launch.Broker, error)
 
 func own(t testing.TB, prepare prepare) *Broker {
 	t.Helper()
+	need.Slow(t, "runs a broker")
 	server, err := prepare(t.TempDir())
 	require(t, err)
 	t.Cleanup(server.Close)
@@ -80,6 +82,7 @@ var sharedKafka, sharedActiveMQ, sharedRabbitMQ shared
 
 func (s *shared) get(t testing.TB, prepare prepare) *Broker {
 	t.Helper()
+	need.Slow(t, "runs a broker")
 	s.Lock()
 	defer s.Unlock()
 	if s.server == nil && s.err == nil {
@@ -122,6 +125,7 @@ func Main(m *testing.M) {
 // KafkaClasspath returns a value for `java -cp` that holds Kafka's broker and its Java client.
 func KafkaClasspath(t testing.TB) string {
 	t.Helper()
+	need.Slow(t, "runs Java")
 	jars, err := launch.KafkaClasspath(context.Background())
 	require(t, err)
 	return jars
@@ -147,8 +151,8 @@ func (b *Broker) Log() string { return b.server.Log() }
 
 func require(t testing.TB, err error) {
 	t.Helper()
-	if errors.Is(err, launch.ErrUnavailable) && os.Getenv("CI") != "true" {
-		t.Skip(err)
+	if errors.Is(err, launch.ErrUnavailable) {
+		need.Missing(t, err.Error())
 	}
 	if err != nil {
 		t.Fatal(err)

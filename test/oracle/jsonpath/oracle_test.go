@@ -1,7 +1,7 @@
 // Package jsonpath_test checks that the JSONPath golden file holds Jayway's
 // answers. After adding a case, rewrite the file with
 //
-//	ESB_TEST_ORACLES=1 go test ./test/oracle/jsonpath -update
+//	ESB_TEST_SLOW=1 go test ./test/oracle/jsonpath -update
 package jsonpath_test
 
 import (
@@ -11,6 +11,8 @@ import (
 	"path/filepath"
 	"strings"
 	"testing"
+
+	"github.com/esb/esb/test/need"
 )
 
 var update = flag.Bool("update", false, "rewrite the golden file")
@@ -18,17 +20,8 @@ var update = flag.Bool("update", false, "rewrite the golden file")
 const testdata = "../../../internal/jsonpath/testdata"
 
 func TestGoldenFileAgreesWithJayway(t *testing.T) {
-	ci := os.Getenv("CI") == "true"
-	if !ci && os.Getenv("ESB_TEST_ORACLES") != "1" {
-		t.Skip("downloads Jayway from Maven; set ESB_TEST_ORACLES=1 to run it")
-	}
-	for _, tool := range []string{"mvn", "java"} {
-		if _, err := exec.LookPath(tool); err != nil && ci {
-			t.Fatal(err)
-		} else if err != nil {
-			t.Skip(err)
-		}
-	}
+	need.Tool(t, "to download Jayway", "mvn", "--version")
+	need.Tool(t, "to run Jayway", "java", "-version")
 	dir := t.TempDir()
 	classpath, golden, answers := filepath.Join(dir, "classpath"), filepath.Join(testdata, "golden.txt"), filepath.Join(dir, "answers")
 	if *update {

@@ -18,6 +18,7 @@ import (
 	"github.com/urfave/cli/v2"
 
 	"github.com/esb/esb/core"
+	"github.com/esb/esb/test/need"
 )
 
 func commands() []*cli.Command { return (&program{}).app().Commands }
@@ -189,9 +190,7 @@ func TestABadSettingsFileSaysWhatToChange(t *testing.T) {
 }
 
 func TestAPrintedCommandKeepsItsWordsInAShell(t *testing.T) {
-	if _, err := exec.LookPath("bash"); err != nil && os.Getenv("CI") != "true" {
-		t.Skip("bash is needed to read the words back")
-	}
+	need.Tool(t, "to read the words back", "bash", "--version")
 	for _, text := range []string{"orders.failed", "a b", "it's $HOME; `true` \\", "\x1b[2Ja'b\\n\n\xff"} {
 		word := shellWord(text)
 		if got, err := exec.Command("bash", "-c", "printf %s "+word).Output(); err != nil || string(got) != text || inert(word) != word {

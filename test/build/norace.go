@@ -1,6 +1,6 @@
-//go:build race
+//go:build !race
 
-package harness
+package build
 
 // Race says whether this program, and so each that it builds, has the race detector.
-const Race = true
+const Race = false
