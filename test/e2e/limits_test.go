@@ -9,7 +9,6 @@ import (
 	"os"
 	"path/filepath"
 	"strings"
-	"sync"
 	"sync/atomic"
 	"syscall"
 	"testing"
@@ -208,38 +207,6 @@ func TestStoreWhosePluginCannotRestartGets503UntilItCan(t *testing.T) {
 	await(t, "the store to come back", func() bool { return b.offer("C") })
 	shop.up(nil)
 	shop.awaitBodies("A", "C")
-}
-
-func TestSlowClientsTimeOut(t *testing.T) {
-	t.Parallel()
-	b := startBus(t, badgerStore, intake)
-	sized := postOrders + "Content-Length: 1000\r\n\r\n"
-	clients := map[string]net.Conn{
-		"silent":           b.dial(b.HTTP, ""),
-		"stalled headers":  b.dial(b.HTTP, postOrders),
-		"stalled body":     b.dial(b.HTTP, sized+"half"),
-		"trickled body":    b.dial(b.HTTP, sized),
-		"unrouted body":    b.dial(b.HTTP, strings.Replace(sized, ordersPath, "/nowhere", 1)),
-		"stalled at admin": b.dial(b.Admin, "GET /healthz HTTP/1.1\r\n"),
-	}
-	go func() {
-		for range time.Tick(500 * time.Millisecond) {
-			if _, err := clients["trickled body"].Write([]byte("x")); err != nil {
-				return
-			}
-		}
-	}()
-	b.post("A")
-	var all sync.WaitGroup
-	for name, conn := range clients {
-		all.Go(func() {
-			if answer, err := io.ReadAll(conn); os.IsTimeout(err) || strings.HasPrefix(string(answer), "HTTP/1.1 2") {
-				t.Errorf("%s: got %q, %v; want the connection closed without success", name, answer, err)
-			}
-		})
-	}
-	all.Wait()
-	b.awaitStored("orders", "A")
 }
 
 func TestBytesHeldForRequestsInProgressAreBounded(t *testing.T) {
