@@ -15,6 +15,7 @@ import (
 
 	"github.com/esb/esb/test/build"
 	"github.com/esb/esb/test/internal/harness"
+	"github.com/esb/esb/test/manual"
 )
 
 // sample is a configuration, and what it must do with some requests. Bodies are compared by their [outline].
@@ -233,8 +234,8 @@ func TestTheSamplesCoverEveryMediatorAndKindOfEndpoint(t *testing.T) {
 	if len(files) < 30 {
 		t.Errorf("only these files run: %q", slices.Collect(maps.Keys(files)))
 	}
-	kinds := append(tableKeys(t, "mediator/table.go", "builders"), "endpoint template")
-	for _, kind := range tableKeys(t, "endpoint/endpoint.go", "kinds") {
+	kinds := append(manual.Names(t, manual.Runs, "Mediators"), "endpoint template")
+	for _, kind := range manual.Names(t, manual.Runs, "Endpoints") {
 		kinds = append(kinds, "endpoint "+kind)
 	}
 	kinds = slices.DeleteFunc(kinds, func(kind string) bool { return inCorpus[kind] })
