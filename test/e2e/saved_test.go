@@ -2,11 +2,16 @@ package e2e
 
 import (
 	"net/http"
+	"os"
+	"path/filepath"
 	"regexp"
 	"strings"
 	"testing"
 
 	"golang.org/x/text/encoding/unicode"
+
+	"github.com/esb/esb/test/build"
+	"github.com/esb/esb/test/need"
 )
 
 // savings are the ways in which people save and type one configuration.
@@ -50,15 +55,54 @@ func TestTheRoutingExampleMeansTheSameHoweverItIsSaved(t *testing.T) {
 
 func TestEveryExampleIsValidHoweverItIsSaved(t *testing.T) {
 	t.Parallel()
-	for _, example := range []string{"quickstart", "guaranteed-delivery"} {
-		b, clean := newBus(t), readFile(t, checkout(t, "examples/"+example+"/esb.xml"))
-		b.write("esb.xml", clean, 0o600)
-		want := b.run(0, "validate")
-		for name, save := range savings {
-			b.write("esb.xml", save(clean), 0o600)
-			if got := b.run(0, "validate"); got != want {
-				t.Errorf("%s, %s: got %v, want %v", example, name, got, want)
+	examples, err := os.ReadDir(checkout(t, "examples"))
+	check(t, err)
+	for _, example := range examples {
+		t.Run(example.Name(), func(t *testing.T) {
+			b := busForExample(t, example.Name())
+			clean := readFile(t, filepath.Join(b.Dir, "example", "esb.xml"))
+			want := b.run(0, "validate", "--config", "example/esb.xml")
+			for name, save := range savings {
+				b.write("example/esb.xml", save(clean), 0o600)
+				got := b.run(0, "validate", "--config", "example/esb.xml")
+				if withoutPlaces(got.String()) != withoutPlaces(want.String()) {
+					t.Errorf("%s: got %v, want %v", name, got, want)
+				}
 			}
-		}
+		})
 	}
+}
+
+// withoutPlaces drops the lines and columns of warnings, which another way of saving moves.
+func withoutPlaces(report string) string {
+	return regexp.MustCompile(`\.xml:\d+:\d+`).ReplaceAllString(report, ".xml")
+}
+
+// busForExample has a copy of an example in the folder "example", and what its README installs.
+func busForExample(t *testing.T, name string) *bus {
+	t.Helper()
+	b := newWasmBus(t)
+	b.Env = []string{"SIGNING_SECRET=Jefe"}
+	check(t, os.CopyFS(filepath.Join(b.Dir, "example"), os.DirFS(checkout(t, "examples/"+name))))
+	switch name {
+	case "activemq", "durable-subscriber":
+		b.installStore("jms")
+	case "kafka-cluster":
+		b.installStore("kafka")
+	case "failed-queue":
+		// As a process, since compiling a module takes seconds.
+		program, err := build.Program(t.TempDir(), "examples/"+name)
+		check(t, err)
+		b.run(0, "plugin", "install", program)
+	case "mask", "sign":
+		module := filepath.Join(t.TempDir(), name+".wasm")
+		check(t, build.Wasm(module, "examples/"+name))
+		b.run(0, "plugin", "install", module)
+	case "rust-mediator":
+		need.Rust(t)
+		module, err := build.RustExample(t.TempDir())
+		check(t, err)
+		b.run(0, "plugin", "install", module)
+	}
+	return b
 }

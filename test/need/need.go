@@ -9,10 +9,12 @@
 package need
 
 import (
+	"cmp"
 	"fmt"
 	"os"
 	"os/exec"
 	"path/filepath"
+	"strings"
 	"testing"
 
 	"github.com/esb/esb/test/build"
@@ -34,6 +36,20 @@ func Tool(t testing.TB, purpose string, probe ...string) {
 	out, err := exec.CommandContext(t.Context(), probe[0], probe[1:]...).CombinedOutput()
 	if err != nil {
 		Missing(t, fmt.Sprintf("%s is needed %s: %v %s", probe[0], purpose, err, out))
+	}
+}
+
+// Rust is [Tool] for cargo with the target that [build.RustExample] needs.
+func Rust(t testing.TB) {
+	t.Helper()
+	Tool(t, "to build the Rust example", build.Cargo(), "--version")
+	rustc := cmp.Or(os.Getenv("RUSTC"), "rustc")
+	libraries, err := exec.CommandContext(t.Context(), rustc, "--print", "target-libdir", "--target", build.RustTarget).Output()
+	if err == nil {
+		_, err = os.Stat(strings.TrimSpace(string(libraries)))
+	}
+	if err != nil {
+		Missing(t, fmt.Sprintf("Rust's target %s is needed: %v", build.RustTarget, err))
 	}
 }
 
