@@ -1,55 +1,36 @@
 package e2e
 
 import (
-	"flag"
 	"fmt"
 	"net/http"
 	"net/url"
-	"os"
-	"path/filepath"
 	"strings"
 	"testing"
-	"time"
 
-	"github.com/chromedp/cdproto/emulation"
 	"github.com/chromedp/chromedp"
 
 	"github.com/esb/esb/test/internal/harness"
+	"github.com/esb/esb/test/need"
 )
 
-var screenshots = flag.String("screenshots", "", "save pictures of the console's pages in this `folder`")
-
-// shoot saves the page in light and dark, and narrow. It fails if the page is wider than its window.
-func (p *tab) shoot(name string) {
+// fits fails if the page is wider than a narrow or a wide window.
+func (p *tab) fits(name string) {
 	p.t.Helper()
-	for _, look := range []struct {
-		name, scheme string
-		width        int64
-	}{{"narrow", "light", 800}, {"dark", "dark", 1280}, {"light", "light", 1280}} {
-		_, err := chromedp.Call(p.ctx, emulation.SetEmulatedMedia, emulation.SetEmulatedMediaParams{
-			Features: []*emulation.MediaFeature{{Name: "prefers-color-scheme", Value: look.scheme}},
-		})
-		check(p.t, err)
-		p.do(chromedp.EmulateViewport(look.width, 600))
-		height := evaluate[int64](p, `() => Math.min(document.documentElement.scrollHeight, 1500)`)
-		p.do(chromedp.EmulateViewport(look.width, height))
-		picture, err := chromedp.Run(p.ctx, chromedp.CaptureScreenshot())
-		check(p.t, err)
-		check(p.t, os.WriteFile(filepath.Join(*screenshots, name+"-"+look.name+".png"), picture, 0o644))
+	for _, width := range []int64{800, 1280} {
+		p.do(chromedp.EmulateViewport(width, 900))
 		if evaluate[bool](p, `() => document.documentElement.scrollWidth > innerWidth`) {
-			p.t.Errorf("%s is wider than %d pixels", name, look.width)
+			p.t.Errorf("%s is wider than %d pixels", name, width)
 		}
 	}
 }
 
-// shootPages takes names and routes in turn.
-func (p *tab) shootPages(scene string, pages ...string) {
+// pagesFit visits the pages at some routes.
+func (p *tab) pagesFit(routes ...string) {
 	p.t.Helper()
-	pages = append([]string{"stores", "/stores", "processors", "/processors", "overview", "/"}, pages...)
-	for i := 0; i < len(pages); i += 2 {
-		p.visit(pages[i+1])
+	for _, route := range routes {
+		p.visit(route)
 		p.awaitPoll()
-		p.shoot(scene + "-" + pages[i])
+		p.fits(route)
 	}
 }
 
@@ -60,11 +41,8 @@ func shopFlow(name, address string, params ...string) string {
 		store(name, "badger") + endpoint(name+"-api", address) + processor(name+"-forwarder", "forwarding", name, params...)
 }
 
-func TestConsoleScreenshots(t *testing.T) {
-	if *screenshots == "" {
-		t.Skip("run with -screenshots FOLDER")
-	}
-	check(t, os.MkdirAll(*screenshots, 0o755))
+func TestConsolePagesFitTheirWindow(t *testing.T) {
+	need.Slow(t, "runs a browser")
 	const order = `{"order":12345678901234567890,"customer":{"name":"Ada Byron","vip":true},"lines":[{"sku":"A-100","quantity":%d,"price":19.90}]}`
 	shop := upBackend(t, func(w http.ResponseWriter, r harness.Request) {
 		if strings.Contains(r.Body, `"quantity":-`) {
@@ -76,18 +54,16 @@ func TestConsoleScreenshots(t *testing.T) {
 	}
 
 	t.Run("empty", func(t *testing.T) {
-		t.Parallel()
 		p := startBus(t).openConsole()
-		p.shootPages("empty", "plugins", "/plugins")
+		p.pagesFit("/stores", "/processors", "/", "/plugins")
 		p.click("forwarding")
-		p.shoot("empty-plugin")
+		p.fits("a plugin")
 		p.click("Sign out")
 		p.see("Sign in to esb")
-		p.shoot("empty-sign-in")
+		p.fits("the sign-in")
 	})
 
 	t.Run("trouble", func(t *testing.T) {
-		t.Parallel()
 		b := startBus(t, shopFlow("orders", shop.URL(), "max.delivery.attempts=4"), shopFlow("shipments", shop.URL()),
 			shopFlow("invoices", shop.URL(), "max.delivery.attempts=1", "message.processor.failMessagesStore=invoices-failed"), store("invoices-failed", "badger"))
 		for i := range 100 {
@@ -96,23 +72,22 @@ func TestConsoleScreenshots(t *testing.T) {
 			for range 1 + i/10%4 {
 				send(b, "Shipments", 1)
 			}
-			time.Sleep(300 * time.Millisecond) // so that the charts have a past
 		}
+		b.awaitState("orders-forwarder", "deactivated")
 		p := b.openConsole()
-		p.shootPages("trouble", "store", "/stores/orders", "processor", "/processors/orders-forwarder", "idle-store", "/stores/shipments", "parked", "/stores/invoices-failed")
+		p.pagesFit("/stores", "/processors", "/", "/stores/orders", "/processors/orders-forwarder", "/stores/shipments", "/stores/invoices-failed")
 		p.click("Remove all…")
-		p.shoot("trouble-remove")
+		p.fits("the question before a removal")
 		blocking, err := b.List("orders")
 		check(t, err)
 		p.visit("/stores/orders/messages/" + url.PathEscape(blocking[0].ID))
 		p.see("Why it failed")
-		p.shoot("trouble-message")
+		p.fits("a message")
 		p.click("Edit and replay")
-		p.shoot("trouble-edit")
+		p.fits("the editor")
 	})
 
 	t.Run("fifty", func(t *testing.T) {
-		t.Parallel()
 		artifacts := []string{
 			shopFlow("retries", downBackend(t).URL(), unlimited), shopFlow("a-store-with-a-long-name-for-the-northern-warehouse", shop.URL(), inactive),
 			store("audit", "memory"), processor("audit-copier", "failover", "audit", "message.target.store.name=region1"),
@@ -127,10 +102,10 @@ func TestConsoleScreenshots(t *testing.T) {
 		send(b, "Retries", 1)
 		send(b, "Region30", 1)
 		p := b.openConsole()
-		p.shootPages("fifty")
+		p.pagesFit("/stores", "/processors", "/")
 		check(t, b.FreezePlugin("memory"))
 		p.see("audit is away")
-		p.shoot("fifty-away")
+		p.fits("the overview with a store away")
 		check(t, b.KillPlugin("memory"))
 	})
 }
