@@ -72,7 +72,7 @@ func oneWayTo(uri string) string {
 	return `<property name="OUT_ONLY" value="true"/><send><endpoint><address uri="` + uri + `"/></endpoint></send>`
 }
 
-func TestF4ABrokersRulesForNamesDoNotLeak(t *testing.T) {
+func TestABrokersRulesForNamesDoNotLeak(t *testing.T) {
 	onEachBroker(t, false, func(t *testing.T, q queue) {
 		shop := upBackend(t, nil)
 		b := startWith(t, q.plugin, q.store("orders"), intake, forwarder(shop))
@@ -91,7 +91,7 @@ func TestF4ABrokersRulesForNamesDoNotLeak(t *testing.T) {
 	})
 }
 
-func TestF11AJavaObjectIsParkedWholeAndTheRestGoesOn(t *testing.T) {
+func TestAJavaObjectIsParkedWholeAndTheRestGoesOn(t *testing.T) {
 	onEachBroker(t, false, func(t *testing.T, q queue) {
 		const stream = "\xac\xed\x00\x05"
 		shop := upBackend(t, nil)
@@ -114,7 +114,7 @@ func TestF11AJavaObjectIsParkedWholeAndTheRestGoesOn(t *testing.T) {
 	})
 }
 
-func TestF16OnlyTheNewOwnerOfAQueueGoesOnDelivering(t *testing.T) {
+func TestOnlyTheNewOwnerOfAQueueGoesOnDelivering(t *testing.T) {
 	onEachBroker(t, false, func(t *testing.T, q queue) {
 		inFlight := newGate(t)
 		bodies := numbered(30)
@@ -159,7 +159,6 @@ func TestABrokerOutage(t *testing.T) {
 	})
 }
 
-// F18.
 func brokerIsAwayAtStartAndRestartsUnseen(t *testing.T, q queue) {
 	shop := upBackend(t, nil)
 	q.Kill()
@@ -178,7 +177,6 @@ func brokerIsAwayAtStartAndRestartsUnseen(t *testing.T, q queue) {
 	shop.awaitBodies("A", "B")
 }
 
-// F14.
 func brokerClosesTheConsumerDuringALongOutage(t *testing.T, q queue) {
 	shop := downBackend(t)
 	b := startWith(t, q.plugin, q.store("orders"), intake, forwarder(shop, unlimited))
@@ -204,7 +202,6 @@ func bodiesOf(requests []harness.Request) (bodies []string) {
 	return bodies
 }
 
-// F19.
 func brokerIsKilledDuringIntake(t *testing.T, q queue) {
 	shop := upBackend(t, nil)
 	accepting := proxy("Orders", `<property name="FORCE_SC_ACCEPTED" value="true" scope="axis2"/><store messageStore="orders"/>`)
@@ -239,7 +236,7 @@ func brokerIsKilledDuringIntake(t *testing.T, q queue) {
 	b.awaitDepth("spare", 0)
 }
 
-func TestF20ARolledBackMessageIsAcknowledgedOnlyAfterItSucceeds(t *testing.T) {
+func TestARolledBackMessageIsAcknowledgedOnlyAfterItSucceeds(t *testing.T) {
 	onEachBroker(t, false, func(t *testing.T, q queue) {
 		second := newGate(t)
 		shop := upBackend(t, func(w http.ResponseWriter, r harness.Request) {

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/esb/esb/test/internal/harness"
+	"github.com/esb/esb/test/need"
 )
 
 // These are faults that users of WSO2 have met.
@@ -169,6 +170,7 @@ func TestCronDecidesWhenMessagesGo(t *testing.T) {
 }
 
 func TestCronSendsAsManyWithALongInterval(t *testing.T) {
+	need.Slow(t, "waits half a minute for the clock")
 	t.Parallel()
 	firingDrainsTheStore(t, 5*time.Second)
 }

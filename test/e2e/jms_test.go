@@ -100,7 +100,7 @@ func subscribesDurably(t *testing.T, artifacts, jndi string) {
 	first.start()
 	logs(first, 1)
 
-	// F21
+	// The subscription collects messages while its inbound endpoint is undeployed.
 	first.configure()
 	first.hangUp("no artifacts")
 	publish(3)

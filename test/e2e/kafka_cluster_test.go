@@ -125,7 +125,7 @@ func postKeyed(t *testing.T, keys, each int, nodes ...*bus) {
 	}
 }
 
-func TestF16TwoKafkaNodesLoseNothingWhenOneIsKilledAndOneFrozen(t *testing.T) {
+func TestTwoKafkaNodesLoseNothingWhenOneIsKilledAndOneFrozen(t *testing.T) {
 	needLinux(t)
 	const keys, each = 100, 200
 	// One message in flight, and the default ack.window.
@@ -185,7 +185,7 @@ func TestF16TwoKafkaNodesLoseNothingWhenOneIsKilledAndOneFrozen(t *testing.T) {
 	}
 }
 
-func TestF17ADeactivationHoldsOnEveryKafkaNodeAndAcrossRestarts(t *testing.T) {
+func TestADeactivationHoldsOnEveryKafkaNodeAndAcrossRestarts(t *testing.T) {
 	topic, shop := newTopic(t, brokertest.SharedKafka(t)), upBackend(t, nil)
 	config := []string{topic.store("orders", "partitions=1"), intake, forwarder(shop)}
 	a, b := startWith(t, "kafka", config...), startWith(t, "kafka", config...)
@@ -235,8 +235,8 @@ func TestKafkaOutage(t *testing.T) {
 		run  func(*testing.T, *brokertest.Broker)
 	}{
 		{"at start is waited out, and an unconfirmed write gets 503", kafkaIsAwayAtStartAndLaterFreezes},
-		{"F14 and F18 cost no request and need no operator", kafkaRestartsWhileTheBackendIsDown},
-		{"F19 during intake loses nothing that got 202", kafkaIsKilledDuringIntake},
+		{"while the backend is down costs no request and need no operator", kafkaRestartsWhileTheBackendIsDown},
+		{"during intake loses nothing that got 202", kafkaIsKilledDuringIntake},
 	} {
 		if !t.Run(c.name, func(t *testing.T) { c.run(t, broker) }) {
 			return

@@ -28,7 +28,7 @@ func (k *topic) inbound(shop *backend, mediators, onError string, params ...stri
 		k.name, kafkaConsumer, parameters(params...), mediators, onError, endpoint("shop", shop.URL()))
 }
 
-func TestF20ARolledBackKafkaRecordIsCommittedOnlyAfterItSucceeds(t *testing.T) {
+func TestARolledBackKafkaRecordIsCommittedOnlyAfterItSucceeds(t *testing.T) {
 	t.Parallel()
 	topic, gate := newTopic(t, brokertest.SharedKafka(t)), newGate(t)
 	shop := upBackend(t, func(w http.ResponseWriter, r harness.Request) {
@@ -54,7 +54,7 @@ func TestF20ARolledBackKafkaRecordIsCommittedOnlyAfterItSucceeds(t *testing.T) {
 	topic.awaitCommitted(2)
 }
 
-func TestF22ASkippedKafkaRecordStaysSkipped(t *testing.T) {
+func TestASkippedKafkaRecordStaysSkipped(t *testing.T) {
 	t.Parallel()
 	topic, shop := newTopic(t, brokertest.SharedKafka(t)), upBackend(t, nil)
 	topic.create()
@@ -93,7 +93,7 @@ func TestAKafkaRecordWhoseFaultIsNotHandledIsParked(t *testing.T) {
 }
 
 // It keeps a CPU busy, so it does not run beside others.
-func TestF23EndlessRedeliveryFromKafkaGrowsNothing(t *testing.T) {
+func TestEndlessRedeliveryFromKafkaGrowsNothing(t *testing.T) {
 	needLinux(t)
 	const rounds, each = 10, 400
 	topic, shop := newTopic(t, brokertest.SharedKafka(t)), upBackend(t, statuses(http.StatusInternalServerError))

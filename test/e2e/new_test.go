@@ -7,6 +7,8 @@ import (
 	"path/filepath"
 	"strings"
 	"testing"
+
+	"github.com/esb/esb/test/need"
 )
 
 // slowly runs a program in the bus's folder with no time limit, as a build with a cold cache needs.
@@ -49,6 +51,7 @@ func (b *bus) startSample(path string) {
 
 // The tests that build are not parallel: a compiler would starve the tests that wait.
 func TestANewPluginWorksWithNoEdit(t *testing.T) {
+	need.Slow(t, "compiles each scaffold several times")
 	for _, c := range []struct {
 		kind  string
 		flags []string

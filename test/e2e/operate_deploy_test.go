@@ -21,7 +21,7 @@ func (b *bus) deploy(exit int, artifacts ...string) string {
 	return r.Stdout + r.Stderr
 }
 
-func TestF12UndeployingInterruptsRetrying(t *testing.T) {
+func TestUndeployingInterruptsRetrying(t *testing.T) {
 	t.Parallel()
 	const interval = 30 * time.Second
 	shop := upBackend(t, statuses(http.StatusInternalServerError))
@@ -40,7 +40,7 @@ func TestF12UndeployingInterruptsRetrying(t *testing.T) {
 	b.awaitStored("orders", "A")
 }
 
-func TestF13AFixedDeploymentRunsAgain(t *testing.T) {
+func TestAFixedDeploymentRunsAgain(t *testing.T) {
 	t.Parallel()
 	wrong, shop := downBackend(t), upBackend(t, nil)
 	b := startBus(t, badgerStore, intake, forwarder(wrong, "max.delivery.attempts=2"))

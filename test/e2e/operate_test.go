@@ -14,6 +14,7 @@ import (
 
 	"github.com/esb/esb/test/broker/brokertest"
 	"github.com/esb/esb/test/internal/harness"
+	"github.com/esb/esb/test/need"
 )
 
 // refuses runs a command against the running server, which must exit with the given code, and returns its diagnostics.
@@ -95,7 +96,7 @@ func onEachStore(t *testing.T, test func(t *testing.T, class string, start func(
 	}
 }
 
-func TestF10AnOperatorClearsABlockage(t *testing.T) {
+func TestAnOperatorClearsABlockage(t *testing.T) {
 	onEachStore(t, func(t *testing.T, class string, start func(...string) *bus) {
 		shop := upBackend(t, refusing("bad"))
 		b := start(intake, store("aside", "badger"), forwarder(shop, inactive, "max.delivery.attempts=1"))
@@ -192,6 +193,7 @@ func TestAParkedInboundMessageIsReplayedToItsSequence(t *testing.T) {
 }
 
 func TestAReplayOf100000ThatIsKilledAndRunAgainLosesNone(t *testing.T) {
+	need.Slow(t, "is a long crash run")
 	t.Parallel()
 	const total, clients = 100_000, 200
 	// This is the build without the race detector, which would take minutes.

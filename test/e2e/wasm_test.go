@@ -10,6 +10,7 @@ import (
 	"testing"
 
 	"github.com/esb/esb/test/build"
+	"github.com/esb/esb/test/need"
 )
 
 var guests sync.Map
@@ -88,6 +89,7 @@ func TestFailedQueueIsInstalledIntoARunningServerAndSetsAsideWhatFails(t *testin
 }
 
 func TestAMediatorIsReplacedUnderLoadWithNoFailureAndNoGrowth(t *testing.T) {
+	need.Slow(t, "is a long run under load")
 	t.Parallel()
 	needLinux(t)
 	versions := []string{"1", "2"}
