@@ -14,6 +14,7 @@ import (
 	"github.com/esb/esb/core/internal/delivery"
 	"github.com/esb/esb/core/internal/endpoint"
 	"github.com/esb/esb/core/internal/flow"
+	"github.com/esb/esb/core/internal/message"
 	"github.com/esb/esb/core/internal/store"
 	"github.com/esb/esb/sdk"
 )
@@ -48,9 +49,9 @@ func (a *Actions) Perform(ctx context.Context, attempt delivery.Attempt) *delive
 	switch d.Action {
 	case sdk.ActionSend:
 		m := exchange.FromRecord(attempt.Record)
-		name := cmp.Or(d.Target, m.Text(flow.Default, flow.TargetEndpoint))
+		name := cmp.Or(d.Target, m.Text(message.Default, message.TargetEndpoint))
 		if name == "" {
-			missing = fmt.Errorf("no endpoint: the processor has no targetEndpoint, and the message no %s property", flow.TargetEndpoint)
+			missing = fmt.Errorf("no endpoint: the processor has no targetEndpoint, and the message no %s property", message.TargetEndpoint)
 		} else if env.Endpoints[name] == nil {
 			missing = fmt.Errorf("no endpoint %q", name)
 		} else {
@@ -60,9 +61,9 @@ func (a *Actions) Perform(ctx context.Context, attempt delivery.Attempt) *delive
 		if sequence := env.Sequences[d.Target]; sequence == nil {
 			missing = fmt.Errorf("no sequence %q", d.Target)
 		} else if a.isInbound() {
-			fault = a.Inbound.mediate(ctx, message(exchange, attempt.Record), sequence)
+			fault = a.Inbound.mediate(ctx, stored(exchange, attempt.Record), sequence)
 		} else {
-			fault = message(exchange, attempt.Record).Run(ctx, sequence, nil)
+			fault = stored(exchange, attempt.Record).Run(ctx, sequence, nil)
 		}
 	case sdk.ActionMove:
 		var err error
@@ -86,7 +87,7 @@ func (a *Actions) Perform(ctx context.Context, attempt delivery.Attempt) *delive
 	case fault == nil:
 		return nil
 	case d.FaultSequence != "" && ctx.Err() == nil:
-		a.runFaultSequence(ctx, message(exchange, attempt.Record), d.FaultSequence, fault)
+		a.runFaultSequence(ctx, stored(exchange, attempt.Record), d.FaultSequence, fault)
 	}
 	return failure(d.Action, fault)
 }
@@ -102,18 +103,18 @@ func newExchange(env *flow.Env, attempt int) *flow.Exchange {
 	return e
 }
 
-// message is a stored message as a sequence sees it.
-func message(e *flow.Exchange, r *sdk.Record) *flow.Message {
+// stored is a stored message as a sequence sees it.
+func stored(e *flow.Exchange, r *sdk.Record) *flow.Context {
 	m := e.FromRecord(r)
 	setAttempt(m)
 	return m
 }
 
-func setAttempt(m *flow.Message) {
-	m.SetProperty(flow.Default, flow.AttemptProperty, flow.Value{Type: "INTEGER", Text: strconv.Itoa(m.Attempt)})
+func setAttempt(m *flow.Context) {
+	m.SetProperty(message.Default, message.AttemptProperty, message.Value{Type: "INTEGER", Text: strconv.Itoa(m.Attempt)})
 }
 
-func (a *Actions) send(ctx context.Context, m *flow.Message, to flow.Endpoint, d sdk.Decision) *flow.Fault {
+func (a *Actions) send(ctx context.Context, m *flow.Context, to flow.Endpoint, d sdk.Decision) *flow.Fault {
 	call := flow.Call{
 		Accept:   func(status int) bool { return flow.IsSuccess(status) || slices.Contains(d.Accepted, status) },
 		Blocking: true, Attempt: true, Discard: m.OneWay() || d.ReplySequence == "",
@@ -129,14 +130,14 @@ func (a *Actions) send(ctx context.Context, m *flow.Message, to flow.Endpoint, d
 }
 
 // runFaultSequence tells the configuration of a failed attempt, which has failed whatever it does.
-func (a *Actions) runFaultSequence(ctx context.Context, m *flow.Message, sequence string, fault *flow.Fault) {
+func (a *Actions) runFaultSequence(ctx context.Context, m *flow.Context, sequence string, fault *flow.Fault) {
 	// These are the replies that Synapse shows to the sequence. After any other it sees the request.
 	if r := fault.Reply; r != nil && !m.OneWay() && flow.IsBlockingReply(r.Status) {
 		m.TakeReply(r, flow.Call{Attempt: true})
 	}
-	m.RemoveProperty(flow.Axis2, flow.HTTPStatus)
+	m.RemoveProperty(message.Axis2, message.HTTPStatus)
 	m.SetError(fault)
-	m.SetText(flow.Default, "blocking.sender.error", "true")
+	m.SetText(message.Default, "blocking.sender.error", "true")
 	if f := m.Run(ctx, flow.Named(sequence), nil); f != nil {
 		a.logFault("fault sequence failed", m, f)
 	}
@@ -164,13 +165,13 @@ func (a *Actions) Deactivated(ctx context.Context, r *sdk.Record, reason string)
 	if r != nil {
 		m = exchange.FromRecord(r)
 	}
-	m.SetText(flow.Default, flow.ErrorMessage, reason)
+	m.SetText(message.Default, message.ErrorMessage, reason)
 	if f := m.Run(ctx, flow.Named(sequence), nil); f != nil {
 		a.logFault("deactivate sequence failed", m, f)
 	}
 }
 
-func (a *Actions) logFault(what string, m *flow.Message, f *flow.Fault) {
+func (a *Actions) logFault(what string, m *flow.Context, f *flow.Fault) {
 	m.Logger.Error(what, "processor", a.Processor, "id", m.ID, "at", f.At, "code", f.Code, "error", f.Err)
 }
 

@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/esb/esb/core/internal/flow"
+	"github.com/esb/esb/core/internal/message"
 	"github.com/esb/esb/core/internal/store"
 	"github.com/esb/esb/sdk"
 )
@@ -60,10 +61,10 @@ func (in Inbound) handler() flow.Mediator {
 	return flow.Named(in.OnError)
 }
 
-func (in Inbound) mediate(ctx context.Context, m *flow.Message, sequence flow.Mediator) *flow.Fault {
+func (in Inbound) mediate(ctx context.Context, m *flow.Context, sequence flow.Mediator) *flow.Fault {
 	if in.DeliveryCount != "" && m.Attempt > 1 {
-		first, _ := strconv.Atoi(m.Text(flow.Default, in.DeliveryCount))
-		m.SetProperty(flow.Default, in.DeliveryCount, flow.Value{Type: "INTEGER", Text: strconv.Itoa(max(first, 1) + m.Attempt - 1)})
+		first, _ := strconv.Atoi(m.Text(message.Default, in.DeliveryCount))
+		m.SetProperty(message.Default, in.DeliveryCount, message.Value{Type: "INTEGER", Text: strconv.Itoa(max(first, 1) + m.Attempt - 1)})
 	}
 	if in.Redelivered != "" && m.Attempt > 1 {
 		m.SetHeader(in.Redelivered, "true")

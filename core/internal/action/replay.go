@@ -7,6 +7,7 @@ import (
 
 	"github.com/esb/esb/core/internal/expr"
 	"github.com/esb/esb/core/internal/flow"
+	"github.com/esb/esb/core/internal/message"
 	"github.com/esb/esb/core/internal/store"
 	"github.com/esb/esb/sdk"
 )
@@ -20,7 +21,7 @@ const (
 
 // ReplySequence returns the sequence that a parked reply was meant for, or "" if the record is none.
 func ReplySequence(r *sdk.Record) string {
-	if i := slices.IndexFunc(r.Properties, func(p sdk.Property) bool { return p.Scope == flow.OwnScope && p.Name == replySequence }); i >= 0 {
+	if i := slices.IndexFunc(r.Properties, func(p sdk.Property) bool { return p.Scope == message.OwnScope && p.Name == replySequence }); i >= 0 {
 		return r.Properties[i].Value
 	}
 	return ""
@@ -33,7 +34,7 @@ func Replay(ctx context.Context, enter store.Enter, in Inbound, r *sdk.Record) e
 	defer leave()
 	exchange := newExchange(env, 1)
 	defer exchange.Close()
-	m := message(exchange, r)
+	m := stored(exchange, r)
 	var fault *flow.Fault
 	if in.Name != "" {
 		fault = in.mediate(ctx, m, flow.Named(in.Sequence))
@@ -55,7 +56,7 @@ func Key(enter store.Enter, x *expr.Expr) func(*sdk.Record) string {
 	return func(r *sdk.Record) string {
 		env, leave := enter()
 		defer leave()
-		key, _ := x.Text((&flow.Exchange{Env: env}).FromRecord(r))
+		key, _ := x.Text(env.Input(message.FromRecord(r, env.Replies.MaxBody())))
 		return key
 	}
 }

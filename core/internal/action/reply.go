@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"github.com/esb/esb/core/internal/flow"
+	"github.com/esb/esb/core/internal/message"
 	"github.com/esb/esb/sdk"
 )
 
@@ -17,9 +18,9 @@ const (
 
 // runReplySequence never fails the attempt, since the backend has the message. A reply that the
 // sequence cannot finish is parked as it came.
-func (a *Actions) runReplySequence(ctx context.Context, m *flow.Message, sequence string, reply *flow.Reply, call flow.Call) {
+func (a *Actions) runReplySequence(ctx context.Context, m *flow.Context, sequence string, reply *flow.Reply, call flow.Call) {
 	// As in Synapse, the sequence sees the request's headers unless it asks for the reply's.
-	if keep, set := m.Property(flow.Default, "BLOCKING_SENDER_PRESERVE_REQ_HEADERS"); !set || keep.Text != "false" {
+	if keep, set := m.Property(message.Default, "BLOCKING_SENDER_PRESERVE_REQ_HEADERS"); !set || keep.Text != "false" {
 		for name, values := range m.Header {
 			if name != "Content-Type" && name != "Content-Encoding" && reply.Header[name] == nil {
 				reply.Header[name] = values
@@ -29,7 +30,7 @@ func (a *Actions) runReplySequence(ctx context.Context, m *flow.Message, sequenc
 	m.Sent()
 	m.TakeReply(reply, call)
 	setAttempt(m)
-	record, _ := m.Record() // a reply as it came needs no conversion, which is all that can fail
+	record, _ := m.Record("") // a reply as it came needs no conversion, which is all that can fail
 	var fault *flow.Fault
 	if reply.Cut != nil {
 		fault = flow.Faultf(flow.CodeReceiveFailed, "the reply is not whole: %w", reply.Cut)
@@ -39,7 +40,7 @@ func (a *Actions) runReplySequence(ctx context.Context, m *flow.Message, sequenc
 	record.Failure = &sdk.Failure{
 		Store: a.Store, Processor: a.Processor, At: time.Now().UTC(), Attempts: m.Attempt, Status: reply.Status, Error: fault.Error(),
 	}
-	record.Properties = append(record.Properties, sdk.Property{Scope: flow.OwnScope, Name: replySequence, Value: sequence})
+	record.Properties = append(record.Properties, sdk.Property{Scope: message.OwnScope, Name: replySequence, Value: sequence})
 	name := a.Processor + RepliesSuffix
 	if err := a.parkReply(ctx, name, record); err != nil {
 		m.Logger.Error("reply lost: its sequence failed and it could not be parked",

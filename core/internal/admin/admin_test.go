@@ -16,6 +16,7 @@ import (
 	"testing/synctest"
 	"time"
 
+	"github.com/esb/esb/core/internal/credential"
 	"github.com/esb/esb/core/internal/delivery"
 	"github.com/esb/esb/internal/adminapi"
 	"github.com/esb/esb/sdk"
@@ -313,7 +314,7 @@ func TestNoAnswerHoldsACredential(t *testing.T) {
 	h := serve([]Store{away, browsable("s", shelf{records: []*sdk.Record{record}})},
 		Processor{Name: "p", Loop: &lever{status: delivery.Status{Reason: address, LastError: address}}})
 	for _, path := range []string{"/stores", "/stores/away", "/stores/away/messages", "/stores/s/messages", "/stores/s/messages/a", "/processors"} {
-		if got := ask(h, "GET "+path).Body.String(); strings.Contains(got, "hunter2") || !strings.Contains(got, masked) {
+		if got := ask(h, "GET "+path).Body.String(); strings.Contains(got, "hunter2") || !strings.Contains(got, credential.Masked) {
 			t.Errorf("%s: %s", path, got)
 		}
 	}

@@ -7,6 +7,7 @@ import (
 	"net/http"
 	"strconv"
 
+	"github.com/esb/esb/core/internal/credential"
 	"github.com/esb/esb/internal/adminapi"
 	"github.com/esb/esb/internal/near"
 )
@@ -33,7 +34,7 @@ func Refuse(status int, findings []adminapi.Finding, format string, args ...any)
 }
 
 func fail(w http.ResponseWriter, err error) {
-	status, body := http.StatusInternalServerError, adminapi.Error{Message: maskAddresses(err.Error())}
+	status, body := http.StatusInternalServerError, adminapi.Error{Message: credential.MaskAddresses(err.Error())}
 	if r, ok := errors.AsType[*refusal](err); ok {
 		status, body.Findings = r.status, r.findings
 	}

@@ -9,6 +9,7 @@ import (
 	"strconv"
 	"time"
 
+	"github.com/esb/esb/core/internal/credential"
 	"github.com/esb/esb/internal/adminapi"
 	"github.com/esb/esb/internal/near"
 	"github.com/esb/esb/sdk"
@@ -120,20 +121,20 @@ func message(r *sdk.Record) adminapi.Message {
 		ID:         r.ID,
 		StoredAt:   r.StoredAt.UTC(),
 		Method:     r.Method,
-		To:         maskAddresses(r.To),
+		To:         credential.MaskAddresses(r.To),
 		Headers:    make([]adminapi.Header, len(r.Headers)),
 		Properties: make([]adminapi.Property, len(r.Properties)),
 		BodySize:   len(r.Body),
 	}
 	for i, h := range r.Headers {
-		m.Headers[i] = adminapi.Header{Name: h.Name, Value: maskValue(h.Name, h.Value)}
+		m.Headers[i] = adminapi.Header{Name: h.Name, Value: credential.MaskValue(h.Name, h.Value)}
 	}
 	for i, p := range r.Properties {
 		m.Properties[i] = adminapi.Property{
 			Scope: cmp.Or(p.Scope, "default"),
 			Name:  p.Name,
 			Type:  cmp.Or(p.Type, "STRING"),
-			Value: maskValue(p.Name, p.Value),
+			Value: credential.MaskValue(p.Name, p.Value),
 		}
 	}
 	m.Failure = failure(r.Failure)
@@ -146,6 +147,6 @@ func failure(f *sdk.Failure) *adminapi.Failure {
 	}
 	return &adminapi.Failure{
 		Store: f.Store, Processor: f.Processor, At: f.At.UTC(), Attempts: f.Attempts, Status: f.Status,
-		Error: maskAddresses(f.Error), Reply: string(f.Reply),
+		Error: credential.MaskAddresses(f.Error), Reply: string(f.Reply),
 	}
 }

@@ -9,6 +9,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/esb/esb/core/internal/credential"
 	"github.com/esb/esb/core/internal/operate"
 	"github.com/esb/esb/internal/adminapi"
 	"github.com/esb/esb/internal/units"
@@ -90,7 +91,7 @@ func (a *api) operate(verb operate.Verb) route {
 			stream := &progressStream{w: w, wanted: strings.Contains(r.Header.Get("Accept"), adminapi.Stream)}
 			progress, err := a.Operate(r.Context(), order, stream.tell)
 			for i, reason := range progress.Reasons {
-				progress.Reasons[i] = maskAddresses(reason)
+				progress.Reasons[i] = credential.MaskAddresses(reason)
 			}
 			if progress.Finished = true; err != nil {
 				progress.Error = s.maskSecrets(err.Error())

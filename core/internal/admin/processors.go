@@ -6,6 +6,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/esb/esb/core/internal/credential"
 	"github.com/esb/esb/core/internal/delivery"
 	"github.com/esb/esb/internal/adminapi"
 	"github.com/esb/esb/sdk"
@@ -69,7 +70,7 @@ func (a *api) change(verb string, apply func(Loop) error) route {
 			if errors.Is(err, sdk.ErrUnavailable) {
 				status = http.StatusServiceUnavailable
 			}
-			return nil, refuse(status, "%s message processor %q: %s", verb, p.Name, maskAddresses(err.Error()))
+			return nil, refuse(status, "%s message processor %q: %s", verb, p.Name, credential.MaskAddresses(err.Error()))
 		}
 		return p.describe(), nil
 	}
@@ -82,14 +83,14 @@ func (p Processor) describe() adminapi.Processor {
 		Class:         p.Class,
 		Store:         p.Store,
 		State:         string(s.State),
-		Reason:        maskAddresses(s.Reason),
+		Reason:        credential.MaskAddresses(s.Reason),
 		Since:         s.Since.UTC(),
 		InFlight:      int64(s.InFlight),
 		Delivered:     s.Delivered,
 		Retried:       s.Retried,
 		Parked:        s.Parked,
 		Dropped:       s.Dropped,
-		LastError:     maskAddresses(s.LastError),
+		LastError:     credential.MaskAddresses(s.LastError),
 		Inbound:       p.Inbound,
 		BlockedBy:     s.Blocker,
 		Failure:       failure(s.Failure),

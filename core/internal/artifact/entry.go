@@ -7,6 +7,7 @@ import (
 	"github.com/esb/esb/core/internal/config"
 	"github.com/esb/esb/core/internal/flow"
 	"github.com/esb/esb/core/internal/mediator"
+	"github.com/esb/esb/core/internal/message"
 	"github.com/esb/esb/internal/charset"
 	"github.com/esb/esb/internal/xmltree"
 	"github.com/esb/esb/sdk"
@@ -40,21 +41,21 @@ func (l *loader) addEntry(e *config.Element) {
 	}
 }
 
-func readEntry(src config.Value) flow.Value {
+func readEntry(src config.Value) message.Value {
 	path, isFile := src.LocalPath()
 	if !isFile {
-		return flow.Value{}
+		return message.Value{}
 	}
 	if src.File().Archived {
 		src.Invalid("an archive cannot name a file outside itself; put the content inside the <localEntry>")
-		return flow.Value{}
+		return message.Value{}
 	}
 	path, found := src.Locate(filepath.FromSlash(path))
 	if path == "" {
-		return flow.Value{}
+		return message.Value{}
 	} else if !found {
 		src.Report(sdk.Unresolved, "there is no file %s; put it in the configuration's folder or the working directory", path)
-		return flow.Value{}
+		return message.Value{}
 	}
 	data, err := config.ReadFile(path)
 	if err == nil {
@@ -62,7 +63,7 @@ func readEntry(src config.Value) flow.Value {
 	}
 	if err != nil {
 		src.Invalid("%s cannot be read: %v", path, err)
-		return flow.Value{}
+		return message.Value{}
 	}
 	value, notXML := entryValue(data)
 	if notXML != nil && strings.EqualFold(filepath.Ext(path), ".xml") {
@@ -72,10 +73,10 @@ func readEntry(src config.Value) flow.Value {
 }
 
 // entryValue returns a file's content as XML, or else as text, with the reason.
-func entryValue(data []byte) (value flow.Value, notXML error) {
+func entryValue(data []byte) (value message.Value, notXML error) {
 	doc, err := xmltree.Parse(data)
 	if err == nil {
-		return flow.Value{Type: flow.XMLType, Text: xmltree.String(doc.Root())}, nil
+		return message.Value{Type: message.XMLType, Text: xmltree.String(doc.Root())}, nil
 	}
-	return flow.Value{Text: strings.TrimSpace(strings.ReplaceAll(string(data), "\r\n", "\n"))}, err
+	return message.Value{Text: strings.TrimSpace(strings.ReplaceAll(string(data), "\r\n", "\n"))}, err
 }

@@ -13,6 +13,7 @@ import (
 	"github.com/esb/esb/core/internal/flow"
 	"github.com/esb/esb/core/internal/listener"
 	"github.com/esb/esb/core/internal/mediator"
+	"github.com/esb/esb/core/internal/message"
 	"github.com/esb/esb/core/internal/store"
 	"github.com/esb/esb/core/internal/task"
 	"github.com/esb/esb/sdk"
@@ -77,7 +78,7 @@ var ignored = map[string]string{
 
 // Build builds artifacts. The set is not usable if their report has failed.
 func Build(all []*config.Element, classes Classes) *Set {
-	set := &Set{Artifacts: flow.Artifacts{Sequences: map[string]*flow.Sequence{}, Endpoints: map[string]flow.Endpoint{}, Entries: map[string]flow.Value{}}}
+	set := &Set{Artifacts: flow.Artifacts{Sequences: map[string]*flow.Sequence{}, Endpoints: map[string]flow.Endpoint{}, Entries: map[string]message.Value{}}}
 	set.Templates, set.Mediators = map[string]*flow.Template{}, map[string]class.Class{}
 	l := &loader{Set: set, mediators: &mediator.Builder{Names: &set.Names, EndpointTemplates: &endpoint.Templates{}}, classes: classes}
 	l.mediators.NewClass, l.mediators.Queue = l.newMediator, l.addAddress

@@ -12,6 +12,7 @@ import (
 	"github.com/esb/esb/core/internal/delivery"
 	"github.com/esb/esb/core/internal/expr"
 	"github.com/esb/esb/core/internal/flow"
+	"github.com/esb/esb/core/internal/message"
 	"github.com/esb/esb/core/internal/store"
 	"github.com/esb/esb/sdk"
 )
@@ -53,10 +54,10 @@ func (l *loader) addProcessor(e *config.Element) {
 	p := l.readParameters(e)
 	if target := e.Attr("targetEndpoint"); !target.Empty() {
 		// As in Synapse, the attribute beats the parameter.
-		if beaten := p.given[flow.TargetEndpoint]; !beaten.Empty() && beaten.Trimmed() != target.Trimmed() {
+		if beaten := p.given[message.TargetEndpoint]; !beaten.Empty() && beaten.Trimmed() != target.Trimmed() {
 			beaten.Report(sdk.Ignored, "the attribute targetEndpoint beats this parameter; remove one")
 		}
-		p.given[flow.TargetEndpoint] = target
+		p.given[message.TargetEndpoint] = target
 	}
 	values := p.resolve(plugin.Plugin, delivery.Params, &l.Names)
 	d := Processor{

@@ -164,7 +164,11 @@ func (b *Bus) Do(method, uri, body string, headers ...string) Message {
 }
 
 // Store is flow.Stores. Records pass through their stored form.
-func (b *Bus) Store(_ context.Context, name string, r *sdk.Record) error {
+func (b *Bus) Store(_ context.Context, name string, w flow.Write) (string, error) {
+	return "", b.keep(name, w.Record)
+}
+
+func (b *Bus) keep(name string, r *sdk.Record) error {
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	if err := b.broken[name]; err != nil {
@@ -235,6 +239,6 @@ func (c classes) Names(kind sdk.Kind) (names []string) {
 }
 
 // Send keeps a record as Store does, under the address's name.
-func (b *Bus) Send(ctx context.Context, address string, r *sdk.Record) error {
-	return b.Store(ctx, address, r)
+func (b *Bus) Send(_ context.Context, address string, r *sdk.Record) error {
+	return b.keep(address, r)
 }

@@ -10,6 +10,7 @@ import (
 
 	"github.com/esb/esb/core/internal/config"
 	"github.com/esb/esb/core/internal/flow"
+	"github.com/esb/esb/core/internal/message"
 )
 
 var placeholder = regexp.MustCompile(`\$\{([^}]+)\}`)
@@ -41,24 +42,24 @@ func (b Builder) address(l *leaf, written config.Value, e *config.Element) flow.
 	}
 	if !placeholder.MatchString(text) {
 		fixed := checkURL(uri, text)
-		l.locate = func(*flow.Message) (*url.URL, error) { return fixed, nil }
+		l.locate = func(*flow.Context) (*url.URL, error) { return fixed, nil }
 		return l
 	}
 	if !strings.HasPrefix(text, "${") {
 		checkURL(uri, placeholder.ReplaceAllString(text, "1"))
 	}
-	l.locate = func(m *flow.Message) (*url.URL, error) { return fillAddress(text, m) }
+	l.locate = func(m *flow.Context) (*url.URL, error) { return fillAddress(text, m) }
 	return l
 }
 
 // fillAddress replaces each ${name} by that property, escaped for the part of the URL that it is in.
-func fillAddress(text string, m *flow.Message) (*url.URL, error) {
+func fillAddress(text string, m *flow.Context) (*url.URL, error) {
 	var out strings.Builder
 	done := 0
 	for _, at := range placeholder.FindAllStringSubmatchIndex(text, -1) {
 		out.WriteString(text[done:at[0]])
 		name := text[at[2]:at[3]]
-		v, set := m.Property(flow.Default, name)
+		v, set := m.Property(message.Default, name)
 		if !set {
 			return nil, fmt.Errorf("the property %q, which the address needs, is not set", name)
 		}
@@ -148,7 +149,7 @@ func withPostfix(base *url.URL, postfix string) (*url.URL, error) {
 		u.RawPath = strings.TrimSuffix(base.EscapedPath(), "/") + "/" + escapeUnsafe(strings.TrimPrefix(path, "/"), "\"<>\\^`{|}")
 		var err error
 		if u.Path, err = url.PathUnescape(u.RawPath); err != nil {
-			return nil, fmt.Errorf("%s: %w", flow.Postfix, err)
+			return nil, fmt.Errorf("%s: %w", message.Postfix, err)
 		}
 		if HasDotSegment(u.Path) {
 			return nil, errDotSegment
@@ -177,7 +178,7 @@ func escapeUnsafe(text, also string) string {
 // To is the endpoint of a send or call that names none: the message's To address.
 var To flow.Endpoint = &leaf{label: "To address", timeout: defaultTimeout, locate: locateTo, whole: true, suspension: defaultSuspension()}
 
-func locateTo(m *flow.Message) (*url.URL, error) {
+func locateTo(m *flow.Context) (*url.URL, error) {
 	to := m.Address("To")
 	if to == "" || to[0] == '/' {
 		return nil, errors.New(`the message has none; give the mediator an endpoint, set <header name="To">, or answer with <respond/>`)

@@ -115,7 +115,7 @@ type defined struct {
 	properties flow.Steps
 }
 
-func (d defined) Send(ctx context.Context, m *flow.Message, call flow.Call) (*flow.Reply, error) {
+func (d defined) Send(ctx context.Context, m *flow.Context, call flow.Call) (*flow.Reply, error) {
 	if len(d.properties) > 0 {
 		m = m.Copy()
 		if _, err := d.properties.Mediate(ctx, m); err != nil {
@@ -138,7 +138,7 @@ const maxReferences = 32
 type Named string
 
 // Send sends to the named endpoint.
-func (n Named) Send(ctx context.Context, m *flow.Message, call flow.Call) (*flow.Reply, error) {
+func (n Named) Send(ctx context.Context, m *flow.Context, call flow.Call) (*flow.Reply, error) {
 	name := string(n)
 	for range maxReferences {
 		var err error
@@ -148,7 +148,7 @@ func (n Named) Send(ctx context.Context, m *flow.Message, call flow.Call) (*flow
 		case Named:
 			name = string(e)
 		case chosen:
-			name, err = e.name.Name(m)
+			name, err = e.name.Name(m.Input)
 		default:
 			return e.Send(ctx, m, call)
 		}
@@ -162,8 +162,8 @@ func (n Named) Send(ctx context.Context, m *flow.Message, call flow.Call) (*flow
 // chosen is a reference to the endpoint that an expression names.
 type chosen struct{ name *expr.Expr }
 
-func (c chosen) Send(ctx context.Context, m *flow.Message, call flow.Call) (*flow.Reply, error) {
-	name, err := c.name.Name(m)
+func (c chosen) Send(ctx context.Context, m *flow.Context, call flow.Call) (*flow.Reply, error) {
+	name, err := c.name.Name(m.Input)
 	if err != nil {
 		return nil, err
 	}

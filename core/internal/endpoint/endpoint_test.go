@@ -10,6 +10,7 @@ import (
 	"github.com/esb/esb/core/internal/bustest"
 	"github.com/esb/esb/core/internal/endpoint"
 	"github.com/esb/esb/core/internal/flow"
+	"github.com/esb/esb/core/internal/message"
 	"github.com/esb/esb/internal/view"
 )
 
@@ -97,7 +98,7 @@ func TestATimeOutIsAFaultAndSuspendsOnlyWhereConfigured(t *testing.T) {
 		}
 		timeouts := strings.Count(bus.Log(), "code=101504")
 		for _, r := range bus.Stored("s") {
-			if view.Of(r).Property(flow.ErrorCode) == "101504" {
+			if view.Of(r).Property(message.ErrorCode) == "101504" {
 				timeouts++
 			}
 		}

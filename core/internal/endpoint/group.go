@@ -88,7 +88,7 @@ func (b Builder) buildMember(e *config.Element) flow.Endpoint {
 		e.Invalid("<member> needs httpPort or httpsPort")
 	}
 	b.Names.SendsTo(host)
-	return &leaf{label: "member", timeout: defaultTimeout, suspension: defaultSuspension(), whole: true, locate: func(m *flow.Message) (*url.URL, error) {
+	return &leaf{label: "member", timeout: defaultTimeout, suspension: defaultSuspension(), whole: true, locate: func(m *flow.Context) (*url.URL, error) {
 		to, err := url.Parse(m.Address("To"))
 		if err != nil || HasDotSegment(to.Path) {
 			return nil, errors.New("the message's address is no plain path")
@@ -101,7 +101,7 @@ func (b Builder) buildMember(e *config.Element) flow.Endpoint {
 	}}
 }
 
-func (g *group) Send(ctx context.Context, m *flow.Message, call flow.Call) (*flow.Reply, error) {
+func (g *group) Send(ctx context.Context, m *flow.Context, call flow.Call) (*flow.Reply, error) {
 	if call.Groups++; call.Groups > maxReferences {
 		return nil, fmt.Errorf("%s lies more than %d groups deep; does it contain itself?", g.label, maxReferences)
 	}

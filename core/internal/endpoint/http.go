@@ -13,13 +13,14 @@ import (
 
 	"github.com/esb/esb/core/internal/budget"
 	"github.com/esb/esb/core/internal/flow"
+	"github.com/esb/esb/core/internal/message"
 	"github.com/esb/esb/internal/units"
 )
 
 // drainLimit is how much of an unwanted body is read so that its connection can be used again.
 const drainLimit = 64 << 10
 
-func roundTrip(ctx context.Context, m *flow.Message, request *http.Request, timeout time.Duration, call flow.Call) (*flow.Reply, *flow.Fault) {
+func roundTrip(ctx context.Context, m *flow.Context, request *http.Request, timeout time.Duration, call flow.Call) (*flow.Reply, *flow.Fault) {
 	ctx, cancel := context.WithTimeout(ctx, timeout)
 	defer cancel()
 	response, err := m.Transport.RoundTrip(request.WithContext(ctx))
@@ -27,7 +28,7 @@ func roundTrip(ctx context.Context, m *flow.Message, request *http.Request, time
 		return nil, transportFault(ctx, timeout, err)
 	}
 	defer response.Body.Close()
-	flow.RemoveConnectionHeaders(response.Header)
+	message.RemoveConnectionHeaders(response.Header)
 	reply := &flow.Reply{Status: response.StatusCode, Header: response.Header, From: request.URL}
 	accepted := call.Accept == nil || call.Accept(reply.Status)
 	switch {

@@ -11,6 +11,7 @@ import (
 	"github.com/esb/esb/core/internal/config"
 	"github.com/esb/esb/core/internal/expr"
 	"github.com/esb/esb/core/internal/flow"
+	"github.com/esb/esb/core/internal/message"
 )
 
 // defaultTimeout is Micro Integrator's global time-out.
@@ -20,7 +21,7 @@ const defaultTimeout = 2 * time.Minute
 type leaf struct {
 	// label starts the text of a fault. It never holds the URL, whose query may be secret.
 	label  string
-	locate func(*flow.Message) (*url.URL, error)
+	locate func(*flow.Context) (*url.URL, error)
 	// queue is set, in place of locate, for an address that a plugin sends to.
 	queue  string
 	method string
@@ -84,7 +85,7 @@ func buildLeaf(name string, e *config.Element) *leaf {
 	return l
 }
 
-func (l *leaf) Send(ctx context.Context, m *flow.Message, call flow.Call) (*flow.Reply, error) {
+func (l *leaf) Send(ctx context.Context, m *flow.Context, call flow.Call) (*flow.Reply, error) {
 	watched := (l.suspension.configured || call.Groups > 0) && !call.Attempt
 	if watched {
 		if left := l.suspension.remaining(); left > 0 {
@@ -100,7 +101,7 @@ func (l *leaf) Send(ctx context.Context, m *flow.Message, call flow.Call) (*flow
 		f.Err = fmt.Errorf("%s: %w", l.label, f.Err)
 		return nil, f
 	}
-	forceFault := m.Flag(flow.Default, flow.ForceSOAPFault)
+	forceFault := m.Flag(message.Default, message.ForceSOAPFault)
 	call.Discard = call.Discard && !forceFault
 	reply, fault := roundTrip(ctx, m, request, timeout, call)
 	// A status that only esb calls a fault, that of a one-way message, says nothing of the endpoint's health.

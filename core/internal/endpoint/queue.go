@@ -34,11 +34,11 @@ func (b Builder) buildQueue(l *leaf, uri config.Value, e *config.Element) flow.E
 }
 
 // enqueue hands a message to a broker, whose confirmation counts as a 202.
-func (l *leaf) enqueue(ctx context.Context, m *flow.Message, call flow.Call, watched bool) (*flow.Reply, error) {
+func (l *leaf) enqueue(ctx context.Context, m *flow.Context, call flow.Call, watched bool) (*flow.Reply, error) {
 	if !call.Discard {
 		return nil, fmt.Errorf("%s: esb waits for no reply from a broker; set the property OUT_ONLY to true", l.label)
 	}
-	r, err := m.RecordAs(formatTypes[l.format])
+	r, err := m.Record(formatTypes[l.format])
 	timeout, timeoutErr := l.timeoutFor(m)
 	if err = errors.Join(err, timeoutErr); err != nil {
 		f := flow.AsFault(err)

@@ -12,6 +12,7 @@ import (
 	"time"
 
 	"github.com/esb/esb/core/internal/flow"
+	"github.com/esb/esb/core/internal/message"
 	"github.com/esb/esb/internal/payload"
 	"github.com/esb/esb/internal/units"
 )
@@ -22,7 +23,7 @@ var formatTypes = map[string]string{
 }
 
 // prepare makes the request for a message, in the endpoint's format, and says how long it may take.
-func (l *leaf) prepare(m *flow.Message, call flow.Call) (*http.Request, time.Duration, error) {
+func (l *leaf) prepare(m *flow.Context, call flow.Call) (*http.Request, time.Duration, error) {
 	if call.Plain {
 		l = &leaf{locate: l.locate, timeout: l.timeout}
 	}
@@ -41,11 +42,11 @@ func (l *leaf) prepare(m *flow.Message, call flow.Call) (*http.Request, time.Dur
 		return nil, 0, err
 	}
 	// With a chosen type, out is a copy. SOAP 1.1 requires the header, even empty.
-	if payload.KindOf(cmp.Or(contentType, m.Text(flow.Axis2, flow.MessageType))) == payload.SOAP11 && !out.IsSOAP() {
+	if payload.KindOf(cmp.Or(contentType, m.Text(message.Axis2, message.MessageType))) == payload.SOAP11 && !out.IsSOAP() {
 		out.Header["Soapaction"] = []string{`""`}
 	}
 	if !l.whole && (l.method == "" || call.Blocking) && !out.IsSOAP() {
-		target, err = withPostfix(target, m.Text(flow.Axis2, flow.Postfix))
+		target, err = withPostfix(target, m.Text(message.Axis2, message.Postfix))
 	}
 	method := cmp.Or(l.method, m.Method, http.MethodPost)
 	switch {
@@ -62,14 +63,21 @@ func (l *leaf) prepare(m *flow.Message, call flow.Call) (*http.Request, time.Dur
 		return nil, 0, err
 	}
 	timeout, err := l.timeoutFor(m)
-	return l.request(out, method, target, body), timeout, err
+	request := l.request(out, method, target, body)
+	if m.Attempt > 0 || request.Header["ESB-Message-Id"] == nil { //nolint:staticcheck // the spelling is deliberate
+		request.Header["ESB-Message-Id"] = []string{m.HandOffID()}
+	}
+	if m.Attempt > 0 {
+		request.Header["ESB-Attempt"] = []string{strconv.Itoa(m.Attempt)}
+	}
+	return request, timeout, err
 }
 
-func (l *leaf) timeoutFor(m *flow.Message) (time.Duration, error) {
+func (l *leaf) timeoutFor(m *flow.Context) (time.Duration, error) {
 	if l.timeoutOf == nil {
 		return l.timeout, nil
 	}
-	text, err := l.timeoutOf.Name(m)
+	text, err := l.timeoutOf.Name(m.Input)
 	if err != nil || text == "" {
 		return l.timeout, err
 	}
@@ -80,25 +88,19 @@ func (l *leaf) timeoutFor(m *flow.Message) (time.Duration, error) {
 	return cmp.Or(timeout, l.timeout), nil
 }
 
-func (l *leaf) request(m *flow.Message, method string, target *url.URL, body []byte) *http.Request {
+func (l *leaf) request(m *message.Message, method string, target *url.URL, body []byte) *http.Request {
 	r := &http.Request{
 		Method: method,
 		URL:    target,
-		Host:   m.Text(flow.Axis2, flow.HostHeader),
+		Host:   m.Text(message.Axis2, message.HostHeader),
 		Header: make(http.Header, len(m.Header)+3),
-		Close:  m.Flag(flow.Axis2, flow.NoKeepAlive),
+		Close:  m.Flag(message.Axis2, message.NoKeepAlive),
 	}
 	m.WriteHeaders(r.Header)
 	if r.Header["User-Agent"] == nil {
 		r.Header["User-Agent"] = nil // or net/http adds its own
 	}
-	if m.Attempt > 0 || r.Header["ESB-Message-Id"] == nil { //nolint:staticcheck // the spelling is deliberate
-		r.Header["ESB-Message-Id"] = []string{m.HandOffID()}
-	}
-	if m.Attempt > 0 {
-		r.Header["ESB-Attempt"] = []string{strconv.Itoa(m.Attempt)}
-	}
-	if m.Flag(flow.Axis2, flow.PostToURI) {
+	if m.Flag(message.Axis2, message.PostToURI) {
 		r.URL = &url.URL{Scheme: target.Scheme, Host: target.Host, Opaque: "//" + target.Host + target.EscapedPath(), RawQuery: target.RawQuery}
 	}
 	if target.User != nil {
@@ -107,7 +109,7 @@ func (l *leaf) request(m *flow.Message, method string, target *url.URL, body []b
 	}
 	reading := r.Method == http.MethodGet || r.Method == http.MethodHead
 	// A GET that came with a body keeps it. One that the endpoint made of another request has none.
-	if len(body) == 0 || m.Flag(flow.Axis2, flow.NoEntityBody) || reading && (l.method != "" || m.Response) {
+	if len(body) == 0 || m.Flag(message.Axis2, message.NoEntityBody) || reading && (l.method != "" || m.Response) {
 		return r
 	}
 	r.ContentLength, r.Body = int64(len(body)), io.NopCloser(bytes.NewReader(body))

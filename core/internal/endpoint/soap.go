@@ -8,6 +8,7 @@ import (
 
 	"github.com/esb/esb/core/internal/config"
 	"github.com/esb/esb/core/internal/flow"
+	"github.com/esb/esb/core/internal/message"
 	"github.com/esb/esb/internal/payload"
 	"github.com/esb/esb/internal/xmltree"
 )
@@ -22,13 +23,13 @@ func buildAddressing(e *config.Element) string {
 		separate.Unsupported("separateListener is not supported; remove it to take the reply on the same connection")
 	}
 	if enable.Attr("version").OneOf("final", "final", "submission") == "submission" {
-		return flow.OldAddressingNamespace
+		return message.OldAddressingNamespace
 	}
-	return flow.AddressingNamespace
+	return message.AddressingNamespace
 }
 
 // withAddressing returns a copy of the message with WS-Addressing headers in place of the caller's.
-func withAddressing(m *flow.Message, namespace string, target *url.URL) (*flow.Message, error) {
+func withAddressing(m *flow.Context, namespace string, target *url.URL) (*flow.Context, error) {
 	to := *target
 	to.User = nil
 	var blocks []*etree.Element
@@ -46,19 +47,19 @@ func withAddressing(m *flow.Message, namespace string, target *url.URL) (*flow.M
 	add("To", to.String(), false)
 	add("MessageID", "urn:uuid:"+m.HandOffID(), false)
 	add("Action", cmp.Or(m.Address("Action"), "urn:mediate"), false)
-	add("RelatesTo", m.Text(flow.Addressing, "RelatesTo"), false)
+	add("RelatesTo", m.Text(message.Addressing, "RelatesTo"), false)
 	for _, name := range []string{"From", "ReplyTo", "FaultTo"} {
-		add(name, m.Text(flow.Addressing, name), true)
+		add(name, m.Text(message.Addressing, name), true)
 	}
 	m = m.Copy()
 	return m, m.EditHeader(func(header *etree.Element) {
-		payload.RemoveBlocks(header, flow.IsAddressing)
+		payload.RemoveBlocks(header, message.IsAddressing)
 		xmltree.Append(header, blocks...)
 	})
 }
 
 // soapFault returns the fault that FORCE_ERROR_ON_SOAP_FAULT makes of a reply, or nil.
-func soapFault(m *flow.Message, reply *flow.Reply) *flow.Fault {
+func soapFault(m *flow.Context, reply *flow.Reply) *flow.Fault {
 	body := payload.New(reply.Body, reply.Header.Get("Content-Type"), reply.Header.Get("Content-Encoding"), m.Replies.MaxBody())
 	soap, is := body.Fault()
 	if !is {

@@ -67,6 +67,6 @@ func (b Builder) instantiate(name config.Value, e *config.Element) flow.Endpoint
 
 type missingTemplate string
 
-func (name missingTemplate) Send(context.Context, *flow.Message, flow.Call) (*flow.Reply, error) {
+func (name missingTemplate) Send(context.Context, *flow.Context, flow.Call) (*flow.Reply, error) {
 	return nil, fmt.Errorf("no endpoint template %q", string(name))
 }

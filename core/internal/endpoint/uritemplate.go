@@ -11,6 +11,7 @@ import (
 
 	"github.com/esb/esb/core/internal/config"
 	"github.com/esb/esb/core/internal/flow"
+	"github.com/esb/esb/core/internal/message"
 )
 
 // Methods are the HTTP methods that a configuration may name.
@@ -44,11 +45,11 @@ func (Builder) buildHTTP(name string, e *config.Element) flow.Endpoint {
 	if !strings.HasPrefix(text, "{") {
 		fixed := checkURL(template, templatePart.ReplaceAllString(text, "1"))
 		if len(variables) == 0 {
-			l.locate = func(*flow.Message) (*url.URL, error) { return fixed, nil }
+			l.locate = func(*flow.Context) (*url.URL, error) { return fixed, nil }
 			return l
 		}
 	}
-	l.locate = func(m *flow.Message) (*url.URL, error) {
+	l.locate = func(m *flow.Context) (*url.URL, error) {
 		var out strings.Builder
 		for _, v := range variables {
 			value, err := v.expand(m)
@@ -84,12 +85,12 @@ func splitTemplate(at config.Value, text string) (variables []variable, tail str
 	return variables, text[done:]
 }
 
-func (v variable) expand(m *flow.Message) (string, error) {
+func (v variable) expand(m *flow.Context) (string, error) {
 	// The library refuses some names that Synapse allows, so it is given the names in escaped form.
 	escape := strings.NewReplacer("-", "%2D")
 	values := stduritemplate.Substitutions{}
 	for _, name := range v.names {
-		value, set := m.Property(flow.Default, name)
+		value, set := m.Property(message.Default, name)
 		if set {
 			values[escape.Replace(name)] = value.Text
 		} else if v.operator != "?" && v.operator != "&" && !strings.HasPrefix(name, "query.param.") {

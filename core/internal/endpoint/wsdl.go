@@ -11,6 +11,7 @@ import (
 
 	"github.com/esb/esb/core/internal/config"
 	"github.com/esb/esb/core/internal/flow"
+	"github.com/esb/esb/core/internal/message"
 	"github.com/esb/esb/internal/charset"
 	"github.com/esb/esb/internal/xmltree"
 )
@@ -70,7 +71,7 @@ func (w *wsdlPort) resolve(text []byte) error {
 			return fmt.Errorf("the WSDL's port %q: %w", w.port, err)
 		}
 		l := *w.options
-		l.locate = func(*flow.Message) (*url.URL, error) { return target, nil }
+		l.locate = func(*flow.Context) (*url.URL, error) { return target, nil }
 		l.format = cmp.Or(l.format, bindingFormats[xmltree.Namespace(address, address.Space)])
 		w.resolved.Store(&l)
 		return nil
@@ -78,7 +79,7 @@ func (w *wsdlPort) resolve(text []byte) error {
 	return fmt.Errorf("the WSDL has no service %q with a port %q", w.service, w.port)
 }
 
-func (w *wsdlPort) Send(ctx context.Context, m *flow.Message, call flow.Call) (*flow.Reply, error) {
+func (w *wsdlPort) Send(ctx context.Context, m *flow.Context, call flow.Call) (*flow.Reply, error) {
 	if w.resolved.Load() == nil {
 		if w.source == nil {
 			return nil, fmt.Errorf("%s: its WSDL file was not found", w.options.label)
@@ -96,10 +97,10 @@ func (w *wsdlPort) Send(ctx context.Context, m *flow.Message, call flow.Call) (*
 
 // Fetch gets an XML document from an endpoint's address and a postfix, and returns it with its URL,
 // less any user, password and query. Nothing of the message goes along.
-func Fetch(ctx context.Context, m *flow.Message, from flow.Endpoint, postfix string) ([]byte, *url.URL, error) {
+func Fetch(ctx context.Context, m *flow.Context, from flow.Endpoint, postfix string) ([]byte, *url.URL, error) {
 	request := m.NewMessage()
 	request.Method = http.MethodGet
-	request.SetText(flow.Axis2, flow.Postfix, postfix)
+	request.SetText(message.Axis2, message.Postfix, postfix)
 	reply, err := from.Send(ctx, request, flow.Call{Accept: flow.IsSuccess, Blocking: true, Plain: true})
 	if err != nil {
 		// Its text only, or the flow would take the failure for the reply to its own message.

@@ -10,7 +10,7 @@ import (
 	"github.com/beevik/etree"
 
 	"github.com/esb/esb/core/internal/expr"
-	"github.com/esb/esb/core/internal/flow"
+	"github.com/esb/esb/core/internal/message"
 	"github.com/esb/esb/internal/jsontree"
 	"github.com/esb/esb/internal/payload"
 	"github.com/esb/esb/internal/query"
@@ -47,7 +47,7 @@ func (p Place) isJSONPath() bool { return p.Path != nil && p.Path.IsJSON() }
 // Change is an <enrich>.
 type Change struct {
 	Source, Target Place
-	Inline         func(*flow.Message) (flow.Value, error)
+	Inline         func(expr.Input) (message.Value, error)
 	Action         string
 	// Move takes the source out of the body, except for XML that goes to a property.
 	Move bool
@@ -89,7 +89,7 @@ func (c content) String() string {
 }
 
 // Apply makes the change.
-func (c Change) Apply(m *flow.Message) error {
+func (c Change) Apply(m expr.Input) error {
 	if c.Action == Remove {
 		return c.remove(m)
 	}
@@ -117,20 +117,20 @@ func (c Change) Apply(m *flow.Message) error {
 
 // restores reports whether a saved body goes back to where it came from. The content of a Body that
 // goes into a SOAP message keeps that message's envelope.
-func (c Change) restores(m *flow.Message, from content) bool {
+func (c Change) restores(m expr.Input, from content) bool {
 	if len(from.elements) == 1 && payload.IsEnvelope(from.elements[0]) {
 		return c.Target.Type == Envelope
 	}
 	return c.Target.Type == Body && !from.whole.Kind().IsSOAP() && !m.Payload.Kind().IsSOAP()
 }
 
-func (c Change) read(m *flow.Message) (content, error) {
+func (c Change) read(m expr.Input) (content, error) {
 	switch c.Source.Type {
 	case Inline:
 		v, err := c.Inline(m)
 		return contentOf(v), err
 	case Property:
-		v, set := m.Property(flow.Default, c.Source.Property)
+		v, set := m.Property(message.Default, c.Source.Property)
 		if !set {
 			return content{}, fmt.Errorf("the source, the property %q, is not set", c.Source.Property)
 		}
@@ -161,9 +161,9 @@ func (c Change) read(m *flow.Message) (content, error) {
 	return content{elements: []*etree.Element{e}}, nil
 }
 
-func contentOf(v flow.Value) content {
+func contentOf(v message.Value) content {
 	switch v.Type {
-	case flow.XMLType:
+	case message.XMLType:
 		return content{elements: xmltree.Markup(v.Text)}
 	case "":
 		return content{text: v.Text}
@@ -182,23 +182,23 @@ func (c content) structured() *jsontree.Value {
 	return c.json
 }
 
-func (c Change) toProperty(m *flow.Message, from content) error {
-	value := flow.Value{Text: from.String()}
-	old, _ := m.Property(flow.Default, c.Target.Property)
+func (c Change) toProperty(m expr.Input, from content) error {
+	value := message.Value{Text: from.String()}
+	old, _ := m.Property(message.Default, c.Target.Property)
 	switch had, tree := contentOf(old).elements, contentOf(old).structured(); {
 	case c.Action != Replace && had == nil && tree != nil:
 		if err := addTo(tree, c.asJSON(from)); err != nil {
 			return err
 		}
-		value = flow.Value{Type: old.Type, Text: tree.String()}
+		value = message.Value{Type: old.Type, Text: tree.String()}
 	case from.elements == nil:
 	case c.Action == Child && had != nil:
 		xmltree.Append(had[0], from.elements...)
-		value = flow.Value{Type: flow.XMLType, Text: xmltree.String(had...)}
+		value = message.Value{Type: message.XMLType, Text: xmltree.String(had...)}
 	case c.Action == Sibling && had != nil:
-		value = flow.Value{Type: flow.XMLType, Text: old.Text + value.Text}
+		value = message.Value{Type: message.XMLType, Text: old.Text + value.Text}
 	default:
-		value.Type = flow.XMLType
+		value.Type = message.XMLType
 	}
 	if c.Action == Replace && (c.Source.Type == Body || c.Source.Type == Envelope) {
 		value.Whole = new(m.Payload)
@@ -208,6 +208,6 @@ func (c Change) toProperty(m *flow.Message, from content) error {
 			return err
 		}
 	}
-	m.SetProperty(flow.Default, c.Target.Property, value)
+	m.SetProperty(message.Default, c.Target.Property, value)
 	return nil
 }

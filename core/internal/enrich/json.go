@@ -5,14 +5,15 @@ import (
 	"fmt"
 	"slices"
 
-	"github.com/esb/esb/core/internal/flow"
+	"github.com/esb/esb/core/internal/expr"
+	"github.com/esb/esb/core/internal/message"
 	"github.com/esb/esb/internal/jsonpath"
 	"github.com/esb/esb/internal/jsontree"
 	"github.com/esb/esb/internal/payload"
 )
 
 // editJSON lets change work on a copy of the body, and makes what it returns the body.
-func editJSON(m *flow.Message, change func(root *jsontree.Value) (*jsontree.Value, error)) error {
+func editJSON(m expr.Input, change func(root *jsontree.Value) (*jsontree.Value, error)) error {
 	root, err := m.Payload.JSON()
 	if err != nil {
 		return err
@@ -43,7 +44,7 @@ func (c Change) asJSON(from content) *jsontree.Value {
 	return &jsontree.Value{Kind: jsontree.String, Text: from.text}
 }
 
-func (c Change) toJSONPath(m *flow.Message, from content) error {
+func (c Change) toJSONPath(m expr.Input, from content) error {
 	value := c.asJSON(from)
 	return editJSON(m, func(root *jsontree.Value) (*jsontree.Value, error) {
 		targets, err := c.Target.Path.Locate(m, root)
@@ -136,18 +137,18 @@ func deleteAll(places []jsonpath.Location) {
 	}
 }
 
-func (c Change) deleteSource(m *flow.Message, root *jsontree.Value) error {
+func (c Change) deleteSource(m expr.Input, root *jsontree.Value) error {
 	places, err := c.Source.Path.Locate(m, root)
 	deleteAll(places)
 	return err
 }
 
 // remove deletes what the source's path matches from the body, or from the JSON in a property.
-func (c Change) remove(m *flow.Message) error {
+func (c Change) remove(m expr.Input) error {
 	if c.Target.Type == Body {
 		return editJSON(m, func(root *jsontree.Value) (*jsontree.Value, error) { return root, c.deleteSource(m, root) })
 	}
-	v, _ := m.Property(flow.Default, c.Target.Property)
+	v, _ := m.Property(message.Default, c.Target.Property)
 	root, err := jsontree.Parse([]byte(v.Text))
 	if err != nil {
 		return fmt.Errorf("the property %q is not JSON: %w", c.Target.Property, err)
@@ -156,6 +157,6 @@ func (c Change) remove(m *flow.Message) error {
 		return err
 	}
 	v.Text = root.String()
-	m.SetProperty(flow.Default, c.Target.Property, v)
+	m.SetProperty(message.Default, c.Target.Property, v)
 	return nil
 }

@@ -6,14 +6,14 @@ import (
 
 	"github.com/beevik/etree"
 
-	"github.com/esb/esb/core/internal/flow"
+	"github.com/esb/esb/core/internal/expr"
 	"github.com/esb/esb/internal/payload"
 	"github.com/esb/esb/internal/query"
 	"github.com/esb/esb/internal/xmltree"
 	"github.com/esb/esb/internal/xpath"
 )
 
-func toEnvelope(m *flow.Message, from content) error {
+func toEnvelope(m expr.Input, from content) error {
 	if from.elements == nil {
 		from.elements = xmltree.Markup(from.text)
 	}
@@ -29,7 +29,7 @@ func toEnvelope(m *flow.Message, from content) error {
 	return nil
 }
 
-func replaceBody(m *flow.Message, from content) error {
+func replaceBody(m expr.Input, from content) error {
 	if v := from.structured(); v != nil && from.elements == nil {
 		m.Replace(payload.OfJSON(v))
 		return nil
@@ -53,7 +53,7 @@ func replaceBody(m *flow.Message, from content) error {
 }
 
 // laterElements are those of a SOAP Body after the first, which alone is what "body" means.
-func laterElements(m *flow.Message) []*etree.Element {
+func laterElements(m expr.Input) []*etree.Element {
 	if !m.Payload.Kind().IsSOAP() {
 		return nil
 	}
@@ -65,7 +65,7 @@ func laterElements(m *flow.Message) []*etree.Element {
 }
 
 // toXML changes a draft, which is what expressions see meanwhile.
-func (c Change) toXML(m *flow.Message, envelope *etree.Element, from content) error {
+func (c Change) toXML(m expr.Input, envelope *etree.Element, from content) error {
 	var moved []*etree.Element
 	if c.Move && (c.Source.Type == Body || c.Source.Type == Custom) {
 		inDraft, err := c.read(m)

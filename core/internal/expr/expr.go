@@ -10,7 +10,6 @@ import (
 	"github.com/beevik/etree"
 
 	"github.com/esb/esb/core/internal/config"
-	"github.com/esb/esb/core/internal/flow"
 	"github.com/esb/esb/internal/jsontree"
 	"github.com/esb/esb/internal/query"
 	"github.com/esb/esb/internal/xpath"
@@ -112,7 +111,7 @@ type Result struct {
 }
 
 // Eval evaluates the expression. The result's trees must not be changed, unless they are a draft's.
-func (x *Expr) Eval(m *flow.Message) (Result, error) {
+func (x *Expr) Eval(m Input) (Result, error) {
 	switch {
 	case x.json != nil:
 		v, err := x.json.read(m)
@@ -120,7 +119,7 @@ func (x *Expr) Eval(m *flow.Message) (Result, error) {
 	case x.xpath == nil:
 		return Result{text: x.fixed}, nil
 	}
-	v, err := x.xpath.Eval(&env{Message: m})
+	v, err := x.xpath.Eval(&env{Input: m})
 	if nodes, ok := v.(xpath.NodeSet); ok {
 		return Result{Nodes: nodes, Missing: len(nodes) == 0}, err
 	}
@@ -128,7 +127,7 @@ func (x *Expr) Eval(m *flow.Message) (Result, error) {
 }
 
 // Text evaluates the expression to its string value. Null gives "".
-func (x *Expr) Text(m *flow.Message) (string, error) {
+func (x *Expr) Text(m Input) (string, error) {
 	if text, fixed := x.IsFixed(); fixed {
 		return text, nil
 	}
@@ -137,18 +136,18 @@ func (x *Expr) Text(m *flow.Message) (string, error) {
 }
 
 // Name is Text without the spaces around it.
-func (x *Expr) Name(m *flow.Message) (string, error) {
+func (x *Expr) Name(m Input) (string, error) {
 	text, err := x.Text(m)
 	return strings.TrimSpace(text), err
 }
 
 // Bool evaluates a test. A json-eval is true only if it gives the text true.
-func (x *Expr) Bool(m *flow.Message) (bool, error) {
+func (x *Expr) Bool(m Input) (bool, error) {
 	if x.xpath == nil {
 		text, err := x.Text(m)
 		return strings.EqualFold(text, "true"), err
 	}
-	v, err := x.xpath.Eval(&env{Message: m})
+	v, err := x.xpath.Eval(&env{Input: m})
 	return xpath.Boolean(v), err
 }
 
@@ -175,9 +174,9 @@ func (r Result) Elements() []*etree.Element {
 }
 
 // Lazy returns the expression as the argument of a template, where it may stand for nodes.
-func (x *Expr) Lazy(m *flow.Message) (any, error) {
+func (x *Expr) Lazy(m Input) (any, error) {
 	if x.xpath == nil {
 		return x.Text(m)
 	}
-	return x.xpath.Eval(&env{Message: m})
+	return x.xpath.Eval(&env{Input: m})
 }

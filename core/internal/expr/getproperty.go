@@ -9,7 +9,7 @@ import (
 	"time"
 
 	"github.com/esb/esb/core/internal/config"
-	"github.com/esb/esb/core/internal/flow"
+	"github.com/esb/esb/core/internal/message"
 	"github.com/esb/esb/internal/payload"
 	"github.com/esb/esb/internal/xpath"
 )
@@ -18,10 +18,10 @@ const systemDate = "SYSTEM_DATE"
 
 var propertyScopes = map[string]lookUp{
 	"default": specialOrProperty, "synapse": specialOrProperty, "axis2": Axis2Property, "transport": transportHeader,
-	"axis2-client": inScope(flow.Axis2Client), "operation": inScope(flow.Operation),
+	"axis2-client": inScope(message.Axis2Client), "operation": inScope(message.Operation),
 	// There are no Java system properties, and a deployment sets the environment in their place.
 	"system": environment, "env": environment,
-	"registry": func(m *flow.Message, key string) (flow.Value, bool) {
+	"registry": func(m Input, key string) (message.Value, bool) {
 		v, set := m.Entries[key]
 		return v, set
 	},
@@ -51,7 +51,7 @@ func getProperty(source config.Value) xpath.Function {
 	}
 	return func(in xpath.Env, args []xpath.Value) (xpath.Value, error) {
 		e := in.(*env)
-		m, first := e.Message, xpath.String(args[0])
+		m, first := e.Input, xpath.String(args[0])
 		if len(args) == 1 {
 			return e.valueOf(specialOrProperty(m, first)), nil
 		}
@@ -63,7 +63,7 @@ func getProperty(source config.Value) xpath.Function {
 			return m.Argument(name)
 		case scope == "file" && file != nil:
 			text, set := file[name]
-			return e.valueOf(flow.Value{Text: text}, set), nil
+			return e.valueOf(message.Value{Text: text}, set), nil
 		case propertyScopes[scope] == nil:
 			return nil, fmt.Errorf("get-property() has no scope %.40q", first)
 		}
@@ -71,7 +71,7 @@ func getProperty(source config.Value) xpath.Function {
 	}
 }
 
-func specialOrProperty(m *flow.Message, name string) (flow.Value, bool) {
+func specialOrProperty(m Input, name string) (message.Value, bool) {
 	var text string
 	switch name {
 	case "To", "From", "Action", "FaultTo", "ReplyTo", "RelatesTo", "MessageID":
@@ -91,16 +91,16 @@ func specialOrProperty(m *flow.Message, name string) (flow.Value, bool) {
 	case systemDate:
 		text = time.Now().Format("1/2/06 3:04 PM")
 	default:
-		if v, set := m.Property(flow.Default, name); set {
+		if v, set := m.Property(message.Default, name); set {
 			return v, true
 		}
 		v, set := m.Entries[name]
 		return v, set
 	}
-	return flow.Value{Text: text}, true
+	return message.Value{Text: text}, true
 }
 
-func messageFormat(m *flow.Message) string {
+func messageFormat(m Input) string {
 	switch kind := m.Payload.Kind(); {
 	case m.Method == http.MethodGet && !m.Response:
 		return "get"

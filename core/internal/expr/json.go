@@ -8,7 +8,7 @@ import (
 	"strings"
 
 	"github.com/esb/esb/core/internal/config"
-	"github.com/esb/esb/core/internal/flow"
+	"github.com/esb/esb/core/internal/message"
 	"github.com/esb/esb/internal/jsonpath"
 	"github.com/esb/esb/internal/jsontree"
 	"github.com/esb/esb/internal/payload"
@@ -98,7 +98,7 @@ func (j *jsonEval) fill(value func(*Expr) (string, error)) (string, error) {
 	return out.String() + j.literals[len(j.parts)], nil
 }
 
-func (j *jsonEval) compiled(m *flow.Message) (*jsonpath.Path, error) {
+func (j *jsonEval) compiled(m Input) (*jsonpath.Path, error) {
 	if j.path != nil {
 		return j.path, nil
 	}
@@ -110,12 +110,12 @@ func (j *jsonEval) compiled(m *flow.Message) (*jsonpath.Path, error) {
 }
 
 // root returns nil if there is no body, or the property is not set.
-func (j *jsonEval) root(m *flow.Message) (*jsontree.Value, error) {
+func (j *jsonEval) root(m Input) (*jsontree.Value, error) {
 	if j.look == nil {
 		return m.Payload.JSON()
 	}
 	v, _ := j.look(m, j.name)
-	if v.Type == flow.XMLType {
+	if v.Type == message.XMLType {
 		return payload.ToJSON(xmltree.Markup(v.Text)), nil
 	}
 	if strings.TrimSpace(v.Text) == "" {
@@ -128,7 +128,7 @@ func (j *jsonEval) root(m *flow.Message) (*jsontree.Value, error) {
 	return root, nil
 }
 
-func (j *jsonEval) read(m *flow.Message) (*jsontree.Value, error) {
+func (j *jsonEval) read(m Input) (*jsontree.Value, error) {
 	root, err := j.root(m)
 	if root == nil {
 		return nil, err
@@ -144,7 +144,7 @@ func (j *jsonEval) read(m *flow.Message) (*jsontree.Value, error) {
 func (x *Expr) ReadsBody() bool { return x.json.look == nil }
 
 // Locate finds the places that a json-eval matches in a JSON value.
-func (x *Expr) Locate(m *flow.Message, root *jsontree.Value) ([]jsonpath.Location, error) {
+func (x *Expr) Locate(m Input, root *jsontree.Value) ([]jsonpath.Location, error) {
 	path, err := x.json.compiled(m)
 	if err != nil {
 		return nil, err

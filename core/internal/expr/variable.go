@@ -6,7 +6,7 @@ import (
 	"strings"
 
 	"github.com/esb/esb/core/internal/config"
-	"github.com/esb/esb/core/internal/flow"
+	"github.com/esb/esb/core/internal/message"
 	"github.com/esb/esb/internal/payload"
 	"github.com/esb/esb/internal/query"
 	"github.com/esb/esb/internal/xmltree"
@@ -18,7 +18,7 @@ const notSupported = "is not supported"
 
 // env is a message as XPath sees it.
 type env struct {
-	*flow.Message
+	Input
 	// trees holds the XML properties that have been parsed, since a predicate asks for each node.
 	trees map[string]xpath.NodeSet
 }
@@ -41,29 +41,29 @@ func newScope(source config.Value, e *config.Element) xpath.Scope {
 }
 
 // lookUp reads a name in one scope.
-type lookUp func(m *flow.Message, name string) (flow.Value, bool)
+type lookUp func(m Input, name string) (message.Value, bool)
 
-func inScope(scope flow.Scope) lookUp {
-	return func(m *flow.Message, name string) (flow.Value, bool) { return m.Property(scope, name) }
+func inScope(scope message.Scope) lookUp {
+	return func(m Input, name string) (message.Value, bool) { return m.Property(scope, name) }
 }
 
 // Axis2Property reads a property of the scope axis2, where the content type counts as two.
-func Axis2Property(m *flow.Message, name string) (flow.Value, bool) {
-	v, set := m.Property(flow.Axis2, name)
-	if !set && (name == flow.ContentType || name == flow.MessageType) {
-		if v, set = transportHeader(m, "Content-Type"); name == flow.MessageType {
+func Axis2Property(m Input, name string) (message.Value, bool) {
+	v, set := m.Property(message.Axis2, name)
+	if !set && (name == message.ContentType || name == message.MessageType) {
+		if v, set = transportHeader(m, "Content-Type"); name == message.MessageType {
 			v.Text, _, _ = strings.Cut(v.Text, ";")
 		}
 	}
 	return v, set
 }
 
-func transportHeader(m *flow.Message, name string) (flow.Value, bool) {
+func transportHeader(m Input, name string) (message.Value, bool) {
 	values := m.Header.Values(name)
-	return flow.Value{Text: strings.Join(values, ", ")}, len(values) > 0
+	return message.Value{Text: strings.Join(values, ", ")}, len(values) > 0
 }
 
-func queryParameter(m *flow.Message, name string) (v flow.Value, always bool) {
+func queryParameter(m Input, name string) (v message.Value, always bool) {
 	_, encoded, _ := strings.Cut(m.To, "?")
 	found := false
 	payload.EachPair(encoded, func(n, value string) {
@@ -74,15 +74,15 @@ func queryParameter(m *flow.Message, name string) (v flow.Value, always bool) {
 	return v, true
 }
 
-func environment(_ *flow.Message, name string) (flow.Value, bool) {
+func environment(_ Input, name string) (message.Value, bool) {
 	text, set := os.LookupEnv(name)
-	return flow.Value{Text: text}, set
+	return message.Value{Text: text}, set
 }
 
 var variableScopes = map[string]lookUp{
-	"ctx": inScope(flow.Default), "axis2": Axis2Property, "trp": transportHeader,
-	"operation": inScope(flow.Operation), "url": queryParameter,
-	"sys": func(_ *flow.Message, name string) (flow.Value, bool) { return flow.Value{Text: os.Getenv(name)}, true },
+	"ctx": inScope(message.Default), "axis2": Axis2Property, "trp": transportHeader,
+	"operation": inScope(message.Operation), "url": queryParameter,
+	"sys": func(_ Input, name string) (message.Value, bool) { return message.Value{Text: os.Getenv(name)}, true },
 }
 
 func variable(prefix, name string) (xpath.Function, error) {
@@ -100,18 +100,18 @@ func variable(prefix, name string) (xpath.Function, error) {
 		return nil, fmt.Errorf("no such variable; write $body, $header, $env, or a name after $ctx:, $axis2:, $trp:, $operation:, $func:, $url: or $sys: (as in $ctx:%s)", name)
 	}
 	return func(e xpath.Env, _ []xpath.Value) (xpath.Value, error) {
-		return e.(*env).valueOf(look(e.(*env).Message, name)), nil
+		return e.(*env).valueOf(look(e.(*env).Input, name)), nil
 	}, nil
 }
 
 // valueOf is a property as XPath sees it. A number stays text, which keeps all the digits of a LONG.
-func (e *env) valueOf(v flow.Value, set bool) xpath.Value {
+func (e *env) valueOf(v message.Value, set bool) xpath.Value {
 	switch {
 	case !set:
 		return nil
 	case v.Type == "BOOLEAN":
 		return v.Text == "true"
-	case v.Type == flow.XMLType:
+	case v.Type == message.XMLType:
 		nodes, parsed := e.trees[v.Text]
 		if !parsed {
 			for _, element := range xmltree.Markup(v.Text) {

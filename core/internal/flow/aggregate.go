@@ -10,6 +10,8 @@ import (
 	"time"
 
 	"github.com/esb/esb/core/internal/config"
+	"github.com/esb/esb/core/internal/expr"
+	"github.com/esb/esb/core/internal/message"
 )
 
 // Aggregate joins the branches of one split. Nothing of it outlasts the flow.
@@ -19,7 +21,7 @@ type Aggregate struct {
 	// Timeout counts from the arrival of the first part that waits. 0 is none.
 	Timeout time.Duration
 	// Join makes a message of the parts, which are in the order of their branches.
-	Join       func(m *Message, parts []any) error
+	Join       func(m expr.Input, parts []any) error
 	OnComplete Mediator
 	At         config.Pos
 }
@@ -32,7 +34,7 @@ type gathering struct {
 	*split
 	// waiting are the parts that are not yet joined, and last a copy of the latest one's message.
 	waiting []part
-	last    *Message
+	last    *Context
 	arrived int
 	// since is when the first of those came.
 	since time.Time
@@ -52,17 +54,17 @@ type part struct {
 
 // IsIn reports whether the message is a branch of the aggregate's split. It is an error if the message
 // was one before it went through a store, since the others are then messages of their own.
-func (m *Message) IsIn(a *Aggregate) (bool, error) {
+func (m *Context) IsIn(a *Aggregate) (bool, error) {
 	if m.membershipOf(a) != nil {
 		return true, nil
 	}
-	if _, wasPart := m.Property(Default, positionProperty(a.ID)); wasPart {
+	if _, wasPart := m.Property(message.Default, positionProperty(a.ID)); wasPart {
 		return false, errors.New("the message was split in another flow, and aggregate joins only the branches of its own")
 	}
 	return false, nil
 }
 
-func (m *Message) membershipOf(a *Aggregate) *membership {
+func (m *Context) membershipOf(a *Aggregate) *membership {
 	in := m.member
 	for in != nil && in.ID != a.ID {
 		in = in.outer
@@ -72,7 +74,7 @@ func (m *Message) membershipOf(a *Aggregate) *membership {
 
 // Gather adds a branch's part. The branch that brings the last one, or makes enough (if that is above
 // 0), goes on as the joined message. Any other ends here.
-func (m *Message) Gather(ctx context.Context, a *Aggregate, value any, enough int) (bool, error) {
+func (m *Context) Gather(ctx context.Context, a *Aggregate, value any, enough int) (bool, error) {
 	in, p := m.membershipOf(a), part{value: value}
 	if p.index = in.index; isFailure(m.backendStatus) && m.Status() == m.backendStatus {
 		if !m.Waiting {
@@ -115,7 +117,7 @@ func (m *Message) Gather(ctx context.Context, a *Aggregate, value any, enough in
 	return g.complete(ctx, m, parts)
 }
 
-func (g *gathering) complete(ctx context.Context, m *Message, parts []part) (bool, error) {
+func (g *gathering) complete(ctx context.Context, m *Context, parts []part) (bool, error) {
 	slices.SortStableFunc(parts, func(a, b part) int { return cmp.Compare(a.index, b.index) })
 	values, failure := make([]any, len(parts)), 0
 	var fault *Fault
@@ -131,16 +133,16 @@ func (g *gathering) complete(ctx context.Context, m *Message, parts []part) (boo
 	// The joined message is its parent's heir. Its ID must not depend on which branch came last.
 	m.member = m.membershipOf(g.Aggregate).outer
 	m.ID, m.handOffs, m.forks = DeriveID(g.name, "joined "+strconv.Itoa(parts[0].index)), 0, 0
-	m.RemoveProperty(Default, positionProperty(g.ID))
+	m.RemoveProperty(message.Default, positionProperty(g.ID))
 	if outer := m.membershipOf(g.Aggregate); outer != nil {
-		m.SetText(Default, positionProperty(outer.ID), strconv.Itoa(outer.index)+"/"+strconv.Itoa(outer.Total))
+		m.SetText(message.Default, positionProperty(outer.ID), strconv.Itoa(outer.index)+"/"+strconv.Itoa(outer.Total))
 	}
 	if failure != 0 {
 		// The whole is no success if a part was none.
 		m.backendStatus = failure
 		m.SetStatus(failure)
 	}
-	if err := g.Join(m, values); err != nil {
+	if err := g.Join(m.Input, values); err != nil {
 		return false, err
 	}
 	return g.OnComplete.Mediate(ctx, m)
@@ -148,7 +150,7 @@ func (g *gathering) complete(ctx context.Context, m *Message, parts []part) (boo
 
 // passOnRescues leaves the faults that a branch's handlers are dealing with to the joined message.
 // A failed store is not among them. It returns one of those faults, or nil.
-func (m *Message) passOnRescues(s *split) (f *Fault) {
+func (m *Context) passOnRescues(s *split) (f *Fault) {
 	for r := m.rescue; r != nil && r != s.parent.rescue; r = r.outer {
 		if !r.unstored && !r.done() {
 			r.excused.Store(true)
@@ -159,7 +161,7 @@ func (m *Message) passOnRescues(s *split) (f *Fault) {
 }
 
 // await returns the parts that wait when their time is up, or when no more can come.
-func (g *gathering) await() (parts []part, last *Message, late bool) {
+func (g *gathering) await() (parts []part, last *Context, late bool) {
 	for left := g.Timeout; ; {
 		var timeUp <-chan time.Time
 		if g.Timeout > 0 {
@@ -198,7 +200,7 @@ func (g *gathering) watch() {
 	// Branches that were dropped on purpose are only waited for until a time-out. A caller may be
 	// given what came in time, while a stored message must not pass for done.
 	if g.Timeout > 0 && (m.Waiting || !late) {
-		g.run(m, MediatorFunc(func(ctx context.Context, m *Message) (bool, error) { return g.complete(ctx, m, parts) }))
+		g.run(m, MediatorFunc(func(ctx context.Context, m *Context) (bool, error) { return g.complete(ctx, m, parts) }))
 		if !late {
 			return
 		}

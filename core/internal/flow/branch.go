@@ -9,6 +9,8 @@ import (
 	"strings"
 	"sync"
 	"sync/atomic"
+
+	"github.com/esb/esb/core/internal/message"
 )
 
 // Limits of one flow's branches. One that finds no goroutine free runs before its parent goes on.
@@ -36,7 +38,7 @@ type branches struct {
 	fault   *Fault
 }
 
-func (g *branches) fail(m *Message, f *Fault) {
+func (g *branches) fail(m *Context, f *Fault) {
 	failed := m.failedBranches.Add(1)
 	g.mu.Lock()
 	defer g.mu.Unlock()
@@ -55,7 +57,7 @@ type Split struct {
 	Parallel       bool
 	ContinueParent bool
 	// Prepare makes a copy of the message the branch with an index, and returns what that runs.
-	Prepare func(index int, branch *Message) (Mediator, error)
+	Prepare func(index int, branch *Context) (Mediator, error)
 }
 
 // split is a Split in progress.
@@ -67,7 +69,7 @@ type split struct {
 	abandon context.CancelCauseFunc
 	group   *branches
 	// parent has the ID of the message that was split, and the fault handlers that it was in.
-	parent *Message
+	parent *Context
 	// released is set once the branches that still run no longer matter.
 	released atomic.Bool
 	// running counts the branches, and their parent until it has started them all. ended is closed after the last.
@@ -92,7 +94,7 @@ func positionProperty(id string) string { return strings.TrimSuffix("messageSequ
 
 // Split starts branches, each with an ID of its own. A fault that a branch's handlers do not make
 // good fails the parent's flow when that ends.
-func (m *Message) Split(ctx context.Context, how Split) error {
+func (m *Context) Split(ctx context.Context, how Split) error {
 	if m.branchCount.Add(int64(how.Total)) > MaxBranches {
 		f := Faultf(CodeGeneral, "the flow has more than %d branches", MaxBranches)
 		f.Settled = true
@@ -102,7 +104,7 @@ func (m *Message) Split(ctx context.Context, how Split) error {
 		m.branches = &branches{}
 	}
 	s := &split{Split: how, name: m.ID + " " + strconv.Itoa(m.forks), group: m.branches, ended: make(chan struct{})}
-	s.parent = &Message{Exchange: m.Exchange, ID: m.ID, rescue: m.rescue}
+	s.parent = &Context{Exchange: m.Exchange, Input: m.With(&message.Message{ID: m.ID}), rescue: m.rescue}
 	s.ctx, s.abandon = context.WithCancelCause(ctx)
 	s.running.Add(1)
 	defer s.running.Done()
@@ -114,7 +116,7 @@ func (m *Message) Split(ctx context.Context, how Split) error {
 		branch.ID, branch.handOffs, branch.forks = DeriveID(m.ID, "branch "+strconv.Itoa(m.forks)), 0, 0
 		branch.member = &membership{s, i, m.member}
 		branch.enter(gate)
-		branch.SetText(Default, positionProperty(how.ID), strconv.Itoa(i)+"/"+strconv.Itoa(how.Total))
+		branch.SetText(message.Default, positionProperty(how.ID), strconv.Itoa(i)+"/"+strconv.Itoa(how.Total))
 		start, err := how.Prepare(i, branch)
 		if err != nil {
 			s.markFailed()
@@ -125,7 +127,7 @@ func (m *Message) Split(ctx context.Context, how Split) error {
 	return nil
 }
 
-func (s *split) start(branch *Message, start Mediator) {
+func (s *split) start(branch *Context, start Mediator) {
 	if s.Parallel {
 		if branch.parallel.Add(1) <= MaxParallelBranches {
 			s.running.Go(func() {
@@ -139,7 +141,7 @@ func (s *split) start(branch *Message, start Mediator) {
 	s.run(branch, start)
 }
 
-func (s *split) run(branch *Message, start Mediator) {
+func (s *split) run(branch *Context, start Mediator) {
 	if f := branch.run(s.ctx, thenTheRest(start)); f != nil && !s.released.Load() {
 		s.markFailed()
 		s.group.fail(branch, f)
@@ -175,10 +177,10 @@ func (s *split) finish() {
 }
 
 // Yield ends a parent's part in the flow: whatever reply it holds is its branches' to deal with.
-func (m *Message) Yield() { m.backendStatus = 0 }
+func (m *Context) Yield() { m.backendStatus = 0 }
 
 // join waits for the branches that the message has started, and returns their first fault.
-func (m *Message) join() *Fault {
+func (m *Context) join() *Fault {
 	group := m.branches
 	if group == nil {
 		return nil

@@ -7,6 +7,7 @@ import (
 	"net/url"
 
 	"github.com/esb/esb/core/internal/budget"
+	"github.com/esb/esb/core/internal/message"
 	"github.com/esb/esb/sdk"
 )
 
@@ -16,7 +17,7 @@ type Artifacts struct {
 	Endpoints map[string]Endpoint
 	Templates map[string]*Template
 	// Entries are the local entries, and the registry's other resources.
-	Entries map[string]Value
+	Entries map[string]message.Value
 }
 
 // Env is a configuration and the running server that its flows use.
@@ -33,8 +34,9 @@ type Env struct {
 
 // Stores is the message stores, as the store mediator sees them.
 type Stores interface {
-	// Store returns nil once the named store, or else its failover store, has the record durably.
-	Store(ctx context.Context, name string, r *sdk.Record) error
+	// Store returns no error once the named store, or else its failover store, has the record durably,
+	// or has found it to be a repeat. Then first is the ID of the [Request] that it repeats, if known.
+	Store(ctx context.Context, name string, w Write) (first string, err error)
 	// Send returns nil once the broker behind an address has the record durably.
 	Send(ctx context.Context, address string, r *sdk.Record) error
 }
@@ -42,7 +44,7 @@ type Stores interface {
 // Endpoint is a backend.
 type Endpoint interface {
 	// Send leaves the message unchanged. Its errors are faults.
-	Send(context.Context, *Message, Call) (*Reply, error)
+	Send(context.Context, *Context, Call) (*Reply, error)
 }
 
 // Call is how a message is sent.

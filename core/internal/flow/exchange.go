@@ -10,6 +10,7 @@ import (
 	"sync/atomic"
 
 	"github.com/esb/esb/core/internal/budget"
+	"github.com/esb/esb/core/internal/message"
 	"github.com/esb/esb/sdk"
 )
 
@@ -30,13 +31,11 @@ type Exchange struct {
 	Early func(*Answer) bool
 
 	answeredEarly                         atomic.Bool
-	rollback                              atomic.Uint32
 	branchCount, parallel, failedBranches atomic.Int64
 
-	mu        sync.Mutex
-	operation map[string]Value
-	answer    *Answer
-	holds     []*budget.Hold
+	mu     sync.Mutex
+	answer *Answer
+	holds  []*budget.Hold
 }
 
 // Answer is what a caller gets.
@@ -48,14 +47,14 @@ type Answer struct {
 
 // Run takes a message through a flow, and returns its unhandled fault once all its branches have
 // ended. onFault may be nil.
-func (m *Message) Run(ctx context.Context, start, onFault Mediator) *Fault {
+func (m *Context) Run(ctx context.Context, start, onFault Mediator) *Fault {
 	if onFault != nil {
 		m.handlers = &handlers{Mediator: onFault}
 	}
 	return m.run(ctx, start)
 }
 
-func (m *Message) run(ctx context.Context, start Mediator) (fault *Fault) {
+func (m *Context) run(ctx context.Context, start Mediator) (fault *Fault) {
 	defer func() {
 		if cause := recover(); cause != nil {
 			m.Logger.Error("mediation panicked", "id", m.ID, "cause", cause, "stack", string(debug.Stack()))
@@ -76,7 +75,7 @@ func (m *Message) run(ctx context.Context, start Mediator) (fault *Fault) {
 
 // unseenFailure is the fault of a flow that ends holding a backend's failure that no caller will
 // see. No handler runs for it, since a handler would store the reply and take it for the request.
-func (m *Message) unseenFailure() *Fault {
+func (m *Context) unseenFailure() *Fault {
 	status := m.backendStatus
 	if status == 0 || IsSuccess(status) || m.Status() != status {
 		return nil
@@ -98,14 +97,14 @@ func isFailure(status int) bool {
 }
 
 // Respond makes the message the caller's answer, unless nobody waits or another came first.
-func (m *Message) Respond() error {
-	if status := m.Text(Axis2, HTTPStatus); status != "" && (m.Status() < 200 || m.Status() > 599) {
+func (m *Context) Respond() error {
+	if status := m.Text(message.Axis2, message.HTTPStatus); status != "" && (m.Status() < 200 || m.Status() > 599) {
 		return fmt.Errorf("HTTP_SC is %q, which is no status from 200 to 599", status)
 	}
 	switch {
 	case !m.Waiting:
 		return nil
-	case m.late && m.Flag(Axis2, ForceAccepted):
+	case m.late && m.Flag(message.Axis2, message.ForceAccepted):
 		// Synapse has answered 202 by the time that the backend replies.
 		return nil
 	case m.unstored() && (m.Status() == http.StatusAccepted || IsSuccess(m.Status()) && m.Status() == m.backendStatus):
@@ -135,10 +134,10 @@ func (m *Message) Respond() error {
 	return nil
 }
 
-func (m *Message) toAnswer() (*Answer, error) {
+func (m *Context) toAnswer() (*Answer, error) {
 	// The caller gets back its own SOAP version, and its own kind of XML if an endpoint changed that.
 	var contentType string
-	if kind := m.Payload.Kind(); m.Text(Axis2, MessageType) == "" && kind != m.ArrivedAs && kind.IsXML() && m.ArrivedAs.IsXML() &&
+	if kind := m.Payload.Kind(); m.Text(message.Axis2, message.MessageType) == "" && kind != m.ArrivedAs && kind.IsXML() && m.ArrivedAs.IsXML() &&
 		(m.converted || kind.IsSOAP() && m.ArrivedAs.IsSOAP()) {
 		contentType = m.ArrivedAs.MediaType()
 	}
@@ -149,12 +148,12 @@ func (m *Message) toAnswer() (*Answer, error) {
 	a := &Answer{Status: m.Status(), Header: make(http.Header, len(out.Header)), Body: body}
 	out.WriteHeaders(a.Header)
 	switch {
-	case m.IsFault && m.Flag(Axis2, FaultsAs200), a.Status == 0 && !m.IsFault:
+	case m.IsFault && m.Flag(message.Axis2, message.FaultsAs200), a.Status == 0 && !m.IsFault:
 		a.Status = http.StatusOK
 	case a.Status == 0:
 		a.Status = http.StatusInternalServerError
 	}
-	if m.Flag(Axis2, NoEntityBody) || a.Status == http.StatusNoContent || a.Status == http.StatusNotModified {
+	if m.Flag(message.Axis2, message.NoEntityBody) || a.Status == http.StatusNoContent || a.Status == http.StatusNotModified {
 		a.Body = nil
 	}
 	if m.Method == http.MethodHead && len(a.Body) == 0 {
@@ -162,9 +161,6 @@ func (m *Message) toAnswer() (*Answer, error) {
 	}
 	return a, nil
 }
-
-// RolledBack reports whether the flow has asked for its message again.
-func (e *Exchange) RolledBack() bool { return e.rollback.Load() != 0 }
 
 // Answer is what the flow responded with, or nil.
 func (e *Exchange) Answer() *Answer {
@@ -174,15 +170,16 @@ func (e *Exchange) Answer() *Answer {
 }
 
 // HoldsReply reports whether the message is a reply that this flow has got from a backend.
-func (m *Message) HoldsReply() bool { return m.backendStatus != 0 }
+func (m *Context) HoldsReply() bool { return m.backendStatus != 0 }
 
 // TakeReply makes a backend's reply the message.
-func (m *Message) TakeReply(r *Reply, call Call) {
-	m.Header, m.forms, m.Response = r.Header, nil, true
+func (m *Context) TakeReply(r *Reply, call Call) {
+	m.SetHeaders(r.Header)
+	m.Response = true
 	m.SetBody(r.Body)
 	m.SetStatus(r.Status)
-	for _, ofRequest := range [...]string{NoEntityBody, MessageType, ContentType} {
-		m.RemoveProperty(Axis2, ofRequest)
+	for _, ofRequest := range [...]string{message.NoEntityBody, message.MessageType, message.ContentType} {
+		m.RemoveProperty(message.Axis2, ofRequest)
 	}
 	m.converted = m.converted || r.Converted
 	if !call.Attempt {
@@ -195,7 +192,7 @@ func (m *Message) TakeReply(r *Reply, call Call) {
 }
 
 // ReplyHold returns where to count the bytes of the message's next reply, in place of its last.
-func (m *Message) ReplyHold() *budget.Hold {
+func (m *Context) ReplyHold() *budget.Hold {
 	if m.replyHold == nil {
 		m.replyHold = &budget.Hold{}
 		m.mu.Lock()

@@ -11,6 +11,7 @@ import (
 
 	"github.com/esb/esb/core/internal/budget"
 	"github.com/esb/esb/core/internal/config"
+	"github.com/esb/esb/core/internal/message"
 	"github.com/esb/esb/internal/payload"
 	"github.com/esb/esb/sdk"
 )
@@ -81,13 +82,13 @@ func (f *Fault) Status() int {
 }
 
 // SetError puts a fault into the ERROR_* properties.
-func (m *Message) SetError(f *Fault) {
+func (m *Context) SetError(f *Fault) {
 	// As in Synapse, a configuration raises an error of its own by setting these and then failing.
-	if _, set := m.Property(Default, ErrorCode); !set || f.Code != CodeGeneral || f.Unstored || f.Raised != "" {
-		m.SetText(Default, ErrorCode, cmp.Or(f.Raised, strconv.Itoa(f.Code)))
-		m.SetText(Default, ErrorMessage, f.Error())
-		m.SetText(Default, ErrorDetail, f.Error())
-		m.SetText(Default, ErrorException, f.Error())
+	if _, set := m.Property(message.Default, message.ErrorCode); !set || f.Code != CodeGeneral || f.Unstored || f.Raised != "" {
+		m.SetText(message.Default, message.ErrorCode, cmp.Or(f.Raised, strconv.Itoa(f.Code)))
+		m.SetText(message.Default, message.ErrorMessage, f.Error())
+		m.SetText(message.Default, message.ErrorDetail, f.Error())
+		m.SetText(message.Default, message.ErrorException, f.Error())
 	}
 	// A handler that only responds must not answer with a status that was meant for success.
 	switch {
@@ -98,7 +99,7 @@ func (m *Message) SetError(f *Fault) {
 	case f.Reply != nil:
 		m.SetStatus(f.Reply.Status)
 	case m.Status() == http.StatusAccepted:
-		m.RemoveProperty(Axis2, HTTPStatus)
+		m.RemoveProperty(message.Axis2, message.HTTPStatus)
 	}
 }
 
@@ -107,8 +108,8 @@ type rescue struct {
 	outer    *rescue
 	fault    *Fault
 	unstored bool
-	// body is which of its bodies the message had at the fault.
-	body int
+	// body is what the message had at the fault.
+	body payload.Payload
 	// saved means stored or sent; excused means answered or dropped.
 	saved, excused atomic.Bool
 }
@@ -118,13 +119,13 @@ func (r *rescue) done() bool { return r.saved.Load() || r.excused.Load() }
 // Handle runs a fault handler. It returns nil only if the handler answered a waiting caller, stored
 // the message, sent it or dropped it. A handler that ends otherwise settles the fault, since only
 // the innermost one runs; one that fails passes its own fault on to the next.
-func (m *Message) Handle(ctx context.Context, handler Mediator, err error) error {
+func (m *Context) Handle(ctx context.Context, handler Mediator, err error) error {
 	f := AsFault(err)
 	if f.Settled || errors.Is(context.Cause(ctx), errAbandoned) {
 		return f
 	}
 	m.SetError(f)
-	r := &rescue{outer: m.rescue, fault: f, unstored: f.Unstored, body: m.bodies}
+	r := &rescue{outer: m.rescue, fault: f, unstored: f.Unstored, body: m.Payload}
 	m.faults++
 	earlier := m.branches
 	m.rescue, m.late, m.branches = r, false, nil
@@ -148,39 +149,39 @@ func (m *Message) Handle(ctx context.Context, handler Mediator, err error) error
 }
 
 // Handling reports whether the message is in a fault handler.
-func (m *Message) Handling() bool { return m.rescue != nil }
+func (m *Context) Handling() bool { return m.rescue != nil }
 
 // Faults counts the faults that have reached a handler.
-func (m *Message) Faults() int { return m.faults }
+func (m *Context) Faults() int { return m.faults }
 
 // Stored notes that a store has taken the message.
-func (m *Message) Stored() { m.handedOff(true) }
+func (m *Context) Stored() { m.handedOff(true) }
 
 // Sent notes that a backend has taken the message. That makes good a failed store only while the
 // body is the one that failed: anything else is a notice, and the message is still nowhere.
-func (m *Message) Sent() { m.handedOff(false) }
+func (m *Context) Sent() { m.handedOff(false) }
 
 // SentPart notes that a backend has taken something else than the message, which makes good no fault.
-func (m *Message) SentPart() { m.handOffs++ }
+func (m *Context) SentPart() { m.handOffs++ }
 
-func (m *Message) handedOff(stored bool) {
+func (m *Context) handedOff(stored bool) {
 	m.handOffs++
 	for r := m.rescue; r != nil; r = r.outer {
-		if stored || !r.unstored || r.body == m.bodies {
+		if stored || !r.unstored || sameBytes(&r.body, &m.Payload) {
 			r.saved.Store(true)
 		}
 	}
 }
 
 // ForgetSuccess removes a 2xx status that came from a backend.
-func (m *Message) ForgetSuccess() {
+func (m *Context) ForgetSuccess() {
 	if IsSuccess(m.backendStatus) && m.Status() == m.backendStatus {
-		m.RemoveProperty(Axis2, HTTPStatus)
+		m.RemoveProperty(message.Axis2, message.HTTPStatus)
 	}
 }
 
 // Drop notes that the configuration asked to end the flow, and logs it if that excuses a fault.
-func (m *Message) Drop() {
+func (m *Context) Drop() {
 	if m.dropped = true; m.inFault {
 		return
 	}
@@ -192,19 +193,25 @@ func (m *Message) Drop() {
 		}
 	}
 	if counts {
-		m.Logger.Warn("message dropped by a fault sequence", "id", m.ID, "error", m.Text(Default, ErrorMessage))
+		m.Logger.Warn("message dropped by a fault sequence", "id", m.ID, "error", m.Text(message.Default, message.ErrorMessage))
 	}
 }
 
 // Dropped reports whether the message has met a drop.
-func (m *Message) Dropped() bool { return m.dropped }
+func (m *Context) Dropped() bool { return m.dropped }
 
 // unstored reports whether the message is in the handler of a failed store, and is not yet safe.
-func (m *Message) unstored() bool {
+func (m *Context) unstored() bool {
 	for r := m.rescue; r != nil; r = r.outer {
 		if r.unstored && !r.saved.Load() {
 			return true
 		}
 	}
 	return false
+}
+
+func sameBytes(a, b *payload.Payload) bool {
+	first, err := a.UTF8()
+	second, _ := b.UTF8()
+	return err == nil && string(first) == string(second)
 }

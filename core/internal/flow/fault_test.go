@@ -7,6 +7,7 @@ import (
 
 	"github.com/esb/esb/core/internal/bustest"
 	"github.com/esb/esb/core/internal/flow"
+	"github.com/esb/esb/core/internal/message"
 	"github.com/esb/esb/sdk"
 )
 
@@ -169,16 +170,16 @@ func TestTypedPropertiesAndHeadersSurviveAStore(t *testing.T) {
 	bus.Do("PUT", "/services/P/7?q=a%20b", "\x00\xff", "X-Twice", "1", "X-Twice", "2", "Connection", "X-Hop", "X-Hop", "1")
 	m := (&flow.Exchange{Env: bus.Env}).FromRecord(bus.Stored("ok")[0])
 	for _, c := range []struct {
-		scope flow.Scope
+		scope message.Scope
 		name  string
-		want  flow.Value
+		want  message.Value
 	}{
-		{flow.Default, "n", flow.Value{Type: "INTEGER", Text: "7"}},
-		{flow.Default, "s", flow.Value{Text: " a "}},
-		{flow.Default, "gone", flow.Value{}},
-		{flow.Axis2, "b", flow.Value{Type: "BOOLEAN", Text: "true"}},
-		{flow.Axis2, flow.HTTPMethod, flow.Value{Text: "PUT"}},
-		{flow.Axis2, flow.Postfix, flow.Value{Text: "/7?q=a%20b"}},
+		{message.Default, "n", message.Value{Type: "INTEGER", Text: "7"}},
+		{message.Default, "s", message.Value{Text: " a "}},
+		{message.Default, "gone", message.Value{}},
+		{message.Axis2, "b", message.Value{Type: "BOOLEAN", Text: "true"}},
+		{message.Axis2, message.HTTPMethod, message.Value{Text: "PUT"}},
+		{message.Axis2, message.Postfix, message.Value{Text: "/7?q=a%20b"}},
 	} {
 		if got, _ := m.Property(c.scope, c.name); got != c.want {
 			t.Errorf("%s = %+v, want %+v", c.name, got, c.want)

@@ -3,6 +3,8 @@ package flow
 import (
 	"context"
 	"slices"
+
+	"github.com/esb/esb/core/internal/expr"
 )
 
 // remainder is the steps of a list that a message has yet to reach, and what holds there. A copy
@@ -10,7 +12,7 @@ import (
 type remainder struct {
 	steps    Steps
 	handlers *handlers
-	frame    *Frame
+	frame    *expr.Frame
 	inFault  bool
 }
 
@@ -41,7 +43,7 @@ func (r *remainders) pop() (remainder, bool) {
 }
 
 // enter notes a list of steps that begins, and returns its level.
-func (m *Message) enter(steps Steps) int {
+func (m *Context) enter(steps Steps) int {
 	const usualDepth = 4
 	level := len(m.rest.own)
 	m.rest.own = append(slices.Grow(m.rest.own, max(1, usualDepth-level)), remainder{steps, m.handlers, m.Frame, m.inFault})
@@ -49,7 +51,7 @@ func (m *Message) enter(steps Steps) int {
 }
 
 // Aside runs a mediator whose end does not lead to the next step of the list that the message is in.
-func (m *Message) Aside(ctx context.Context, mediator Mediator) (bool, error) {
+func (m *Context) Aside(ctx context.Context, mediator Mediator) (bool, error) {
 	outer := m.rest
 	m.rest = remainders{}
 	goOn, err := mediator.Mediate(ctx, m)
@@ -59,7 +61,7 @@ func (m *Message) Aside(ctx context.Context, mediator Mediator) (bool, error) {
 
 // thenTheRest runs start, and then all that the message has yet to reach.
 func thenTheRest(start Mediator) Mediator {
-	return MediatorFunc(func(ctx context.Context, m *Message) (bool, error) {
+	return MediatorFunc(func(ctx context.Context, m *Context) (bool, error) {
 		goOn, err := start.Mediate(ctx, m)
 		for goOn && err == nil {
 			r, more := m.rest.pop()
@@ -75,13 +77,13 @@ func thenTheRest(start Mediator) Mediator {
 
 // gate decides whether a branch that has reached the end of its target goes on after its split.
 // As in Synapse, the reply to a call does. An aggregate that comes next is meant for every branch.
-func (m *Message) gate(how Split) Steps {
+func (m *Context) gate(how Split) Steps {
 	joined, replies, rest := false, m.replies, m.rest
 	if r, more := rest.pop(); more {
 		a, is := r.steps[0].Mediator.(interface{ joins() string })
 		joined = is && a.joins() == how.ID
 	}
-	return Steps{{Mediator: MediatorFunc(func(_ context.Context, branch *Message) (bool, error) {
+	return Steps{{Mediator: MediatorFunc(func(_ context.Context, branch *Context) (bool, error) {
 		return joined || !how.ContinueParent && branch.replies > replies, nil
 	})}}
 }

@@ -18,14 +18,14 @@ const (
 // Mediator is a step of a sequence. It is used by many flows at once.
 type Mediator interface {
 	// Mediate returns whether the flow goes on.
-	Mediate(context.Context, *Message) (bool, error)
+	Mediate(context.Context, *Context) (bool, error)
 }
 
 // MediatorFunc makes a function a Mediator.
-type MediatorFunc func(context.Context, *Message) (bool, error)
+type MediatorFunc func(context.Context, *Context) (bool, error)
 
 // Mediate calls the function.
-func (f MediatorFunc) Mediate(ctx context.Context, m *Message) (bool, error) { return f(ctx, m) }
+func (f MediatorFunc) Mediate(ctx context.Context, m *Context) (bool, error) { return f(ctx, m) }
 
 // Step is a mediator and its place in the configuration.
 type Step struct {
@@ -37,7 +37,7 @@ type Step struct {
 type Steps []Step
 
 // Mediate runs the steps, and gives a fault the position of the one that raised it.
-func (steps Steps) Mediate(ctx context.Context, m *Message) (bool, error) {
+func (steps Steps) Mediate(ctx context.Context, m *Context) (bool, error) {
 	level := m.enter(steps)
 	defer func() { m.rest.own = m.rest.own[:level] }()
 	for i, step := range steps {
@@ -66,7 +66,7 @@ type Sequence struct {
 }
 
 // Mediate runs the sequence. A flow that faulted does not resume, even if the fault was handled.
-func (s *Sequence) Mediate(ctx context.Context, m *Message) (bool, error) {
+func (s *Sequence) Mediate(ctx context.Context, m *Context) (bool, error) {
 	if m.depth == MaxDepth {
 		// No handler runs: one that calls the same sequence would double the work at each level.
 		f := Faultf(CodeGeneral, "sequences call each other more than %d deep", MaxDepth)
@@ -93,7 +93,7 @@ func (s *Sequence) Mediate(ctx context.Context, m *Message) (bool, error) {
 type Named string
 
 // Mediate runs the named sequence.
-func (n Named) Mediate(ctx context.Context, m *Message) (bool, error) {
+func (n Named) Mediate(ctx context.Context, m *Context) (bool, error) {
 	s := m.Sequences[string(n)]
 	if s == nil && n == FaultSequence {
 		// The default only logs and drops. Whoever gets the unhandled fault logs it.

@@ -12,6 +12,7 @@ import (
 	"github.com/esb/esb/core/internal/config"
 	"github.com/esb/esb/core/internal/flow"
 	"github.com/esb/esb/core/internal/mediator"
+	"github.com/esb/esb/core/internal/message"
 	"github.com/esb/esb/internal/payload"
 	"github.com/esb/esb/sdk"
 )
@@ -125,19 +126,19 @@ func (a *api) match(r *http.Request, path string) (string, bool) {
 	return sub, (a.hostname == "" || strings.EqualFold(a.hostname, host.Hostname())) && (a.port <= 0 || port == strconv.Itoa(a.port))
 }
 
-func (a *api) dispatch(r *http.Request, m *flow.Message, sub string) (service, *refusal) {
+func (a *api) dispatch(r *http.Request, m *flow.Context, sub string) (service, *refusal) {
 	query := parseQuery(r.URL.RawQuery)
 	setPostfix(m, sub, r)
-	m.SetText(flow.Default, flow.APIName, a.name)
+	m.SetText(message.Default, message.APIName, a.name)
 	if a.version != "" {
-		m.SetText(flow.Default, "SYNAPSE_REST_API_VERSION", a.version)
+		m.SetText(message.Default, "SYNAPSE_REST_API_VERSION", a.version)
 	}
-	m.SetText(flow.Default, flow.APIContext, cmp.Or(a.context, "/"))
-	m.SetText(flow.Default, "REST_FULL_REQUEST_PATH", withQuery(a.context+sub, r))
-	m.SetText(flow.Default, "REST_SUB_REQUEST_PATH", withQuery(cmp.Or(sub, "/"), r))
-	m.SetText(flow.Default, "REST_METHOD", r.Method)
+	m.SetText(message.Default, message.APIContext, cmp.Or(a.context, "/"))
+	m.SetText(message.Default, "REST_FULL_REQUEST_PATH", withQuery(a.context+sub, r))
+	m.SetText(message.Default, "REST_SUB_REQUEST_PATH", withQuery(cmp.Or(sub, "/"), r))
+	m.SetText(message.Default, "REST_METHOD", r.Method)
 	for name, value := range query {
-		m.SetText(flow.Default, "query.param."+name, value)
+		m.SetText(message.Default, "query.param."+name, value)
 	}
 	var allowed []string
 	for _, res := range a.resources {
@@ -154,14 +155,14 @@ func (a *api) dispatch(r *http.Request, m *flow.Message, sub string) (service, *
 			continue
 		}
 		for name, value := range variables {
-			m.SetText(flow.Default, "uri.var."+name, value)
+			m.SetText(message.Default, "uri.var."+name, value)
 		}
 		return res.service, nil
 	}
 	return unmatched(r, m, allowed)
 }
 
-func unmatched(r *http.Request, m *flow.Message, allowed []string) (service, *refusal) {
+func unmatched(r *http.Request, m *flow.Context, allowed []string) (service, *refusal) {
 	slices.Sort(allowed)
 	no := &refusal{status: http.StatusMethodNotAllowed, reason: "the resource does not take this method", allow: strings.Join(slices.Compact(allowed), ", ")}
 	handler := notAllowedHandler

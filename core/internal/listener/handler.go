@@ -14,6 +14,7 @@ import (
 	"github.com/esb/esb/core/internal/budget"
 	"github.com/esb/esb/core/internal/endpoint"
 	"github.com/esb/esb/core/internal/flow"
+	"github.com/esb/esb/core/internal/message"
 	"github.com/esb/esb/internal/units"
 )
 
@@ -33,12 +34,12 @@ func (h *Handler) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 
 // ServeInbound serves a request to the port of an HTTP inbound endpoint.
 func (h *Handler) ServeInbound(port int, w http.ResponseWriter, r *http.Request) {
-	h.serve(func(r *http.Request, m *flow.Message) (service, *refusal) {
+	h.serve(func(r *http.Request, m *flow.Context) (service, *refusal) {
 		return h.Services.dispatchInbound(port, r, m)
 	}, w, r)
 }
 
-func (h *Handler) serve(dispatch func(*http.Request, *flow.Message) (service, *refusal), w http.ResponseWriter, r *http.Request) {
+func (h *Handler) serve(dispatch func(*http.Request, *flow.Context) (service, *refusal), w http.ResponseWriter, r *http.Request) {
 	if endpoint.HasDotSegment(r.URL.Path) {
 		refuse(w, &refusal{status: http.StatusBadRequest, reason: `the path has a "." or ".." segment`})
 		return
@@ -59,7 +60,7 @@ func (h *Handler) serve(dispatch func(*http.Request, *flow.Message) (service, *r
 		refuse(w, h.unread(err))
 		return
 	}
-	flow.RemoveConnectionHeaders(r.Header)
+	message.RemoveConnectionHeaders(r.Header)
 	sent := credentials{{"Authorization", r.Header["Authorization"]}, {"Cookie", r.Header["Cookie"]}}
 	m.Method, m.To, m.Header = r.Method, r.RequestURI, r.Header
 	m.Header["Host"] = []string{r.Host}

@@ -69,7 +69,7 @@ func (s *Services) AddInbound(names *flow.Names, e *config.Element, params map[s
 }
 
 // dispatchInbound finds the service of a request to an inbound endpoint's port.
-func (s *Services) dispatchInbound(port int, r *http.Request, m *flow.Message) (service, *refusal) {
+func (s *Services) dispatchInbound(port int, r *http.Request, m *flow.Context) (service, *refusal) {
 	i := slices.IndexFunc(s.Inbounds, func(in *Inbound) bool { return in.Port == port })
 	if i < 0 || s.Inbounds[i].suspended {
 		return service{}, &refusal{status: http.StatusServiceUnavailable, reason: "the inbound endpoint is suspended"}

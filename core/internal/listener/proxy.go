@@ -10,6 +10,7 @@ import (
 	"github.com/esb/esb/core/internal/config"
 	"github.com/esb/esb/core/internal/flow"
 	"github.com/esb/esb/core/internal/mediator"
+	"github.com/esb/esb/core/internal/message"
 	"github.com/esb/esb/sdk"
 )
 
@@ -93,8 +94,8 @@ func (s *Services) AddProxy(b *mediator.Builder, e *config.Element) Listening {
 }
 
 // Mediate takes a message that came by another transport than HTTP.
-func (p *proxy) Mediate(ctx context.Context, m *flow.Message) (bool, error) {
-	m.SetText(flow.Default, flow.ProxyName, p.name)
+func (p *proxy) Mediate(ctx context.Context, m *flow.Context) (bool, error) {
+	m.SetText(message.Default, message.ProxyName, p.name)
 	if m.Out = p.out; p.in == nil {
 		return true, nil
 	}
@@ -117,7 +118,7 @@ func (s *Services) findProxy(path string) (*proxy, string) {
 	return p, rest[len(segment):]
 }
 
-func (p *proxy) admit(r *http.Request, m *flow.Message) (service, *refusal) {
+func (p *proxy) admit(r *http.Request, m *flow.Context) (service, *refusal) {
 	switch {
 	case !p.schemes.allow(r):
 		return service{}, &refusal{status: http.StatusNotFound, reason: "the proxy is not offered over this transport"}
@@ -131,6 +132,6 @@ func (p *proxy) admit(r *http.Request, m *flow.Message) (service, *refusal) {
 	} else if asked && (name == "" || p.wsdl != nil) {
 		return service{}, &refusal{status: http.StatusNotFound, reason: "the proxy publishes no such WSDL or schema"}
 	}
-	m.SetText(flow.Default, flow.ProxyName, p.name)
+	m.SetText(message.Default, message.ProxyName, p.name)
 	return p.service, nil
 }

@@ -11,6 +11,7 @@ import (
 	"github.com/esb/esb/core/internal/config"
 	"github.com/esb/esb/core/internal/flow"
 	"github.com/esb/esb/core/internal/mediator"
+	"github.com/esb/esb/core/internal/message"
 )
 
 // service is the three sequences of a proxy, a resource or main. Any may be nil.
@@ -30,7 +31,7 @@ func buildService(b *mediator.Builder, e *config.Element, kind flow.Kind, name s
 	}
 }
 
-func (s service) run(ctx context.Context, m *flow.Message) *flow.Fault {
+func (s service) run(ctx context.Context, m *flow.Context) *flow.Fault {
 	if s.in == nil {
 		s.in = flow.Steps{}
 	}
@@ -134,7 +135,7 @@ type refusal struct {
 }
 
 // dispatch finds a request's service, and sets the properties that describe the match.
-func (s *Services) dispatch(r *http.Request, m *flow.Message) (service, *refusal) {
+func (s *Services) dispatch(r *http.Request, m *flow.Context) (service, *refusal) {
 	path := r.URL.EscapedPath()
 	p, rest := s.findProxy(path)
 	if p != nil {
@@ -157,7 +158,7 @@ func (s *Services) findAPI(listener string, r *http.Request) (*api, string) {
 	return nil, ""
 }
 
-func toMain(r *http.Request, m *flow.Message, rest string) (service, *refusal) {
+func toMain(r *http.Request, m *flow.Context, rest string) (service, *refusal) {
 	main := m.Sequences[flow.MainSequence]
 	if main == nil {
 		return service{}, &refusal{status: http.StatusNotFound, reason: "no proxy or API has this path"}
@@ -167,7 +168,7 @@ func toMain(r *http.Request, m *flow.Message, rest string) (service, *refusal) {
 }
 
 // RunSequence takes a message that nobody waits for through a sequence. As in Synapse, replies go to main.
-func RunSequence(ctx context.Context, name string, m *flow.Message) *flow.Fault {
+func RunSequence(ctx context.Context, name string, m *flow.Context) *flow.Fault {
 	s := service{in: flow.Named(name)}
 	if main := m.Sequences[flow.MainSequence]; main != nil {
 		s.out = main
@@ -176,18 +177,18 @@ func RunSequence(ctx context.Context, name string, m *flow.Message) *flow.Fault 
 }
 
 // RunProxy takes a message that nobody waits for through a proxy.
-func (s *Services) RunProxy(ctx context.Context, name string, m *flow.Message) *flow.Fault {
+func (s *Services) RunProxy(ctx context.Context, name string, m *flow.Context) *flow.Fault {
 	p := s.proxies[name]
 	if p == nil || !p.started {
 		return flow.Faultf(flow.CodeGeneral, "no proxy %q is started", name)
 	}
-	m.SetText(flow.Default, flow.ProxyName, name)
+	m.SetText(message.Default, message.ProxyName, name)
 	return p.run(ctx, m)
 }
 
-func setPostfix(m *flow.Message, path string, r *http.Request) {
+func setPostfix(m *flow.Context, path string, r *http.Request) {
 	if postfix := withQuery(path, r); postfix != "" {
-		m.SetText(flow.Axis2, flow.Postfix, postfix)
+		m.SetText(message.Axis2, message.Postfix, postfix)
 	}
 }
 

@@ -133,7 +133,7 @@ func askedFor(r *http.Request) (name string, asked bool) {
 
 // serve answers with a document, whose addresses lead to own, the proxy's URL.
 func (w *wsdl) serve(name, own string) flow.MediatorFunc {
-	return func(ctx context.Context, m *flow.Message) (bool, error) {
+	return func(ctx context.Context, m *flow.Context) (bool, error) {
 		text, source, err := w.fetch(ctx, m, name)
 		if err != nil {
 			return false, err
@@ -161,7 +161,7 @@ func (w *wsdl) serve(name, own string) flow.MediatorFunc {
 }
 
 // fetch also returns the URL of a document that came from a backend, less any user and password.
-func (w *wsdl) fetch(ctx context.Context, m *flow.Message, name string) ([]byte, *url.URL, error) {
+func (w *wsdl) fetch(ctx context.Context, m *flow.Context, name string) ([]byte, *url.URL, error) {
 	if d := w.documents[name]; d.key != "" {
 		if entry, found := m.Entries[d.key]; found {
 			return []byte(entry.Text), nil, nil

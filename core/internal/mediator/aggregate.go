@@ -57,13 +57,13 @@ func buildAggregate(b *Builder, e *config.Element) flow.Mediator {
 	return a
 }
 
-func (a aggregate) Mediate(ctx context.Context, m *flow.Message) (bool, error) {
+func (a aggregate) Mediate(ctx context.Context, m *flow.Context) (bool, error) {
 	if isBranch, err := m.IsIn(a.Aggregate); !isBranch {
 		return err == nil, err
 	}
 	enough := 0
 	for _, x := range a.counts {
-		text, err := x.Name(m)
+		text, err := x.Name(m.Input)
 		n, notNumber := strconv.ParseFloat(text, 64)
 		if err != nil || notNumber != nil {
 			return false, cmp.Or(err, fmt.Errorf("messageCount is %.40q, which is no number", text))
@@ -72,7 +72,7 @@ func (a aggregate) Mediate(ctx context.Context, m *flow.Message) (bool, error) {
 			enough = int(n)
 		}
 	}
-	part, err := a.joiner.Part(m)
+	part, err := a.joiner.Part(m.Input)
 	if err != nil {
 		return false, err
 	}

@@ -13,6 +13,7 @@ import (
 	"github.com/esb/esb/core/internal/enrich"
 	"github.com/esb/esb/core/internal/expr"
 	"github.com/esb/esb/core/internal/flow"
+	"github.com/esb/esb/core/internal/message"
 	"github.com/esb/esb/internal/payload"
 	"github.com/esb/esb/internal/xmltree"
 	"github.com/esb/esb/sdk"
@@ -65,7 +66,7 @@ func buildCalloutPlace(e *config.Element) (p calloutPlace) {
 	return p
 }
 
-func (c callout) Mediate(ctx context.Context, m *flow.Message) (bool, error) {
+func (c callout) Mediate(ctx context.Context, m *flow.Context) (bool, error) {
 	request, err := c.request(m)
 	if err != nil {
 		return false, err
@@ -92,15 +93,15 @@ func (c callout) Mediate(ctx context.Context, m *flow.Message) (bool, error) {
 	return err == nil, err
 }
 
-func (c callout) request(m *flow.Message) (*flow.Message, error) {
+func (c callout) request(m *flow.Context) (*flow.Context, error) {
 	var elements []*etree.Element
 	if c.source.path != nil {
-		r, err := c.source.path.Eval(m)
+		r, err := c.source.path.Eval(m.Input)
 		if elements = r.Elements(); err != nil || elements == nil {
 			return nil, cmp.Or(err, errors.New("the source matches no element of the message"))
 		}
 	} else if key := c.source.key; key != "" {
-		v, set := m.Property(flow.Default, key)
+		v, set := m.Property(message.Default, key)
 		if !set {
 			v = m.Entries[key]
 		}
@@ -122,12 +123,12 @@ func (c callout) request(m *flow.Message) (*flow.Message, error) {
 }
 
 // isWholeBody lets the usual source, the Body's first child, go as the bytes that came.
-func isWholeBody(m *flow.Message, e *etree.Element) bool {
+func isWholeBody(m *flow.Context, e *etree.Element) bool {
 	envelope, err := m.Payload.Envelope()
 	return err == nil && e.Parent() == payload.Body(envelope) && len(e.Parent().ChildElements()) == 1
 }
 
-func (c callout) place(m, reply *flow.Message) error {
+func (c callout) place(m, reply *flow.Context) error {
 	envelope, err := reply.Payload.Envelope()
 	if err != nil {
 		return err
@@ -136,17 +137,17 @@ func (c callout) place(m, reply *flow.Message) error {
 	if result == nil {
 		return nil
 	}
-	value := flow.Value{Type: flow.XMLType, Text: xmltree.String(result)}
+	value := message.Value{Type: message.XMLType, Text: xmltree.String(result)}
 	if c.target.path == nil {
-		m.SetProperty(flow.Default, c.target.key, value)
+		m.SetProperty(message.Default, c.target.key, value)
 		return nil
 	}
-	if r, err := c.target.path.Eval(m); err == nil && r.Elements() != nil && isWholeBody(m, r.Elements()[0]) && !reply.Payload.Kind().IsXML() {
+	if r, err := c.target.path.Eval(m.Input); err == nil && r.Elements() != nil && isWholeBody(m, r.Elements()[0]) && !reply.Payload.Kind().IsXML() {
 		m.PutBack(reply.Payload)
 		return nil
 	}
 	return enrich.Change{
 		Source: enrich.Place{Type: enrich.Inline}, Target: enrich.Place{Type: enrich.Custom, Path: c.target.path}, Action: enrich.Replace,
-		Inline: func(*flow.Message) (flow.Value, error) { return value, nil },
-	}.Apply(m)
+		Inline: func(expr.Input) (message.Value, error) { return value, nil },
+	}.Apply(m.Input)
 }

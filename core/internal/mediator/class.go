@@ -11,6 +11,7 @@ import (
 	"github.com/esb/esb/core/internal/config"
 	"github.com/esb/esb/core/internal/expr"
 	"github.com/esb/esb/core/internal/flow"
+	"github.com/esb/esb/core/internal/message"
 	"github.com/esb/esb/internal/payload"
 	"github.com/esb/esb/internal/query"
 	"github.com/esb/esb/internal/units"
@@ -27,12 +28,12 @@ func buildClass(b *Builder, e *config.Element) flow.Mediator {
 	return class{name: e.Attr("name").Trimmed(), mediator: b.NewClass(e)}
 }
 
-func (c class) Mediate(ctx context.Context, m *flow.Message) (bool, error) {
+func (c class) Mediate(ctx context.Context, m *flow.Context) (bool, error) {
 	lent := &lent{m: m}
 	if err := cmp.Or(c.mediator.Mediate(ctx, lent), lent.invalid); err != nil {
 		// A fault sequence must not store what a failed call left half done.
 		if lent.before != nil {
-			m.Restore(lent.before)
+			*m.Message = *lent.before
 		}
 		return false, fmt.Errorf("class %s: %w", c.name, err)
 	}
@@ -44,9 +45,9 @@ func (c class) Mediate(ctx context.Context, m *flow.Message) (bool, error) {
 
 // lent is a message as a plugin sees it, an [sdk.Message].
 type lent struct {
-	m *flow.Message
+	m *flow.Context
 	// before is the message as it was, once it has been changed.
-	before          *flow.Message
+	before          *message.Message
 	invalid         error
 	stops, responds bool
 }
@@ -58,20 +59,20 @@ func (l *lent) To() string     { return l.m.Address("To") }
 func (l *lent) Header(name string) string { return l.m.Header.Get(name) }
 
 func (l *lent) HeaderNames() []string {
-	names := slices.DeleteFunc(slices.Sorted(maps.Keys(l.m.Header)), func(name string) bool { return !flow.IsEndToEnd(name) })
+	names := slices.DeleteFunc(slices.Sorted(maps.Keys(l.m.Header)), func(name string) bool { return !message.IsEndToEnd(name) })
 	for i, name := range names {
-		names[i] = flow.Spell(name)
+		names[i] = message.Spell(name)
 	}
 	return names
 }
 
 func (l *lent) Property(name string) string {
-	v, _ := l.m.Property(flow.Default, name)
+	v, _ := l.m.Property(message.Default, name)
 	return v.Text
 }
 
 func (l *lent) Axis2Property(name string) string {
-	v, _ := expr.Axis2Property(l.m, name)
+	v, _ := expr.Axis2Property(l.m.Input, name)
 	return v.Text
 }
 
@@ -95,9 +96,9 @@ func (l *lent) XPath(expression string, namespaces map[string]string) (string, e
 
 func (l *lent) JSONPath(path string) (string, error) { return query.JSONPath(&l.m.Payload, path) }
 
-func (l *lent) changing() *flow.Message {
+func (l *lent) changing() *flow.Context {
 	if l.before == nil {
-		l.before = l.m.Copy()
+		l.before = l.m.Message.Copy()
 	}
 	return l.m
 }
@@ -109,7 +110,7 @@ func (l *lent) SetBody(body []byte, contentType string) {
 		return
 	}
 	if strings.TrimSpace(contentType) != "" {
-		m.RemoveProperty(flow.Axis2, flow.MessageType)
+		m.RemoveProperty(message.Axis2, message.MessageType)
 		m.SetHeader("Content-Type", contentType)
 	}
 	m.Replace(payload.OfText(payload.KindOf(m.Header.Get("Content-Type")), body))
@@ -120,9 +121,9 @@ func (l *lent) SetHeader(name, value string) {
 }
 
 func (l *lent) RemoveHeader(name string)            { l.changing().Header.Del(name) }
-func (l *lent) SetProperty(name, value string)      { l.changing().SetText(flow.Default, name, value) }
-func (l *lent) RemoveProperty(name string)          { l.changing().RemoveProperty(flow.Default, name) }
-func (l *lent) SetAxis2Property(name, value string) { l.changing().SetText(flow.Axis2, name, value) }
+func (l *lent) SetProperty(name, value string)      { l.changing().SetText(message.Default, name, value) }
+func (l *lent) RemoveProperty(name string)          { l.changing().RemoveProperty(message.Default, name) }
+func (l *lent) SetAxis2Property(name, value string) { l.changing().SetText(message.Axis2, name, value) }
 func (l *lent) Stop()                               { l.stops = true }
 
 func (l *lent) Respond(status int) {

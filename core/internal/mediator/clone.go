@@ -61,8 +61,8 @@ func (b *Builder) target(e *config.Element) flow.Steps {
 	return steps
 }
 
-func (c clone) Mediate(ctx context.Context, m *flow.Message) (bool, error) {
-	text, err := c.iterations.Name(m)
+func (c clone) Mediate(ctx context.Context, m *flow.Context) (bool, error) {
+	text, err := c.iterations.Name(m.Input)
 	if err != nil {
 		return false, err
 	}
@@ -72,11 +72,11 @@ func (c clone) Mediate(ctx context.Context, m *flow.Message) (bool, error) {
 	}
 	return split(ctx, m, flow.Split{
 		ID: c.id, Total: iterations * len(c.targets), Parallel: !c.sequential, ContinueParent: c.continueParent,
-		Prepare: func(i int, _ *flow.Message) (flow.Mediator, error) { return c.targets[i%len(c.targets)], nil },
+		Prepare: func(i int, _ *flow.Context) (flow.Mediator, error) { return c.targets[i%len(c.targets)], nil },
 	})
 }
 
-func split(ctx context.Context, m *flow.Message, how flow.Split) (bool, error) {
+func split(ctx context.Context, m *flow.Context, how flow.Split) (bool, error) {
 	if err := m.Split(ctx, how); err != nil {
 		return false, err
 	}

@@ -6,11 +6,12 @@ import (
 	"github.com/esb/esb/core/internal/config"
 	"github.com/esb/esb/core/internal/expr"
 	"github.com/esb/esb/core/internal/flow"
+	"github.com/esb/esb/core/internal/message"
 	"github.com/esb/esb/internal/payload"
 )
 
 // condition is a test in Synapse's small language of <and>, <or>, <not>, <equal> and <match>.
-type condition func(*flow.Message, urlParts) (bool, error)
+type condition func(*flow.Context, urlParts) (bool, error)
 
 func onlyCondition(parent *config.Element) condition {
 	children := parent.Rest()
@@ -26,7 +27,7 @@ func buildCondition(e *config.Element) condition {
 	switch e.Name {
 	case "not":
 		inner := onlyCondition(e)
-		return func(m *flow.Message, u urlParts) (bool, error) {
+		return func(m *flow.Context, u urlParts) (bool, error) {
 			holds, err := inner(m, u)
 			return !holds, err
 		}
@@ -36,7 +37,7 @@ func buildCondition(e *config.Element) condition {
 			all = append(all, buildCondition(child))
 		}
 		decides := e.Name == "or"
-		return func(m *flow.Message, u urlParts) (bool, error) {
+		return func(m *flow.Context, u urlParts) (bool, error) {
 			for _, c := range all {
 				if holds, err := c(m, u); err != nil || holds == decides {
 					return holds, err
@@ -70,7 +71,7 @@ func buildComparison(e *config.Element) condition {
 	default:
 		e.Need("source")
 	}
-	return func(m *flow.Message, u urlParts) (holds bool, err error) {
+	return func(m *flow.Context, u urlParts) (holds bool, err error) {
 		var text string
 		switch kind {
 		case "url":
@@ -78,9 +79,9 @@ func buildComparison(e *config.Element) condition {
 		case "header":
 			text = m.Header.Get(name)
 		case "property":
-			text = m.Text(flow.Default, name)
+			text = m.Text(message.Default, name)
 		case "soap":
-			text, err = path.Text(m)
+			text, err = path.Text(m.Input)
 		case "param":
 			payload.EachPair(u.query, func(n, value string) {
 				if n == name {

@@ -17,7 +17,7 @@ func buildIn(b *Builder, e *config.Element) flow.Mediator { return direction{fal
 
 func buildOut(b *Builder, e *config.Element) flow.Mediator { return direction{true, b.steps(e.Rest())} }
 
-func (d direction) Mediate(ctx context.Context, m *flow.Message) (bool, error) {
+func (d direction) Mediate(ctx context.Context, m *flow.Context) (bool, error) {
 	if m.Response != d.response {
 		return true, nil
 	}

@@ -9,6 +9,7 @@ import (
 	"github.com/esb/esb/core/internal/enrich"
 	"github.com/esb/esb/core/internal/expr"
 	"github.com/esb/esb/core/internal/flow"
+	"github.com/esb/esb/core/internal/message"
 )
 
 var (
@@ -46,7 +47,7 @@ func buildChange(b *Builder, source, target *config.Element, sourcePath config.V
 		change.Inline = b.entryKey(key, source).value
 	} else if change.Source.Type == enrich.Inline {
 		value := InlineValue(source)
-		change.Inline = func(*flow.Message) (flow.Value, error) { return value, nil }
+		change.Inline = func(expr.Input) (message.Value, error) { return value, nil }
 	}
 	if path := target.Attr("xpath"); change.Target.Type == enrich.Custom && inProperty.MatchString(path.Trimmed()) {
 		path.Unsupported(`a target inside a property is not supported; write type="property", with action="child" to add to it`)
@@ -54,8 +55,8 @@ func buildChange(b *Builder, source, target *config.Element, sourcePath config.V
 	if err := change.Check(); err != nil {
 		target.Invalid("%v", err)
 	}
-	return flow.MediatorFunc(func(_ context.Context, m *flow.Message) (bool, error) {
-		err := change.Apply(m)
+	return flow.MediatorFunc(func(_ context.Context, m *flow.Context) (bool, error) {
+		err := change.Apply(m.Input)
 		return err == nil, err
 	})
 }

@@ -6,6 +6,7 @@ import (
 	"github.com/esb/esb/core/internal/config"
 	"github.com/esb/esb/core/internal/expr"
 	"github.com/esb/esb/core/internal/flow"
+	"github.com/esb/esb/core/internal/message"
 )
 
 // entryKey is a reference to a local entry.
@@ -19,7 +20,7 @@ func (b *Builder) entryKey(key config.Value, e *config.Element) entryKey {
 	return k
 }
 
-func (k entryKey) value(m *flow.Message) (flow.Value, error) {
+func (k entryKey) value(m expr.Input) (message.Value, error) {
 	name, err := k.name.Name(m)
 	v, found := m.Entries[name]
 	if err == nil && !found {

@@ -46,7 +46,7 @@ func (b *Builder) arm(e *config.Element) flow.Mediator {
 	return b.steps(e.Rest())
 }
 
-func (f filter) Mediate(ctx context.Context, m *flow.Message) (bool, error) {
+func (f filter) Mediate(ctx context.Context, m *flow.Context) (bool, error) {
 	switch holds, err := f.holds(m); {
 	case err != nil:
 		return false, err
@@ -56,10 +56,10 @@ func (f filter) Mediate(ctx context.Context, m *flow.Message) (bool, error) {
 	return f.otherwise.Mediate(ctx, m)
 }
 
-func (f filter) holds(m *flow.Message) (bool, error) {
+func (f filter) holds(m *flow.Context) (bool, error) {
 	if f.pattern == nil {
-		return f.test.Bool(m)
+		return f.test.Bool(m.Input)
 	}
-	value, err := f.test.Eval(m)
+	value, err := f.test.Eval(m.Input)
 	return !value.Null && f.pattern.MatchString(value.String()), err
 }

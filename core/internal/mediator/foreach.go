@@ -10,6 +10,7 @@ import (
 	"github.com/esb/esb/core/internal/config"
 	"github.com/esb/esb/core/internal/expr"
 	"github.com/esb/esb/core/internal/flow"
+	"github.com/esb/esb/core/internal/message"
 	"github.com/esb/esb/core/internal/parts"
 )
 
@@ -39,22 +40,22 @@ func buildForEach(b *Builder, e *config.Element) flow.Mediator {
 	return f
 }
 
-func (f forEach) Mediate(ctx context.Context, m *flow.Message) (bool, error) {
-	all, err := parts.Of(m, f.expression)
+func (f forEach) Mediate(ctx context.Context, m *flow.Context) (bool, error) {
+	all, err := parts.Of(m.Input, f.expression)
 	if err != nil || all.Len() == 0 {
 		return err == nil, err
 	}
-	whole := m.Copy()
+	whole := m.Message.Copy()
 	// A fault sequence that stores the message must get all of it.
 	restore := func() { m.RestoreBody(whole) }
 	for i := range all.Len() {
-		m.SetProperty(flow.Default, f.counter, flow.Value{Type: "INTEGER", Text: strconv.Itoa(i)})
+		m.SetProperty(message.Default, f.counter, message.Value{Type: "INTEGER", Text: strconv.Itoa(i)})
 		goOn, faults := false, m.Faults()
-		if err = cmp.Or(ctx.Err(), all.Become(m, i)); err == nil {
+		if err = cmp.Or(ctx.Err(), all.Become(m.Input, i)); err == nil {
 			goOn, err = m.Aside(ctx, f.sequence)
 		}
 		if goOn {
-			err = all.Update(m, i)
+			err = all.Update(m.Input, i)
 		}
 		switch restore(); {
 		case goOn && err == nil:
@@ -72,6 +73,6 @@ func (f forEach) Mediate(ctx context.Context, m *flow.Message) (bool, error) {
 			m.Logger.Warn("foreach leaves an element as it was, and goes on", "id", m.ID, "element", i, "error", err)
 		}
 	}
-	err = all.PutBack(m)
+	err = all.PutBack(m.Input)
 	return err == nil, err
 }

@@ -11,6 +11,7 @@ import (
 	"github.com/esb/esb/core/internal/config"
 	"github.com/esb/esb/core/internal/expr"
 	"github.com/esb/esb/core/internal/flow"
+	"github.com/esb/esb/core/internal/message"
 	"github.com/esb/esb/internal/payload"
 	"github.com/esb/esb/internal/xmltree"
 )
@@ -62,12 +63,12 @@ type transportHeader struct {
 	value *expr.Expr
 }
 
-func (h transportHeader) Mediate(_ context.Context, m *flow.Message) (bool, error) {
+func (h transportHeader) Mediate(_ context.Context, m *flow.Context) (bool, error) {
 	if h.value == nil {
 		m.Header.Del(h.name)
 		return true, nil
 	}
-	value, err := h.value.Text(m)
+	value, err := h.value.Text(m.Input)
 	if err == nil {
 		m.SetHeader(h.name, value)
 	}
@@ -79,11 +80,11 @@ type addressingHeader struct {
 	value *expr.Expr
 }
 
-func (h addressingHeader) Mediate(_ context.Context, m *flow.Message) (bool, error) {
+func (h addressingHeader) Mediate(_ context.Context, m *flow.Context) (bool, error) {
 	var value string
 	if h.value != nil {
 		var err error
-		if value, err = h.value.Name(m); err != nil {
+		if value, err = h.value.Name(m.Input); err != nil {
 			return false, err
 		}
 	}
@@ -94,7 +95,7 @@ func (h addressingHeader) Mediate(_ context.Context, m *flow.Message) (bool, err
 		}
 	}
 	// An empty value hides the caller's own header too.
-	m.SetText(flow.Addressing, h.name, value)
+	m.SetText(message.Addressing, h.name, value)
 	if h.name == "Action" {
 		m.SetAction(value)
 	}
@@ -108,10 +109,10 @@ type soapHeader struct {
 	remove bool
 }
 
-func (h soapHeader) Mediate(_ context.Context, m *flow.Message) (bool, error) {
+func (h soapHeader) Mediate(_ context.Context, m *flow.Context) (bool, error) {
 	blocks := h.blocks
 	if h.value != nil {
-		text, err := h.value.Text(m)
+		text, err := h.value.Text(m.Input)
 		if err != nil {
 			return false, err
 		}

@@ -4,7 +4,7 @@ import (
 	"github.com/beevik/etree"
 
 	"github.com/esb/esb/core/internal/config"
-	"github.com/esb/esb/core/internal/flow"
+	"github.com/esb/esb/core/internal/message"
 	"github.com/esb/esb/internal/xmltree"
 )
 
@@ -23,9 +23,9 @@ func inlineElements(e *config.Element) []*etree.Element {
 }
 
 // InlineValue returns an element's content as a property holds it: its XML, or else its trimmed text.
-func InlineValue(e *config.Element) flow.Value {
+func InlineValue(e *config.Element) message.Value {
 	if elements := inlineElements(e); elements != nil {
-		return flow.Value{Type: flow.XMLType, Text: xmltree.String(elements...)}
+		return message.Value{Type: message.XMLType, Text: xmltree.String(elements...)}
 	}
-	return flow.Value{Text: e.Text().Trimmed()}
+	return message.Value{Text: e.Text().Trimmed()}
 }

@@ -39,10 +39,10 @@ func buildIterate(b *Builder, e *config.Element) flow.Mediator {
 	return it
 }
 
-func (it iterate) Mediate(ctx context.Context, m *flow.Message) (bool, error) {
-	all, err := parts.Of(m, it.expression)
+func (it iterate) Mediate(ctx context.Context, m *flow.Context) (bool, error) {
+	all, err := parts.Of(m.Input, it.expression)
 	if err == nil && it.preserve {
-		err = all.Preserve(m, it.attach)
+		err = all.Preserve(m.Input, it.attach)
 	}
 	if err != nil {
 		return false, err
@@ -52,6 +52,8 @@ func (it iterate) Mediate(ctx context.Context, m *flow.Message) (bool, error) {
 	}
 	return split(ctx, m, flow.Split{
 		ID: it.id, Total: all.Len(), Parallel: !it.sequential, ContinueParent: it.continueParent,
-		Prepare: func(i int, branch *flow.Message) (flow.Mediator, error) { return it.target, all.Become(branch, i) },
+		Prepare: func(i int, branch *flow.Context) (flow.Mediator, error) {
+			return it.target, all.Become(branch.Input, i)
+		},
 	})
 }

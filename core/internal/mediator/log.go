@@ -54,7 +54,7 @@ func buildLog(_ *Builder, e *config.Element) flow.Mediator {
 	return l
 }
 
-func (l log) Mediate(ctx context.Context, m *flow.Message) (bool, error) {
+func (l log) Mediate(ctx context.Context, m *flow.Context) (bool, error) {
 	if !m.Logger.Enabled(ctx, l.category) {
 		return true, nil
 	}
@@ -66,7 +66,7 @@ func (l log) Mediate(ctx context.Context, m *flow.Message) (bool, error) {
 	return true, nil
 }
 
-func (l log) parts(m *flow.Message) (parts []string, err error) {
+func (l log) parts(m *flow.Context) (parts []string, err error) {
 	if l.summary {
 		parts = summary(m)
 	} else if l.id {
@@ -87,7 +87,7 @@ func (l log) parts(m *flow.Message) (parts []string, err error) {
 		}
 	}
 	for _, p := range l.properties {
-		value, err := p.value.Eval(m)
+		value, err := p.value.Eval(m.Input)
 		if err != nil {
 			return nil, err
 		}
@@ -127,7 +127,7 @@ func describeBody(p *payload.Payload) (string, error) {
 	return "Envelope: " + xmltree.String(envelope), nil
 }
 
-func summary(m *flow.Message) []string {
+func summary(m *flow.Context) []string {
 	parts := []string{"To: " + m.Address("To")}
 	add := func(label, value string) {
 		if value != "" {

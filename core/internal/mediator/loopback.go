@@ -5,6 +5,7 @@ import (
 
 	"github.com/esb/esb/core/internal/config"
 	"github.com/esb/esb/core/internal/flow"
+	"github.com/esb/esb/core/internal/message"
 )
 
 // loopback turns a request into a response, which goes the way of a backend's reply.
@@ -12,11 +13,11 @@ type loopback struct{}
 
 func buildLoopback(*Builder, *config.Element) flow.Mediator { return loopback{} }
 
-func (loopback) Mediate(ctx context.Context, m *flow.Message) (bool, error) {
+func (loopback) Mediate(ctx context.Context, m *flow.Context) (bool, error) {
 	if m.OnWayOut {
 		return true, nil
 	}
 	m.Response = true
-	m.RemoveProperty(flow.Addressing, "To")
+	m.RemoveProperty(message.Addressing, "To")
 	return false, goOut(ctx, m)
 }

@@ -49,7 +49,7 @@ func buildMakeFault(_ *Builder, e *config.Element) flow.Mediator {
 	return f
 }
 
-func (f makeFault) Mediate(_ context.Context, m *flow.Message) (bool, error) {
+func (f makeFault) Mediate(_ context.Context, m *flow.Context) (bool, error) {
 	fault, err := f.fill(m)
 	if err != nil {
 		return false, err
@@ -84,9 +84,9 @@ func (f makeFault) Mediate(_ context.Context, m *flow.Message) (bool, error) {
 	return true, nil
 }
 
-func (f makeFault) fill(m *flow.Message) (payload.Fault, error) {
+func (f makeFault) fill(m *flow.Context) (payload.Fault, error) {
 	fault := f.fixed
-	code, err := f.code.Name(m)
+	code, err := f.code.Name(m.Input)
 	if err != nil {
 		return fault, err
 	}
@@ -95,10 +95,10 @@ func (f makeFault) fill(m *flow.Message) (payload.Fault, error) {
 	} else if code != "" {
 		fault.Code, fault.CodeSpace = code, ""
 	}
-	if fault.Reason, err = f.reason.Text(m); err != nil {
+	if fault.Reason, err = f.reason.Text(m.Input); err != nil {
 		return fault, err
 	}
-	detail, err := f.detail.Eval(m)
+	detail, err := f.detail.Eval(m.Input)
 	if elements := detail.Elements(); elements != nil {
 		fault.Detail = elements
 	} else {

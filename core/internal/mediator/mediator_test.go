@@ -13,6 +13,7 @@ import (
 
 	"github.com/esb/esb/core/internal/bustest"
 	"github.com/esb/esb/core/internal/flow"
+	"github.com/esb/esb/core/internal/message"
 	"github.com/esb/esb/internal/view"
 	"github.com/esb/esb/sdk"
 )
@@ -314,7 +315,7 @@ func TestABodyThatDoesNotParseIsAFaultOnlyWhenLookedInto(t *testing.T) {
 		looking := bustest.Start(t, `<messageStore name="s" class="durable"/><sequence name="fault"><log level="full"/><store messageStore="s"/></sequence>`+
 			bustest.Proxy(`<filter xpath="//a"/>`+send))
 		looking.Post(c[0], c[1], c[2:]...)
-		if kept := looking.Stored("s"); len(looking.Received()) != 0 || len(kept) != 1 || string(kept[0].Body) != c[1] || view.Of(kept[0]).Property(flow.ErrorCode) != "601000" {
+		if kept := looking.Stored("s"); len(looking.Received()) != 0 || len(kept) != 1 || string(kept[0].Body) != c[1] || view.Of(kept[0]).Property(message.ErrorCode) != "601000" {
 			t.Errorf("%s: %.300s", name, looking.Log())
 		}
 	}

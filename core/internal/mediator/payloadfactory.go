@@ -10,6 +10,7 @@ import (
 	"github.com/esb/esb/core/internal/expr"
 	"github.com/esb/esb/core/internal/flow"
 	"github.com/esb/esb/core/internal/format"
+	"github.com/esb/esb/core/internal/message"
 	"github.com/esb/esb/internal/payload"
 	"github.com/esb/esb/internal/xmltree"
 )
@@ -79,14 +80,14 @@ func buildArg(e *config.Element) factoryArg {
 	return arg
 }
 
-func (f payloadFactory) Mediate(_ context.Context, m *flow.Message) (bool, error) {
+func (f payloadFactory) Mediate(_ context.Context, m *flow.Context) (bool, error) {
 	compiled, err := f.format(m)
 	if err != nil {
 		return false, err
 	}
 	args := make([]format.Arg, len(f.args))
 	for i, arg := range f.args {
-		result, err := arg.value.Eval(m)
+		result, err := arg.value.Eval(m.Input)
 		if err != nil {
 			return false, err
 		}
@@ -107,18 +108,18 @@ func (f payloadFactory) Mediate(_ context.Context, m *flow.Message) (bool, error
 		return false, err
 	}
 	// As in Synapse, the format decides the type, and a SOAP type is kept for XML.
-	if chosen := payload.KindOf(m.Text(flow.Axis2, flow.MessageType)); !chosen.IsXML() || f.kind != payload.XML {
-		m.RemoveProperty(flow.Axis2, flow.MessageType)
+	if chosen := payload.KindOf(m.Text(message.Axis2, message.MessageType)); !chosen.IsXML() || f.kind != payload.XML {
+		m.RemoveProperty(message.Axis2, message.MessageType)
 	}
 	m.Replace(body)
 	return true, nil
 }
 
-func (f payloadFactory) format(m *flow.Message) (*format.Format, error) {
+func (f payloadFactory) format(m *flow.Context) (*format.Format, error) {
 	if f.inline != nil {
 		return f.inline, nil
 	}
-	entry, err := f.key.value(m)
+	entry, err := f.key.value(m.Input)
 	if err != nil {
 		return nil, err
 	}

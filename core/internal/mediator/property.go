@@ -11,14 +11,15 @@ import (
 	"github.com/esb/esb/core/internal/config"
 	"github.com/esb/esb/core/internal/expr"
 	"github.com/esb/esb/core/internal/flow"
+	"github.com/esb/esb/core/internal/message"
 	"github.com/esb/esb/internal/jsontree"
 	"github.com/esb/esb/internal/xmltree"
 	"github.com/esb/esb/sdk"
 )
 
-var propertyScopes = map[string]flow.Scope{
-	"default": flow.Default, "synapse": flow.Default, "axis2": flow.Axis2,
-	"axis2-client": flow.Axis2Client, "operation": flow.Operation,
+var propertyScopes = map[string]message.Scope{
+	"default": message.Default, "synapse": message.Default, "axis2": message.Axis2,
+	"axis2-client": message.Axis2Client, "operation": message.Operation,
 }
 
 // refusedProperties change Synapse's behaviour in a way that esb lacks.
@@ -37,7 +38,7 @@ type property struct {
 	name *expr.Expr
 	// value is nil to remove the property.
 	value     *expr.Expr
-	scope     flow.Scope
+	scope     message.Scope
 	transport bool
 	kind      string
 	pattern   *regexp.Regexp
@@ -48,7 +49,7 @@ func buildProperty(_ *Builder, e *config.Element) flow.Mediator {
 	name, scope := e.Need("name"), e.Attr("scope")
 	p := property{
 		name: expr.Key(name, e),
-		kind: e.Attr("type").OneOf("STRING", "STRING", "BOOLEAN", "INTEGER", "LONG", "SHORT", "FLOAT", "DOUBLE", "JSON", flow.XMLType),
+		kind: e.Attr("type").OneOf("STRING", "STRING", "BOOLEAN", "INTEGER", "LONG", "SHORT", "FLOAT", "DOUBLE", "JSON", message.XMLType),
 	}
 	switch word := scope.OneOf("default", "default", "synapse", "axis2", "axis2-client", "operation", "transport", "registry", "system", "trace", "analytics"); word {
 	case "transport":
@@ -66,7 +67,7 @@ func buildProperty(_ *Builder, e *config.Element) flow.Mediator {
 		e.Attr("value")
 		return p
 	case e.HasChildren():
-		p.kind, p.value = flow.XMLType, expr.Fixed(InlineValue(e).Text)
+		p.kind, p.value = message.XMLType, expr.Fixed(InlineValue(e).Text)
 	default:
 		p.value = expr.Of(e)
 	}
@@ -94,15 +95,15 @@ func (p property) checkEffect(name, value config.Value) {
 		name.Unsupported("the property %s is not supported; %s", key, refusedProperties[key])
 	case ignoredProperties[key] != "":
 		name.Report(sdk.Ignored, "the property %s has no effect: %s", key, ignoredProperties[key])
-	case key == flow.OutOnly && p.kind != "STRING":
+	case key == message.OutOnly && p.kind != "STRING":
 		name.Report(sdk.Ignored, `OUT_ONLY acts only as a STRING, here as in WSO2, so the message stays two-way; remove type=%q`, p.kind)
 	}
 }
 
 // typed checks a value against a Synapse type, and gives it that type's usual text.
-func typed(kind, text string) (flow.Value, error) {
+func typed(kind, text string) (message.Value, error) {
 	if kind == "STRING" {
-		return flow.Value{Text: text}, nil
+		return message.Value{Text: text}, nil
 	}
 	text = strings.TrimSpace(text)
 	valid := true
@@ -123,17 +124,17 @@ func typed(kind, text string) (flow.Value, error) {
 			valid = !strings.HasPrefix(text, "{") && !strings.HasPrefix(text, "[")
 			text = `"` + jsontree.Escape(text) + `"`
 		}
-	case flow.XMLType:
+	case message.XMLType:
 		valid = xmltree.Markup(text) != nil
 	}
 	if !valid {
-		return flow.Value{}, fmt.Errorf("%.100q is no %s; correct it, or remove the type", text, kind)
+		return message.Value{}, fmt.Errorf("%.100q is no %s; correct it, or remove the type", text, kind)
 	}
-	return flow.Value{Type: kind, Text: text}, nil
+	return message.Value{Type: kind, Text: text}, nil
 }
 
-func (p property) Mediate(_ context.Context, m *flow.Message) (bool, error) {
-	name, err := p.name.Name(m)
+func (p property) Mediate(_ context.Context, m *flow.Context) (bool, error) {
+	name, err := p.name.Name(m.Input)
 	switch {
 	case err != nil:
 	case p.value != nil:
@@ -146,8 +147,8 @@ func (p property) Mediate(_ context.Context, m *flow.Message) (bool, error) {
 	return err == nil, err
 }
 
-func (p property) set(m *flow.Message, name string) error {
-	result, err := p.value.Eval(m)
+func (p property) set(m *flow.Context, name string) error {
+	result, err := p.value.Eval(m.Input)
 	if err != nil {
 		return err
 	}
@@ -156,7 +157,7 @@ func (p property) set(m *flow.Message, name string) error {
 	case result.Null && !p.transport:
 		// As in Synapse, no value leaves the old one.
 		return nil
-	case p.kind == flow.XMLType && elements != nil:
+	case p.kind == message.XMLType && elements != nil:
 		text = xmltree.String(elements...)
 	case p.kind == "JSON" && result.JSON != nil:
 		text = result.JSON.String()

@@ -8,6 +8,7 @@ import (
 	"github.com/esb/esb/core/internal/config"
 	"github.com/esb/esb/core/internal/expr"
 	"github.com/esb/esb/core/internal/flow"
+	"github.com/esb/esb/core/internal/message"
 	"github.com/esb/esb/sdk"
 )
 
@@ -77,10 +78,10 @@ func expansion(java string) string {
 	})
 }
 
-func (r rewrite) Mediate(_ context.Context, m *flow.Message) (bool, error) {
+func (r rewrite) Mediate(_ context.Context, m *flow.Context) (bool, error) {
 	text, callers := m.Address("To"), m.CallerChoseTo()
 	if r.in != "" {
-		text, callers = m.Text(flow.Default, r.in), false
+		text, callers = m.Text(message.Default, r.in), false
 	}
 	u := splitURL(text)
 	for _, rule := range r.rules {
@@ -103,15 +104,15 @@ func (r rewrite) Mediate(_ context.Context, m *flow.Message) (bool, error) {
 		}
 	}
 	if r.out != "" {
-		m.SetText(flow.Default, r.out, u.String())
+		m.SetText(message.Default, r.out, u.String())
 	} else {
 		m.SetTo(u.String(), callers)
 	}
 	return true, nil
 }
 
-func (a rewriteAction) apply(m *flow.Message, u *urlParts) error {
-	value, err := a.value.Text(m)
+func (a rewriteAction) apply(m *flow.Context, u *urlParts) error {
+	value, err := a.value.Text(m.Input)
 	if err != nil {
 		return err
 	}

@@ -6,6 +6,7 @@ import (
 	"github.com/esb/esb/core/internal/config"
 	"github.com/esb/esb/core/internal/endpoint"
 	"github.com/esb/esb/core/internal/flow"
+	"github.com/esb/esb/core/internal/message"
 )
 
 // send ends the request's flow, and starts the reply's.
@@ -25,7 +26,7 @@ func buildSend(b *Builder, e *config.Element) flow.Mediator {
 	return send{endpoint: b.EndpointOf(e), receive: b.keyed(e.Attr("receive"), e)}
 }
 
-func (s send) Mediate(ctx context.Context, m *flow.Message) (bool, error) {
+func (s send) Mediate(ctx context.Context, m *flow.Context) (bool, error) {
 	if s.endpoint == nil && goesBack(m) {
 		return false, m.Respond()
 	}
@@ -42,7 +43,7 @@ func (s send) Mediate(ctx context.Context, m *flow.Message) (bool, error) {
 }
 
 // goOut takes a response through the out sequence, or else to the caller.
-func goOut(ctx context.Context, m *flow.Message) error {
+func goOut(ctx context.Context, m *flow.Context) error {
 	if m.Out == nil {
 		return m.Respond()
 	}
@@ -52,7 +53,7 @@ func goOut(ctx context.Context, m *flow.Message) error {
 }
 
 // endpointFailed gives an endpoint's own onError sequence the first say on its fault.
-func endpointFailed(ctx context.Context, m *flow.Message, err error) error {
+func endpointFailed(ctx context.Context, m *flow.Context, err error) error {
 	f := flow.AsFault(err)
 	if handler := f.Handler; handler != "" {
 		f.Handler = ""
@@ -63,8 +64,8 @@ func endpointFailed(ctx context.Context, m *flow.Message, err error) error {
 
 // goesBack reports whether a send with no endpoint is an answer. A reply that was stored is not,
 // once the configuration has given it somewhere to go.
-func goesBack(m *flow.Message) bool {
-	if m.Text(flow.Addressing, "To") == "" {
+func goesBack(m *flow.Context) bool {
+	if m.Text(message.Addressing, "To") == "" {
 		return m.Response || m.IsFault
 	}
 	return m.Response && (m.Waiting || m.HoldsReply())
@@ -72,7 +73,7 @@ func goesBack(m *flow.Message) bool {
 
 // exchange sends a message and, unless it is one-way, replaces it with the reply. It returns
 // whether that worked.
-func exchange(ctx context.Context, m *flow.Message, to flow.Endpoint, blocking bool) (bool, error) {
+func exchange(ctx context.Context, m *flow.Context, to flow.Endpoint, blocking bool) (bool, error) {
 	if to == nil {
 		to = endpoint.To
 	}

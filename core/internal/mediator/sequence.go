@@ -23,8 +23,8 @@ func (b *Builder) keyed(key config.Value, e *config.Element) flow.Mediator {
 		return b.named(key)
 	}
 	b.Names.ReferToAny()
-	return flow.MediatorFunc(func(ctx context.Context, m *flow.Message) (bool, error) {
-		chosen, err := name.Name(m)
+	return flow.MediatorFunc(func(ctx context.Context, m *flow.Context) (bool, error) {
+		chosen, err := name.Name(m.Input)
 		if err != nil {
 			return false, err
 		}

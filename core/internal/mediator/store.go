@@ -25,8 +25,8 @@ func buildStore(b *Builder, e *config.Element) flow.Mediator {
 	return s
 }
 
-func (s store) Mediate(ctx context.Context, m *flow.Message) (bool, error) {
-	name, err := s.name.Name(m)
+func (s store) Mediate(ctx context.Context, m *flow.Context) (bool, error) {
+	name, err := s.name.Name(m.Input)
 	if err == nil && s.before != nil {
 		// As in Synapse, a drop in this sequence does not prevent storing. A fault ends the flow, handled or not.
 		faults := m.Faults()
@@ -46,10 +46,11 @@ func (s store) Mediate(ctx context.Context, m *flow.Message) (bool, error) {
 	return true, nil
 }
 
-func write(ctx context.Context, m *flow.Message, name string) error {
-	record, err := m.Record()
+func write(ctx context.Context, m *flow.Context, name string) error {
+	record, err := m.Record("")
 	if err != nil {
 		return err
 	}
-	return m.Stores.Store(ctx, name, record)
+	_, err = m.Stores.Store(ctx, name, flow.Write{Record: record, Request: &flow.Request{ID: m.ID}})
+	return err
 }

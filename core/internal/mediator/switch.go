@@ -32,8 +32,8 @@ func buildSwitch(b *Builder, e *config.Element) flow.Mediator {
 	return s
 }
 
-func (s switchOn) Mediate(ctx context.Context, m *flow.Message) (bool, error) {
-	value, err := s.source.Eval(m)
+func (s switchOn) Mediate(ctx context.Context, m *flow.Context) (bool, error) {
+	value, err := s.source.Eval(m.Input)
 	if err != nil {
 		return false, err
 	}

@@ -47,25 +47,25 @@ func buildCallTemplate(b *Builder, e *config.Element) flow.Mediator {
 	return &flow.Sequence{OnError: b.named(e.Attr("onError")), Steps: flow.Steps{{Mediator: c, At: e.Pos}}}
 }
 
-func (c callTemplate) Mediate(ctx context.Context, m *flow.Message) (bool, error) {
-	name, err := c.target.Name(m)
+func (c callTemplate) Mediate(ctx context.Context, m *flow.Context) (bool, error) {
+	name, err := c.target.Name(m.Input)
 	template := m.Templates[name]
 	if err != nil || template == nil {
 		return false, cmp.Or(err, fmt.Errorf("no sequence template %.200q", name))
 	}
-	frame := &flow.Frame{Outer: m.Frame, Arguments: make(map[string]flow.Argument, len(template.Parameters))}
+	frame := &expr.Frame{Outer: m.Frame, Arguments: make(map[string]expr.Argument, len(template.Parameters))}
 	for _, p := range template.Parameters {
 		switch a, given := c.arguments[p.Name]; {
 		case given && a.lazy:
-			frame.Arguments[p.Name] = flow.Argument{Lazy: a.Lazy}
+			frame.Arguments[p.Name] = expr.Argument{Lazy: a.Lazy}
 		case given:
-			text, err := a.Text(m)
+			text, err := a.Text(m.Input)
 			if err != nil {
 				return false, fmt.Errorf("the parameter %q: %w", p.Name, err)
 			}
-			frame.Arguments[p.Name] = flow.Argument{Text: text}
+			frame.Arguments[p.Name] = expr.Argument{Text: text}
 		case p.Default != nil:
-			frame.Arguments[p.Name] = flow.Argument{Text: *p.Default}
+			frame.Arguments[p.Name] = expr.Argument{Text: *p.Default}
 		case p.Mandatory:
 			return false, flow.Faultf(flow.CodeMissingParameter, "the template %q needs the parameter %q", name, p.Name)
 		}

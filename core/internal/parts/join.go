@@ -7,7 +7,7 @@ import (
 	"github.com/beevik/etree"
 
 	"github.com/esb/esb/core/internal/expr"
-	"github.com/esb/esb/core/internal/flow"
+	"github.com/esb/esb/core/internal/message"
 	"github.com/esb/esb/internal/jsontree"
 	"github.com/esb/esb/internal/payload"
 	"github.com/esb/esb/internal/xmltree"
@@ -29,14 +29,14 @@ type part struct {
 }
 
 // Part returns what [Joiner.Join] needs of a message.
-func (j Joiner) Part(m *flow.Message) (any, error) {
+func (j Joiner) Part(m expr.Input) (any, error) {
 	r, err := j.Expression.Eval(m)
 	return part{m.Payload, r.Elements(), r.JSON}, err
 }
 
 // Join makes the parts a message's body.
-func (j Joiner) Join(m *flow.Message, parts []any) error {
-	enclosing, set := m.Property(flow.Default, j.Enclosing)
+func (j Joiner) Join(m expr.Input, parts []any) error {
+	enclosing, set := m.Property(message.Default, j.Enclosing)
 	if j.Enclosing != "" && !set {
 		return fmt.Errorf("the property %q, which is to enclose the result, is not set", j.Enclosing)
 	}
@@ -80,7 +80,7 @@ func (j Joiner) Join(m *flow.Message, parts []any) error {
 	})
 }
 
-func (j Joiner) joinJSON(m *flow.Message, parts []any, enclosing string) error {
+func (j Joiner) joinJSON(m expr.Input, parts []any, enclosing string) error {
 	joined, at := &jsontree.Value{Kind: jsontree.Array}, map[string]int{}
 	if j.Merge {
 		joined.Kind = jsontree.Object

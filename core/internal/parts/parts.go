@@ -11,7 +11,6 @@ import (
 	"github.com/beevik/etree"
 
 	"github.com/esb/esb/core/internal/expr"
-	"github.com/esb/esb/core/internal/flow"
 	"github.com/esb/esb/internal/jsonpath"
 	"github.com/esb/esb/internal/jsontree"
 	"github.com/esb/esb/internal/payload"
@@ -24,13 +23,13 @@ type Parts struct {
 	elements   []*etree.Element
 	values     []*jsontree.Value
 	// wrap, if set, puts a part into what is left of the whole.
-	wrap func(m *flow.Message, i int) (payload.Payload, error)
+	wrap func(m expr.Input, i int) (payload.Payload, error)
 	// results has what Update has been given for each element.
 	results [][]*etree.Element
 }
 
 // Of evaluates an expression. A JSON array has its items as parts, and any other value is one.
-func Of(m *flow.Message, x *expr.Expr) (*Parts, error) {
+func Of(m expr.Input, x *expr.Expr) (*Parts, error) {
 	r, err := x.Eval(m)
 	p := &Parts{expression: x, elements: r.Elements()}
 	switch {
@@ -52,7 +51,7 @@ func Of(m *flow.Message, x *expr.Expr) (*Parts, error) {
 func (p *Parts) Len() int { return len(p.elements) + len(p.values) }
 
 // Become makes one part a message's body.
-func (p *Parts) Become(m *flow.Message, i int) (err error) {
+func (p *Parts) Become(m expr.Input, i int) (err error) {
 	var body payload.Payload
 	switch {
 	case p.wrap != nil:
@@ -69,7 +68,7 @@ func (p *Parts) Become(m *flow.Message, i int) (err error) {
 }
 
 // withContent keeps a JSON message JSON, though XPath has cut it.
-func withContent(m *flow.Message, elements []*etree.Element) payload.Payload {
+func withContent(m expr.Input, elements []*etree.Element) payload.Payload {
 	if m.Payload.Kind() == payload.JSON {
 		envelope := payload.NewEnvelope(payload.JSON)
 		xmltree.Append(payload.Body(envelope), elements...)
@@ -81,14 +80,14 @@ func withContent(m *flow.Message, elements []*etree.Element) payload.Payload {
 var errNoAttach = errors.New("attachPath matches nothing in the message, once the parts are taken out")
 
 // Preserve has each part come inside the rest of the body, at attach or else where the first was.
-func (p *Parts) Preserve(m *flow.Message, attach *expr.Expr) error {
+func (p *Parts) Preserve(m expr.Input, attach *expr.Expr) error {
 	if p.Len() == 0 {
 		return nil
 	}
 	if p.values != nil {
 		return p.preserveJSON(m, attach)
 	}
-	rest := m.Copy()
+	rest := m.With(m.Copy())
 	var parent *etree.Element
 	err := rest.Edit(func(envelope *etree.Element) error {
 		matches, err := inDraft(rest, p.expression, envelope)
@@ -111,7 +110,7 @@ func (p *Parts) Preserve(m *flow.Message, attach *expr.Expr) error {
 	for e := parent; e.Parent() != nil && e.Parent().Tag != ""; e = e.Parent() {
 		way = append(way, e.Index())
 	}
-	p.wrap = func(_ *flow.Message, i int) (payload.Payload, error) {
+	p.wrap = func(_ expr.Input, i int) (payload.Payload, error) {
 		envelope, err := rest.Payload.Draft()
 		if err != nil {
 			return payload.Payload{}, err
@@ -143,7 +142,7 @@ func takeOut(elements []*etree.Element) {
 }
 
 // inDraft returns an expression's matches, which must lie inside the envelope that is being edited.
-func inDraft(m *flow.Message, x *expr.Expr, envelope *etree.Element) ([]*etree.Element, error) {
+func inDraft(m expr.Input, x *expr.Expr, envelope *etree.Element) ([]*etree.Element, error) {
 	r, err := x.Eval(m)
 	matches := r.Elements()
 	if err == nil && (matches == nil || slices.ContainsFunc(matches, func(e *etree.Element) bool { return !isInside(e, envelope) })) {
@@ -159,7 +158,7 @@ func isInside(e, envelope *etree.Element) bool {
 }
 
 // places returns a copy of a JSON body, and where the expression matches in it.
-func (p *Parts) places(m *flow.Message) (*jsontree.Value, []jsonpath.Location, error) {
+func (p *Parts) places(m expr.Input) (*jsontree.Value, []jsonpath.Location, error) {
 	if !p.expression.ReadsBody() {
 		return nil, nil, errors.New("the expression must select from the body")
 	}
@@ -175,7 +174,7 @@ func (p *Parts) places(m *flow.Message) (*jsontree.Value, []jsonpath.Location, e
 	return root, places, err
 }
 
-func (p *Parts) preserveJSON(m *flow.Message, attach *expr.Expr) error {
+func (p *Parts) preserveJSON(m expr.Input, attach *expr.Expr) error {
 	rest, places, err := p.places(m)
 	if err != nil {
 		return err
@@ -189,7 +188,7 @@ func (p *Parts) preserveJSON(m *flow.Message, attach *expr.Expr) error {
 		}
 	}
 	attach = cmp.Or(attach, p.expression)
-	p.wrap = func(m *flow.Message, i int) (payload.Payload, error) {
+	p.wrap = func(m expr.Input, i int) (payload.Payload, error) {
 		root := rest.Copy()
 		targets, err := attach.Locate(m, root)
 		if err != nil || len(targets) == 0 {
@@ -202,7 +201,7 @@ func (p *Parts) preserveJSON(m *flow.Message, attach *expr.Expr) error {
 }
 
 // Update takes a message's body as what has become of one part.
-func (p *Parts) Update(m *flow.Message, i int) error {
+func (p *Parts) Update(m expr.Input, i int) error {
 	if p.values != nil {
 		v, err := m.Payload.JSON()
 		p.values[i] = cmp.Or(v, &jsontree.Value{})
@@ -220,7 +219,7 @@ func (p *Parts) Update(m *flow.Message, i int) error {
 }
 
 // PutBack puts the updated parts in their places in the whole message.
-func (p *Parts) PutBack(m *flow.Message) error {
+func (p *Parts) PutBack(m expr.Input) error {
 	if p.values != nil {
 		root, places, err := p.places(m)
 		if err != nil {

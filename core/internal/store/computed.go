@@ -5,6 +5,7 @@ import (
 	"slices"
 
 	"github.com/esb/esb/core/internal/flow"
+	"github.com/esb/esb/core/internal/message"
 	"github.com/esb/esb/sdk"
 )
 
@@ -23,7 +24,7 @@ func (s *Set) compute(name string, r *sdk.Record, isNew bool) (*sdk.Record, erro
 	}
 	env, leave := s.env()
 	defer leave()
-	m, out := (&flow.Exchange{Env: env}).FromRecord(r), *r
+	m, out := env.Input(message.FromRecord(r, env.Replies.MaxBody())), *r
 	out.Properties = slices.DeleteFunc(slices.Clone(r.Properties), func(p sdk.Property) bool { return p.Scope == sdk.ParamScope })
 	for parameter, x := range expressions {
 		if parameter == ParamIdempotencyKey && !isNew {

@@ -7,6 +7,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/esb/esb/core/internal/flow"
 	"github.com/esb/esb/sdk"
 )
 
@@ -18,7 +19,11 @@ const (
 )
 
 // Store writes for the store mediator: to the named store, or else to its failover store.
-func (s *Set) Store(ctx context.Context, name string, r *sdk.Record) error {
+func (s *Set) Store(ctx context.Context, name string, w flow.Write) (first string, err error) {
+	return "", s.store(ctx, name, w.Record)
+}
+
+func (s *Set) store(ctx context.Context, name string, r *sdk.Record) error {
 	computed, err := s.compute(name, r, true)
 	if err != nil {
 		return err

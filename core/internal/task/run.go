@@ -10,6 +10,7 @@ import (
 
 	"github.com/esb/esb/core/internal/flow"
 	"github.com/esb/esb/core/internal/listener"
+	"github.com/esb/esb/core/internal/message"
 	"github.com/esb/esb/internal/payload"
 	"github.com/esb/esb/internal/xmltree"
 )
@@ -58,7 +59,7 @@ func (t *Task) Inject(ctx context.Context, env *flow.Env, services *listener.Ser
 	}
 }
 
-func (t *Task) fill(m *flow.Message) error {
+func (t *Task) fill(m *flow.Context) error {
 	content := t.message
 	if t.registryKey != "" {
 		var found bool
@@ -92,18 +93,18 @@ func (t *Task) fill(m *flow.Message) error {
 		m.SetAction(t.action)
 	}
 	for name, value := range t.properties {
-		m.SetProperty(flow.Default, name, value)
+		m.SetProperty(message.Default, name, value)
 	}
 	if t.format != "get" {
 		return nil
 	}
 	query, err := m.Payload.Write(payload.Form)
 	m.Method = http.MethodGet
-	m.SetText(flow.Axis2, flow.NoEntityBody, "true")
+	m.SetText(message.Axis2, message.NoEntityBody, "true")
 	if address := m.Address("To"); address != "" {
 		m.SetTo(address+map[bool]string{false: "?", true: "&"}[strings.Contains(address, "?")]+string(query), false)
 	} else {
-		m.SetText(flow.Axis2, flow.Postfix, "?"+string(query))
+		m.SetText(message.Axis2, message.Postfix, "?"+string(query))
 	}
 	return err
 }

@@ -10,6 +10,7 @@ import (
 	"github.com/esb/esb/core/internal/cron"
 	"github.com/esb/esb/core/internal/flow"
 	"github.com/esb/esb/core/internal/mediator"
+	"github.com/esb/esb/core/internal/message"
 	"github.com/esb/esb/sdk"
 )
 
@@ -28,11 +29,11 @@ type Task struct {
 
 	// sequence or proxy takes the message.
 	sequence, proxy string
-	message         flow.Value
+	message         message.Value
 	registryKey     string
 	format          string
 	to, action      string
-	properties      map[string]flow.Value
+	properties      map[string]message.Value
 }
 
 // Build returns nil after reporting a task of another class.
@@ -46,7 +47,7 @@ func Build(names *flow.Names, e *config.Element) *Task {
 	if pinned := e.Attr("pinnedServers"); !pinned.Empty() {
 		pinned.Unsupported("pinnedServers is not supported; give the task only to the nodes that should run it")
 	}
-	t := &Task{Name: e.Attr("name").Trimmed(), Digest: e.Digest(), count: 1, properties: map[string]flow.Value{}}
+	t := &Task{Name: e.Attr("name").Trimmed(), Digest: e.Digest(), count: 1, properties: map[string]message.Value{}}
 	if trigger := e.Child("trigger"); trigger != nil {
 		t.readTrigger(trigger)
 	}
@@ -56,7 +57,7 @@ func Build(names *flow.Names, e *config.Element) *Task {
 		if expression := p.Attr("expression"); !expression.Empty() {
 			expression.Invalid("a task's property has a value, since there is no message yet")
 		}
-		if given[name], t.properties[name] = value, (flow.Value{Text: value.Raw}); !value.Set {
+		if given[name], t.properties[name] = value, (message.Value{Text: value.Raw}); !value.Set {
 			t.properties[name] = mediator.InlineValue(p)
 			value.Raw = t.properties[name].Text
 			given[name] = value

@@ -1,4 +1,4 @@
-package flow
+package message
 
 import (
 	"net/http"
@@ -60,4 +60,10 @@ func (m *Message) SetHeaderForm(name, kind string) {
 	default:
 		m.forms[canonical] = headerForm{name, kind}
 	}
+}
+
+// SetHeaders replaces all the transport headers.
+func (m *Message) SetHeaders(h http.Header) {
+	m.Header = h
+	m.forms = nil
 }

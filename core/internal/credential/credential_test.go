@@ -1,4 +1,4 @@
-package admin
+package credential
 
 import (
 	"strings"
@@ -8,12 +8,12 @@ import (
 func TestCredentialsAreKnownByName(t *testing.T) {
 	for name := range strings.FieldsSeq(`Authorization Proxy-Authorization cookie Set-Cookie X-API-Key apikey API_KEY X-Auth X-Auth-Token
 		basicAuth Ocp-Apim-Subscription-Key X-Amz-Security-Token X-JWT-Assertion clientSecret store.jms.password db_pwd JSESSIONID`) {
-		if got := maskValue(name, "v"); got != masked {
+		if got := MaskValue(name, "v"); got != Masked {
 			t.Errorf("%s is shown as %q", name, got)
 		}
 	}
 	for name := range strings.FieldsSeq("Content-Type SOAPAction Idempotency-Key X-Request-Id Author passenger key ordering.key OUT_ONLY") {
-		if got := maskValue(name, "v"); got != "v" {
+		if got := MaskValue(name, "v"); got != "v" {
 			t.Errorf("%s is shown as %q", name, got)
 		}
 	}
@@ -28,14 +28,14 @@ func TestAddressesLoseOnlyTheirCredentials(t *testing.T) {
 		`Post "http://a/?sig=s": EOF`:            `Post "http://a/?sig=***": EOF`,
 		"text/xml;charset=UTF-8":                 "text/xml;charset=UTF-8",
 	} {
-		if got := strings.ReplaceAll(maskAddresses(given), masked, "***"); got != want {
+		if got := strings.ReplaceAll(MaskAddresses(given), Masked, "***"); got != want {
 			t.Errorf("%s: got %s, want %s", given, got, want)
 		}
 	}
 }
 
 func TestABrokersPasswordIsMaskedWhateverItHolds(t *testing.T) {
-	if got := maskAddresses("amqp://u:a/b ?#@c@client/v?brokerlist='tcp://mq:1'"); got != "amqp://u:"+masked+"@client/v?brokerlist='tcp://mq:1'" {
+	if got := MaskAddresses("amqp://u:a/b ?#@c@client/v?brokerlist='tcp://mq:1'"); got != "amqp://u:"+Masked+"@client/v?brokerlist='tcp://mq:1'" {
 		t.Errorf("got %s", got)
 	}
 }

@@ -1,4 +1,4 @@
-package flow
+package message
 
 import (
 	"errors"
@@ -14,9 +14,8 @@ import (
 
 // SetBody makes bytes the body, to be read as the message's headers describe them now.
 func (m *Message) SetBody(body []byte) {
-	m.Payload = payload.New(body, m.Header.Get("Content-Type"), m.Header.Get("Content-Encoding"), m.Replies.MaxBody())
+	m.Payload = payload.New(body, m.Header.Get("Content-Type"), m.Header.Get("Content-Encoding"), m.MaxBody)
 	m.IsFault = false
-	m.bodies++
 }
 
 // Arrive is SetBody for the start of a flow.
@@ -31,7 +30,6 @@ func (m *Message) Arrive(body []byte) {
 func (m *Message) Replace(p payload.Payload) {
 	was, now := payload.KindOf(m.Header.Get("Content-Type")), p.Kind()
 	m.Payload, m.IsFault = p, false
-	m.bodies++
 	delete(m.Header, "Content-Encoding")
 	m.RemoveProperty(Axis2, NoEntityBody)
 	if _, chosen := m.Property(Axis2, MessageType); !chosen && was != now && (was != payload.SOAP11 || now != payload.XML) {
@@ -57,7 +55,6 @@ func (m *Message) Edit(change func(envelope *etree.Element) error) error {
 	// A new value, since a view that was taken meanwhile may be out of date.
 	m.Payload = payload.OfEnvelope(kind, draft)
 	m.Payload.Enveloped = before.Enveloped
-	m.bodies++
 	return nil
 }
 

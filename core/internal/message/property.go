@@ -1,11 +1,11 @@
-package flow
+package message
 
 import (
 	"slices"
 	"strconv"
 	"strings"
-
-	"github.com/esb/esb/internal/payload"
+	"sync"
+	"sync/atomic"
 )
 
 // Scope is where a property lives. Transport headers are kept in Message.Header instead.
@@ -24,19 +24,6 @@ const (
 
 // scopeNames are part of the stored format.
 var scopeNames = [scopes]string{"", "axis2", "axis2-client", "operation", "addressing"}
-
-// Value is a property. It is kept as text with its type, so it is the same after any store.
-type Value struct {
-	// Type is a Synapse type such as INTEGER; empty is STRING.
-	Type string
-	Text string
-	// Whole is the body that Text was made from, if it is all of one. It lets a body be put back
-	// byte for byte, and is not stored.
-	Whole *payload.Payload
-}
-
-// XMLType is the type of a property whose text is one or more elements.
-const XMLType = "OM"
 
 // Names of the properties that esb itself reads or sets.
 const (
@@ -66,11 +53,22 @@ const (
 	PostToURI       = "POST_TO_URI"
 )
 
+// shared holds the properties that all the branches of a flow have in common.
+type shared struct {
+	rollback atomic.Uint32
+
+	mu        sync.Mutex
+	operation map[string]Value
+}
+
+// RolledBack reports whether the flow has asked for its message again.
+func (m *Message) RolledBack() bool { return m.shared.rollback.Load() != 0 }
+
 // rollbackProperties are those by which a flow asks for its message again. WSO2 has one for
 // transactions, one for JMS's client acknowledgement, and one for RabbitMQ.
 var rollbackProperties = []string{"SET_ROLLBACK_ONLY", "SET_RECOVER", "SET_REQUEUE_ON_ROLLBACK"}
 
-// rollbackBit is a property's bit in Exchange.rollback, or 0 if it has none.
+// rollbackBit is a property's bit in shared.rollback, or 0 if it has none.
 func rollbackBit(scope Scope, name string) uint32 {
 	if i := slices.Index(rollbackProperties, name); i >= 0 && (scope == Default || scope == Axis2) {
 		return 1 << i
@@ -83,12 +81,12 @@ func (m *Message) Property(scope Scope, name string) (Value, bool) {
 	if scope == Axis2 && name == HTTPMethod {
 		return Value{Text: m.Method}, m.Method != ""
 	}
-	if m.rollback.Load()&rollbackBit(scope, name) != 0 {
+	if m.shared.rollback.Load()&rollbackBit(scope, name) != 0 {
 		return Value{Text: "true"}, true
 	}
 	if scope == Operation {
-		m.mu.Lock()
-		defer m.mu.Unlock()
+		m.shared.mu.Lock()
+		defer m.shared.mu.Unlock()
 	}
 	v, ok := (*m.scope(scope))[name]
 	return v, ok
@@ -96,7 +94,7 @@ func (m *Message) Property(scope Scope, name string) (Value, bool) {
 
 func (m *Message) scope(scope Scope) *map[string]Value {
 	if scope == Operation {
-		return &m.operation
+		return &m.shared.operation
 	}
 	return &m.properties[scope]
 }
@@ -128,7 +126,7 @@ func (m *Message) SetProperty(scope Scope, name string, v Value) {
 	case rollbackBit(scope, name) != 0:
 		// It is the flow's wish, whichever branch says it, and must not outlast the flow in a store.
 		if strings.EqualFold(strings.TrimSpace(v.Text), "true") {
-			m.rollback.Or(rollbackBit(scope, name))
+			m.shared.rollback.Or(rollbackBit(scope, name))
 		} else {
 			m.RemoveProperty(scope, name)
 		}
@@ -141,8 +139,8 @@ func (m *Message) SetProperty(scope Scope, name string, v Value) {
 
 func (m *Message) put(scope Scope, name string, v Value) {
 	if scope == Operation {
-		m.mu.Lock()
-		defer m.mu.Unlock()
+		m.shared.mu.Lock()
+		defer m.shared.mu.Unlock()
 	}
 	values := m.scope(scope)
 	if *values == nil {
@@ -157,7 +155,7 @@ func (m *Message) RemoveProperty(scope Scope, name string) {
 	case scope == Axis2 && name == HTTPMethod:
 		m.Method = ""
 	case rollbackBit(scope, name) != 0:
-		m.rollback.And(^rollbackBit(scope, name))
+		m.shared.rollback.And(^rollbackBit(scope, name))
 	case scope == Axis2 && name == AllHeaders:
 		// Synapse keeps the content type apart from the headers, so it survives them.
 		for header := range m.Header {
@@ -167,8 +165,8 @@ func (m *Message) RemoveProperty(scope Scope, name string) {
 		}
 	}
 	if scope == Operation {
-		m.mu.Lock()
-		defer m.mu.Unlock()
+		m.shared.mu.Lock()
+		defer m.shared.mu.Unlock()
 	}
 	delete(*m.scope(scope), name)
 }

@@ -1,4 +1,4 @@
-package flow
+package message
 
 import (
 	"github.com/beevik/etree"

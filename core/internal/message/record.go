@@ -1,4 +1,4 @@
-package flow
+package message
 
 import (
 	"cmp"
@@ -17,17 +17,15 @@ const (
 	sideHeader   = "soap-header"
 )
 
-// Record returns the message as a store keeps it.
-func (m *Message) Record() (*sdk.Record, error) { return m.RecordAs("") }
-
-// RecordAs is Record with the body in a Content-Type, as for [Message.Outgoing].
-func (m *Message) RecordAs(contentType string) (*sdk.Record, error) {
+// Record returns the message as a store keeps it, under an ID. The body is in a Content-Type, which
+// may be empty, as for [Message.Outgoing].
+func (m *Message) Record(id, contentType string) (*sdk.Record, error) {
 	out, body, err := m.Outgoing(contentType)
 	if err != nil {
 		return nil, err
 	}
 	r := &sdk.Record{
-		ID: m.HandOffID(), StoredAt: time.Now().UTC(), Method: m.Method, To: m.To, Body: body, Failure: m.Failure,
+		ID: id, StoredAt: time.Now().UTC(), Method: m.Method, To: m.To, Body: body,
 		Headers: make([]sdk.Header, 0, len(out.Header)),
 	}
 	for name, values := range out.Header {
@@ -43,8 +41,8 @@ func (m *Message) RecordAs(contentType string) (*sdk.Record, error) {
 		}
 	}
 	slices.SortStableFunc(r.Headers, func(a, b sdk.Header) int { return cmp.Compare(a.Name, b.Name) })
-	m.mu.Lock()
-	defer m.mu.Unlock()
+	m.shared.mu.Lock()
+	defer m.shared.mu.Unlock()
 	for scope := range scopes {
 		for name, v := range *m.scope(scope) {
 			if scope == Default && name == AttemptProperty {
@@ -65,9 +63,12 @@ func (m *Message) RecordAs(contentType string) (*sdk.Record, error) {
 	return r, nil
 }
 
-// FromRecord starts a flow with a stored message.
-func (e *Exchange) FromRecord(r *sdk.Record) *Message {
-	m := &Message{Exchange: e, ID: r.ID, Method: r.Method, To: r.To, Header: make(http.Header, len(r.Headers))}
+// FromRecord returns a stored message.
+func FromRecord(r *sdk.Record, maxBody int64) *Message {
+	m := &Message{
+		ID: r.ID, Method: r.Method, To: r.To, Header: make(http.Header, len(r.Headers)),
+		MaxBody: maxBody, shared: &shared{},
+	}
 	for _, h := range r.Headers {
 		m.Header.Add(h.Name, h.Value)
 		m.SetHeaderForm(h.Name, "")

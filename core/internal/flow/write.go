@@ -1,0 +1,35 @@
+package flow
+
+import (
+	"sync"
+
+	"github.com/esb/esb/core/internal/message"
+	"github.com/esb/esb/sdk"
+)
+
+// Write is what a store mediator asks of a store: a record, and what tells whether that repeats an
+// earlier request.
+type Write struct {
+	Record *sdk.Record
+	// Request is nil if esb had accepted the message before this flow began. Such a write is never a repeat.
+	Request *Request
+	// Part names the branch or the element of a foreach that writes, and is the same each time that
+	// one request is sent. It is empty outside any split or loop.
+	Part string
+	// Whole is the message at the outermost split or loop, or nil outside any. All the parts share
+	// it, so copy it before looking into its body.
+	Whole *message.Message
+	// Fetched says that the flow has taken a backend's reply, so that the request's body alone no
+	// longer decides what is written.
+	Fetched bool
+}
+
+// Request is what brought a new message: a caller's request, a broker's message, or a task's run.
+// All the writes of one flow share it.
+type Request struct {
+	// ID is the one that the flow's message began with.
+	ID   string
+	Body []byte
+	// Memo lets the stores remember things between the writes of this request.
+	Memo sync.Map
+}
