@@ -1,18 +1,17 @@
 package core
 
 import (
-	"bytes"
 	"crypto/tls"
 	"crypto/x509"
 	"errors"
 	"fmt"
 	"log/slog"
 	"net"
-	"os"
 
 	"github.com/esb/esb/core/internal/datadir"
 	"github.com/esb/esb/internal/units"
 	"github.com/esb/esb/plugins"
+	"github.com/esb/esb/sdk/textfile"
 )
 
 // maxMaxBody keeps a message within what crosses the boundary to a plugin.
@@ -94,7 +93,7 @@ func (s Settings) adminTLS() (*tls.Config, error) {
 }
 
 func loadTLS(certFile, keyFile, flags string) (*tls.Config, error) {
-	certificate, err := tls.LoadX509KeyPair(certFile, keyFile)
+	certificate, err := textfile.ReadKeyPair(certFile, keyFile)
 	if err != nil {
 		return nil, badSetting("%s: %w", flags, err)
 	}
@@ -106,7 +105,7 @@ func (s Settings) roots() (*x509.CertPool, error) {
 	if s.CAFile == "" {
 		return nil, nil
 	}
-	pem, err := os.ReadFile(s.CAFile)
+	pem, err := textfile.Read(s.CAFile)
 	if err != nil {
 		return nil, badSetting("--ca-file: %w", err)
 	}
@@ -114,7 +113,8 @@ func (s Settings) roots() (*x509.CertPool, error) {
 	if err != nil {
 		return nil, err
 	}
-	if !pool.AppendCertsFromPEM(bytes.TrimPrefix(pem, []byte("\ufeff"))) {
+	found := pool.AppendCertsFromPEM(pem)
+	if !found {
 		return nil, badSetting("--ca-file %s holds no PEM certificate", s.CAFile)
 	}
 	return pool, nil

@@ -49,7 +49,7 @@ func importRuleBrokenBy(from, to string) string {
 	case packageIsIn(from, "./stores", "./processors"):
 		parts := strings.Split(from, "/")
 		family, own := strings.Join(parts[:2], "/"), strings.Join(parts[:min(3, len(parts))], "/")
-		if to != "./sdk" && !packageIsIn(to, family+"/internal", own+"/internal") {
+		if to != "./sdk" && to != "./sdk/textfile" && !packageIsIn(to, family+"/internal", own+"/internal") {
 			return "stores and processors use only sdk and their own internal folders, as anybody's would"
 		}
 	case packageIsIn(from, "./sdk", "./plugins") && packageIsIn(to, "./core"):

@@ -5,6 +5,7 @@ import (
 	"bytes"
 	"errors"
 	"fmt"
+	"io"
 	"regexp"
 	"strings"
 	"unicode/utf8"
@@ -20,37 +21,44 @@ var ErrNotUTF8 = errors.New("the text is not UTF-8, and names no other encoding"
 
 var declaration = regexp.MustCompile(`^\s*<\?xml[^>]*?\sencoding\s*=\s*["']\s*([^"'\s]+)`)
 
+// NewReader reads text in the encoding that its byte order mark names, as UTF-8 with no mark.
+// Text with no mark passes unchanged.
+func NewReader(r io.Reader) io.Reader { return transform.NewReader(r, decoder(encoding.Nop)) }
+
+// decoder lets a byte order mark beat the declared encoding.
+func decoder(declared encoding.Encoding) transform.Transformer {
+	return unicode.BOMOverride(declared.NewDecoder())
+}
+
 // Decode returns data as UTF-8 with no byte order mark. A mark beats the label, which may be empty.
-// Text that is UTF-8 already is not copied.
 func Decode(data []byte, label string) ([]byte, error) {
-	data, marked := bytes.CutPrefix(data, []byte("\xef\xbb\xbf"))
-	wide := bytes.HasPrefix(data, []byte("\xff\xfe")) || bytes.HasPrefix(data, []byte("\xfe\xff"))
-	if marked || !wide && IsUTF8(label) {
-		if !utf8.Valid(data) {
-			return data, ErrNotUTF8
-		}
-		return data, nil
+	declared, err := lookUp(label)
+	if err != nil {
+		return nil, err
 	}
-	named := unicode.UTF8
-	if !wide {
-		var err error
-		if named, err = lookUp(label); err != nil {
-			return nil, err
-		}
+	text, _, err := transform.Bytes(decoder(declared), data)
+	if err == nil && !utf8.Valid(text) {
+		err = ErrNotUTF8
 	}
-	text, _, err := transform.Bytes(unicode.BOMOverride(named.NewDecoder()), data)
 	return text, err
 }
 
 // DecodeXML is Decode with the XML declaration as the label of last resort.
 func DecodeXML(data []byte, label string) ([]byte, error) {
-	if label == "" && bytes.HasPrefix(bytes.TrimLeft(data, " \t\r\n"), []byte("<?xml")) {
-		// A declaration that can be read as ASCII is not in UTF-16, whatever it says.
-		if m := declaration.FindSubmatch(data[:min(len(data), 256)]); m != nil && !bytes.HasPrefix(bytes.ToUpper(m[1]), []byte("UTF-16")) {
-			label = string(m[1])
-		}
+	if label == "" {
+		label = declaredIn(data)
 	}
 	return Decode(data, label)
+}
+
+// declaredIn returns the encoding that an XML declaration names, or "".
+func declaredIn(data []byte) string {
+	m := declaration.FindSubmatch(data[:min(len(data), 256)])
+	// A declaration that can be read as ASCII is not in UTF-16, whatever it says.
+	if m == nil || bytes.HasPrefix(bytes.ToUpper(m[1]), []byte("UTF-16")) {
+		return ""
+	}
+	return string(m[1])
 }
 
 // IsUTF8 reports whether a label means UTF-8, as the empty one does.
@@ -59,6 +67,10 @@ func IsUTF8(label string) bool {
 }
 
 func lookUp(label string) (encoding.Encoding, error) {
+	if IsUTF8(label) {
+		// The UTF-8 decoder would replace invalid bytes, where they should be reported.
+		return encoding.Nop, nil
+	}
 	e, err := ianaindex.IANA.Encoding(label)
 	if err != nil || e == nil {
 		return nil, fmt.Errorf("the encoding %q is not known; use UTF-8", label)
@@ -68,9 +80,6 @@ func lookUp(label string) (encoding.Encoding, error) {
 
 // Encode returns text in the encoding that a label names.
 func Encode(text, label string) ([]byte, error) {
-	if IsUTF8(label) {
-		return []byte(text), nil
-	}
 	e, err := lookUp(label)
 	if err != nil {
 		return nil, err

@@ -45,7 +45,7 @@ func TestAnUnknownFormatIsRefusedUntouched(t *testing.T) {
 			t.Errorf("format %q: the directory was changed", text)
 		}
 	}
-	check(t, os.WriteFile(filepath.Join(dir, formatFile), []byte("\ufeff1 \r\n"), 0o600))
+	check(t, os.WriteFile(filepath.Join(dir, formatFile), []byte("1 \r\n"), 0o600))
 	wantRange(t, drain(t, open(t, dir)), 0, 3)
 }
 

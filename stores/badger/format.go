@@ -45,7 +45,7 @@ func checkFormat(dir string) error {
 	} else if err != nil {
 		return err
 	}
-	switch version, err := strconv.Atoi(strings.Trim(string(text), "\ufeff \t\r\n")); {
+	switch version, err := strconv.Atoi(strings.TrimSpace(string(text))); {
 	case err != nil || version < 1:
 		return fmt.Errorf("the file %s does not hold a format version; restore it from a back-up", formatFile)
 	case version > formatVersion:

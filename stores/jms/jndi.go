@@ -1,27 +1,22 @@
 package jms
 
 import (
-	"bytes"
 	"cmp"
-	"errors"
 	"maps"
 	"os"
 	"regexp"
 	"slices"
 	"strings"
-	"unicode/utf8"
-
-	"github.com/magiconair/properties"
 
 	"github.com/esb/esb/sdk"
+	"github.com/esb/esb/sdk/textfile"
 )
 
 // jndi is the entries of a properties file, and over them the parameters.
 type jndi map[string]string
 
 var (
-	isURL    = regexp.MustCompile(`^(?i)(failover|[a-z][a-z0-9+.-]+://)`)
-	errUTF16 = errors.New("it seems to be UTF-16; save it as UTF-8")
+	isURL = regexp.MustCompile(`^(?i)(failover|[a-z][a-z0-9+.-]+://)`)
 	// knownProviders are the Java packages whose brokers speak OpenWire or AMQP 0-9-1.
 	knownProviders = []string{"org.apache.activemq.", "org.wso2.andes.", "org.apache.qpid.jndi."}
 )
@@ -49,24 +44,16 @@ func (s *settings) readJNDI(p sdk.Params) jndi {
 	return names
 }
 
-// load reads UTF-8, and else Latin-1, as Java does.
 func (j jndi) load(path string) error {
 	data, err := os.ReadFile(path)
 	if err != nil {
 		return err
 	}
-	if bytes.IndexByte(data, 0) >= 0 {
-		return &os.PathError{Op: "read", Path: path, Err: errUTF16}
-	}
-	loader := properties.Loader{Encoding: properties.UTF8, DisableExpansion: true}
-	if !utf8.Valid(data) {
-		loader.Encoding = properties.ISO_8859_1
-	}
-	all, err := loader.LoadBytes(bytes.TrimPrefix(data, []byte("\ufeff")))
+	all, err := textfile.ParseProperties(data)
 	if err != nil {
 		return &os.PathError{Op: "read", Path: path, Err: err}
 	}
-	for name, value := range all.Map() {
+	for name, value := range all {
 		if kind, rest, ok := strings.Cut(name, "."); ok && slices.Contains([]string{"connectionfactory", "queue", "topic"}, strings.ToLower(kind)) {
 			name = strings.ToLower(kind) + "." + rest
 		}

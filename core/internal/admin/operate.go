@@ -1,6 +1,7 @@
 package admin
 
 import (
+	"bytes"
 	"encoding/json"
 	"errors"
 	"io"
@@ -12,6 +13,7 @@ import (
 	"github.com/esb/esb/core/internal/credential"
 	"github.com/esb/esb/core/internal/operate"
 	"github.com/esb/esb/internal/adminapi"
+	"github.com/esb/esb/internal/charset"
 	"github.com/esb/esb/internal/units"
 	"github.com/esb/esb/sdk"
 )
@@ -43,7 +45,7 @@ func readOrder(r *http.Request, verb operate.Verb, store string) (operate.Order,
 		return operate.Order{}, err
 	}
 	var s adminapi.Selection
-	decoder := json.NewDecoder(strings.NewReader(strings.TrimPrefix(string(body), "\ufeff")))
+	decoder := json.NewDecoder(charset.NewReader(bytes.NewReader(body)))
 	decoder.DisallowUnknownFields()
 	err = decoder.Decode(&s)
 	o := operate.Order{Verb: verb, Store: store, To: s.To, Body: s.BodyBase64}

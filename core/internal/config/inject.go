@@ -1,14 +1,14 @@
 package config
 
 import (
+	"maps"
 	"os"
+	"slices"
 	"strings"
 
-	"github.com/magiconair/properties"
-
-	"github.com/esb/esb/internal/charset"
 	"github.com/esb/esb/internal/near"
 	"github.com/esb/esb/sdk"
+	"github.com/esb/esb/sdk/textfile"
 )
 
 const fileProperties = "conf/file.properties"
@@ -37,7 +37,7 @@ func (v Value) Injected() (Value, bool) {
 }
 
 // FileProperties returns conf/file.properties, or nil after reporting why it cannot be had.
-func (v Value) FileProperties() *properties.Properties {
+func (v Value) FileProperties() map[string]string {
 	path, found := v.Locate(fileProperties)
 	if !found {
 		v.Report(sdk.Unresolved, "there is no %s; put it in the configuration's folder or the working directory", fileProperties)
@@ -55,22 +55,17 @@ func (v Value) fileProperty(name string) (string, bool) {
 	if all == nil {
 		return "", false
 	}
-	value, found := all.Get(name)
+	value, found := all[name]
 	if !found {
-		v.Report(sdk.Unresolved, "%s has no property %q%s", fileProperties, name, near.Hint(name, all.Keys()))
+		v.Report(sdk.Unresolved, "%s has no property %q%s", fileProperties, name, near.Hint(name, slices.Sorted(maps.Keys(all))))
 	}
 	return value, found
 }
 
-// readProperties reads UTF-8, and else Latin-1, as Java does.
-func readProperties(path string) (*properties.Properties, error) {
+func readProperties(path string) (map[string]string, error) {
 	data, err := ReadFile(path)
 	if err != nil {
 		return nil, err
 	}
-	loader := properties.Loader{Encoding: properties.UTF8, DisableExpansion: true}
-	if data, err = charset.Decode(data, ""); err != nil {
-		loader.Encoding = properties.ISO_8859_1
-	}
-	return loader.LoadBytes(data)
+	return textfile.ParseProperties(data)
 }

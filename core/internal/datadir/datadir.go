@@ -99,7 +99,7 @@ func (d *Dir) Token() (string, error) {
 func ReadToken(path string) (string, error) {
 	path = filepath.Join(path, tokenFile)
 	data, err := os.ReadFile(path)
-	token := strings.TrimSpace(strings.TrimPrefix(string(data), "\ufeff"))
+	token := strings.TrimSpace(string(data))
 	if err == nil && token == "" {
 		err = fmt.Errorf("%s is empty; delete it, and the next start makes a new token", path)
 	}

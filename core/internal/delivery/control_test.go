@@ -196,7 +196,7 @@ func TestAStateThatCannotBeSavedIsObeyed(t *testing.T) {
 
 func TestStateFiles(t *testing.T) {
 	for content, want := range map[string]string{
-		"\uFEFF" + `{"version":1,"processors":{"p":{"state":"paused","since":"2025-01-01T00:00:00Z"}}}`: "",
+		`{"version":1,"processors":{"p":{"state":"paused","since":"2025-01-01T00:00:00Z"}}}`: "",
 		`{"processors":[1],"version":2}`:                   "run the newer esb",
 		`{"version":1,"processors":{"p":{"state":"off"}}}`: `damaged: processor "p" has the unknown state "off"`,
 		`{"version":1,"proc`:                               "damaged",

@@ -80,7 +80,7 @@ func OpenStates(dir string) (*States, error) {
 
 	// A value of the wrong type does not end decoding, so a newer version is seen whatever its shape.
 	var file savedStates
-	err = json.Unmarshal(bytes.TrimPrefix(data, []byte("\uFEFF")), &file)
+	err = json.Unmarshal(data, &file)
 	if file.Version > statesVersion {
 		return nil, fmt.Errorf("%s has format %d, and this esb reads up to %d; run the newer esb that wrote it", s.path, file.Version, statesVersion)
 	}

@@ -39,9 +39,7 @@ func getProperty(source config.Value) xpath.Function {
 				source.Invalid("%v", err)
 			}
 		case scope == "file":
-			if all := source.FileProperties(); all != nil {
-				file = all.Map()
-			}
+			file = source.FileProperties()
 		case scope == "func":
 		case scope == "registry" && strings.Contains(call[2], "@"):
 			source.Unsupported("a property of a registry resource is not supported; make the value a resource of its own")

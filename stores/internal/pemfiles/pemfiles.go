@@ -2,13 +2,12 @@
 package pemfiles
 
 import (
-	"bytes"
 	"crypto/tls"
 	"crypto/x509"
 	"fmt"
-	"os"
 
 	"github.com/esb/esb/sdk"
+	"github.com/esb/esb/sdk/textfile"
 )
 
 // Params declares the files.
@@ -28,16 +27,18 @@ func Of(p sdk.Params) Files { return Files{p["tls.ca.file"], p["tls.cert.file"],
 func (f Files) Load() (*tls.Config, error) {
 	c := &tls.Config{MinVersion: tls.VersionTLS12}
 	if f.CA != "" {
-		pem, err := os.ReadFile(f.CA)
+		pem, err := textfile.Read(f.CA)
 		if err != nil {
 			return nil, fmt.Errorf("tls.ca.file: %w", err)
 		}
-		if c.RootCAs = x509.NewCertPool(); !c.RootCAs.AppendCertsFromPEM(bytes.TrimPrefix(pem, []byte("\ufeff"))) {
+		c.RootCAs = x509.NewCertPool()
+		found := c.RootCAs.AppendCertsFromPEM(pem)
+		if !found {
 			return nil, fmt.Errorf("tls.ca.file: %s holds no PEM certificate", f.CA)
 		}
 	}
 	if f.Cert != "" || f.Key != "" {
-		pair, err := tls.LoadX509KeyPair(f.Cert, f.Key)
+		pair, err := textfile.ReadKeyPair(f.Cert, f.Key)
 		if err != nil {
 			return nil, fmt.Errorf("tls.cert.file and tls.key.file: %w", err)
 		}

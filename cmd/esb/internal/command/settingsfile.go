@@ -12,10 +12,8 @@ import (
 	"strings"
 
 	"github.com/pelletier/go-toml/v2"
-	"golang.org/x/text/encoding"
-	"golang.org/x/text/encoding/unicode"
-	"golang.org/x/text/transform"
 
+	"github.com/esb/esb/internal/charset"
 	"github.com/esb/esb/internal/units"
 )
 
@@ -43,7 +41,7 @@ func readTOML(path string) (map[string]any, error) {
 		return nil, fmt.Errorf("read the settings file: %w", err)
 	}
 	defer f.Close()
-	text, err := io.ReadAll(io.LimitReader(transform.NewReader(f, unicode.BOMOverride(encoding.Nop.NewDecoder())), maxSettingsFile+1))
+	text, err := io.ReadAll(io.LimitReader(charset.NewReader(f), maxSettingsFile+1))
 	if err != nil {
 		return nil, fmt.Errorf("read the settings file: %w", err)
 	}

@@ -1,11 +1,11 @@
 package command
 
 import (
-	"bytes"
 	"crypto/tls"
 	"crypto/x509"
 	"encoding/pem"
-	"os"
+
+	"github.com/esb/esb/sdk/textfile"
 )
 
 // clientTLS trusts the system's authorities, those in --ca-file, and the server's own certificate.
@@ -47,12 +47,12 @@ func (s settings) certificates(file *setting) ([]*x509.Certificate, error) {
 	if s.text(file) == "" {
 		return nil, nil
 	}
-	text, err := os.ReadFile(s.text(file))
+	text, err := textfile.Read(s.text(file))
 	if err != nil {
 		return nil, s.bad(file, err.Error())
 	}
 	var all []*x509.Certificate
-	for block, rest := pem.Decode(bytes.TrimPrefix(text, []byte("\ufeff"))); block != nil; block, rest = pem.Decode(rest) {
+	for block, rest := pem.Decode(text); block != nil; block, rest = pem.Decode(rest) {
 		// The file may hold the key too.
 		if certificate, err := x509.ParseCertificate(block.Bytes); err == nil {
 			all = append(all, certificate)
