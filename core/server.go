@@ -252,6 +252,7 @@ func (s *Server) Stop(ctx context.Context) error {
 		s.admin.Close(ctx)
 	}
 	if s.stores != nil {
+		s.reportLosses()
 		errs = append(errs, s.stores.Close())
 	}
 	if s.dir != nil {

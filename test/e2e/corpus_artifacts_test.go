@@ -218,7 +218,7 @@ func TestValidateEndsAProjectWithAMigrationReport(t *testing.T) {
 	const script = `<script language="js">1</script>`
 	b := newBus(t)
 	for name, xml := range map[string]string{
-		"fine": proxy("Fine", "<respond/>"), "store": `<messageStore name="volatile"/>`,
+		"fine": proxy("Fine", "<respond/>"), "store": `<messageStore name="volatile" class="memory"/>`,
 		"a": proxy("A", `<dblookup/>`+script+script), "b": `<sequence name="b">` + script + `</sequence>`, "user": proxy("User", `<sequence key="b"/>`),
 	} {
 		b.write("project/"+name+".xml", xml, 0o600)

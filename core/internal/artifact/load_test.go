@@ -44,7 +44,7 @@ func TestAFindingHasItsPlaceCodeAndNextStep(t *testing.T) {
 		{store + `<sequence name="s"><store ¶messageStore="Order"/></sequence>`, `error unresolved no message store "Order"; did you mean "Orders"?`},
 		{`<messageStore name="s" ¶class="durabel"/>`, `error invalid did you mean "durable"?`},
 		{`<messageStore name="s" ¶class="com.example.Store"/>`, `error unsupported esb plugin install`},
-		{`¶<messageStore name="s"/>`, `warning risk loses them`},
+		{`¶<messageStore name="s" class="org.apache.synapse.message.store.impl.memory.InMemoryStore"/>`, `warning risk loses them`},
 		{`<endpoint name="e"><address ¶uri="localhost:9000/x"/></endpoint>`, `error invalid must start with http://`},
 		{`<endpoint name="e"><address ¶uri="vfs:file:///x"/></endpoint>`, `error unsupported transport "vfs"`},
 		{`<endpoint name="e"><address ¶uri="$SYSTEM:ESB_TEST_UNSET"/></endpoint>`, `error unresolved ESB_TEST_UNSET is not set`},

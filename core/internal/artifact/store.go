@@ -14,8 +14,9 @@ const (
 	paramGuaranteed = "store.producer.guaranteed.delivery.enable"
 	paramTTL        = "message.ttl"
 	paramFailover   = "store.failover.message.store.name"
-	// defaultStoreClass is what Synapse means by a store with no class.
-	defaultStoreClass = "org.apache.synapse.message.store.impl.memory.InMemoryStore"
+	// defaultStoreClass is the class of a store that names none. Synapse's is its in-memory store,
+	// which would lose accepted messages at the next stop.
+	defaultStoreClass = "badger"
 )
 
 // storeParams is what the core takes for every store, whatever its class.
