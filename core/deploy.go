@@ -5,7 +5,6 @@ import (
 	"errors"
 	"net/http"
 	"slices"
-	"strings"
 
 	"github.com/esb/esb/core/internal/admin"
 	"github.com/esb/esb/core/internal/config"
@@ -35,7 +34,7 @@ func (s *Server) deploy(ctx context.Context, name string, content []byte) (out a
 			}
 			for _, f := range findings {
 				if slices.ContainsFunc(out.Artifacts, func(a adminapi.Artifact) bool { return a.File == f.File }) {
-					out.Findings = append(out.Findings, adminapi.Finding(f))
+					out.Findings = append(out.Findings, apiFinding(f))
 				}
 			}
 			return nil
@@ -51,8 +50,8 @@ func (s *Server) undeploy(ctx context.Context, a adminapi.Artifact) (adminapi.De
 		return c.Removing(deployed.ID{Kind: a.Kind, Name: a.Name}), nil
 	}, func(next *Config, findings []Finding) error {
 		for _, f := range findings {
-			if f.Code == sdk.Unresolved && strings.Contains(f.Message, `"`+a.Name+`"`) {
-				out.Findings = append(out.Findings, adminapi.Finding(f))
+			if f.Undefined == a.Name {
+				out.Findings = append(out.Findings, apiFinding(f))
 			}
 		}
 		s.mu.RLock()
@@ -107,13 +106,7 @@ func (s *Server) amend(ctx context.Context, invalid int, change func(deployed.Ch
 		from.host = host
 		next, findings := from.build(report, report.Restore(from.snapshot))
 		if next == nil {
-			var errs []adminapi.Finding
-			for _, f := range findings {
-				if f.Severity == config.Error {
-					errs = append(errs, adminapi.Finding(f))
-				}
-			}
-			return nil, admin.Refuse(invalid, errs, "nothing was changed, since the configuration would have errors; the first: %s", Finding(errs[0]))
+			return nil, refuseInvalid(invalid, findings)
 		}
 		if err := accept(next, findings); err != nil {
 			return nil, err
@@ -127,4 +120,18 @@ func (s *Server) amend(ctx context.Context, invalid int, change func(deployed.Ch
 		}
 		return retired, nil
 	})
+}
+
+// refuseInvalid refuses a change for the errors among its findings, of which there is at least one.
+func refuseInvalid(status int, findings []Finding) error {
+	findings = slices.DeleteFunc(findings, func(f Finding) bool { return f.Severity != config.Error })
+	var errs []adminapi.Finding
+	for _, f := range findings {
+		errs = append(errs, apiFinding(f))
+	}
+	return admin.Refuse(status, errs, "nothing was changed, since the configuration would have errors; the first: %s", findings[0])
+}
+
+func apiFinding(f Finding) adminapi.Finding {
+	return adminapi.Finding{File: f.File, Line: f.Line, Column: f.Column, Severity: f.Severity, Code: f.Code, Message: f.Message}
 }

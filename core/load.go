@@ -88,7 +88,8 @@ func (from origin) build(report *config.Report, roots []*config.Element) (*Confi
 	}
 	findings := report.Finish()
 	for i, f := range findings {
-		findings[i].File, findings[i].Message = from.changes.Shorten(f.File), from.changes.Shorten(f.Message)
+		findings[i].File = from.changes.Shorten(f.File)
+		findings[i].Message = from.changes.Shorten(f.Message)
 	}
 	if from.survey != nil {
 		from.survey(applied.Artifacts, &c.set.Names, findings)

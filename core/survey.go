@@ -3,9 +3,7 @@ package core
 import (
 	"cmp"
 	"maps"
-	"regexp"
 	"slices"
-	"strings"
 
 	"github.com/esb/esb/core/internal/artifact"
 	"github.com/esb/esb/core/internal/config"
@@ -24,8 +22,8 @@ type Migration struct {
 
 // Cause is the findings that say the same.
 type Cause struct {
-	// Message is what they have in common, and Advice what the first says to do.
-	Message, Advice string
+	// Message is the summary that they have in common.
+	Message string
 	// Artifacts counts those that have it. A finding about a whole file counts as one.
 	Artifacts int
 }
@@ -39,10 +37,30 @@ func Survey(paths []string, host *plugins.Host) (*Config, []Finding, Migration) 
 	return c, findings, summary
 }
 
-var (
-	ofArtifact = regexp.MustCompile(`^(message store|inbound endpoint) "[^"]*": `)
-	quoted     = regexp.MustCompile(`"[^"]*"`)
-)
+// owner is what a finding is about: an artifact, or else a whole file.
+type owner struct {
+	file     string
+	artifact *config.Element
+}
+
+// causes has, for each summary, the owners of the findings that have it.
+type causes map[string]map[owner]bool
+
+func (c causes) add(f Finding, o owner) {
+	if c[f.Summary] == nil {
+		c[f.Summary] = map[owner]bool{}
+	}
+	c[f.Summary][o] = true
+}
+
+func (c causes) ranked() []Cause {
+	var list []Cause
+	for summary, owners := range c {
+		list = append(list, Cause{Message: summary, Artifacts: len(owners)})
+	}
+	slices.SortFunc(list, func(a, b Cause) int { return cmp.Or(b.Artifacts-a.Artifacts, cmp.Compare(a.Message, b.Message)) })
+	return list
+}
 
 func sumUp(all []*config.Element, names *flow.Names, findings []Finding) Migration {
 	all = slices.DeleteFunc(slices.Clone(all), func(e *config.Element) bool { return e.ArtifactName() == "" })
@@ -50,36 +68,26 @@ func sumUp(all []*config.Element, names *flow.Names, findings []Finding) Migrati
 	for _, e := range all {
 		byFile[e.File().Path] = append(byFile[e.File().Path], e)
 	}
-	type seen struct {
-		message string
-		owner   any
-	}
-	blocked, counted, causes := map[*config.Element]bool{}, map[seen]bool{}, map[bool]map[string]*Cause{false: {}, true: {}}
+	blocked := map[*config.Element]bool{}
+	blockers := causes{}
+	risks := causes{}
 	for _, f := range findings {
-		isError := f.Severity == config.Error
-		if !isError && f.Code != sdk.Risk {
-			continue
+		o := owner{file: f.File}
+		i := slices.IndexFunc(byFile[f.File], func(e *config.Element) bool { return e.Holds(f.Line, f.Column) })
+		if i >= 0 {
+			o.artifact = byFile[f.File][i]
 		}
-		var owner any = f.File
-		if i := slices.IndexFunc(byFile[f.File], func(e *config.Element) bool { return e.Holds(f.Line, f.Column) }); i >= 0 {
-			if owner = byFile[f.File][i]; isError {
-				blocked[byFile[f.File][i]] = true
+		switch {
+		case f.Severity == config.Error:
+			blockers.add(f, o)
+			if o.artifact != nil {
+				blocked[o.artifact] = true
 			}
-		}
-		message, advice, _ := strings.Cut(ofArtifact.ReplaceAllString(f.Message, ""), "; ")
-		if f.Code != sdk.Unsupported {
-			// What esb lacks is told by its name, while other names differ from one artifact to the next.
-			message = quoted.ReplaceAllString(message, `"…"`)
-		}
-		if causes[isError][message] == nil {
-			causes[isError][message] = &Cause{Message: message, Advice: advice}
-		}
-		if key := (seen{message, owner}); !counted[key] {
-			counted[key] = true
-			causes[isError][message].Artifacts++
+		case f.Code == sdk.Risk:
+			risks.add(f, o)
 		}
 	}
-	return Migration{Artifacts: len(all), Blocked: len(blocked), Waiting: waiting(all, blocked, names), Blockers: ranked(causes[true]), Risks: ranked(causes[false])}
+	return Migration{Artifacts: len(all), Blocked: len(blocked), Waiting: waiting(all, blocked, names), Blockers: blockers.ranked(), Risks: risks.ranked()}
 }
 
 // waiting counts the artifacts that use a blocked one, however indirectly.
@@ -109,13 +117,4 @@ func waiting(all []*config.Element, blocked map[*config.Element]bool, names *flo
 		}
 	}
 	return len(stuck) - len(blocked)
-}
-
-func ranked(causes map[string]*Cause) []Cause {
-	var list []Cause
-	for _, c := range causes {
-		list = append(list, *c)
-	}
-	slices.SortFunc(list, func(a, b Cause) int { return cmp.Or(b.Artifacts-a.Artifacts, cmp.Compare(a.Message, b.Message)) })
-	return list
 }

@@ -108,7 +108,7 @@ func (p *parameters) resolve(plugin sdk.Plugin, core []sdk.Param, names *flow.Na
 		// A value that could not be had would be reported again, as missing.
 		findings = slices.DeleteFunc(findings, func(f sdk.Finding) bool { return f.Param == "" })
 	}
-	p.report(findings)
+	p.report("", findings)
 	for _, param := range p.declaration.Params {
 		if kind, refers := referenceKinds[param.Type]; refers {
 			names.Require(kind, config.Value{Pos: p.position(param.Name), Raw: values[param.Name]})
@@ -117,11 +117,7 @@ func (p *parameters) resolve(plugin sdk.Plugin, core []sdk.Param, names *flow.Na
 		}
 	}
 	if plugin.Check != nil && !p.broken {
-		findings := plugin.Check(only(values, plugin.Params))
-		for i := range findings {
-			findings[i].Message = p.artifact + findings[i].Message
-		}
-		p.report(findings)
+		p.report(p.artifact, plugin.Check(only(values, plugin.Params)))
 	}
 	return values
 }
@@ -148,9 +144,9 @@ func (p *parameters) locate(value string, at config.Pos) string {
 	return path
 }
 
-func (p *parameters) report(findings []sdk.Finding) {
+func (p *parameters) report(prefix string, findings []sdk.Finding) {
 	for _, f := range findings {
-		p.position(f.Param).Report(f.Code, "%s", strings.NewReplacer(p.injected...).Replace(f.Message))
+		p.position(f.Param).Report(f.Code, "%s%s", config.Detail(prefix), strings.NewReplacer(p.injected...).Replace(f.Message))
 		p.broken = p.broken || f.Code != sdk.Ignored && f.Code != sdk.Risk
 	}
 }

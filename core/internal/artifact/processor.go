@@ -91,7 +91,7 @@ func (l *loader) checkPlan(d Processor, p *parameters) {
 		defer closer.Close()
 	}
 	plan := processor.Plan()
-	p.report(delivery.Check(d.CoreParams, plan))
+	p.report("", delivery.Check(d.CoreParams, plan))
 	kind, refers := targetKinds[plan.First.Action]
 	for _, param := range d.Plugin.Params {
 		// A declared name is checked already, at its own position.

@@ -27,6 +27,11 @@ type Finding struct {
 	Severity string   `json:"severity"`
 	Code     sdk.Code `json:"code"`
 	Message  string   `json:"message"`
+	// Summary is the message less what differs from one artifact to the next. Findings with the
+	// same summary have the same cause.
+	Summary string `json:"-"`
+	// Undefined is the name, if the finding is that no artifact has it.
+	Undefined string `json:"-"`
 }
 
 // The severities.
@@ -127,9 +132,24 @@ func (p Pos) String() string {
 	return fmt.Sprintf("%s:%d:%d", p.file.Path, line, column)
 }
 
+// Undefined reports a name that no artifact has, as an [Error] or a [Warning].
+func (p Pos) Undefined(severity, name, format string, args ...any) {
+	f := newFinding(severity, sdk.Unresolved, format, args)
+	f.Undefined = name
+	p.record(f)
+}
+
 func (p Pos) add(severity string, code sdk.Code, format string, args []any) {
+	p.record(newFinding(severity, code, format, args))
+}
+
+func newFinding(severity string, code sdk.Code, format string, args []any) Finding {
+	return Finding{Severity: severity, Code: code, Message: fmt.Sprintf(format, args...), Summary: summarize(code, format, args)}
+}
+
+func (p Pos) record(f Finding) {
 	r := p.file.report
-	first := severity == Error && !r.failed
+	first := f.Severity == Error && !r.failed
 	r.failed = r.failed || first
 	if len(r.findings) == maxFindings {
 		if !first {
@@ -137,11 +157,9 @@ func (p Pos) add(severity string, code sdk.Code, format string, args []any) {
 		}
 		r.findings = r.findings[:maxFindings-1]
 	}
-	line, column := p.lineAndColumn()
-	r.findings = append(r.findings, Finding{
-		File: p.file.Path, Line: line, Column: column,
-		Severity: severity, Code: code, Message: fmt.Sprintf(format, args...),
-	})
+	f.File = p.file.Path
+	f.Line, f.Column = p.lineAndColumn()
+	r.findings = append(r.findings, f)
 }
 
 func (p Pos) lineAndColumn() (line, column int) {

@@ -57,7 +57,7 @@ func (v Value) fileProperty(name string) (string, bool) {
 	}
 	value, found := all[name]
 	if !found {
-		v.Report(sdk.Unresolved, "%s has no property %q%s", fileProperties, name, near.Hint(name, slices.Sorted(maps.Keys(all))))
+		v.Report(sdk.Unresolved, "%s has no property %q%s", fileProperties, name, Detail(near.Hint(name, slices.Sorted(maps.Keys(all)))))
 	}
 	return value, found
 }

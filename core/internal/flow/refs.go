@@ -8,7 +8,6 @@ import (
 
 	"github.com/esb/esb/core/internal/config"
 	"github.com/esb/esb/internal/near"
-	"github.com/esb/esb/sdk"
 )
 
 // Kind is a kind of artifact, in the words of findings.
@@ -212,9 +211,9 @@ func (n *Names) Check() {
 			hint = "; define it, or add the file that does with --config"
 		}
 		if r.vital {
-			r.name.Report(sdk.Unresolved, "no %s %q%s", r.kind, name, hint)
+			r.name.Undefined(config.Error, name, "no %s %q%s", r.kind, name, config.Detail(hint))
 		} else {
-			r.name.Warn(sdk.Unresolved, "no %s %q, so a message that gets here faults%s", r.kind, name, hint)
+			r.name.Undefined(config.Warning, name, "no %s %q, so a message that gets here faults%s", r.kind, name, config.Detail(hint))
 		}
 	}
 }

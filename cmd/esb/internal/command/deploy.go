@@ -58,7 +58,7 @@ func (p *program) undeployCommand() *cli.Command {
 func (p *program) deployment(c *cli.Context, server *client, method, path string, body []byte, done string) error {
 	noteFindings := func(findings []adminapi.Finding) {
 		for _, f := range findings {
-			p.noteFindings([]core.Finding{core.Finding(f)})
+			p.noteFindings([]core.Finding{{File: f.File, Line: f.Line, Column: f.Column, Severity: f.Severity, Code: f.Code, Message: f.Message}})
 		}
 	}
 	var changed adminapi.Deployment

@@ -62,7 +62,7 @@ func (r *report) migration(m core.Migration) {
 			r.line("%s, by the number of artifacts:", title)
 		}
 		for _, c := range all {
-			r.line("%6d  %s", c.Artifacts, strings.TrimSuffix(c.Message+"; "+c.Advice, "; "))
+			r.line("%6d  %s", c.Artifacts, c.Message)
 		}
 	}
 	causes("What blocks the others", m.Blockers)
