@@ -1,4 +1,4 @@
-// Package core loads Synapse XML and runs it. Start at [Load], then [Start] and [Server.Reload].
+// Package core loads Synapse XML and runs it. Start at [LoadDeployed], then [Start] and [Server.Reload].
 //
 // It knows no concrete store or processor: those come from a [plugins.Host].
 package core
@@ -44,14 +44,9 @@ type origin struct {
 	survey func([]*config.Element, *flow.Names, []Finding)
 }
 
-// Load reads files and folder trees of Synapse XML, and returns all their findings together. The
-// configuration is nil if any is an error. It opens no port and no store.
-func Load(paths []string, host *plugins.Host) (*Config, []Finding) {
-	return load(paths, origin{host: host}, new(config.Report))
-}
-
-// LoadDeployed is [Load] with what was deployed to, and undeployed from, the server of a data
-// directory. Only such a configuration lets its server take further deployments.
+// LoadDeployed reads files and folder trees of Synapse XML, with what was deployed to, and undeployed
+// from, the server of a data directory. It returns all their findings together, and a nil
+// configuration if any is an error. It opens no port and no store.
 func LoadDeployed(paths []string, dataDir string, host *plugins.Host) (*Config, []Finding) {
 	report := new(config.Report)
 	changes, err := deployed.Read(dataDir)

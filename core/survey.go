@@ -28,7 +28,8 @@ type Cause struct {
 	Artifacts int
 }
 
-// Survey is [Load] that also sums up the findings by artifact.
+// Survey is [LoadDeployed] for the files alone, and also sums up the findings by artifact. A server
+// that runs its configuration takes no deployments.
 func Survey(paths []string, host *plugins.Host) (*Config, []Finding, Migration) {
 	var summary Migration
 	c, findings := load(paths, origin{host: host, survey: func(all []*config.Element, names *flow.Names, findings []Finding) {

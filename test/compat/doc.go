@@ -1,5 +1,6 @@
-// Package compat holds the tests that keep a release's data, plugins and importers working with
-// every later one: a data directory, the plugin protocol, the Wasm ABI and the exported Go API.
+// Package compat holds the tests that keep a release's data and plugins working with every later
+// one: data directories, the plugin protocol, the Wasm ABI, and the sources of the scaffolds and
+// examples. What a store keeps on a broker is pinned in that store's stored_test.go.
 //
 // Each text file in testdata lists facts, one a line. A test fails if a listed fact no longer holds,
 // and lets new ones pass. Before a release, pin the new ones:
@@ -7,4 +8,5 @@
 //	go test ./test/compat -update
 //
 // That only adds: lines to the text files, and an archive if a stored format has a new version.
+// The archives and testdata/release are never edited.
 package compat

@@ -2,6 +2,7 @@ package compat
 
 import (
 	"encoding/binary"
+	"fmt"
 	"log/slog"
 	"os"
 	"path/filepath"
@@ -14,18 +15,47 @@ import (
 	"github.com/tetratelabs/wazero/api"
 
 	"github.com/esb/esb/internal/view"
+	"github.com/esb/esb/internal/wasmabi"
 	"github.com/esb/esb/plugins"
 	"github.com/esb/esb/sdk"
 	"github.com/esb/esb/test/build"
 )
 
+// abiNumbers are the constants of wasmabi. Add a new one here, so that -update pins it.
+var abiNumbers = map[string]int{
+	"Failed":           wasmabi.Failed,
+	"GetAxis2Property": wasmabi.GetAxis2Property,
+	"GetBody":          wasmabi.GetBody,
+	"GetHeader":        wasmabi.GetHeader,
+	"GetHeaderNames":   wasmabi.GetHeaderNames,
+	"GetID":            wasmabi.GetID,
+	"GetJSONPath":      wasmabi.GetJSONPath,
+	"GetLastAction":    wasmabi.GetLastAction,
+	"GetLastError":     wasmabi.GetLastError,
+	"GetMethod":        wasmabi.GetMethod,
+	"GetParams":        wasmabi.GetParams,
+	"GetProperty":      wasmabi.GetProperty,
+	"GetText":          wasmabi.GetText,
+	"GetTo":            wasmabi.GetTo,
+	"GetXPath":         wasmabi.GetXPath,
+	"OK":               wasmabi.OK,
+	"RemoveHeader":     wasmabi.RemoveHeader,
+	"RemoveProperty":   wasmabi.RemoveProperty,
+	"Respond":          wasmabi.Respond,
+	"SetAxis2Property": wasmabi.SetAxis2Property,
+	"SetBody":          wasmabi.SetBody,
+	"SetHeader":        wasmabi.SetHeader,
+	"SetProperty":      wasmabi.SetProperty,
+	"Stop":             wasmabi.Stop,
+}
+
 // The facts come from a guest built with sdk. The host is then held to them by modules that are
 // assembled from the pin alone, so that a change to both sides at once is caught too.
 func TestTheWasmABIOnlyGrows(t *testing.T) {
 	t.Parallel()
-	facts := slices.DeleteFunc(apiOf(t, build.Module+"/internal/wasmabi"), func(f string) bool { return !strings.Contains(f, " const ") })
-	for i, fact := range facts {
-		facts[i] = strings.NewReplacer("internal/wasmabi.", "number ", " const untyped int", "").Replace(fact)
+	var facts []string
+	for name, number := range abiNumbers {
+		facts = append(facts, fmt.Sprintf("number %s = %d", name, number))
 	}
 	pinned := holdTo(t, "wasm.txt", append(facts, guestFacts(t)...))
 	functions := slices.DeleteFunc(pinned, func(f string) bool { return strings.HasPrefix(f, "number ") })
