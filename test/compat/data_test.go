@@ -12,8 +12,6 @@ import (
 	"slices"
 	"strings"
 	"testing"
-
-	"github.com/esb/esb/test/build"
 )
 
 // versioned are the files of a data directory that state a format, which is their first number.
@@ -23,15 +21,14 @@ var firstNumber = regexp.MustCompile(`\d+`)
 
 func TestDataDirectories(t *testing.T) {
 	t.Parallel()
-	program, err := build.Program(t.TempDir(), "cmd/esb")
-	check(t, err)
+	program := esb(t)
 
 	// Today's directory is tested too, and must have an archive with its formats.
 	today := newSite(t, program)
 	today.fill()
 	archive := filepath.Join("testdata", "data-"+today.formats()+".tar.gz")
 	if _, err := os.Stat(archive); err != nil && *update {
-		pack(t, archive, today.Dir)
+		today.pack(archive)
 	} else if err != nil {
 		t.Errorf("a stored format has a new version; pin it with -update: %v", err)
 	}
@@ -68,7 +65,7 @@ func (s *site) deliverAll() {
 	s.decode([]byte(s.read(listingFile)), &want)
 	// A repeat of an idempotency key must add nothing.
 	s.send("Orders", orders[len(orders)-1])
-	if got := s.list(); !reflect.DeepEqual(got, want) {
+	if got := s.list(storeNames...); !reflect.DeepEqual(got, want) {
 		t.Fatalf("the stores hold\n%+v\nwant\n%+v", got, want)
 	}
 

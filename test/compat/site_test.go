@@ -108,15 +108,28 @@ func (s *site) fill() {
 	s.write("deployed.xml", deployed)
 	s.command("deploy", "deployed.xml")
 
-	held := s.list()
+	held := s.list(storeNames...)
 	if m := held["rejected"][0]; m.Failure.Status != http.StatusUnprocessableEntity || m.Headers == nil || m.StoredAt == "" ||
 		!slices.ContainsFunc(m.Properties, func(p property) bool { return strings.EqualFold(p.Type, "long") }) {
 		s.t.Fatalf("the listing lacks what it is meant to pin: %+v", m)
 	}
+	s.saveListing(held)
+	check(s.t, s.esb.Stop())
+}
+
+func (s *site) saveListing(held listing) {
 	text, err := json.MarshalIndent(held, "", " ")
 	check(s.t, err)
 	s.write(listingFile, string(text))
-	check(s.t, s.esb.Stop())
+}
+
+// pack moves the data, and the two files beside it, into an archive.
+func (s *site) pack(archive string) {
+	dir := s.t.TempDir()
+	for _, name := range []string{"data", configFile, listingFile} {
+		check(s.t, os.Rename(filepath.Join(s.Dir, name), filepath.Join(dir, name)))
+	}
+	pack(s.t, archive, dir)
 }
 
 // arguments writes the configuration with the backend's address, and returns the flags of esb start.
@@ -126,10 +139,10 @@ func (s *site) arguments() []string {
 }
 
 func (s *site) start() {
-	esb, err := s.Start(s.arguments()...)
+	running, err := s.Start(s.arguments()...)
 	check(s.t, err)
-	s.t.Cleanup(esb.Kill)
-	s.esb = esb
+	s.t.Cleanup(running.Kill)
+	s.esb = running
 }
 
 func (s *site) command(args ...string) {
@@ -152,10 +165,10 @@ func (s *site) send(proxy string, o order) {
 	}
 }
 
-func (s *site) list() listing {
+func (s *site) list(stores ...string) listing {
 	s.t.Helper()
 	all := listing{}
-	for _, store := range storeNames {
+	for _, store := range stores {
 		body, err := s.esb.API(http.MethodGet, "/stores/"+store+"/messages")
 		check(s.t, err)
 		var page struct{ Messages []message }
