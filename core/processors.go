@@ -12,6 +12,7 @@ import (
 	"github.com/esb/esb/core/internal/action"
 	"github.com/esb/esb/core/internal/artifact"
 	"github.com/esb/esb/core/internal/delivery"
+	"github.com/esb/esb/core/internal/store"
 	"github.com/esb/esb/sdk"
 )
 
@@ -56,7 +57,7 @@ func (s *Server) startProcessors(processors []*processor) error {
 		loop, err := delivery.Start(delivery.Config{
 			Name: p.Name, Store: p.Store, Source: s.stores.Get(p.Store).Store, Shared: s.stateKeeper(p.Store), Processor: p.policy, Params: p.CoreParams,
 			Actions: &action.Actions{Processor: p.Name, Store: p.Store, Params: p.CoreParams, Inbound: p.Inbound, Enter: s.enterEnv, Stores: s.stores},
-			States:  s.states, MaxBody: s.settings.MaxBody, Logger: s.logger, Key: action.Key(s.enterEnv, p.Key), TTL: p.TTL,
+			States:  s.states, MaxBody: s.settings.MaxBody, Logger: s.logger, Key: store.OrderingKey(s.enterEnv, p.Key), TTL: p.TTL,
 			Expire:  func(ctx context.Context, r *sdk.Record) error { return s.stores.Park(ctx, p.FailStore(), p.Store, r) },
 			Observe: func(d time.Duration) { latency.Observe(d.Seconds()) },
 		})

@@ -105,6 +105,7 @@ func wireDelivery(handle uint64, d sdk.Delivery) *protocol.Delivery {
 		Last: &protocol.Delivery_Outcome{
 			Action: []byte(d.Last.Action), Status: int64(d.Last.Status),
 			Error: []byte(d.Last.Error), RetryAfter: int64(d.Last.RetryAfter),
+			Code: []byte(d.Last.Code),
 		},
 	}
 }

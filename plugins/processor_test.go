@@ -33,7 +33,7 @@ func TestPlanAndDeliveryCrossUnchanged(t *testing.T) {
 	}
 	d := sdk.Delivery{
 		Message: view.Of(typical("echo")), Failures: 2,
-		Last: sdk.Outcome{Action: sdk.ActionSend, Status: 503, Error: "busy\xff", RetryAfter: time.Minute},
+		Last: sdk.Outcome{Action: sdk.ActionSend, Code: sdk.RolledBack, Status: 503, Error: "busy\xff", RetryAfter: time.Minute},
 	}
 	if got, err := processor.Decide(t.Context(), d); err != nil || !reflect.DeepEqual(got, sdk.Drop(echo(d))) {
 		t.Errorf("decision = %+v, %v; want %q", got, err, echo(d))

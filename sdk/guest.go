@@ -121,6 +121,7 @@ func exportDecide(handle uint32, failures, status int32, retryAfter int64) uint3
 		Last: Outcome{
 			Action: Action(view.text(wasmabi.GetLastAction, "")), Status: int(status),
 			Error: view.text(wasmabi.GetLastError, ""), RetryAfter: time.Duration(retryAfter),
+			Code: FailureCode(view.text(wasmabi.GetLastCode, "")),
 		},
 	})
 	view.expired = true

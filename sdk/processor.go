@@ -44,6 +44,8 @@ type Delivery struct {
 // Outcome is how an action failed.
 type Outcome struct {
 	Action Action
+	// Code is the kind of failure, and Error says it for people.
+	Code FailureCode
 	// Status is the backend's HTTP status, or 0 if none answered.
 	Status int
 	Error  string

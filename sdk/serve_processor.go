@@ -67,6 +67,7 @@ func (s *server) decide(stream protocol.Plugin_DecideServer, d *protocol.Deliver
 			Last: Outcome{
 				Action: Action(last.GetAction()), Status: int(last.GetStatus()),
 				Error: string(last.GetError()), RetryAfter: time.Duration(last.GetRetryAfter()),
+				Code: FailureCode(last.GetCode()),
 			},
 		})
 	})

@@ -144,6 +144,8 @@ func (in *instance) lookUp(what uint32, argument []byte) (string, error) {
 		return string(in.last.Action), nil
 	case wasmabi.GetLastError:
 		return in.last.Error, nil
+	case wasmabi.GetLastCode:
+		return string(in.last.Code), nil
 	}
 	panic(misuse(fmt.Sprintf("called get(%d), which this esb does not know", what)))
 }

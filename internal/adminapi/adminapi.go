@@ -77,6 +77,8 @@ type Property struct {
 
 // Failure says why a message was parked.
 type Failure struct {
+	// Code is an sdk.FailureCode. Only a message's failure has one.
+	Code      string    `json:"code,omitempty"`
 	Store     string    `json:"store"`
 	Processor string    `json:"processor"`
 	At        time.Time `json:"at,omitzero"`

@@ -29,6 +29,7 @@ const (
 	GetJSONPath      = 12
 	GetLastAction    = 13
 	GetLastError     = 14
+	GetLastCode      = 15
 )
 
 // What the import change can do.

@@ -12,12 +12,11 @@
 package protocol
 
 import (
+	protoreflect "google.golang.org/protobuf/reflect/protoreflect"
+	protoimpl "google.golang.org/protobuf/runtime/protoimpl"
 	reflect "reflect"
 	sync "sync"
 	unsafe "unsafe"
-
-	protoreflect "google.golang.org/protobuf/reflect/protoreflect"
-	protoimpl "google.golang.org/protobuf/runtime/protoimpl"
 )
 
 const (
@@ -2269,11 +2268,13 @@ func (x *ConsumeRequest_Open) GetMaxRepeats() int64 {
 }
 
 type Delivery_Outcome struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	Action        []byte                 `protobuf:"bytes,1,opt,name=action,proto3" json:"action,omitempty"`
-	Status        int64                  `protobuf:"varint,2,opt,name=status,proto3" json:"status,omitempty"`
-	Error         []byte                 `protobuf:"bytes,3,opt,name=error,proto3" json:"error,omitempty"`
-	RetryAfter    int64                  `protobuf:"varint,4,opt,name=retry_after,json=retryAfter,proto3" json:"retry_after,omitempty"`
+	state      protoimpl.MessageState `protogen:"open.v1"`
+	Action     []byte                 `protobuf:"bytes,1,opt,name=action,proto3" json:"action,omitempty"`
+	Status     int64                  `protobuf:"varint,2,opt,name=status,proto3" json:"status,omitempty"`
+	Error      []byte                 `protobuf:"bytes,3,opt,name=error,proto3" json:"error,omitempty"`
+	RetryAfter int64                  `protobuf:"varint,4,opt,name=retry_after,json=retryAfter,proto3" json:"retry_after,omitempty"`
+	// An sdk.FailureCode.
+	Code          []byte `protobuf:"bytes,5,opt,name=code,proto3" json:"code,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -2334,6 +2335,13 @@ func (x *Delivery_Outcome) GetRetryAfter() int64 {
 		return x.RetryAfter
 	}
 	return 0
+}
+
+func (x *Delivery_Outcome) GetCode() []byte {
+	if x != nil {
+		return x.Code
+	}
+	return nil
 }
 
 var File_esb_plugin_proto protoreflect.FileDescriptor
@@ -2487,18 +2495,19 @@ const file_esb_plugin_proto_rawDesc = "" +
 	"\baccepted\x18\x05 \x03(\x03R\baccepted\x12%\n" +
 	"\x0ereply_sequence\x18\x06 \x01(\fR\rreplySequence\x12%\n" +
 	"\x0efault_sequence\x18\a \x01(\fR\rfaultSequence\x12\x1c\n" +
-	"\texhausted\x18\b \x01(\bR\texhausted\"\x83\x02\n" +
+	"\texhausted\x18\b \x01(\bR\texhausted\"\x98\x02\n" +
 	"\bDelivery\x12\x1c\n" +
 	"\tprocessor\x18\x01 \x01(\x04R\tprocessor\x12\x16\n" +
 	"\x06record\x18\x02 \x01(\fR\x06record\x12\x1a\n" +
 	"\bfailures\x18\x03 \x01(\x03R\bfailures\x123\n" +
-	"\x04last\x18\x04 \x01(\v2\x1f.esb.plugin.v1.Delivery.OutcomeR\x04last\x1ap\n" +
+	"\x04last\x18\x04 \x01(\v2\x1f.esb.plugin.v1.Delivery.OutcomeR\x04last\x1a\x84\x01\n" +
 	"\aOutcome\x12\x16\n" +
 	"\x06action\x18\x01 \x01(\fR\x06action\x12\x16\n" +
 	"\x06status\x18\x02 \x01(\x03R\x06status\x12\x14\n" +
 	"\x05error\x18\x03 \x01(\fR\x05error\x12\x1f\n" +
 	"\vretry_after\x18\x04 \x01(\x03R\n" +
-	"retryAfter\"\xc5\x02\n" +
+	"retryAfter\x12\x12\n" +
+	"\x04code\x18\x05 \x01(\fR\x04code\"\xc5\x02\n" +
 	"\bQuestion\x12\x14\n" +
 	"\x04body\x18\x01 \x01(\bH\x00R\x04body\x12\x1c\n" +
 	"\bproperty\x18\x02 \x01(\fH\x00R\bproperty\x12'\n" +

@@ -1,6 +1,7 @@
 package sdktest
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"io"
@@ -15,7 +16,8 @@ import (
 // cannot fail. It performs nothing and waits for no delay.
 //
 // Params are as a user would write them; any that would stop esb from starting are an error. A
-// failure needs only its Status or Error, since its Action is that of the decision before it.
+// failure needs only its Status or Error, since its Action is that of the decision before it, and its
+// Code is [sdk.FailedAttempt] unless it says otherwise.
 func Decide(plugin sdk.Plugin, params map[string]string, record sdk.Record, failures ...sdk.Outcome) ([]sdk.Decision, error) {
 	if plugin.Kind != sdk.KindProcessor || plugin.NewProcessor == nil {
 		return nil, fmt.Errorf("plugin %q is no processor: its Kind must be sdk.KindProcessor, and NewProcessor must be set", plugin.Name)
@@ -48,7 +50,9 @@ func Decide(plugin sdk.Plugin, params map[string]string, record sdk.Record, fail
 			return decisions, nil
 		}
 		last = failures[n]
-		if last.Action = d.Action; last.Error == "" && last.Status != 0 {
+		last.Action = d.Action
+		last.Code = cmp.Or(last.Code, sdk.FailedAttempt)
+		if last.Error == "" && last.Status != 0 {
 			last.Error = fmt.Sprintf("the backend answered %d", last.Status)
 		}
 	}

@@ -32,6 +32,7 @@ var abiNumbers = map[string]int{
 	"GetJSONPath":      wasmabi.GetJSONPath,
 	"GetLastAction":    wasmabi.GetLastAction,
 	"GetLastError":     wasmabi.GetLastError,
+	"GetLastCode":      wasmabi.GetLastCode,
 	"GetMethod":        wasmabi.GetMethod,
 	"GetParams":        wasmabi.GetParams,
 	"GetProperty":      wasmabi.GetProperty,

@@ -37,7 +37,7 @@ type Actions struct {
 }
 
 // Perform carries out one decision.
-func (a *Actions) Perform(ctx context.Context, attempt delivery.Attempt) *delivery.Failure {
+func (a *Actions) Perform(ctx context.Context, attempt delivery.Attempt) delivery.Result {
 	d := attempt.Decision
 	env, leave := a.Enter()
 	defer leave()
@@ -83,13 +83,13 @@ func (a *Actions) Perform(ctx context.Context, attempt delivery.Attempt) *delive
 	}
 	switch {
 	case missing != nil:
-		return &delivery.Failure{Outcome: sdk.Outcome{Action: d.Action, Error: missing.Error()}, Stuck: true}
+		return delivery.Result{Failure: &delivery.Failure{Outcome: sdk.Outcome{Action: d.Action, Error: missing.Error()}, Stuck: true}}
 	case fault == nil:
-		return nil
+		return delivery.Result{}
 	case d.FaultSequence != "" && ctx.Err() == nil:
 		a.runFaultSequence(ctx, stored(exchange, attempt.Record), d.FaultSequence, fault)
 	}
-	return failure(d.Action, fault)
+	return delivery.Result{Failure: failureOf(d.Action, fault)}
 }
 
 func (a *Actions) isInbound() bool { return a.Inbound.Name != "" }
@@ -175,7 +175,7 @@ func (a *Actions) logFault(what string, m *flow.Context, f *flow.Fault) {
 	m.Logger.Error(what, "processor", a.Processor, "id", m.ID, "at", f.At, "code", f.Code, "error", f.Err)
 }
 
-func failure(action sdk.Action, f *flow.Fault) *delivery.Failure {
+func failureOf(action sdk.Action, f *flow.Fault) *delivery.Failure {
 	out := &delivery.Failure{Outcome: sdk.Outcome{Action: action, Error: f.Error()}}
 	if r := f.Reply; r != nil {
 		out.Status, out.RetryAfter = r.Status, retryAfter(r.Header.Get("Retry-After"))

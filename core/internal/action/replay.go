@@ -5,7 +5,6 @@ import (
 	"fmt"
 	"slices"
 
-	"github.com/esb/esb/core/internal/expr"
 	"github.com/esb/esb/core/internal/flow"
 	"github.com/esb/esb/core/internal/message"
 	"github.com/esb/esb/core/internal/store"
@@ -45,18 +44,4 @@ func Replay(ctx context.Context, enter store.Enter, in Inbound, r *sdk.Record) e
 		return fmt.Errorf("its sequence failed again: %w", fault)
 	}
 	return nil
-}
-
-// Key returns the function that gives a message's ordering key. Those on which the expression
-// fails share the empty one.
-func Key(enter store.Enter, x *expr.Expr) func(*sdk.Record) string {
-	if x == nil {
-		return nil
-	}
-	return func(r *sdk.Record) string {
-		env, leave := enter()
-		defer leave()
-		key, _ := x.Text(env.Input(message.FromRecord(r, env.Replies.MaxBody())))
-		return key
-	}
 }

@@ -4,6 +4,7 @@ import (
 	"context"
 	"time"
 
+	"github.com/esb/esb/core/internal/failure"
 	"github.com/esb/esb/core/internal/flow"
 	"github.com/esb/esb/core/internal/message"
 	"github.com/esb/esb/sdk"
@@ -32,14 +33,16 @@ func (a *Actions) runReplySequence(ctx context.Context, m *flow.Context, sequenc
 	setAttempt(m)
 	record, _ := m.Record("") // a reply as it came needs no conversion, which is all that can fail
 	var fault *flow.Fault
+	code := sdk.FailedAttempt
 	if reply.Cut != nil {
+		code = sdk.CutOffReply
 		fault = flow.Faultf(flow.CodeReceiveFailed, "the reply is not whole: %w", reply.Cut)
 	} else if fault = m.Run(ctx, flow.Named(sequence), nil); fault == nil {
 		return
 	}
-	record.Failure = &sdk.Failure{
+	record = failure.With(record, code, &sdk.Failure{
 		Store: a.Store, Processor: a.Processor, At: time.Now().UTC(), Attempts: m.Attempt, Status: reply.Status, Error: fault.Error(),
-	}
+	})
 	record.Properties = append(record.Properties, sdk.Property{Scope: message.OwnScope, Name: replySequence, Value: sequence})
 	name := a.Processor + RepliesSuffix
 	if err := a.parkReply(ctx, name, record); err != nil {

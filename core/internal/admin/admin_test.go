@@ -182,7 +182,7 @@ func TestAnswersKeepTheirShape(t *testing.T) {
 		"GET /stores/a%20b%2Fc/messages/a%2F1": `{"id":"a/1","storedAt":"2026-01-02T12:00:00Z","method":"POST","to":"/orders?x=1",` +
 			`"headers":[{"name":"Via","value":"one"},{"name":"Via","value":"two"}],` +
 			`"properties":[{"scope":"default","name":"p","type":"STRING","value":"v"},{"scope":"axis2","name":"n","type":"INTEGER","value":"7"}],` +
-			`"bodySize":5,"failure":{"store":"orders","processor":"p","at":"2026-01-02T12:00:00Z","attempts":4,"status":500,"error":"refused","reply":"no"}}`,
+			`"bodySize":5,"failure":{"code":"failed","store":"orders","processor":"p","at":"2026-01-02T12:00:00Z","attempts":4,"status":500,"error":"refused","reply":"no"}}`,
 		"GET /processors/p": processor,
 		"GET /processors":   "[" + processor + "]",
 	} {

@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/esb/esb/core/internal/credential"
+	"github.com/esb/esb/core/internal/failure"
 	"github.com/esb/esb/internal/adminapi"
 	"github.com/esb/esb/internal/near"
 	"github.com/esb/esb/sdk"
@@ -137,11 +138,14 @@ func message(r *sdk.Record) adminapi.Message {
 			Value: credential.MaskValue(p.Name, p.Value),
 		}
 	}
-	m.Failure = failure(r.Failure)
+	m.Failure = failureOf(r.Failure)
+	if m.Failure != nil {
+		m.Failure.Code = string(failure.CodeOf(r))
+	}
 	return m
 }
 
-func failure(f *sdk.Failure) *adminapi.Failure {
+func failureOf(f *sdk.Failure) *adminapi.Failure {
 	if f == nil {
 		return nil
 	}

@@ -93,7 +93,7 @@ func (p Processor) describe() adminapi.Processor {
 		LastError:     credential.MaskAddresses(s.LastError),
 		Inbound:       p.Inbound,
 		BlockedBy:     s.Blocker,
-		Failure:       failure(s.Failure),
+		Failure:       failureOf(s.Failure),
 		FailStore:     p.FailStore,
 		ReactivatesAt: s.ReactivatesAt.UTC(),
 	}

@@ -8,9 +8,8 @@ import (
 
 // Actions carries out decisions. Its methods are called concurrently and never change a record.
 type Actions interface {
-	// Perform carries out a send, an inject or a move, with its reply or fault sequence. Nil means
-	// that the message was handed off.
-	Perform(context.Context, Attempt) *Failure
+	// Perform carries out a send, an inject or a move, with its reply or fault sequence.
+	Perform(context.Context, Attempt) Result
 	// Park writes a record that could not be read to where an operator will find it.
 	Park(context.Context, *sdk.Record) error
 	// Deactivated runs the deactivate sequence after the processor has switched itself off. The
@@ -30,7 +29,16 @@ type Attempt struct {
 	Failure *sdk.Failure
 }
 
-// Failure is how an attempt failed.
+// Result is how an attempt ended. The zero value says that the message was handed off.
+type Result struct {
+	// Failure is set if the message must stay in its store. The other fields then have no meaning.
+	Failure *Failure
+	// Dropped says that the flow let the message go on purpose, and Reason says why.
+	Dropped bool
+	Reason  string
+}
+
+// Failure is how an attempt failed. An empty Code stands for [sdk.FailedAttempt].
 type Failure struct {
 	sdk.Outcome
 	// Reply is the start of the backend's reply.

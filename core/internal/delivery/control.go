@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"github.com/esb/esb/core/internal/cron"
+	"github.com/esb/esb/core/internal/lograte"
 	"github.com/esb/esb/sdk"
 )
 
@@ -51,7 +52,7 @@ type Config struct {
 	// Shared, if set, has the state that all nodes obey. States is then this node's copy.
 	Shared sdk.StateKeeper
 	// Key gives a message's ordering key. It is nil if the processor has none.
-	Key func(*sdk.Record) string
+	Key func(*sdk.Record) (string, error)
 	// Expire parks a message that is older than TTL. A TTL of 0 is none.
 	TTL    time.Duration
 	Expire func(context.Context, *sdk.Record) error
@@ -100,7 +101,7 @@ type Loop struct {
 
 	delivered, retried, parked, dropped atomic.Int64
 	lastError                           atomic.Pointer[string]
-	attemptLog, storeLog                limiter
+	attemptLog, storeLog, keyLog        lograte.Limiter
 	cronEnded                           sync.Once
 
 	// control is held from deciding on a state, through saving it, to obeying it. It is taken before mu.
@@ -367,7 +368,7 @@ func (l *Loop) run() {
 		delay = max(delay, leastReconnect)
 		text := clip(err.Error())
 		l.setLastError(fmt.Sprintf("store %q: %s", l.config.Store, text))
-		l.storeLog.warn(l.log, "processor cannot use its store", "store", l.config.Store, "error", text)
+		l.storeLog.Warn(l.log, "processor cannot use its store", "store", l.config.Store, "error", text)
 		if limit > 0 && failures >= limit {
 			l.giveUp(s, nil, nil, fmt.Sprintf("store %q could not be used in %s (%s); last error: %s",
 				l.config.Store, count(failures, "attempt"), paramConnectAttempts, text))

@@ -12,7 +12,7 @@ import (
 	"github.com/esb/esb/sdk"
 )
 
-func byFirstLetter(r *sdk.Record) string { return r.ID[:1] }
+func byFirstLetter(r *sdk.Record) (string, error) { return r.ID[:1], nil }
 
 func TestAKeyThatFailsHoldsUpOnlyItselfUntilTheLookAheadIsUsedUp(t *testing.T) {
 	bubble(t, func(r *rig) {

@@ -219,7 +219,7 @@ type rig struct {
 
 	decide        func(context.Context, sdk.Delivery) (sdk.Decision, error)
 	perform       func(context.Context, Attempt) *Failure
-	key           func(*sdk.Record) string
+	key           func(*sdk.Record) (string, error)
 	ttl           time.Duration
 	park          func(*sdk.Record) error
 	onDeactivated func(r *sdk.Record, reason string)
@@ -326,14 +326,14 @@ func (r *rig) Decide(ctx context.Context, d sdk.Delivery) (sdk.Decision, error) 
 	return r.decide(ctx, d)
 }
 
-func (r *rig) Perform(ctx context.Context, a Attempt) *Failure {
+func (r *rig) Perform(ctx context.Context, a Attempt) Result {
 	r.mu.Lock()
 	r.attempts, r.times = append(r.attempts, a), append(r.times, time.Since(r.began))
 	r.mu.Unlock()
 	if r.perform == nil {
-		return nil
+		return Result{}
 	}
-	return r.perform(ctx, a)
+	return Result{Failure: r.perform(ctx, a)}
 }
 
 func (r *rig) Park(_ context.Context, record *sdk.Record) error { return r.park(record) }

@@ -162,7 +162,7 @@ func (s *session) receive(ctx context.Context, limit int) error {
 	var keys []string
 	if s.config.Key != nil {
 		for _, lease := range leases {
-			keys = append(keys, s.config.Key(lease.Record))
+			keys = append(keys, s.orderingKey(lease))
 		}
 	}
 	s.mu.Lock()

@@ -88,6 +88,21 @@ func (k *keys) withdraw(untried []sdk.Lease) []sdk.Lease {
 	return untried
 }
 
+// orderingKey returns a message's key. Messages whose key cannot be evaluated share the empty one,
+// which keeps them in order among themselves.
+func (s *session) orderingKey(lease sdk.Lease) string {
+	if lease.Unreadable != nil {
+		return ""
+	}
+	key, err := s.config.Key(lease.Record)
+	if err != nil {
+		s.keyLog.Warn(s.log, "ordering.key cannot be evaluated, so the message is ordered with those that have no key",
+			"id", lease.Record.ID, "error", clip(err.Error()))
+		return ""
+	}
+	return key
+}
+
 // stepAside starts another worker in place of one whose message must be tried again, so that its
 // key holds up no other.
 func (s *session) stepAside(m *message) {

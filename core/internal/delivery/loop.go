@@ -162,7 +162,7 @@ func (s *session) run(delay time.Duration) (reached bool, err error) {
 	defer s.mu.Unlock()
 	if n := s.finished - s.confirmed; n > 0 {
 		s.ackInDoubt = true
-		s.storeLog.warn(s.log, "delivered messages were not acknowledged, and may be delivered again", "store", s.config.Store, "messages", n)
+		s.storeLog.Warn(s.log, "delivered messages were not acknowledged, and may be delivered again", "store", s.config.Store, "messages", n)
 	}
 	return s.confirmed > 0 || ackErr == nil && (s.received || lasted >= provenAfter), s.err
 }
@@ -294,7 +294,7 @@ func (s *session) lose(err error) {
 	if s.waits.Err() == nil {
 		s.err = err
 	} else if s.err == nil {
-		s.storeLog.warn(s.log, "processor cannot use its store", "store", s.config.Store, "error", clip(err.Error()))
+		s.storeLog.Warn(s.log, "processor cannot use its store", "store", s.config.Store, "error", clip(err.Error()))
 	}
 	s.end()
 	s.stopAttempts()

@@ -246,11 +246,11 @@ type instant struct {
 
 func (i *instant) Plan() sdk.Plan { return sdk.Plan{Workers: i.workers, First: sdk.Send("shop")} }
 
-func (i *instant) Perform(context.Context, Attempt) *Failure {
+func (i *instant) Perform(context.Context, Attempt) Result {
 	if i.left.Add(-1) == 0 {
 		close(i.done)
 	}
-	return nil
+	return Result{}
 }
 
 func BenchmarkLoop(b *testing.B) {

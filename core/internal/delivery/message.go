@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"time"
 
+	"github.com/esb/esb/core/internal/failure"
 	"github.com/esb/esb/internal/decision"
 	"github.com/esb/esb/internal/view"
 	"github.com/esb/esb/sdk"
@@ -36,8 +37,9 @@ type message struct {
 	// sends counts sends and injects.
 	sends, moves, failures int
 	last                   sdk.Outcome
-	// story tells of the last failed send or inject.
+	// story tells of the last failed send or inject, and code is its kind.
 	story *sdk.Failure
+	code  sdk.FailureCode
 	// sendStory tells of the last failed send.
 	sendStory *sdk.Failure
 }
@@ -62,34 +64,45 @@ func (s *session) deliver(taking context.Context, m *message) bool {
 		}
 		switch d.Action {
 		case sdk.ActionDrop:
-			s.log.Warn("message dropped", "id", m.record.ID, "reason", clip(d.Reason), "attempts", m.attempts(), "error", m.last.Error)
-			s.dropped.Add(1)
+			s.drop(m, d.Reason)
 			return true
 		case sdk.ActionDeactivate:
 			s.giveUp(s, m.record, m.story, m.reason(cmp.Or(d.Reason, "the processor chose to deactivate")))
 			return false
 		}
 
-		failure := s.config.Actions.Perform(s.attempts, s.attempt(m, d))
+		result := s.config.Actions.Perform(s.attempts, s.attempt(m, d))
 		switch {
-		case failure == nil && d.Action == sdk.ActionMove && m.story != nil:
+		case result.Failure == nil && result.Dropped:
+			s.drop(m, result.Reason)
+			return true
+		case result.Failure == nil && d.Action == sdk.ActionMove && m.story != nil:
 			s.log.Warn("message parked", "id", m.record.ID, "store", d.Target, "attempts", m.sends, "error", m.story.Error)
 			s.parked.Add(1)
 			return true
-		case failure == nil:
-			if s.delivered.Add(1); s.config.Observe != nil && !m.record.StoredAt.IsZero() {
+		case result.Failure == nil:
+			s.delivered.Add(1)
+			if s.config.Observe != nil && !m.record.StoredAt.IsZero() {
 				s.config.Observe(time.Since(m.record.StoredAt))
 			}
 			return true
 		case !s.proceed(s.waits, 0):
 			return false
 		}
-		if s.failed(m, d, failure); failure.Stuck {
+		s.failed(m, d, result.Failure)
+		if result.Failure.Stuck {
 			s.giveUp(s, m.record, m.story, m.reason("no retry can help"))
 			return false
 		}
 		s.stepAside(m)
 	}
+}
+
+// drop logs and counts a message that leaves its store without a hand-off. No limit applies, since
+// the line is all that remains of the message.
+func (s *session) drop(m *message, reason string) {
+	s.log.Warn("message dropped", "id", m.record.ID, "reason", clip(reason), "attempts", m.attempts(), "error", m.last.Error)
+	s.dropped.Add(1)
 }
 
 // proceed waits, and reports whether work on a lease may go on.
@@ -131,7 +144,7 @@ func (s *session) decide(ctx context.Context, m *message) (sdk.Decision, bool) {
 
 		text := clip(err.Error())
 		s.setLastError("deciding: " + text)
-		s.attemptLog.warn(s.log, "processor gave no decision", "id", m.record.ID, "error", text)
+		s.attemptLog.Warn(s.log, "processor gave no decision", "id", m.record.ID, "error", text)
 		wait := firstBackoff
 		if errors.Is(err, sdk.ErrUnavailable) {
 			if awaySince.IsZero() {
@@ -160,7 +173,7 @@ func (s *session) attempt(m *message, d sdk.Decision) Attempt {
 		m.moves++
 		a.Number = m.moves
 		if m.story != nil {
-			a.Record = withFailure(m.record, m.story)
+			a.Record = failure.With(m.record, m.code, m.story)
 		}
 	} else {
 		m.sends++
@@ -179,12 +192,14 @@ func (s *session) failed(m *message, d sdk.Decision, f *Failure) {
 	m.failures++
 	m.last = f.Outcome
 	m.last.Action, m.last.Error = d.Action, clip(f.Error)
+	m.last.Code = cmp.Or(f.Code, sdk.FailedAttempt)
 	if f.Error == "" && f.Status != 0 {
 		m.last.Error = fmt.Sprintf("the backend answered %d", f.Status)
 	}
 	number := m.moves
 	if d.Action != sdk.ActionMove {
 		number = m.sends
+		m.code = m.last.Code
 		m.story = s.story(m.last.Error)
 		m.story.Attempts, m.story.Status, m.story.Reply = m.sends, f.Status, f.Reply
 		if d.Action == sdk.ActionSend {
@@ -192,17 +207,11 @@ func (s *session) failed(m *message, d sdk.Decision, f *Failure) {
 		}
 	}
 	s.setLastError(m.last.Error)
-	s.attemptLog.warn(s.log, "attempt failed", "id", m.record.ID, "action", d.Action, "target", d.Target, "attempt", number, "error", m.last.Error)
+	s.attemptLog.Warn(s.log, "attempt failed", "id", m.record.ID, "action", d.Action, "target", d.Target, "attempt", number, "error", m.last.Error)
 }
 
 func (s *session) story(text string) *sdk.Failure {
 	return &sdk.Failure{Store: s.config.Store, Processor: s.config.Name, At: time.Now(), Error: text}
-}
-
-func withFailure(r *sdk.Record, f *sdk.Failure) *sdk.Record {
-	c := *r
-	c.Failure = f
-	return &c
 }
 
 // attempts counts the tries to deliver, which for a processor that only moves are its moves.

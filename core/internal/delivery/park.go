@@ -5,16 +5,14 @@ import (
 	"fmt"
 	"time"
 
+	"github.com/esb/esb/core/internal/failure"
 	"github.com/esb/esb/sdk"
 )
-
-// Unreadable starts the error of a record that was parked as its raw bytes.
-const Unreadable = "unreadable record: "
 
 // parkUnreadable sets an unreadable record aside, with the cause in its Failure. It returns as deliver does.
 func (s *session) parkUnreadable(taking context.Context, lease sdk.Lease) bool {
 	cause := clip(lease.Unreadable.Error())
-	m := &message{record: withFailure(lease.Record, s.story(Unreadable+cause))}
+	m := &message{record: failure.With(lease.Record, sdk.UnreadableRecord, s.story("unreadable record: "+cause))}
 	parked := s.park(taking, m, "an unreadable record", cause, s.config.Actions.Park)
 	if parked {
 		s.log.Error("unreadable record parked", "id", m.record.ID, "store", s.config.Store, "bytes", len(m.record.Body), "error", cause)
@@ -33,10 +31,10 @@ func (s *session) parkExpired(taking context.Context, m *message) bool {
 		story.Attempts, story.Status, story.Reply = last.Attempts, last.Status, last.Reply
 		story.Error += "; last error: " + last.Error
 	}
-	m.record = withFailure(m.record, story)
+	m.record = failure.With(m.record, sdk.Expired, story)
 	parked := s.park(taking, m, "an expired message", cause, s.config.Expire)
 	if parked {
-		s.attemptLog.warn(s.log, "expired message parked", "id", m.record.ID, "store", s.config.Store, "ttl", s.config.TTL)
+		s.attemptLog.Warn(s.log, "expired message parked", "id", m.record.ID, "store", s.config.Store, "ttl", s.config.TTL)
 	}
 	return parked
 }
@@ -60,7 +58,7 @@ func (s *session) park(taking context.Context, m *message, what, cause string, w
 			s.giveUp(s, m.record, m.record.Failure, fmt.Sprintf("%s (%s) could not be parked in %s; last error: %s", what, cause, count(tries, "attempt"), text))
 			return false
 		}
-		s.attemptLog.warn(s.log, "parking failed", "id", m.record.ID, "attempt", tries, "error", text)
+		s.attemptLog.Warn(s.log, "parking failed", "id", m.record.ID, "attempt", tries, "error", text)
 		if !s.proceed(s.waits, firstBackoff<<tries) {
 			return false
 		}

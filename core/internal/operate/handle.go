@@ -3,14 +3,9 @@ package operate
 import (
 	"cmp"
 	"context"
-	"errors"
 	"fmt"
 	"slices"
-	"strings"
-	"time"
 
-	"github.com/esb/esb/core/internal/action"
-	"github.com/esb/esb/core/internal/delivery"
 	"github.com/esb/esb/core/internal/store"
 	"github.com/esb/esb/sdk"
 )
@@ -104,68 +99,4 @@ func (j *job) finish(ctx context.Context, run []step) error {
 	j.Total = max(j.Total, j.Done+j.Skipped)
 	j.tell(j.Progress)
 	return cmp.Or(results...)
-}
-
-// plan returns an error for a message that must stay.
-func (j *job) plan(lease sdk.Lease) (step, error) {
-	r := *lease.Record
-	s := step{lease: lease, record: &r}
-	if lease.Unreadable != nil {
-		r.Failure = &sdk.Failure{Store: j.Store, At: time.Now().UTC(), Error: delivery.Unreadable + lease.Unreadable.Error()}
-	}
-	switch {
-	case j.blocked[lease.Lane] && (j.IDs == nil || j.Skipped > 0):
-		return s, errors.New(j.behindAnother(r.ID))
-	case j.Verb == Replay:
-		return j.planReplay(s)
-	case j.Verb == Move:
-		if s.store = j.To; r.Failure == nil {
-			r.Failure = j.story(r.ID)
-		} else if r.Failure.Store == j.To && action.ReplySequence(&r) == "" {
-			r.Failure, r.StoredAt = nil, time.Now().UTC()
-		}
-	}
-	return s, nil
-}
-
-// story lets a message that an operator moves be replayed, and keeps why it blocked a processor.
-func (j *job) story(id string) *sdk.Failure {
-	for _, p := range j.processors {
-		if status := p.Loop.Status(); p.Store == j.Store && status.Blocker == id && status.Failure != nil {
-			return status.Failure
-		}
-	}
-	return &sdk.Failure{Store: j.Store, At: time.Now().UTC(), Error: "moved by an operator"}
-}
-
-func (j *job) planReplay(s step) (step, error) {
-	r, failure := s.record, s.record.Failure
-	if j.Body != nil {
-		r.Body = j.Body
-		r.Headers = slices.DeleteFunc(slices.Clone(r.Headers), func(h sdk.Header) bool { return strings.EqualFold(h.Name, "Content-Encoding") })
-	}
-	r.Failure, r.StoredAt = nil, time.Now().UTC()
-	inbound := slices.IndexFunc(j.processors, func(p Processor) bool { return failure != nil && p.Inbound.Name != "" && p.Store == failure.Store })
-	mediate := func(in action.Inbound) func(context.Context) error {
-		return func(ctx context.Context) error { return action.Replay(ctx, j.Enter, in, r) }
-	}
-	switch {
-	case failure == nil && j.Body != nil:
-		s.store = j.Store
-	case failure == nil:
-		return s, errors.New("it is not parked, so it has nowhere to return to; move it instead")
-	case strings.HasPrefix(failure.Error, delivery.Unreadable) && j.Body == nil:
-		return s, errors.New("it could not be read; replay it with a corrected body")
-	case action.ReplySequence(r) != "":
-		s.mediate = mediate(action.Inbound{})
-	case j.Store == failure.Processor+action.RepliesSuffix:
-		return s, errors.New("it is a reply that does not name its sequence; move it to a store whose processor runs that")
-	case inbound >= 0:
-		s.mediate = mediate(j.processors[inbound].Inbound)
-	case j.Stores.Has(failure.Store):
-		s.store = failure.Store
-	default:
-		return s, fmt.Errorf("it failed in %q, which this server does not run", failure.Store)
-	}
-	return s, nil
 }

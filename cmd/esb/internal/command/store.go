@@ -157,7 +157,7 @@ func (r *report) message(m adminapi.Message) {
 		r.line("Failure:")
 		r.fields("  ", []string{"Store:", f.Store}, []string{"Processor:", f.Processor}, []string{"At:", when(f.At)},
 			[]string{"Attempts:", number(f.Attempts)}, []string{"Status:", number(f.Status)},
-			[]string{"Error:", f.Error}, []string{"Reply:", f.Reply})
+			[]string{"Code:", f.Code}, []string{"Error:", f.Error}, []string{"Reply:", f.Reply})
 	}
 }
 

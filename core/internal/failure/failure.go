@@ -1,0 +1,66 @@
+// Package failure reads and writes why a record is parked: its [sdk.Failure] and its code.
+//
+// The code is a property of the record and not a field of the Failure, because a store plugin that
+// was built on an earlier SDK drops the fields that it does not know, and keeps every property.
+package failure
+
+import (
+	"slices"
+	"strings"
+
+	"github.com/esb/esb/core/internal/message"
+	"github.com/esb/esb/sdk"
+)
+
+// codeProperty is part of the stored format.
+const codeProperty = "failure-code"
+
+func isCode(p sdk.Property) bool {
+	return p.Scope == message.OwnScope && p.Name == codeProperty
+}
+
+// CodeOf returns why a record is parked, or "" if it is not.
+func CodeOf(r *sdk.Record) sdk.FailureCode {
+	if r.Failure == nil {
+		return ""
+	}
+	i := slices.IndexFunc(r.Properties, isCode)
+	if i < 0 {
+		return codeOfText(r.Failure.Error)
+	}
+	return sdk.FailureCode(r.Properties[i].Value)
+}
+
+// codeOfText migrates a record that was parked before failures had codes. The texts are what those
+// releases stored, so they stay as they are when today's errors are reworded.
+func codeOfText(text string) sdk.FailureCode {
+	switch {
+	case strings.HasPrefix(text, "unreadable record: "):
+		return sdk.UnreadableRecord
+	case strings.HasPrefix(text, "the reply is not whole: "):
+		return sdk.CutOffReply
+	case strings.HasPrefix(text, "expired: "):
+		return sdk.Expired
+	case text == "the flow set SET_ROLLBACK_ONLY":
+		return sdk.RolledBack
+	case text == "moved by an operator":
+		return sdk.MovedByOperator
+	}
+	return sdk.FailedAttempt
+}
+
+// With returns a copy of a record that is parked for a failure, in place of any earlier one.
+func With(r *sdk.Record, code sdk.FailureCode, f *sdk.Failure) *sdk.Record {
+	parked := Without(r)
+	parked.Failure = f
+	parked.Properties = append(parked.Properties, sdk.Property{Scope: message.OwnScope, Name: codeProperty, Value: string(code)})
+	return parked
+}
+
+// Without returns a copy of a record that has neither a failure nor a code.
+func Without(r *sdk.Record) *sdk.Record {
+	plain := *r
+	plain.Failure = nil
+	plain.Properties = slices.DeleteFunc(slices.Clone(r.Properties), isCode)
+	return &plain
+}

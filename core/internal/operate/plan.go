@@ -1,0 +1,95 @@
+package operate
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/esb/esb/core/internal/action"
+	"github.com/esb/esb/core/internal/failure"
+	"github.com/esb/esb/sdk"
+)
+
+// plan says what becomes of a message. It returns an error for one that must stay.
+func (j *job) plan(lease sdk.Lease) (step, error) {
+	s := step{lease: lease, record: lease.Record}
+	if lease.Unreadable != nil {
+		cause := &sdk.Failure{Store: j.Store, At: time.Now().UTC(), Error: "unreadable record: " + lease.Unreadable.Error()}
+		s.record = failure.With(s.record, sdk.UnreadableRecord, cause)
+	}
+	switch {
+	case j.blocked[lease.Lane] && (j.IDs == nil || j.Skipped > 0):
+		return s, errors.New(j.behindAnother(s.record.ID))
+	case j.Verb == Replay:
+		return j.planReplay(s)
+	case j.Verb == Move:
+		return j.planMove(s)
+	}
+	return s, nil
+}
+
+func (j *job) planMove(s step) (step, error) {
+	s.store = j.To
+	switch r := s.record; {
+	case r.Failure == nil:
+		s.record = j.setAside(r)
+	case r.Failure.Store == j.To && action.ReplySequence(r) == "":
+		s.record = unparked(r)
+	}
+	return s, nil
+}
+
+// setAside lets a message that an operator moves be replayed, and keeps why it blocked a processor.
+func (j *job) setAside(r *sdk.Record) *sdk.Record {
+	for _, p := range j.processors {
+		status := p.Loop.Status()
+		if p.Store == j.Store && status.Blocker == r.ID && status.Failure != nil {
+			return failure.With(r, sdk.FailedAttempt, status.Failure)
+		}
+	}
+	return failure.With(r, sdk.MovedByOperator, &sdk.Failure{Store: j.Store, At: time.Now().UTC(), Error: "moved by an operator"})
+}
+
+// unparked returns a copy of a record that starts anew: it has no failure, and its time to live restarts.
+func unparked(r *sdk.Record) *sdk.Record {
+	r = failure.Without(r)
+	r.StoredAt = time.Now().UTC()
+	return r
+}
+
+func (j *job) planReplay(s step) (step, error) {
+	parked := s.record.Failure
+	code := failure.CodeOf(s.record)
+	r := unparked(s.record)
+	s.record = r
+	if j.Body != nil {
+		r.Body = j.Body
+		r.Headers = slices.DeleteFunc(slices.Clone(r.Headers), func(h sdk.Header) bool { return strings.EqualFold(h.Name, "Content-Encoding") })
+	}
+	inbound := slices.IndexFunc(j.processors, func(p Processor) bool { return parked != nil && p.Inbound.Name != "" && p.Store == parked.Store })
+	mediate := func(in action.Inbound) func(context.Context) error {
+		return func(ctx context.Context) error { return action.Replay(ctx, j.Enter, in, r) }
+	}
+	switch {
+	case parked == nil && j.Body != nil:
+		s.store = j.Store
+	case parked == nil:
+		return s, errors.New("it is not parked, so it has nowhere to return to; move it instead")
+	case code == sdk.UnreadableRecord && j.Body == nil:
+		return s, errors.New("it could not be read; replay it with a corrected body")
+	case action.ReplySequence(r) != "":
+		s.mediate = mediate(action.Inbound{})
+	case j.Store == parked.Processor+action.RepliesSuffix:
+		return s, errors.New("it is a reply that does not name its sequence; move it to a store whose processor runs that")
+	case inbound >= 0:
+		s.mediate = mediate(j.processors[inbound].Inbound)
+	case j.Stores.Has(parked.Store):
+		s.store = parked.Store
+	default:
+		return s, fmt.Errorf("it failed in %q, which this server does not run", parked.Store)
+	}
+	return s, nil
+}
