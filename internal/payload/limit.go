@@ -3,6 +3,11 @@ package payload
 import (
 	"bytes"
 	"fmt"
+
+	"github.com/beevik/etree"
+
+	"github.com/esb/esb/internal/jsontree"
+	"github.com/esb/esb/internal/xmltree"
 )
 
 // MaxNodes bounds a tree, which can take a hundred times the bytes that it was read from.
@@ -39,4 +44,22 @@ func countValues(text []byte) (n int) {
 		}
 	}
 	return n
+}
+
+// ParseElements returns the elements that a text consists of, or nil if it is anything else or
+// has more than [MaxNodes].
+func ParseElements(text string) []*etree.Element {
+	if len(text) > MaxNodes && countNodes([]byte(text), XML) > MaxNodes {
+		return nil
+	}
+	return xmltree.Markup(text)
+}
+
+// ParseJSON reads JSON of at most [MaxNodes] values.
+func ParseJSON(text string) (*jsontree.Value, error) {
+	data := []byte(text)
+	if countValues(data) > MaxNodes {
+		return nil, errTooManyNodes
+	}
+	return jsontree.Parse(data)
 }

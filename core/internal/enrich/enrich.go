@@ -135,7 +135,9 @@ func (c Change) read(m expr.Input) (content, error) {
 			return content{}, fmt.Errorf("the source, the property %q, is not set", c.Source.Property)
 		}
 		from := contentOf(v)
-		from.whole = v.Whole
+		if body, whole := v.Body(); whole {
+			from.whole = &body
+		}
 		return from, nil
 	case Custom:
 		r, err := c.Source.Path.Eval(m)
@@ -201,7 +203,7 @@ func (c Change) toProperty(m expr.Input, from content) error {
 		value.Type = message.XMLType
 	}
 	if c.Action == Replace && (c.Source.Type == Body || c.Source.Type == Envelope) {
-		value.Whole = new(m.Payload)
+		value = value.WithBody(m.Payload)
 	}
 	if c.movesJSON() {
 		if err := editJSON(m, func(root *jsontree.Value) (*jsontree.Value, error) { return root, c.deleteSource(m, root) }); err != nil {

@@ -156,7 +156,6 @@ func (c Change) remove(m expr.Input) error {
 	if err := c.deleteSource(m, root); err != nil {
 		return err
 	}
-	v.Text = root.String()
-	m.SetProperty(message.Default, c.Target.Property, v)
+	m.SetProperty(message.Default, c.Target.Property, message.OfJSON(root).WithType(v.Type))
 	return nil
 }

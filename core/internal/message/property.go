@@ -110,9 +110,9 @@ func (m *Message) Flag(scope Scope, name string) bool {
 	return strings.EqualFold(m.Text(scope, name), "true")
 }
 
-// SetText sets a property of type STRING.
+// SetText sets a property to text, which stays text whatever it looks like.
 func (m *Message) SetText(scope Scope, name, text string) {
-	m.SetProperty(scope, name, Value{Text: text})
+	m.SetProperty(scope, name, Plain(text))
 }
 
 // SetProperty sets a property, with the effect that it has in Synapse.
