@@ -127,7 +127,7 @@ func TestAnInstallFromACloneRunsTheQuickstartAndInstallsAPlugin(t *testing.T) {
 
 func TestThePackageScriptRefusesBadUsageBeforeItWrites(t *testing.T) {
 	need.Tool(t, "to run the script", "bash", "--version")
-	needClone(t)
+	check(t, build.WatchSources())
 	script, err := filepath.Abs("package")
 	check(t, err)
 	for _, args := range [][]string{{}, {"--help"}, {"linux/amd64"}, {"dist", "windows/amd64"}, {"dist", "linux/amd64 linux/arm64"}} {
