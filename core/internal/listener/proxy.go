@@ -125,11 +125,16 @@ func (p *proxy) admit(r *http.Request, m *flow.Context) (service, *refusal) {
 	case !p.started:
 		return service{}, &refusal{status: http.StatusServiceUnavailable, reason: "the proxy is not started"}
 	}
-	if name, asked := askedFor(r); asked && p.wsdl.has(name) {
-		own := url.URL{Scheme: map[bool]string{false: "http", true: "https"}[r.TLS != nil], Host: r.Host, Path: proxyRoot + p.name}
+	name, found, asked := p.wsdl.askedFor(r)
+	switch {
+	case asked && found:
+		own := url.URL{Scheme: "http", Host: r.Host, Path: proxyRoot + p.name}
+		if r.TLS != nil {
+			own.Scheme = "https"
+		}
 		// The proxy's fault sequence is for its messages, which this is not.
 		return service{in: p.wsdl.serve(name, own.String()), fault: flow.Steps{}}, nil
-	} else if asked && (name == "" || p.wsdl != nil) {
+	case asked:
 		return service{}, &refusal{status: http.StatusNotFound, reason: "the proxy publishes no such WSDL or schema"}
 	}
 	m.SetText(message.Default, message.ProxyName, p.name)

@@ -17,6 +17,7 @@ import (
 	"github.com/esb/esb/core/internal/endpoint"
 	"github.com/esb/esb/core/internal/flow"
 	"github.com/esb/esb/core/internal/mediator"
+	"github.com/esb/esb/internal/payload"
 	"github.com/esb/esb/internal/xmltree"
 )
 
@@ -119,16 +120,34 @@ func imports(e *etree.Element) (all []*etree.Attr) {
 	return all
 }
 
-// askedFor returns the name of the document that a request is for, if it is for one.
-func askedFor(r *http.Request) (name string, asked bool) {
+// descriptionQueries are the query parameters by which SOAP clients ask for a description.
+var descriptionQueries = []string{"wsdl", importQuery, "wsdl2", "singlewsdl"}
+
+// askedFor reports whether a request is for a description of the proxy, and so is no message. If
+// the proxy has that document, found is set and name is its name. w may be nil.
+func (w *wsdl) askedFor(r *http.Request) (name string, found, asked bool) {
+	// Clients do post their messages to the URL that they took the WSDL from.
 	if r.Method != http.MethodGet && r.Method != http.MethodHead {
-		return "", false
+		return "", false, false
 	}
-	name, asked = strings.CutPrefix(r.URL.RawQuery, importQuery+"=")
-	if name, _ = url.QueryUnescape(name); !asked {
-		return "", strings.EqualFold(r.URL.RawQuery, "wsdl")
+	var query string
+	payload.EachPair(r.URL.RawQuery, func(parameter, value string) {
+		parameter = strings.ToLower(parameter)
+		if query == "" && slices.Contains(descriptionQueries, parameter) {
+			query = parameter
+			name = value
+		}
+	})
+	switch {
+	case query == "wsdl", query == importQuery && name != "":
+		return name, w.has(name), true
+	case query != "":
+		return "", false, true
 	}
-	return name, name != ""
+	// Axis2 also serves an import under the service's path. With no WSDL, that is a REST resource.
+	_, name, _ = strings.Cut(strings.TrimPrefix(r.URL.Path, proxyRoot), "/")
+	extension := strings.ToLower(path.Ext(name))
+	return name, w.has(name), w != nil && (extension == ".wsdl" || extension == ".xsd")
 }
 
 // serve answers with a document, whose addresses lead to own, the proxy's URL.
