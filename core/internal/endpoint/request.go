@@ -32,7 +32,7 @@ func (l *leaf) prepare(m *flow.Context, call flow.Call) (*http.Request, time.Dur
 		return nil, 0, err
 	}
 	contentType := formatTypes[l.format]
-	if l.addressing != "" && (payload.KindOf(contentType).IsSOAP() || contentType == "" && m.IsSOAP()) {
+	if l.addressing != "" && (payload.KindOf(contentType).IsSOAP() || contentType == "" && (m.IsSOAP() || m.HasAttachments())) {
 		if m, err = withAddressing(m, l.addressing, target); err != nil {
 			return nil, 0, err
 		}
@@ -42,10 +42,10 @@ func (l *leaf) prepare(m *flow.Context, call flow.Call) (*http.Request, time.Dur
 		return nil, 0, err
 	}
 	// With a chosen type, out is a copy. SOAP 1.1 requires the header, even empty.
-	if payload.KindOf(cmp.Or(contentType, m.Text(message.Axis2, message.MessageType))) == payload.SOAP11 && !out.IsSOAP() {
+	if payload.KindOf(cmp.Or(contentType, m.Text(message.Axis2, message.MessageType))) == payload.SOAP11 && out.Header["Soapaction"] == nil {
 		out.Header["Soapaction"] = []string{`""`}
 	}
-	if !l.whole && (l.method == "" || call.Blocking) && !out.IsSOAP() {
+	if !l.whole && (l.method == "" || call.Blocking) && !out.IsSOAP() && !out.HasAttachments() {
 		target, err = withPostfix(target, m.Text(message.Axis2, message.Postfix))
 	}
 	method := cmp.Or(l.method, m.Method, http.MethodPost)
@@ -110,6 +110,9 @@ func (l *leaf) request(m *message.Message, method string, target *url.URL, body 
 	reading := r.Method == http.MethodGet || r.Method == http.MethodHead
 	// A GET that came with a body keeps it. One that the endpoint made of another request has none.
 	if len(body) == 0 || m.Flag(message.Axis2, message.NoEntityBody) || reading && (l.method != "" || m.Response) {
+		if !m.Payload.Empty() {
+			message.RemoveDigests(r.Header)
+		}
 		return r
 	}
 	r.ContentLength, r.Body = int64(len(body)), io.NopCloser(bytes.NewReader(body))

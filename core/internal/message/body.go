@@ -1,7 +1,9 @@
 package message
 
 import (
+	"cmp"
 	"errors"
+	"fmt"
 	"mime"
 	"strings"
 
@@ -16,6 +18,7 @@ import (
 func (m *Message) SetBody(body []byte) {
 	m.Payload = payload.New(body, m.Header.Get("Content-Type"), m.Header.Get("Content-Encoding"), m.MaxBody)
 	m.IsFault = false
+	m.digests = digests{arrived: body}
 }
 
 // Arrive is SetBody for the start of a flow.
@@ -60,6 +63,9 @@ func (m *Message) Edit(change func(envelope *etree.Element) error) error {
 
 // EditHeader changes the SOAP headers. A body with no envelope on the wire keeps its own bytes.
 func (m *Message) EditHeader(change func(header *etree.Element)) error {
+	if m.HasAttachments() {
+		return errAttachments
+	}
 	draft, err := m.Payload.Draft()
 	if err == nil {
 		change(payload.NeedHeader(draft))
@@ -100,9 +106,28 @@ func (m *Message) setCharset(name string) {
 // Outgoing returns the message as it leaves, and its bytes. That is in the given Content-Type, or
 // else in that of messageType, or else as it is. The message itself does not change.
 func (m *Message) Outgoing(contentType string) (*Message, []byte, error) {
+	out, body, err := m.write(contentType)
+	if err != nil {
+		return nil, nil, err
+	}
+	return out.withoutStaleDigests(body), body, nil
+}
+
+// withOwnHeader returns a copy whose headers can be changed, and nothing else.
+func (m *Message) withOwnHeader() *Message {
+	out := *m
+	out.Header = m.Header.Clone()
+	return &out
+}
+
+// write is Outgoing, but leaves the digest headers as they are.
+func (m *Message) write(contentType string) (*Message, []byte, error) {
 	chosen := contentType
 	if chosen == "" {
 		chosen = m.Text(Axis2, MessageType)
+	}
+	if own := m.multipartType(); own != "" {
+		return m.writeMultipart(own, cmp.Or(chosen, m.Text(Axis2, ContentType)))
 	}
 	raw, own := m.Payload.Raw()
 	arrivedType, arrivedEncoding := m.Payload.Labels()
@@ -114,6 +139,8 @@ func (m *Message) Outgoing(contentType string) (*Message, []byte, error) {
 	switch {
 	case isMultipart(chosen) && !isMultipart(arrivedType) && to != payload.Text && !m.Payload.Empty():
 		return nil, nil, errors.New("esb cannot convert a body to multipart; write its parts as text, with their boundary in messageType")
+	case contentType != "" && m.isTypedBinary():
+		return nil, nil, fmt.Errorf("esb cannot convert a body of the type %.60q to an endpoint's format; send it with no format", arrivedType)
 	case chosen != "":
 		to = payload.KindOf(chosen)
 	case m.Payload.Enveloped && m.announced().IsSOAP():
@@ -123,8 +150,7 @@ func (m *Message) Outgoing(contentType string) (*Message, []byte, error) {
 	if err != nil {
 		return nil, nil, err
 	}
-	out := *m
-	out.Header = m.Header.Clone()
+	out := m.withOwnHeader()
 	if current := m.Header.Get("Content-Type"); chosen != "" && (current == "" || payload.KindOf(current) != to) {
 		out.setContentType(chosen)
 	}
@@ -140,11 +166,16 @@ func (m *Message) Outgoing(contentType string) (*Message, []byte, error) {
 		out.setCharset(m.Payload.Charset())
 	}
 	raw, err = m.Payload.Encode(raw, !converts, encoding)
-	return &out, raw, err
+	return out, raw, err
 }
 
-func isMultipart(contentType string) bool {
-	return strings.HasPrefix(strings.ToLower(contentType), "multipart/")
+// isTypedBinary reports whether the body says what it is, and that is nothing that esb reads, such as
+// a PDF. A body with no type, or application/octet-stream, may be anything.
+func (m *Message) isTypedBinary() bool {
+	raw, _ := m.Payload.Raw()
+	contentType := strings.ToLower(m.Header.Get("Content-Type"))
+	untyped := contentType == "" || strings.HasPrefix(contentType, payload.Binary.MediaType())
+	return len(raw) > 0 && !untyped && m.Payload.Kind() == payload.Binary && m.announced() == payload.Binary
 }
 
 // PutBack makes a body that was saved earlier the message's again, exactly as it was.
@@ -204,5 +235,9 @@ func (m *Message) CallerChoseTo() bool {
 
 // SetTo sets the To address, and says whether its host is the caller's choice.
 func (m *Message) SetTo(address string, callers bool) {
-	m.SetProperty(Addressing, "To", Value{Text: address, Type: map[bool]string{true: callersType}[callers]})
+	v := Value{Text: address}
+	if callers {
+		v.Type = callersType
+	}
+	m.SetProperty(Addressing, "To", v)
 }

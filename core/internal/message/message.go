@@ -37,7 +37,8 @@ type Message struct {
 	// shared is the same for all the copies of a message.
 	shared *shared
 	// forms holds, by canonical name, the headers that a broker must see spelled or typed otherwise.
-	forms map[string]headerForm
+	forms   map[string]headerForm
+	digests digests
 }
 
 // New returns an empty message with a new ID.
@@ -67,6 +68,7 @@ func (m *Message) SetHeader(name, value string) {
 	}
 	m.Header.Set(name, strings.TrimSpace(string(clean)))
 	m.SetHeaderForm(name, "")
+	m.noteDigest(name)
 }
 
 // TrySetHeader is SetHeader for a name that was not checked when the configuration was loaded.
