@@ -4,7 +4,6 @@ import (
 	"errors"
 	"fmt"
 	"net/url"
-	"regexp"
 	"slices"
 	"strings"
 
@@ -12,8 +11,6 @@ import (
 	"github.com/esb/esb/core/internal/flow"
 	"github.com/esb/esb/core/internal/message"
 )
-
-var placeholder = regexp.MustCompile(`\$\{([^}]+)\}`)
 
 func (b Builder) buildAddress(name string, e *config.Element) flow.Endpoint {
 	return b.address(buildLeaf(name, e), e.Need("uri"), e)
@@ -52,35 +49,6 @@ func (b Builder) address(l *leaf, written config.Value, e *config.Element) flow.
 	return l
 }
 
-// fillAddress replaces each ${name} by that property, escaped for the part of the URL that it is in.
-func fillAddress(text string, m *flow.Context) (*url.URL, error) {
-	var out strings.Builder
-	done := 0
-	for _, at := range placeholder.FindAllStringSubmatchIndex(text, -1) {
-		out.WriteString(text[done:at[0]])
-		name := text[at[2]:at[3]]
-		v, set := m.Property(message.Default, name)
-		if !set {
-			return nil, fmt.Errorf("the property %q, which the address needs, is not set", name)
-		}
-		_, afterScheme, _ := strings.Cut(out.String(), "://")
-		switch value := strings.TrimSpace(v.Text); {
-		case at[0] == 0:
-			out.WriteString(value)
-		case strings.Contains(afterScheme, "?"):
-			out.WriteString(url.QueryEscape(value))
-		case strings.Contains(afterScheme, "/") || strings.HasPrefix(value, "/"):
-			out.WriteString((&url.URL{Path: value}).EscapedPath())
-		case strings.ContainsAny(value, `/\?#@`):
-			return nil, fmt.Errorf("the property %q is no host or port", name)
-		default:
-			out.WriteString(value)
-		}
-		done = at[1]
-	}
-	return parseFilled(out.String() + text[done:])
-}
-
 // errScheme is kept apart because another transport is unsupported, where other faults are invalid.
 type errScheme string
 
@@ -99,6 +67,8 @@ func parseURL(text string) (*url.URL, error) {
 	case u.Hostname() == "" || u.Scheme == "":
 		return nil, errors.New("the address must start with http:// or https:// and a host")
 	}
+	// net/url encodes a path anew if one character of it is left to escape, which would turn %2F into /.
+	u.RawPath = escapeUnsafe(u.RawPath, unsafeInPath)
 	u.RawQuery = strings.ReplaceAll(u.RawQuery, " ", "%20")
 	return u, nil
 }
@@ -110,7 +80,7 @@ func startsWithPort(opaque string) bool { return opaque != "" && opaque[0] >= '0
 func parseFilled(text string) (*url.URL, error) {
 	u, err := parseURL(text)
 	if err == nil && HasDotSegment(u.Path) {
-		return nil, errDotSegment
+		return nil, ErrDotSegment
 	}
 	return u, err
 }
@@ -125,7 +95,8 @@ func checkURL(at config.Value, text string) *url.URL {
 	return u
 }
 
-var errDotSegment = errors.New(`the path has a "." or ".." segment`)
+// ErrDotSegment refuses a path that [HasDotSegment].
+var ErrDotSegment = errors.New(`the path has a "." or ".." segment`)
 
 // HasDotSegment reports whether a decoded path could lead a backend out of its endpoint's path.
 func HasDotSegment(path string) bool {
@@ -146,13 +117,13 @@ func withPostfix(base *url.URL, postfix string) (*url.URL, error) {
 	u := *base
 	path, query, _ := strings.Cut(postfix, "?")
 	if path != "" {
-		u.RawPath = strings.TrimSuffix(base.EscapedPath(), "/") + "/" + escapeUnsafe(strings.TrimPrefix(path, "/"), "\"<>\\^`{|}")
+		u.RawPath = strings.TrimSuffix(base.EscapedPath(), "/") + "/" + escapeUnsafe(strings.TrimPrefix(path, "/"), unsafeInPath)
 		var err error
 		if u.Path, err = url.PathUnescape(u.RawPath); err != nil {
 			return nil, fmt.Errorf("%s: %w", message.Postfix, err)
 		}
 		if HasDotSegment(u.Path) {
-			return nil, errDotSegment
+			return nil, ErrDotSegment
 		}
 	}
 	if query != "" && u.RawQuery != "" {
@@ -161,6 +132,8 @@ func withPostfix(base *url.URL, postfix string) (*url.URL, error) {
 	u.RawQuery += escapeUnsafe(query, "")
 	return &u, nil
 }
+
+const unsafeInPath = "\"<>\\^`{|}"
 
 // escapeUnsafe escapes what would end or break a request line, and the bytes in also.
 func escapeUnsafe(text, also string) string {
@@ -183,7 +156,7 @@ func locateTo(m *flow.Context) (*url.URL, error) {
 	if to == "" || to[0] == '/' {
 		return nil, errors.New(`the message has none; give the mediator an endpoint, set <header name="To">, or answer with <respond/>`)
 	}
-	u, err := parseURL(to)
+	u, err := parseFilled(to)
 	if err != nil || !m.CallerChoseTo() {
 		return u, err
 	}

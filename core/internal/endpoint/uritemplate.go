@@ -21,10 +21,12 @@ var Methods = []string{
 
 var templatePart = regexp.MustCompile(`\{([+/.?&;]?)\s*([^{}]*?)\s*\}`)
 
-// variable is one {…} of a template, and the literal text before it.
+// variable is one {…} of a template.
 type variable struct {
-	literal, operator string
-	names             []string
+	// literal is the text since the last variable, and rest is all that follows this one.
+	literal, rest string
+	operator      string
+	names         []string
 }
 
 func (Builder) buildHTTP(name string, e *config.Element) flow.Endpoint {
@@ -50,15 +52,16 @@ func (Builder) buildHTTP(name string, e *config.Element) flow.Endpoint {
 		}
 	}
 	l.locate = func(m *flow.Context) (*url.URL, error) {
-		var out strings.Builder
+		var filled string
 		for _, v := range variables {
-			value, err := v.expand(m)
+			filled += v.literal
+			value, err := v.fill(m, filled)
 			if err != nil {
 				return nil, err
 			}
-			out.WriteString(v.literal + value)
+			filled += value
 		}
-		return parseFilled(out.String() + tail)
+		return parseFilled(filled + tail)
 	}
 	return l
 }
@@ -69,7 +72,7 @@ func splitTemplate(at config.Value, text string) (variables []variable, tail str
 	}
 	done := 0
 	for _, m := range templatePart.FindAllStringSubmatchIndex(text, -1) {
-		v := variable{literal: text[done:m[0]], operator: text[m[2]:m[3]]}
+		v := variable{literal: text[done:m[0]], rest: text[m[1]:], operator: text[m[2]:m[3]]}
 		if m[0] == 0 && v.operator == "" {
 			v.operator = "+"
 		}
@@ -83,6 +86,19 @@ func splitTemplate(at config.Value, text string) (variables []variable, tail str
 		variables, done = append(variables, v), m[1]
 	}
 	return variables, text[done:]
+}
+
+// fill returns what the variable adds to the part of the URL that comes before it.
+func (v variable) fill(m *flow.Context, before string) (string, error) {
+	value, err := v.expand(m)
+	if err != nil || v.operator != "+" {
+		return value, err
+	}
+	value, err = confineReserved(before, value, v.rest)
+	if err != nil {
+		return "", fmt.Errorf("the property %q %w", v.names[0], err)
+	}
+	return value, nil
 }
 
 func (v variable) expand(m *flow.Context) (string, error) {

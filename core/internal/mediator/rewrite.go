@@ -6,6 +6,7 @@ import (
 	"strings"
 
 	"github.com/esb/esb/core/internal/config"
+	"github.com/esb/esb/core/internal/endpoint"
 	"github.com/esb/esb/core/internal/expr"
 	"github.com/esb/esb/core/internal/flow"
 	"github.com/esb/esb/core/internal/message"
@@ -116,6 +117,14 @@ func (a rewriteAction) apply(m *flow.Context, u *urlParts) error {
 	if err != nil {
 		return err
 	}
+	if _, fixed := a.value.IsFixed(); !fixed {
+		return a.insert(value, u)
+	}
+	return a.write(value, u)
+}
+
+// write applies the action with a value that is in a URL's own syntax.
+func (a rewriteAction) write(value string, u *urlParts) error {
 	switch old := u.get(a.fragment); a.kind {
 	case "append":
 		value = old + value
@@ -124,11 +133,35 @@ func (a rewriteAction) apply(m *flow.Context, u *urlParts) error {
 	case "remove":
 		value = ""
 	case "replace":
-		if _, fixed := a.value.IsFixed(); fixed {
-			value = a.pattern.ReplaceAllString(old, expansion(value))
-		} else {
-			value = a.pattern.ReplaceAllLiteralString(old, value)
-		}
+		value = a.pattern.ReplaceAllString(old, expansion(value))
 	}
 	return u.set(a.fragment, value)
+}
+
+// insert applies the action with a value from the message. Set gives it all of its fragment. Any
+// other action adds it as one segment or one parameter.
+func (a rewriteAction) insert(value string, u *urlParts) error {
+	if a.kind == "append" && a.fragment == "full" {
+		a.fragment = u.lastFragment()
+	}
+	if a.fragment == "path" && endpoint.HasDotSegment(value) {
+		return endpoint.ErrDotSegment
+	}
+	old := u.get(a.fragment)
+	switch a.kind {
+	case "append":
+		value = escapeBetween(a.fragment, old, value, "")
+	case "prepend":
+		value = escapeBetween(a.fragment, "", value, old)
+	case "replace":
+		var out strings.Builder
+		done := 0
+		for _, at := range a.pattern.FindAllStringIndex(old, -1) {
+			out.WriteString(old[done:at[0]])
+			out.WriteString(escapeBetween(a.fragment, old[:at[0]], value, old[at[1]:]))
+			done = at[1]
+		}
+		return u.set(a.fragment, out.String()+old[done:])
+	}
+	return a.write(value, u)
 }

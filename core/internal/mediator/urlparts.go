@@ -2,9 +2,12 @@ package mediator
 
 import (
 	"fmt"
+	"net/url"
 	"regexp"
 	"strconv"
 	"strings"
+
+	"github.com/esb/esb/core/internal/endpoint"
 )
 
 var urlFragments = []string{"full", "protocol", "user", "host", "port", "path", "query", "ref"}
@@ -53,7 +56,7 @@ func (u *urlParts) set(fragment, value string) error {
 	switch {
 	case fragment == "full":
 		*u = splitURL(strings.TrimSpace(value))
-		return nil
+		return checkPath(u.path)
 	case fragment == "port" && value != "" && notPort != nil,
 		fragment == "protocol" && strings.ContainsAny(value, `:/\?#@`),
 		fragment == "host" && (strings.ContainsAny(value, `/\?#@`) || strings.Contains(value, ":") && !strings.HasPrefix(value, "[")):
@@ -66,5 +69,65 @@ func (u *urlParts) set(fragment, value string) error {
 		value = strings.ReplaceAll(value, "#", "%23")
 	}
 	*u.field(fragment) = value
+	return checkPath(u.path)
+}
+
+// checkPath refuses an escaped path that could lead a backend elsewhere than it seems to.
+func checkPath(escaped string) error {
+	if endpoint.HasDotSegment(dotEscapes.Replace(escaped)) {
+		return endpoint.ErrDotSegment
+	}
 	return nil
+}
+
+// dotEscapes decodes what can make up a dot segment. Unlike url.PathUnescape it passes over a stray %.
+var dotEscapes = strings.NewReplacer("%2e", ".", "%2E", ".", "%2f", "/", "%2F", "/", "%5c", `\`, "%5C", `\`, "%3b", ";", "%3B", ";")
+
+// lastFragment names the fragment that a value goes into when it is appended to the whole URL.
+func (u urlParts) lastFragment() string {
+	switch {
+	case u.ref != "":
+		return "ref"
+	case u.query != "":
+		return "query"
+	}
+	return "path"
+}
+
+// escapeBetween escapes a value for its place between two parts of a fragment. The value may bring
+// the separator that those lack, as /orders or &id=7 does, and no other.
+func escapeBetween(fragment, before, value, after string) string {
+	switch {
+	case fragment == "query" && strings.Contains(before[strings.LastIndex(before, "&")+1:], "="):
+		rest, separated := strings.CutPrefix(value, "&")
+		if separated && !strings.HasSuffix(before, "=") {
+			return "&" + escapeParameter(rest)
+		}
+		return url.QueryEscape(value)
+	case fragment == "query":
+		rest, separated := strings.CutSuffix(value, "&")
+		if separated && after != "" {
+			return escapeParameter(rest) + "&"
+		}
+		return escapeParameter(value)
+	case fragment == "path":
+		rest, separated := strings.CutPrefix(value, "/")
+		if separated && !strings.HasSuffix(before, "/") {
+			return "/" + url.PathEscape(rest)
+		}
+		return url.PathEscape(value)
+	case fragment == "full" && before != "":
+		// This form is right in a path and in a query. At the very start, a value is a base URL.
+		return strings.ReplaceAll(url.QueryEscape(value), "+", "%20")
+	}
+	return value
+}
+
+// escapeParameter escapes a name=value pair, or a name alone.
+func escapeParameter(pair string) string {
+	name, value, hasValue := strings.Cut(pair, "=")
+	if !hasValue {
+		return url.QueryEscape(name)
+	}
+	return url.QueryEscape(name) + "=" + url.QueryEscape(value)
 }
