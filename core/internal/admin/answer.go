@@ -34,7 +34,7 @@ func Refuse(status int, findings []adminapi.Finding, format string, args ...any)
 }
 
 func fail(w http.ResponseWriter, err error) {
-	status, body := http.StatusInternalServerError, adminapi.Error{Message: credential.MaskAddresses(err.Error())}
+	status, body := http.StatusInternalServerError, adminapi.Error{Message: credential.Mask(err.Error())}
 	if r, ok := errors.AsType[*refusal](err); ok {
 		status, body.Findings = r.status, r.findings
 	}

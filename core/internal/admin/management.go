@@ -10,6 +10,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/esb/esb/core/internal/credential"
 	"github.com/esb/esb/core/internal/delivery"
 	"github.com/esb/esb/internal/near"
 )
@@ -40,7 +41,9 @@ func management(serve route) route {
 	return func(r *http.Request) (any, error) {
 		value, err := serve(r)
 		if refused, ok := errors.AsType[*refusal](err); ok {
-			return direct(func(w http.ResponseWriter) { answer(w, refused.status, object{"Error": refused.message}) }), nil
+			return direct(func(w http.ResponseWriter) {
+				answer(w, refused.status, object{"Error": credential.Mask(refused.message)})
+			}), nil
 		}
 		return value, err
 	}

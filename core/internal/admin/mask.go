@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	"github.com/esb/esb/core/internal/credential"
+	"github.com/esb/esb/sdk"
 )
 
 func (s Store) secret(name string) bool {
@@ -19,7 +20,7 @@ func (s Store) maskedParams() map[string]string {
 	for name, value := range s.Params {
 		out[name] = credential.Masked
 		if !s.secret(name) {
-			out[name] = credential.MaskAddresses(value)
+			out[name] = credential.Mask(value)
 		}
 	}
 	return out
@@ -34,5 +35,18 @@ func (s Store) maskSecrets(text string) string {
 			text = strings.ReplaceAll(text, value, credential.Masked)
 		}
 	}
-	return credential.MaskAddresses(text)
+	return credential.Mask(text)
+}
+
+// credentialsOf returns those that a stored message carries under a credential's name.
+func credentialsOf(r *sdk.Record) *credential.Known {
+	known := &credential.Known{}
+	known.AddQuery(r.To)
+	for _, h := range r.Headers {
+		known.Add(h.Name, h.Value)
+	}
+	for _, p := range r.Properties {
+		known.Add(p.Name, p.Value)
+	}
+	return known
 }

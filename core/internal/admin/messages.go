@@ -118,39 +118,40 @@ func (s Store) failed(ctx context.Context, err error) error {
 }
 
 func message(r *sdk.Record) adminapi.Message {
+	known := credentialsOf(r)
 	m := adminapi.Message{
 		ID:         r.ID,
 		StoredAt:   r.StoredAt.UTC(),
 		Method:     r.Method,
-		To:         credential.MaskAddresses(r.To),
+		To:         known.Mask(r.To),
 		Headers:    make([]adminapi.Header, len(r.Headers)),
 		Properties: make([]adminapi.Property, len(r.Properties)),
 		BodySize:   len(r.Body),
 	}
 	for i, h := range r.Headers {
-		m.Headers[i] = adminapi.Header{Name: h.Name, Value: credential.MaskValue(h.Name, h.Value)}
+		m.Headers[i] = adminapi.Header{Name: h.Name, Value: known.MaskValue(h.Name, h.Value)}
 	}
 	for i, p := range r.Properties {
 		m.Properties[i] = adminapi.Property{
 			Scope: cmp.Or(p.Scope, "default"),
 			Name:  p.Name,
 			Type:  cmp.Or(p.Type, "STRING"),
-			Value: credential.MaskValue(p.Name, p.Value),
+			Value: known.MaskValue(p.Name, p.Value),
 		}
 	}
-	m.Failure = failureOf(r.Failure)
+	m.Failure = failureOf(r.Failure, known)
 	if m.Failure != nil {
 		m.Failure.Code = string(failure.CodeOf(r))
 	}
 	return m
 }
 
-func failureOf(f *sdk.Failure) *adminapi.Failure {
+func failureOf(f *sdk.Failure, known *credential.Known) *adminapi.Failure {
 	if f == nil {
 		return nil
 	}
 	return &adminapi.Failure{
 		Store: f.Store, Processor: f.Processor, At: f.At.UTC(), Attempts: f.Attempts, Status: f.Status,
-		Error: credential.MaskAddresses(f.Error), Reply: string(f.Reply),
+		Error: known.Mask(f.Error), Reply: known.Mask(string(f.Reply)),
 	}
 }

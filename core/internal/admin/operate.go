@@ -93,7 +93,7 @@ func (a *api) operate(verb operate.Verb) route {
 			stream := &progressStream{w: w, wanted: strings.Contains(r.Header.Get("Accept"), adminapi.Stream)}
 			progress, err := a.Operate(r.Context(), order, stream.tell)
 			for i, reason := range progress.Reasons {
-				progress.Reasons[i] = credential.MaskAddresses(reason)
+				progress.Reasons[i] = credential.Mask(reason)
 			}
 			if progress.Finished = true; err != nil {
 				progress.Error = s.maskSecrets(err.Error())

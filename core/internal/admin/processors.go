@@ -70,7 +70,7 @@ func (a *api) change(verb string, apply func(Loop) error) route {
 			if errors.Is(err, sdk.ErrUnavailable) {
 				status = http.StatusServiceUnavailable
 			}
-			return nil, refuse(status, "%s message processor %q: %s", verb, p.Name, credential.MaskAddresses(err.Error()))
+			return nil, refuse(status, "%s message processor %q: %s", verb, p.Name, credential.Mask(err.Error()))
 		}
 		return p.describe(), nil
 	}
@@ -83,17 +83,17 @@ func (p Processor) describe() adminapi.Processor {
 		Class:         p.Class,
 		Store:         p.Store,
 		State:         string(s.State),
-		Reason:        credential.MaskAddresses(s.Reason),
+		Reason:        credential.Mask(s.Reason),
 		Since:         s.Since.UTC(),
 		InFlight:      int64(s.InFlight),
 		Delivered:     s.Delivered,
 		Retried:       s.Retried,
 		Parked:        s.Parked,
 		Dropped:       s.Dropped,
-		LastError:     credential.MaskAddresses(s.LastError),
+		LastError:     credential.Mask(s.LastError),
 		Inbound:       p.Inbound,
 		BlockedBy:     s.Blocker,
-		Failure:       failureOf(s.Failure),
+		Failure:       failureOf(s.Failure, &credential.Known{}),
 		FailStore:     p.FailStore,
 		ReactivatesAt: s.ReactivatesAt.UTC(),
 	}

@@ -1,29 +1,42 @@
-// Package credential recognises credentials, and masks them in what esb shows.
+// Package credential recognises credentials, and masks them in what esb shows. It knows one by its
+// name (this file), by its form (text.go), or as a copy of one that it has seen (known.go).
 package credential
 
 import (
-	"net/url"
 	"regexp"
+	"slices"
 	"strings"
 )
 
 // Masked is shown in place of a credential.
 const Masked = "********"
 
-var (
-	// credentialName errs towards masking: a hidden harmless value costs less than a shown secret.
-	credentialName = regexp.MustCompile(`(?i)authori[sz]ation|authentication|auth($|[^a-z])|cookie|` +
-		`pass(word|wd|phrase|code)|(^|[^a-z])(pwd|pass)($|[^a-z])|secret|token|jwt|credential|assertion|signature|` +
-		`session[-_. ]?id|(api|app|access|auth|client|functions|license|private|subscription)[-_. ]?key`)
-	// A password runs to the last @ of the authority, since users leave an @ in it unescaped.
-	addressPassword = regexp.MustCompile(`(://[^/?#:\s]*:)[^/?#\s]*@`)
-	// Message Broker's URLs take any character in a password.
-	brokerPassword = regexp.MustCompile(`(?i)(amqps?://[^:@]*:).*@`)
-	queryParameter = regexp.MustCompile(`[?&;]([^?&;=\s"]+)=[^?&;\s"]+`)
-)
+// credentialName errs towards masking: a hidden harmless value costs less than a shown secret.
+var credentialName = regexp.MustCompile(`(?i)authori[sz]ation|authentication|auth($|[^a-z])|cookie|` +
+	`pass(word|wd|phrase|code)|(^|[^a-z])(pwd|pass)($|[^a-z])|secret|token|jwt|credential|assertion|signature|` +
+	`session[-_. ]?id|(api|app|access|auth|client|functions|license|private|subscription)[-_. ]?key`)
+
+// stems has a part of each name that credentialName matches.
+var stems = []string{"auth", "cookie", "pass", "pwd", "secret", "token", "jwt", "credential", "assertion", "signature", "session", "key"}
+
+// hasStem rules out most texts at a small part of the cost of a regular expression.
+func hasStem(lower string) bool {
+	return slices.ContainsFunc(stems, func(stem string) bool { return strings.Contains(lower, stem) })
+}
 
 // IsName reports whether a header, property or parameter with a name holds a credential.
-func IsName(name string) bool { return credentialName.MatchString(name) }
+func IsName(name string) bool {
+	// An API keeps each query parameter in a property.
+	if parameter, ok := strings.CutPrefix(name, "query.param."); ok {
+		return isQueryName(parameter)
+	}
+	return hasStem(strings.ToLower(name)) && credentialName.MatchString(name)
+}
+
+// isQueryName adds two names that are credentials in a query, and too common to be one elsewhere.
+func isQueryName(name string) bool {
+	return strings.EqualFold(name, "key") || strings.EqualFold(name, "sig") || IsName(name)
+}
 
 // IsHeader is IsName for a header in canonical form, and is quick for those that most requests have.
 func IsHeader(name string) bool {
@@ -36,26 +49,8 @@ func IsHeader(name string) bool {
 
 // MaskValue returns what may be shown of a header, property or parameter.
 func MaskValue(name, value string) string {
-	if credentialName.MatchString(name) {
+	if IsName(name) {
 		return Masked
 	}
-	return MaskAddresses(value)
-}
-
-// MaskAddresses hides the passwords and the credential query parameters of the URLs in a text.
-func MaskAddresses(text string) string {
-	text = brokerPassword.ReplaceAllString(text, "${1}"+Masked+"@")
-	text = addressPassword.ReplaceAllString(text, "${1}"+Masked+"@")
-	return queryParameter.ReplaceAllStringFunc(text, func(pair string) string {
-		start, _, _ := strings.Cut(pair, "=")
-		name, err := url.QueryUnescape(start[1:])
-		if err != nil {
-			name = start[1:]
-		}
-		// These two are credentials in a query, and too common to be taken for one elsewhere.
-		if credentialName.MatchString(name) || strings.EqualFold(name, "key") || strings.EqualFold(name, "sig") {
-			return start + "=" + Masked
-		}
-		return pair
-	})
+	return Mask(value)
 }

@@ -28,14 +28,14 @@ func TestAddressesLoseOnlyTheirCredentials(t *testing.T) {
 		`Post "http://a/?sig=s": EOF`:            `Post "http://a/?sig=***": EOF`,
 		"text/xml;charset=UTF-8":                 "text/xml;charset=UTF-8",
 	} {
-		if got := strings.ReplaceAll(MaskAddresses(given), Masked, "***"); got != want {
+		if got := strings.ReplaceAll(Mask(given), Masked, "***"); got != want {
 			t.Errorf("%s: got %s, want %s", given, got, want)
 		}
 	}
 }
 
 func TestABrokersPasswordIsMaskedWhateverItHolds(t *testing.T) {
-	if got := MaskAddresses("amqp://u:a/b ?#@c@client/v?brokerlist='tcp://mq:1'"); got != "amqp://u:"+Masked+"@client/v?brokerlist='tcp://mq:1'" {
+	if got := Mask("amqp://u:a/b ?#@c@client/v?brokerlist='tcp://mq:1'"); got != "amqp://u:"+Masked+"@client/v?brokerlist='tcp://mq:1'" {
 		t.Errorf("got %s", got)
 	}
 }

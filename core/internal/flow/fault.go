@@ -11,6 +11,7 @@ import (
 
 	"github.com/esb/esb/core/internal/budget"
 	"github.com/esb/esb/core/internal/config"
+	"github.com/esb/esb/core/internal/credential"
 	"github.com/esb/esb/core/internal/message"
 	"github.com/esb/esb/internal/payload"
 	"github.com/esb/esb/sdk"
@@ -69,7 +70,14 @@ func AsFault(err error) *Fault {
 	return &Fault{Code: CodeGeneral, Err: err}
 }
 
-func (f *Fault) Error() string { return f.Err.Error() }
+// Error masks credentials, since the text is logged, parked with a message, and may be sent to a
+// caller as ERROR_MESSAGE. A throwError's text is its author's own.
+func (f *Fault) Error() string {
+	if f.Raised != "" {
+		return f.Err.Error()
+	}
+	return credential.Mask(f.Err.Error())
+}
 
 func (f *Fault) Unwrap() error { return f.Err }
 

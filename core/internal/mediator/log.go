@@ -3,9 +3,11 @@ package mediator
 import (
 	"context"
 	"log/slog"
+	"regexp"
 	"strings"
 
 	"github.com/esb/esb/core/internal/config"
+	"github.com/esb/esb/core/internal/credential"
 	"github.com/esb/esb/core/internal/expr"
 	"github.com/esb/esb/core/internal/flow"
 	"github.com/esb/esb/internal/payload"
@@ -29,6 +31,19 @@ type log struct {
 type logProperty struct {
 	name  string
 	value *expr.Expr
+	// secret is set if the property's name, or the name that its expression reads, is a credential's.
+	secret bool
+}
+
+// plainReference matches an expression that only reads one thing, such as $trp:Cookie,
+// get-property('token'), json-eval($.user.password) or //password/text(), and captures its name.
+var plainReference = regexp.MustCompile(`^(?:\$[\w-]+:|get-property\(.*['"]|json-eval\(.*\.|[$/][^(]*/|/)([\w.:-]+)(?:['"]?\s*\)|/text\(\))?$`)
+
+func buildLogProperty(e *config.Element) logProperty {
+	name := e.Need("name").Trimmed()
+	read := plainReference.FindStringSubmatch(e.Attr("expression").Trimmed())
+	secret := credential.IsName(name) || read != nil && credential.IsName(read[1])
+	return logProperty{name: name, value: expr.Of(e), secret: secret}
 }
 
 func buildLog(_ *Builder, e *config.Element) flow.Mediator {
@@ -49,7 +64,7 @@ func buildLog(_ *Builder, e *config.Element) flow.Mediator {
 		l.separator = separator.Raw
 	}
 	for _, p := range e.Children("property") {
-		l.properties = append(l.properties, logProperty{p.Need("name").Trimmed(), expr.Of(p)})
+		l.properties = append(l.properties, buildLogProperty(p))
 	}
 	return l
 }
@@ -67,8 +82,9 @@ func (l log) Mediate(ctx context.Context, m *flow.Context) (bool, error) {
 }
 
 func (l log) parts(m *flow.Context) (parts []string, err error) {
+	known := credentialsOf(m)
 	if l.summary {
-		parts = summary(m)
+		parts = summary(m, known)
 	} else if l.id {
 		parts = append(parts, "MessageID: "+m.Address("MessageID"))
 	}
@@ -82,7 +98,7 @@ func (l log) parts(m *flow.Context) (parts []string, err error) {
 		}
 		if header := payload.Header(envelope); header != nil {
 			for _, block := range header.ChildElements() {
-				parts = append(parts, block.Tag+" : "+xmltree.OwnText(block))
+				parts = append(parts, block.Tag+" : "+known.MaskValue(block.Tag, xmltree.OwnText(block)))
 			}
 		}
 	}
@@ -91,9 +107,12 @@ func (l log) parts(m *flow.Context) (parts []string, err error) {
 		if err != nil {
 			return nil, err
 		}
-		text := value.String()
+		text := known.Mask(value.String())
+		// That a credential is missing is no secret, and is often what the author wants to know.
 		if value.Null {
 			text = "null"
+		} else if p.secret && text != "" {
+			text = credential.Masked
 		}
 		parts = append(parts, p.name+" = "+text)
 	}
@@ -105,7 +124,19 @@ func (l log) parts(m *flow.Context) (parts []string, err error) {
 		// A fault sequence that logs the body which did not parse must get on to its real work.
 		body, err = "Payload: "+string(raw), nil
 	}
-	return append(parts, body), err
+	return append(parts, known.Mask(body)), err
+}
+
+// credentialsOf returns those that a message carries in its headers and its query.
+func credentialsOf(m *flow.Context) *credential.Known {
+	known := &credential.Known{}
+	known.AddQuery(m.To)
+	for name, values := range m.Header {
+		for _, value := range values {
+			known.Add(name, value)
+		}
+	}
+	return known
 }
 
 func describeBody(p *payload.Payload) (string, error) {
@@ -127,11 +158,11 @@ func describeBody(p *payload.Payload) (string, error) {
 	return "Envelope: " + xmltree.String(envelope), nil
 }
 
-func summary(m *flow.Context) []string {
-	parts := []string{"To: " + m.Address("To")}
+func summary(m *flow.Context, known *credential.Known) []string {
+	parts := []string{"To: " + known.Mask(m.Address("To"))}
 	add := func(label, value string) {
 		if value != "" {
-			parts = append(parts, label+": "+value)
+			parts = append(parts, label+": "+known.Mask(value))
 		}
 	}
 	add("From", m.Address("From"))

@@ -13,6 +13,7 @@ import (
 
 	"github.com/urfave/cli/v2"
 
+	"github.com/esb/esb/core"
 	"github.com/esb/esb/plugins"
 	"github.com/esb/esb/sdk"
 )
@@ -108,7 +109,7 @@ func describe(text string, example string, more ...string) string {
 }
 
 func (p *program) logger(level slog.Level) *slog.Logger {
-	options := &slog.HandlerOptions{Level: level}
+	options := &slog.HandlerOptions{Level: level, ReplaceAttr: core.MaskLogAttr}
 	if p.jsonLog {
 		return slog.New(slog.NewJSONHandler(inertJSON{p.stderr}, options))
 	}
