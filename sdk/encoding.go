@@ -35,14 +35,16 @@ func (r *Record) AppendBinary(b []byte) ([]byte, error) {
 	if f := r.Failure; f != nil {
 		part := appendTime(appendText(appendText(room[:0], 1, f.Store), 2, f.Processor), 3, f.At)
 		part = appendInt(appendInt(part, 4, int64(f.Attempts)), 5, int64(f.Status))
-		b = appendNested(b, 7, appendText(appendText(part, 6, f.Error), 7, f.Reply))
+		part = appendText(appendText(part, 6, f.Error), 7, f.Reply)
+		b = appendNested(b, 7, append(part, f.Unknown...))
 	}
-	return appendText(b, 8, r.Body), nil
+	b = appendText(b, 8, r.Body)
+	return append(b, r.Unknown...), nil
 }
 
 // Size is the number of bytes in the record's body and text, which is what limits count.
 func (r *Record) Size() int {
-	n := len(r.ID) + len(r.Method) + len(r.To) + len(r.Body)
+	n := len(r.ID) + len(r.Method) + len(r.To) + len(r.Body) + len(r.Unknown)
 	for _, h := range r.Headers {
 		n += len(h.Name) + len(h.Value)
 	}
@@ -50,7 +52,7 @@ func (r *Record) Size() int {
 		n += len(p.Scope) + len(p.Name) + len(p.Type) + len(p.Value)
 	}
 	if f := r.Failure; f != nil {
-		n += len(f.Store) + len(f.Processor) + len(f.Error) + len(f.Reply)
+		n += len(f.Store) + len(f.Processor) + len(f.Error) + len(f.Reply) + len(f.Unknown)
 	}
 	return n
 }
@@ -85,6 +87,8 @@ func (r *Record) UnmarshalBinary(data []byte) error {
 			r.Failure = d.failure(f.bytes)
 		case 8:
 			r.Body = append([]byte(nil), f.bytes...)
+		default:
+			r.Unknown = append(r.Unknown, f.encoded...)
 		}
 	})
 	if d.err != nil {
@@ -123,6 +127,8 @@ type field struct {
 	number protowire.Number
 	varint uint64
 	bytes  []byte
+	// encoded is the whole field, with its tag.
+	encoded []byte
 }
 
 func (f field) time() time.Time {
@@ -137,6 +143,7 @@ type decoder struct{ err error }
 
 func (d *decoder) fields(b []byte, visit func(field)) {
 	for len(b) > 0 && d.err == nil {
+		start := b
 		number, kind, n := protowire.ConsumeTag(b)
 		f := field{number: number}
 		if n >= 0 {
@@ -152,6 +159,7 @@ func (d *decoder) fields(b []byte, visit func(field)) {
 		}
 		if d.err = protowire.ParseError(n); d.err == nil {
 			b = b[n:]
+			f.encoded = start[:len(start)-len(b)]
 			visit(f)
 		}
 	}
@@ -185,6 +193,8 @@ func (d *decoder) failure(b []byte) *Failure {
 			out.Error = string(f.bytes)
 		case 7:
 			out.Reply = append([]byte(nil), f.bytes...)
+		default:
+			out.Unknown = append(out.Unknown, f.encoded...)
 		}
 	})
 	return &out

@@ -80,8 +80,21 @@ func TestRecordFormatNeverChanges(t *testing.T) {
 	}
 }
 
-func TestFieldsOfALaterReleaseArePassedOver(t *testing.T) {
-	wantDecoded(t, unhex(t, goldenHex+"a00101"+"aa01026869"+"b50100000000"), &golden)
+func TestFieldsOfALaterReleaseSurviveADecodeAndAnEncode(t *testing.T) {
+	const later = "a00101" + "aa01026869" + "b50100000000"
+	inRecord := golden
+	inRecord.Unknown = unhex(t, later)
+	inFailure := sdk.Record{Failure: &sdk.Failure{Store: "s", Unknown: unhex(t, later)}}
+	for text, want := range map[string]*sdk.Record{goldenHex + later: &inRecord, "01" + "3a11" + "0a0173" + later: &inFailure} {
+		wantDecoded(t, unhex(t, text), want)
+		got := hex.EncodeToString(encode(t, want))
+		if got != text {
+			t.Errorf("encoded %s\nwant    %s", got, text)
+		}
+	}
+}
+
+func TestAnUnknownFieldOfAHeaderIsPassedOver(t *testing.T) {
 	wantDecoded(t, unhex(t, "01"+"2a06"+"0a0148"+"4a0178"), &sdk.Record{Headers: []sdk.Header{{Name: "H"}}})
 }
 

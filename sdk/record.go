@@ -20,6 +20,9 @@ type Record struct {
 	// Failure says why the message was parked. It is nil for any other.
 	Failure *Failure
 	Body    []byte
+	// Unknown holds the encoded fields of a later release, so that a store which decodes a record and
+	// encodes it again loses nothing. Only [Record.UnmarshalBinary] sets it.
+	Unknown []byte `json:",omitempty"`
 }
 
 // Unnamed starts the ID that a store makes up for a message whose sender gave none. A "#" follows
@@ -70,4 +73,6 @@ type Failure struct {
 	Error  string
 	// Reply is the start of the last reply's body.
 	Reply []byte
+	// Unknown is as in [Record].
+	Unknown []byte `json:",omitempty"`
 }
