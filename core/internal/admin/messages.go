@@ -141,9 +141,18 @@ func message(r *sdk.Record) adminapi.Message {
 	}
 	m.Failure = failureOf(r.Failure, known)
 	if m.Failure != nil {
-		m.Failure.Code = string(failure.CodeOf(r))
+		m.Failure.Code = string(codeOf(r))
 	}
 	return m
+}
+
+// codeOf also knows a record that is not parked yet, but that its store cannot read. A browser shows
+// that with a Failure of its own making, which unlike any that esb stores has no time.
+func codeOf(r *sdk.Record) sdk.FailureCode {
+	if r.Failure.At.IsZero() {
+		return sdk.UnreadableRecord
+	}
+	return failure.CodeOf(r)
 }
 
 func failureOf(f *sdk.Failure, known *credential.Known) *adminapi.Failure {

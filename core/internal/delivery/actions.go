@@ -7,10 +7,11 @@ import (
 )
 
 // Actions carries out decisions. Its methods are called concurrently and never change a record.
+// A panic in one counts as its failure.
 type Actions interface {
 	// Perform carries out a send, an inject or a move, with its reply or fault sequence.
 	Perform(context.Context, Attempt) Result
-	// Park writes a record that could not be read to where an operator will find it.
+	// Park writes a record that is unreadable or damaged to where an operator will find it.
 	Park(context.Context, *sdk.Record) error
 	// Deactivated runs the deactivate sequence after the processor has switched itself off. The
 	// record is nil if no message was the cause.

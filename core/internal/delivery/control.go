@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"github.com/esb/esb/core/internal/cron"
+	"github.com/esb/esb/core/internal/failure"
 	"github.com/esb/esb/core/internal/lograte"
 	"github.com/esb/esb/sdk"
 )
@@ -102,6 +103,7 @@ type Loop struct {
 	delivered, retried, parked, dropped atomic.Int64
 	lastError                           atomic.Pointer[string]
 	attemptLog, storeLog, keyLog        lograte.Limiter
+	guard                               failure.Guard
 	cronEnded                           sync.Once
 
 	// control is held from deciding on a state, through saving it, to obeying it. It is taken before mu.
@@ -297,7 +299,7 @@ func (l *Loop) giveUp(s *session, r *sdk.Record, story *sdk.Failure, reason stri
 		s.settle()
 		ctx, cancel := context.WithTimeout(l.alive, deactivatedTimeout)
 		defer cancel()
-		l.config.Actions.Deactivated(ctx, r, reason)
+		l.runDeactivated(ctx, r, reason)
 	})
 }
 

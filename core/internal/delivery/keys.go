@@ -94,7 +94,7 @@ func (s *session) orderingKey(lease sdk.Lease) string {
 	if lease.Unreadable != nil {
 		return ""
 	}
-	key, err := s.config.Key(lease.Record)
+	key, err := s.evaluateKey(lease.Record)
 	if err != nil {
 		s.keyLog.Warn(s.log, "ordering.key cannot be evaluated, so the message is ordered with those that have no key",
 			"id", lease.Record.ID, "error", clip(err.Error()))

@@ -24,6 +24,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/esb/esb/core/internal/failure"
 	"github.com/esb/esb/sdk"
 )
 
@@ -195,6 +196,8 @@ func (s *session) work(p *pace) {
 		switch {
 		case lease.Unreadable != nil:
 			done = s.parkUnreadable(taking, lease)
+		case failure.IsDamaged(m.record):
+			done = s.parkDamaged(taking, m)
 		case s.expired(m):
 			done = s.parkExpired(taking, m)
 		default:

@@ -71,7 +71,7 @@ func (s *session) deliver(taking context.Context, m *message) bool {
 			return false
 		}
 
-		result := s.config.Actions.Perform(s.attempts, s.attempt(m, d))
+		result := s.perform(s.attempt(m, d))
 		switch {
 		case result.Failure == nil && result.Dropped:
 			s.drop(m, result.Reason)
@@ -128,7 +128,7 @@ func (s *session) decide(ctx context.Context, m *message) (sdk.Decision, bool) {
 	var awaySince time.Time
 	for tries := 0; ctx.Err() == nil; {
 		call, cancel := context.WithTimeout(ctx, decideTimeout)
-		d, err := s.config.Processor.Decide(call, sdk.Delivery{Message: &view.Record{Record: m.record, MaxBody: s.config.MaxBody}, Failures: m.failures, Last: m.last})
+		d, err := s.askProcessor(call, sdk.Delivery{Message: &view.Record{Record: m.record, MaxBody: s.config.MaxBody}, Failures: m.failures, Last: m.last})
 		late := call.Err() != nil
 		cancel()
 		if err == nil {

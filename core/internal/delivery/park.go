@@ -20,6 +20,17 @@ func (s *session) parkUnreadable(taking context.Context, lease sdk.Lease) bool {
 	return parked
 }
 
+// parkDamaged sets aside a record that was parked as damaged before, and has since reached a store
+// with a processor. It keeps its failure, so that a corrected replay finds where it belongs.
+func (s *session) parkDamaged(taking context.Context, m *message) bool {
+	cause := clip(m.record.Failure.Error)
+	parked := s.park(taking, m, "a damaged message", cause, s.config.Actions.Park)
+	if parked {
+		s.log.Error("damaged message parked, not delivered", "id", m.record.ID, "store", s.config.Store, "error", cause)
+	}
+	return parked
+}
+
 func (s *session) expired(m *message) bool {
 	return s.config.TTL > 0 && !m.record.StoredAt.IsZero() && time.Since(m.record.StoredAt) > s.config.TTL
 }
@@ -44,7 +55,7 @@ func (s *session) park(taking context.Context, m *message, what, cause string, w
 		return false
 	}
 	for tries := 1; ; tries++ {
-		err := write(s.attempts, m.record)
+		err := s.guard.Run(s.log, func() error { return write(s.attempts, m.record) })
 		if err == nil {
 			s.parked.Add(1)
 			return true

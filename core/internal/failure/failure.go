@@ -64,3 +64,10 @@ func Without(r *sdk.Record) *sdk.Record {
 	plain.Properties = slices.DeleteFunc(slices.Clone(r.Properties), isCode)
 	return &plain
 }
+
+// IsDamaged reports whether a record's body is not what was sent. Such a record is never delivered
+// until an operator has corrected it.
+func IsDamaged(r *sdk.Record) bool {
+	code := CodeOf(r)
+	return code == sdk.UnreadableRecord || code == sdk.CutOffReply
+}

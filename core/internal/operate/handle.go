@@ -38,7 +38,7 @@ func (j *job) handle(ctx context.Context, leases []sdk.Lease) error {
 			run = nil
 		}
 		if err == nil && s.mediate != nil {
-			err = s.mediate(ctx)
+			err = j.guard.Run(j.Logger, func() error { return s.mediate(ctx) })
 		}
 		switch {
 		case err == nil:

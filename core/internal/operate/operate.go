@@ -8,12 +8,14 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"log/slog"
 	"slices"
 	"sync"
 	"time"
 
 	"github.com/esb/esb/core/internal/action"
 	"github.com/esb/esb/core/internal/delivery"
+	"github.com/esb/esb/core/internal/failure"
 	"github.com/esb/esb/core/internal/store"
 	"github.com/esb/esb/internal/adminapi"
 	"github.com/esb/esb/internal/near"
@@ -62,8 +64,10 @@ type Desk struct {
 	Enter      store.Enter
 	// Settle waits for a reload that is in progress.
 	Settle func()
+	Logger *slog.Logger
 
-	busy sync.Map
+	busy  sync.Map
+	guard failure.Guard
 }
 
 // Busy reports whether an order is at work on a store, so that no processor may start on it.

@@ -36,10 +36,24 @@ func (j *job) planMove(s step) (step, error) {
 	switch r := s.record; {
 	case r.Failure == nil:
 		s.record = j.setAside(r)
+	case failure.IsDamaged(r) && (r.Failure.Store == j.To || j.hasProcessor(j.To)):
+		return s, fmt.Errorf("%s, so it cannot be delivered from %q; replay it with a corrected body", damageOf(r), j.To)
 	case r.Failure.Store == j.To && action.ReplySequence(r) == "":
 		s.record = unparked(r)
 	}
 	return s, nil
+}
+
+func (j *job) hasProcessor(store string) bool {
+	return slices.ContainsFunc(j.processors, func(p Processor) bool { return p.Store == store })
+}
+
+// damageOf tells an operator what is wrong with a damaged record.
+func damageOf(r *sdk.Record) string {
+	if failure.CodeOf(r) == sdk.CutOffReply {
+		return "it is a reply that was cut off"
+	}
+	return "it could not be read"
 }
 
 // setAside lets a message that an operator moves be replayed, and keeps why it blocked a processor.
@@ -61,8 +75,10 @@ func unparked(r *sdk.Record) *sdk.Record {
 }
 
 func (j *job) planReplay(s step) (step, error) {
+	if failure.IsDamaged(s.record) && j.Body == nil {
+		return s, fmt.Errorf("%s; replay it with a corrected body", damageOf(s.record))
+	}
 	parked := s.record.Failure
-	code := failure.CodeOf(s.record)
 	r := unparked(s.record)
 	s.record = r
 	if j.Body != nil {
@@ -78,8 +94,6 @@ func (j *job) planReplay(s step) (step, error) {
 		s.store = j.Store
 	case parked == nil:
 		return s, errors.New("it is not parked, so it has nowhere to return to; move it instead")
-	case code == sdk.UnreadableRecord && j.Body == nil:
-		return s, errors.New("it could not be read; replay it with a corrected body")
 	case action.ReplySequence(r) != "":
 		s.mediate = mediate(action.Inbound{})
 	case j.Store == parked.Processor+action.RepliesSuffix:
