@@ -31,7 +31,7 @@ func (s *Server) adminHandler(token string) http.Handler {
 }
 
 func (s *Server) newDesk() *operate.Desk {
-	return &operate.Desk{Stores: s.stores, Processors: s.operated, Enter: s.enterEnv, Settle: func() {
+	return &operate.Desk{Stores: s.stores, Processors: s.operated, Enter: s.enterEnv, Logger: s.logger, Settle: func() {
 		s.changing.Lock()
 		defer s.changing.Unlock()
 	}}
@@ -44,7 +44,7 @@ func (s *Server) listStores() []admin.Store {
 		if o.IsMessageStore() {
 			list = append(list, admin.Store{
 				Name: o.Name, Description: o.Plugin.Description, Params: o.Params, Store: o.Store,
-				Accepted: s.stores.Accepted(o.Name), Parking: o.Beside != "" || parking[o.Name],
+				Accepted: s.stores.Accepted(o.Name), Repeats: s.stores.Repeats(o.Name), Parking: o.Beside != "" || parking[o.Name],
 			})
 		}
 	}

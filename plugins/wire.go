@@ -36,6 +36,9 @@ func errorOf(wire *protocol.Error) error {
 	if wire == nil {
 		return nil
 	}
+	if wire.Repeat {
+		return &sdk.RepeatError{Note: wire.Note}
+	}
 	return pluginError{wire}
 }
 

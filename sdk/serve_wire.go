@@ -13,12 +13,18 @@ func wireError(err error) *protocol.Error {
 	if err == nil {
 		return nil
 	}
-	return &protocol.Error{
+	wire := &protocol.Error{
 		Text:        []byte(err.Error()),
 		Full:        errors.Is(err, ErrFull),
 		Unavailable: errors.Is(err, ErrUnavailable),
 		NotFound:    errors.Is(err, ErrNotFound),
 	}
+	repeat, isRepeat := errors.AsType[*RepeatError](err)
+	if isRepeat {
+		wire.Repeat = true
+		wire.Note = repeat.Note
+	}
+	return wire
 }
 
 func paramsOf(wire map[string][]byte) Params {

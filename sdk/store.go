@@ -39,8 +39,8 @@ type StoreConfig struct {
 type Store interface {
 	Source
 	// Append adds records in order and returns a result for each. Nil means that the record is
-	// durable; after any other result it may still be delivered. The store may keep the records,
-	// and nobody changes them afterwards.
+	// durable; after any other result but a [RepeatError] it may still be delivered. The store may
+	// keep the records, and nobody changes them afterwards.
 	Append(context.Context, []*Record) []error
 	// Close releases all leases and ends all consumers.
 	Close() error

@@ -89,7 +89,8 @@ func (Op) EnumDescriptor() ([]byte, []int) {
 }
 
 // Record is a message at rest. Where a field holds "an encoded record", it holds the format byte 1
-// and then this message.
+// and then this message. A reader keeps the fields of Record and of Failure that it does not know.
+// It does not keep those of Header and Property, so these two never gain any.
 type Record struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	Id            []byte                 `protobuf:"bytes,1,opt,name=id,proto3" json:"id,omitempty"`
@@ -192,11 +193,14 @@ func (x *Record) GetBody() []byte {
 
 // Error is a failure's text, and which of the SDK's errors it wraps.
 type Error struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	Text          []byte                 `protobuf:"bytes,1,opt,name=text,proto3" json:"text,omitempty"`
-	Full          bool                   `protobuf:"varint,2,opt,name=full,proto3" json:"full,omitempty"`
-	Unavailable   bool                   `protobuf:"varint,3,opt,name=unavailable,proto3" json:"unavailable,omitempty"`
-	NotFound      bool                   `protobuf:"varint,4,opt,name=not_found,json=notFound,proto3" json:"not_found,omitempty"`
+	state       protoimpl.MessageState `protogen:"open.v1"`
+	Text        []byte                 `protobuf:"bytes,1,opt,name=text,proto3" json:"text,omitempty"`
+	Full        bool                   `protobuf:"varint,2,opt,name=full,proto3" json:"full,omitempty"`
+	Unavailable bool                   `protobuf:"varint,3,opt,name=unavailable,proto3" json:"unavailable,omitempty"`
+	NotFound    bool                   `protobuf:"varint,4,opt,name=not_found,json=notFound,proto3" json:"not_found,omitempty"`
+	// A record was not stored because an earlier one had its idempotency key, and that one's note.
+	Repeat        bool   `protobuf:"varint,5,opt,name=repeat,proto3" json:"repeat,omitempty"`
+	Note          []byte `protobuf:"bytes,6,opt,name=note,proto3" json:"note,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -257,6 +261,20 @@ func (x *Error) GetNotFound() bool {
 		return x.NotFound
 	}
 	return false
+}
+
+func (x *Error) GetRepeat() bool {
+	if x != nil {
+		return x.Repeat
+	}
+	return false
+}
+
+func (x *Error) GetNote() []byte {
+	if x != nil {
+		return x.Note
+	}
+	return nil
 }
 
 type DescribeRequest struct {
@@ -2375,12 +2393,14 @@ const file_esb_plugin_proto_rawDesc = "" +
 	"\battempts\x18\x04 \x01(\x03R\battempts\x12\x16\n" +
 	"\x06status\x18\x05 \x01(\x03R\x06status\x12\x14\n" +
 	"\x05error\x18\x06 \x01(\fR\x05error\x12\x14\n" +
-	"\x05reply\x18\a \x01(\fR\x05reply\"n\n" +
+	"\x05reply\x18\a \x01(\fR\x05reply\"\x9a\x01\n" +
 	"\x05Error\x12\x12\n" +
 	"\x04text\x18\x01 \x01(\fR\x04text\x12\x12\n" +
 	"\x04full\x18\x02 \x01(\bR\x04full\x12 \n" +
 	"\vunavailable\x18\x03 \x01(\bR\vunavailable\x12\x1b\n" +
-	"\tnot_found\x18\x04 \x01(\bR\bnotFound\"\x11\n" +
+	"\tnot_found\x18\x04 \x01(\bR\bnotFound\x12\x16\n" +
+	"\x06repeat\x18\x05 \x01(\bR\x06repeat\x12\x12\n" +
+	"\x04note\x18\x06 \x01(\fR\x04note\"\x11\n" +
 	"\x0fDescribeRequest\".\n" +
 	"\x10DescribeResponse\x12\x1a\n" +
 	"\bmanifest\x18\x01 \x01(\fR\bmanifest\"\xc0\x01\n" +

@@ -79,6 +79,7 @@ var storeCases = []struct {
 	{"CountIncludesLeases", countIncludesLeases},
 	{"BrowsePagesAndConsumesNothing", browsePagesAndConsumesNothing},
 	{"FindReturnsTheOldest", findReturnsTheOldest},
+	{"ARepeatIsNotStoredAndGetsTheFirstNote", aRepeatIsNotStoredAndGetsTheFirstNote},
 	{"CloseLeavesNoGoroutine", closeLeavesNoGoroutine},
 	{"RandomOperationsMatchAModel", randomOperationsMatchAModel},
 }

@@ -20,6 +20,7 @@ import (
 
 // flaw replaces parts of a good store. Memory outlasts a Close, and so stands in for a durable one.
 type flaw struct {
+	params  []sdk.Param
 	config  func(*sdk.StoreConfig)
 	record  func(*sdk.Record)
 	append  func(context.Context, sdk.Store, []*sdk.Record) []error
@@ -35,6 +36,7 @@ type flaw struct {
 func (f flaw) plugin() sdk.Plugin {
 	p := memory.Plugin()
 	p.Capabilities = append(p.Capabilities, sdk.Durable)
+	p.Params = append(p.Params, f.params...)
 	open := p.OpenStore
 	p.OpenStore = func(ctx context.Context, c sdk.StoreConfig) (sdk.Store, error) {
 		if f.config != nil {
@@ -247,6 +249,15 @@ func TestEveryCaseFailsABrokenStore(t *testing.T) {
 			}
 			return nil, errors.New("not here")
 		}}},
+		{"stores a repeat", "ARepeatIsNotStoredAndGetsTheFirstNote", "the store holds", flaw{params: []sdk.Param{{Name: sdk.ParamIdempotencyKey}}}},
+		{"answers a repeat with its own note", "ARepeatIsNotStoredAndGetsTheFirstNote", "a later note", flaw{
+			params: []sdk.Param{{Name: sdk.ParamIdempotencyKey}},
+			append: func(ctx context.Context, s sdk.Store, records []*sdk.Record) []error {
+				last := len(records) - 1
+				_, _, note := records[last].CutIdempotency()
+				return append(s.Append(ctx, records[:last]), &sdk.RepeatError{Note: note})
+			},
+		}},
 		{"leaks a goroutine", "CloseLeavesNoGoroutine", "goroutines outlive", flaw{config: func(*sdk.StoreConfig) {
 			go func(end chan struct{}) { <-end }(*stuck.Load())
 		}}},

@@ -12,6 +12,9 @@ import (
 	"github.com/dgraph-io/badger/v4/options"
 )
 
+// valueThreshold is the size from which a value goes to the value log. A mark must stay under it.
+const valueThreshold = 128
+
 const (
 	// memTableSize may grow but never shrink: a crashed release's log has to fit.
 	memTableSize = 4 << 20
@@ -28,7 +31,7 @@ func openEngine(dir string, log *slog.Logger) (*badger.DB, error) {
 		WithVerifyValueChecksum(true).
 		WithDetectConflicts(false).
 		// Records go to the value log, so that the tree holds little but keys and stays small.
-		WithValueThreshold(128).
+		WithValueThreshold(valueThreshold).
 		WithValueLogFileSize(valueLogSize).
 		WithMemTableSize(memTableSize).
 		WithNumMemtables(2).

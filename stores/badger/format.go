@@ -17,7 +17,7 @@ import (
 
 // The keys, with numbers in big-endian order:
 //
-//	'i' shelf:4 sha256(idempotency key):32         -> when it was accepted, in Unix nanoseconds
+//	'i' shelf:4 sha256(idempotency key):32         -> Unix nanoseconds:8 [version:1 note]
 //	'm' shelf:4 seq:8 hash:4 size:4 parts:1 part:1 -> a part of the encoded record
 //	's' shelf:4 sha256(store name):32              -> the queue's contents
 const (

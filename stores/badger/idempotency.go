@@ -14,8 +14,8 @@ import (
 )
 
 const (
-	paramKey      = "idempotency.key"
-	paramWindow   = "idempotency.window"
+	paramKey      = sdk.ParamIdempotencyKey
+	paramWindow   = sdk.ParamIdempotencyWindow
 	defaultWindow = "24h"
 )
 
@@ -23,7 +23,7 @@ const (
 var expireEvery = 10 * time.Minute
 
 var idempotencyParams = []sdk.Param{
-	{Name: paramKey, Type: sdk.Expression, Help: "A message whose value repeats an earlier one's is accepted and not stored again. An empty value is no key."},
+	{Name: paramKey, Type: sdk.Expression, Help: "A request whose value repeats an earlier one's is not stored again. A missing, empty or null value is no key."},
 	{Name: paramWindow, Type: sdk.Duration, Default: defaultWindow, Help: "How long a key is remembered, from when its message was stored."},
 }
 
@@ -50,70 +50,108 @@ func windowOf(c sdk.StoreConfig) time.Duration {
 	return c.Params.Duration(paramWindow)
 }
 
-// mark is the database key that says that an idempotency key was seen. Its value is so small that
-// it lives in the tree, out of the reach of garbage collection.
-type mark string
+// mark says that an idempotency key was seen. Its value is under the engine's threshold, so it
+// lives in the tree, out of the reach of garbage collection.
+type mark struct {
+	// key is the database key, or "" for a record that has no idempotency key.
+	key  string
+	note []byte
+}
 
-// takeMarks returns the records without their idempotency keys, and for each its mark or "".
+// A mark's value is the exact time, since Badger's own expiry counts in whole seconds. The version
+// and the note follow, except in the marks of releases that kept no notes.
+const (
+	markTimeLen = 8
+	markVersion = 1
+)
+
+// takeMarks returns the records without their idempotency keys, and a mark for each.
 func (s *shelf) takeMarks(records []*sdk.Record) ([]*sdk.Record, []mark) {
-	records, marks := slices.Clone(records), make([]mark, len(records))
+	plain := make([]*sdk.Record, len(records))
+	marks := make([]mark, len(records))
 	for i, r := range records {
-		at := slices.IndexFunc(r.Properties, func(p sdk.Property) bool { return p.Scope == sdk.ParamScope && p.Name == paramKey })
-		if at < 0 {
-			continue
-		}
-		if key := r.Properties[at].Value; key != "" {
+		rest, key, note := r.CutIdempotency()
+		plain[i] = rest
+		if key != "" {
 			hash := sha256.Sum256([]byte(key))
-			marks[i] = mark(append(prefix(markKind, s.id), hash[:]...))
+			marks[i] = mark{key: string(append(prefix(markKind, s.id), hash[:]...)), note: note}
 		}
-		bare := *r
-		bare.Properties = slices.Concat(r.Properties[:at], r.Properties[at+1:])
-		records[i] = &bare
 	}
-	return records, marks
+	return plain, marks
 }
 
-// entry has the exact time as its value, since Badger's own expiry counts in whole seconds.
-func (m mark) entry(now time.Time, window time.Duration) *badger.Entry {
+// newMark is a mark that the commit in progress adds.
+type newMark struct {
+	mark
+	window time.Duration
+}
+
+func (m newMark) entry(now time.Time) *badger.Entry {
+	value := binary.BigEndian.AppendUint64(nil, uint64(now.UnixNano()))
+	value = append(value, markVersion)
 	return &badger.Entry{
-		Key:       []byte(m),
-		Value:     binary.BigEndian.AppendUint64(nil, uint64(now.UnixNano())),
-		ExpiresAt: uint64(now.Add(window).Unix() + 1),
+		Key:       []byte(m.key),
+		Value:     append(value, m.note...),
+		ExpiresAt: uint64(now.Add(m.window).Unix() + 1),
 	}
 }
 
-// seen is for the writer alone, so that no commit comes between its answer and the next.
-func (d *database) seen(m mark, window time.Duration) (seen bool, err error) {
+// decodeMark returns a time long past for a value that it cannot read, so that the message is stored.
+func decodeMark(value []byte) (at time.Time, note []byte) {
+	if len(value) < markTimeLen {
+		return time.Time{}, nil
+	}
+	at = time.Unix(0, int64(binary.BigEndian.Uint64(value)))
+	switch rest := value[markTimeLen:]; {
+	case len(rest) == 0:
+		return at, nil
+	case rest[0] == markVersion:
+		return at, slices.Clone(rest[1:])
+	}
+	return time.Time{}, nil
+}
+
+// seen returns the answer to a repeat, or nil if the key is new. It is for the writer alone, so that
+// no commit comes between its answer and the next.
+func (d *database) seen(m mark, window time.Duration) (repeat *sdk.RepeatError, err error) {
 	err = d.view(func(txn *badger.Txn) error {
-		item, err := txn.Get([]byte(m))
+		item, err := txn.Get([]byte(m.key))
 		if errors.Is(err, badger.ErrKeyNotFound) {
 			return nil
 		} else if err != nil {
 			return err
 		}
-		return item.Value(func(at []byte) error {
-			seen = len(at) == 8 && time.Since(time.Unix(0, int64(binary.BigEndian.Uint64(at)))) < window
+		return item.Value(func(value []byte) error {
+			at, note := decodeMark(value)
+			if time.Since(at) < window {
+				repeat = &sdk.RepeatError{Note: note}
+			}
 			return nil
 		})
 	})
-	return seen, err
+	return repeat, err
 }
 
 // addOnce adds a record and its mark, or neither. A repeat needs no room.
 func (w *writer) addOnce(c *change, r *request, record *sdk.Record, m mark, room room) error {
-	if c.marked[m] > 0 {
-		return nil
+	first, inThisCommit := c.marked[m.key]
+	if inThisCommit {
+		return &sdk.RepeatError{Note: first.note}
 	}
-	if seen, err := w.db.seen(m, r.window); seen || err != nil {
+	repeat, err := w.db.seen(m, r.window)
+	if err != nil {
 		return err
+	}
+	if repeat != nil {
+		return repeat
 	}
 	if err := w.add(c, r, record, room); err != nil {
 		return err
 	}
 	if c.marked == nil {
-		c.marked = map[mark]time.Duration{}
+		c.marked = map[string]newMark{}
 	}
-	c.marked[m] = r.window
+	c.marked[m.key] = newMark{m, r.window}
 	return nil
 }
 
@@ -121,13 +159,15 @@ func (w *writer) addOnce(c *change, r *request, record *sdk.Record, m mark, room
 func (d *database) refuseAllButRepeats(r *request, cause error) error {
 	r.results = slices.Repeat([]error{cause}, len(r.records))
 	for i, m := range r.marks {
-		if m == "" {
+		if m.key == "" {
 			continue
 		}
-		if seen, err := d.seen(m, r.window); err != nil {
+		repeat, err := d.seen(m, r.window)
+		if err != nil {
 			return errors.Join(cause, err)
-		} else if seen {
-			r.results[i] = nil
+		}
+		if repeat != nil {
+			r.results[i] = repeat
 		}
 	}
 	return nil

@@ -30,9 +30,15 @@ func keyed(n int, key string) *sdk.Record {
 	return r
 }
 
+func isRepeat(result error) bool {
+	_, repeat := errors.AsType[*sdk.RepeatError](result)
+	return repeat
+}
+
+// accept fails unless each record is stored or is a repeat.
 func accept(t *testing.T, s *store, records ...*sdk.Record) {
 	t.Helper()
-	check(t, errors.Join(s.Append(t.Context(), records)...))
+	check(t, errors.Join(slices.DeleteFunc(s.Append(t.Context(), records), isRepeat)...))
 }
 
 func TestARepeatIsAcceptedAndNotStored(t *testing.T) {
@@ -43,7 +49,7 @@ func TestARepeatIsAcceptedAndNotStored(t *testing.T) {
 	var all sync.WaitGroup
 	for range 50 {
 		all.Go(func() {
-			if err := s.Append(t.Context(), []*sdk.Record{keyed(5, "c")})[0]; err != nil {
+			if err := s.Append(t.Context(), []*sdk.Record{keyed(5, "c")})[0]; err != nil && !isRepeat(err) {
 				t.Error(err)
 			}
 		})
@@ -74,7 +80,7 @@ func TestKeysStayWithTheirRecordsInALargeBatch(t *testing.T) {
 func TestAFullStoreAcceptsARepeatAndKeepsNoKeyOfWhatItRefuses(t *testing.T) {
 	s := openKeyed(t, sdk.StoreConfig{Name: "orders", Dir: t.TempDir()}, "max.messages", "1")
 	got := s.Append(t.Context(), []*sdk.Record{keyed(0, "a"), keyed(1, "b"), keyed(1, "b"), keyed(9, "a")})
-	if got[0] != nil || !errors.Is(got[1], sdk.ErrFull) || !errors.Is(got[2], sdk.ErrFull) || got[3] != nil {
+	if got[0] != nil || !errors.Is(got[1], sdk.ErrFull) || !errors.Is(got[2], sdk.ErrFull) || !isRepeat(got[3]) {
 		t.Fatalf("got %v", got)
 	}
 	accept(t, s, keyed(9, "a"))
@@ -82,7 +88,7 @@ func TestAFullStoreAcceptsARepeatAndKeepsNoKeyOfWhatItRefuses(t *testing.T) {
 	r := &request{window: s.window}
 	r.records, r.marks = s.shelf.takeMarks([]*sdk.Record{keyed(9, "a"), keyed(1, "b"), keyed(1, "")})
 	check(t, s.shelf.db.refuseAllButRepeats(r, sdk.ErrFull))
-	if !slices.Equal(r.results, []error{nil, sdk.ErrFull, sdk.ErrFull}) {
+	if !isRepeat(r.results[0]) || !slices.Equal(r.results[1:], []error{sdk.ErrFull, sdk.ErrFull}) {
 		t.Errorf("on a full disk: %v", r.results)
 	}
 

@@ -107,7 +107,7 @@ type change struct {
 	added    []queue.Entry
 	values   [][]byte
 	removed  []queue.Ticket
-	marked   map[mark]time.Duration // each with its window
+	marked   map[string]newMark // by database key
 }
 
 // commit either writes all that it has not refused in a request's results, or writes nothing.
@@ -134,7 +134,7 @@ func (w *writer) commit(group []*request) error {
 		c.removed = append(c.removed, r.tickets...)
 		r.results = make([]error, len(r.records))
 		for i, record := range r.records {
-			if r.marks == nil || r.marks[i] == "" {
+			if r.marks == nil || r.marks[i].key == "" {
 				r.results[i] = w.add(c, r, record, room)
 			} else {
 				r.results[i] = w.addOnce(c, r, record, r.marks[i], room)
@@ -218,8 +218,8 @@ func (w *writer) persist(changes map[*shelf]*change) error {
 					keys++
 				}
 			}
-			for m, window := range c.marked {
-				err = errors.Join(err, txn.SetEntry(m.entry(time.Now(), window)))
+			for _, m := range c.marked {
+				err = errors.Join(err, txn.SetEntry(m.entry(time.Now())))
 				keys++
 			}
 			err = errors.Join(err, txn.Set(s.contentsKey, encodeContents(c.contents)))

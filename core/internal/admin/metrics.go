@@ -55,6 +55,7 @@ func (c *collector) Collect(out chan<- prometheus.Metric) {
 		labels = prometheus.Labels{"store": s.Name}
 		r := readings[s.Name]
 		count("store_accepted", "Messages written to the store.", s.Accepted)
+		count("store_repeats", "Messages that were not written because they repeat an earlier request.", s.Repeats)
 		flag("store_parking", "Whether messages that fail are parked in the store.", s.Parking)
 		flag("store_up", "Whether the store answers.", !r.away)
 		if !r.counted {

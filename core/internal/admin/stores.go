@@ -24,6 +24,7 @@ type Store struct {
 	Params      sdk.Params
 	Store       sdk.Store
 	Accepted    int64
+	Repeats     int64
 	Parking     bool
 }
 

@@ -7,6 +7,7 @@ import (
 
 	"github.com/esb/esb/core/internal/action"
 	"github.com/esb/esb/core/internal/flow"
+	"github.com/esb/esb/core/internal/store"
 	"github.com/esb/esb/internal/adminapi"
 	"github.com/esb/esb/sdk"
 )
@@ -33,6 +34,11 @@ func (s *Set) Parking() map[string]bool {
 	for _, p := range s.Processors {
 		for _, name := range p.parksIn() {
 			parking[name] = true
+		}
+	}
+	for _, d := range s.Stores {
+		if d.ChecksRepeats() && !d.IgnoresChanges {
+			parking[d.Name+store.FailedSuffix] = true
 		}
 	}
 	return parking
@@ -87,6 +93,9 @@ func (s *Set) Flows(isOpen func(store string) bool) adminapi.Flows {
 	for _, d := range s.Stores {
 		if d.Failover != "" {
 			edge(node("store", d.Name), node("store", d.Failover), true)
+		}
+		if d.ChecksRepeats() && !d.IgnoresChanges && isOpen(d.Name+store.FailedSuffix) {
+			edge(node("store", d.Name), node("store", d.Name+store.FailedSuffix), true)
 		}
 	}
 	for _, p := range s.Processors {

@@ -41,6 +41,8 @@ type loader struct {
 	*Set
 	mediators *mediator.Builder
 	classes   Classes
+	// keyedStores are checked once all the flows are built.
+	keyedStores []keyedStore
 }
 
 var builders = map[string]func(*loader, *config.Element){
@@ -99,6 +101,7 @@ func Build(all []*config.Element, classes Classes) *Set {
 	for i, p := range set.Processors {
 		set.Processors[i].TTL = ttl[p.Store]
 	}
+	l.checkKeysAreReached()
 	set.Services.Storing = set.Names.Storing()
 	return set
 }

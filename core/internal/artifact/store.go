@@ -24,8 +24,9 @@ var storeParams = []sdk.Param{
 	{Name: paramGuaranteed, Type: sdk.Bool, Help: "whether the failover store is used; writes are always confirmed"},
 	{Name: paramFailover, Type: sdk.StoreName, Help: "the store that takes a message when this one cannot"},
 	{Name: paramTTL, Type: sdk.Duration, Help: "an older message is parked, and not delivered"},
-	{Name: "idempotency.key"},
-	{Name: "idempotency.window"},
+	{Name: sdk.ParamIdempotencyKey},
+	{Name: sdk.ParamIdempotencyWindow},
+	{Name: paramCompare, Type: sdk.Bool, Help: "whether a repeat with another body is parked; true unless set"},
 }
 
 func (l *loader) addStore(e *config.Element) {
@@ -48,11 +49,7 @@ func (l *loader) addStore(e *config.Element) {
 	p.artifact = fmt.Sprintf("message store %q: ", name.Trimmed())
 	values := p.resolve(plugin.Plugin, storeParams, &l.Names)
 	d := store.Definition{Name: name.Trimmed(), Plugin: plugin, Params: only(values, plugin.Params), Files: p.files, TTL: values.Duration(paramTTL), Expressions: p.expressions}
-	for _, lacking := range []string{store.ParamIdempotencyKey, "idempotency.window"} {
-		if values[lacking] != "" && d.Params[lacking] == "" {
-			p.position(lacking).Unsupported(`a %s store cannot tell a repeat, so it takes no %q; use class="badger"`, plugin.Name, lacking)
-		}
-	}
+	l.readIdempotency(&d, values, p)
 	if values[paramTTL] != "" && d.TTL == 0 {
 		p.position(paramTTL).Invalid("%s is 0, so no message would be delivered; write a time such as 1h, or remove it", paramTTL)
 	}

@@ -90,6 +90,19 @@ func (n *Names) Reached(kind Kind, name string) iter.Seq2[Kind, string] {
 	}
 }
 
+// ReachesAny reports whether an artifact, itself or through others, has a name that only a message will tell.
+func (n *Names) ReachesAny(kind Kind, name string) bool {
+	seen := map[artifact]bool{}
+	for next := []artifact{{kind, name}}; len(next) > 0; next = next[1:] {
+		a := next[0]
+		if !seen[a] && a.kind != KindStore {
+			next = append(next, n.uses[a]...)
+		}
+		seen[a] = true
+	}
+	return seen[anyStore]
+}
+
 // Defined lists the names of a kind.
 func (n *Names) Defined(kind Kind) []string { return slices.Sorted(maps.Keys(n.defined[kind])) }
 

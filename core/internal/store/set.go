@@ -16,6 +16,7 @@ import (
 	"github.com/esb/esb/core/internal/class"
 	"github.com/esb/esb/core/internal/datadir"
 	"github.com/esb/esb/core/internal/expr"
+	"github.com/esb/esb/core/internal/failure"
 	"github.com/esb/esb/sdk"
 )
 
@@ -38,7 +39,12 @@ type Definition struct {
 	TTL time.Duration
 	// Expressions are the parameters that each message gives a value.
 	Expressions map[string]*expr.Expr
+	// IgnoresChanges is idempotency.compare set to false: a repeat with another body is not parked.
+	IgnoresChanges bool
 }
+
+// ChecksRepeats reports whether the store has an idempotency key.
+func (d Definition) ChecksRepeats() bool { return d.Expressions[sdk.ParamIdempotencyKey] != nil }
 
 // IsSource reports whether the store is only an inbound endpoint's source, which is no message store.
 func (d Definition) IsSource() bool { return d.Inbound && d.Beside == "" }
@@ -68,8 +74,9 @@ type Set struct {
 	open     map[string]*Open
 	// current is the stores of the configuration, and configured those of earlier ones too.
 	configured, current map[string]Definition
-	// accepted holds an *atomic.Int64 for each store's name.
-	accepted sync.Map
+	// stats holds a *stats for each store's name.
+	stats sync.Map
+	guard failure.Guard
 }
 
 // OpenSet opens the configured stores, and those made beside them in earlier runs.

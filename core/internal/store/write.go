@@ -2,9 +2,9 @@ package store
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"slices"
-	"sync/atomic"
 	"time"
 
 	"github.com/esb/esb/core/internal/flow"
@@ -18,28 +18,41 @@ const (
 	FailedSuffix = ".failed"
 )
 
-// Store writes for the store mediator: to the named store, or else to its failover store.
+// Store writes for the store mediator: to the named store, or else to its failover store. For a
+// repeat it returns the ID of the first request, if that is known.
 func (s *Set) Store(ctx context.Context, name string, w flow.Write) (first string, err error) {
-	return "", s.store(ctx, name, w.Record)
+	d := s.definition(name)
+	var key string
+	if w.Request != nil && d.ChecksRepeats() {
+		key = s.evaluate(d, sdk.ParamIdempotencyKey, w.Record)
+	}
+	var repeat *repeated
+	if key == "" {
+		err = s.write(ctx, name, false, s.withValues(d, w.Record))[0]
+	} else {
+		repeat, err = s.storeOnce(ctx, d, w, key)
+	}
+	switch {
+	case repeat != nil:
+		// The failover store does not know the key, so a repeat must not get there even if it cannot be parked.
+		err = s.settleRepeat(ctx, d, w.Record, repeat)
+		if err != nil {
+			return "", err
+		}
+		return repeat.first, nil
+	case err != nil && d.Failover != "":
+		return "", s.failOver(ctx, d, w.Record, err)
+	}
+	return "", err
 }
 
-func (s *Set) store(ctx context.Context, name string, r *sdk.Record) error {
-	computed, err := s.compute(name, r, true)
+func (s *Set) failOver(ctx context.Context, d Definition, r *sdk.Record, cause error) error {
+	err := s.Move(ctx, d.Failover, r)
 	if err != nil {
-		return err
+		return fmt.Errorf("%w; and its failover %w", cause, err)
 	}
-	if err = s.write(ctx, name, false, computed)[0]; err == nil {
-		return nil
-	}
-	if failover := s.definition(name).Failover; failover != "" {
-		second := s.Move(ctx, failover, r)
-		if second == nil {
-			s.logger.Debug("message went to the failover store", "store", name, "failover", failover, "id", r.ID, "error", err)
-			return nil
-		}
-		return fmt.Errorf("%w; and its failover %w", err, second)
-	}
-	return err
+	s.logger.Debug("message went to the failover store", "store", d.Name, "failover", d.Failover, "id", r.ID, "error", cause)
+	return nil
 }
 
 // Move writes a message that has been accepted already, and returns nil once it is durable.
@@ -49,15 +62,12 @@ func (s *Set) Move(ctx context.Context, name string, r *sdk.Record) error {
 
 // MoveAll is Move for several messages, in order, with a result for each.
 func (s *Set) MoveAll(ctx context.Context, name string, records []*sdk.Record) []error {
-	computed := make([]*sdk.Record, len(records))
+	d := s.definition(name)
+	withValues := make([]*sdk.Record, len(records))
 	for i, r := range records {
-		var err error
-		if computed[i], err = s.compute(name, r, false); err != nil {
-			// To refuse it now would hold it, and all behind it, for good.
-			s.logger.Warn("a message is moved without the value of an expression", "id", r.ID, "error", err)
-		}
+		withValues[i] = s.withValues(d, r)
 	}
-	return s.write(ctx, name, false, computed...)
+	return s.write(ctx, name, false, withValues...)
 }
 
 // Send writes to the store that stands for an address.
@@ -89,9 +99,12 @@ func (s *Set) write(ctx context.Context, name string, outbound bool, records ...
 		return all(fmt.Errorf("store %q gave %d results for %d messages", name, len(results), len(records)))
 	}
 	for i, err := range results {
+		_, isRepeat := errors.AsType[*sdk.RepeatError](err)
 		switch {
 		case err == nil:
-			s.counter(name).Add(1)
+			s.statsOf(name).accepted.Add(1)
+		case isRepeat:
+			// It is an answer, however late it came.
 		case ctx.Err() != nil:
 			results[i] = fmt.Errorf("store %q: %w: the write was not confirmed in time", name, sdk.ErrUnavailable)
 		default:
@@ -100,14 +113,3 @@ func (s *Set) write(ctx context.Context, name string, outbound bool, records ...
 	}
 	return results
 }
-
-func (s *Set) counter(name string) *atomic.Int64 {
-	n, known := s.accepted.Load(name)
-	if !known {
-		n, _ = s.accepted.LoadOrStore(name, new(atomic.Int64))
-	}
-	return n.(*atomic.Int64)
-}
-
-// Accepted counts the writes that a store has confirmed since the server started.
-func (s *Set) Accepted(name string) int64 { return s.counter(name).Load() }

@@ -1,0 +1,91 @@
+package store
+
+import (
+	"slices"
+	"strings"
+
+	"github.com/esb/esb/core/internal/expr"
+	"github.com/esb/esb/core/internal/flow"
+	"github.com/esb/esb/core/internal/message"
+	"github.com/esb/esb/internal/jsontree"
+	"github.com/esb/esb/sdk"
+)
+
+// Enter returns the configuration that is current, which lasts until leave is called.
+type Enter func() (env *flow.Env, leave func())
+
+// OrderingKey returns the function that evaluates a processor's ordering.key on a stored message,
+// or nil if the processor has none.
+func OrderingKey(enter Enter, x *expr.Expr) func(*sdk.Record) (string, error) {
+	if x == nil {
+		return nil
+	}
+	return func(r *sdk.Record) (string, error) {
+		env, leave := enter()
+		defer leave()
+		return keyOf(env, x, message.FromRecord(r, env.Replies.MaxBody()))
+	}
+}
+
+// keyOf evaluates an expression for a key. It gives "" if the value is missing, empty or null, since
+// a text such as "null" would be one key for all the messages that have none.
+func keyOf(env *flow.Env, x *expr.Expr, m *message.Message) (string, error) {
+	result, err := x.Eval(env.Input(m))
+	if err != nil {
+		return "", err
+	}
+	key := result.String()
+	if strings.TrimSpace(key) == "" || result.JSON != nil && isEmpty(result.JSON) {
+		return "", nil
+	}
+	return key, nil
+}
+
+// isEmpty looks into arrays because a path such as $..id gives a list of its matches, even of none.
+func isEmpty(v *jsontree.Value) bool {
+	switch v.Kind {
+	case jsontree.Null:
+		return true
+	case jsontree.String:
+		return strings.TrimSpace(v.Text) == ""
+	case jsontree.Object:
+		return len(v.Members) == 0
+	case jsontree.Array:
+		return !slices.ContainsFunc(v.Items, func(item *jsontree.Value) bool { return !isEmpty(item) })
+	}
+	return false
+}
+
+// evaluate gives the value of one of a store's expression parameters for a record. If that fails, it
+// logs why and gives "", which is no key: the message is stored all the same.
+func (s *Set) evaluate(d Definition, parameter string, r *sdk.Record) string {
+	env, leave := s.env()
+	defer leave()
+	var value string
+	err := s.guard.Run(s.logger, func() (err error) {
+		value, err = keyOf(env, d.Expressions[parameter], message.FromRecord(r, env.Replies.MaxBody()))
+		return err
+	})
+	if err != nil {
+		s.statsOf(d.Name).keyLog.Warn(s.logger, "a store's expression cannot be evaluated, so the message is stored without its value",
+			"store", d.Name, "parameter", parameter, "id", r.ID, "error", err)
+	}
+	return value
+}
+
+// withValues returns a record with the values of a store's expression parameters, such as a Kafka
+// key, in place of any that an earlier store kept. The idempotency key is left to [Set.storeOnce].
+func (s *Set) withValues(d Definition, r *sdk.Record) *sdk.Record {
+	if len(d.Expressions) == 0 {
+		return r
+	}
+	out := *r
+	out.Properties = slices.DeleteFunc(slices.Clone(r.Properties), func(p sdk.Property) bool { return p.Scope == sdk.ParamScope })
+	for parameter := range d.Expressions {
+		if parameter != sdk.ParamIdempotencyKey {
+			value := s.evaluate(d, parameter, r)
+			out.Properties = append(out.Properties, sdk.Property{Scope: sdk.ParamScope, Name: parameter, Value: value})
+		}
+	}
+	return &out
+}

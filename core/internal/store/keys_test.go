@@ -1,0 +1,79 @@
+package store_test
+
+import (
+	"fmt"
+	"slices"
+	"testing"
+
+	"github.com/esb/esb/core/internal/lograte"
+	"github.com/esb/esb/core/internal/store"
+	"github.com/esb/esb/sdk"
+)
+
+var keyless = []string{`{}`, `{"id":null}`, `{"id":""}`, `{"id":" "}`, `{"id":[]}`, `{"id":[null]}`, `{"id":{}}`}
+
+func TestAMissingEmptyOrNullKeyIsNoKey(t *testing.T) {
+	for _, key := range []string{byID, "idempotency.key=json-eval($..id)", byHeader, "idempotency.key=$ctx:unset", "idempotency.key=get-property('unset')", "idempotency.key=//none"} {
+		t.Run(key, func(t *testing.T) {
+			r := newRig(t, key)
+			twice := slices.Repeat(keyless, 2)
+			for _, body := range twice {
+				r.post("", body)
+			}
+			r.holds("orders", twice...)
+		})
+	}
+}
+
+func TestZeroFalseAndTheTextNullAreKeys(t *testing.T) {
+	r := newRig(t, byID)
+	bodies := []string{`{"id":0}`, `{"id":false}`, `{"id":"null"}`}
+	for _, body := range slices.Repeat(bodies, 2) {
+		r.post("", body)
+	}
+	r.holds("orders", bodies...)
+}
+
+func TestNullIsNoValueForOtherKeysEither(t *testing.T) {
+	r := newRig(t, "key=json-eval($.id)")
+	var values []string
+	r.intercept = func(_ string, record *sdk.Record, write func() error) error {
+		values = append(values, record.Properties[0].Value)
+		return write()
+	}
+	ordering := store.OrderingKey(r.enter, r.Get("orders").Expressions["key"])
+	for _, body := range append(slices.Clone(keyless), itemA) {
+		r.post("", body)
+		key, err := ordering(r.request("", body).record(body))
+		check(t, err)
+		values = append(values, key)
+	}
+	want := append(make([]string, 2*len(keyless)), "a", "a")
+	if !slices.Equal(values, want) {
+		t.Errorf("the keys are %q", values)
+	}
+}
+
+func TestAKeyThatCannotBeEvaluatedIsLoggedWithALimitAndIsNoKey(t *testing.T) {
+	for _, parameter := range []string{"idempotency.key", "key"} {
+		t.Run(parameter, func(t *testing.T) {
+			r := newRig(t, parameter+"=json-eval($.id)")
+			var bodies []string
+			for i := range 3 * lograte.Burst {
+				bodies = append(bodies, fmt.Sprint(`{"id":"a",`, i%2))
+				r.post("", bodies[i])
+			}
+			r.holds("orders", bodies...)
+			r.wantLines("parameter="+parameter+" ", lograte.Burst)
+		})
+	}
+}
+
+func TestAPanicInAKeyExpressionIsNoKey(t *testing.T) {
+	r := newRig(t, byID)
+	r.env = nil // every evaluation now panics
+	r.post("", itemA)
+	r.post("", itemA)
+	r.holds("orders", itemA, itemA)
+	r.wantLines("recovered from a panic", 2)
+}
