@@ -110,3 +110,16 @@ func appendEscaped(dst []byte, text string) []byte {
 	}
 	return dst
 }
+
+// EndsInString reports whether a run of JSON ends inside a string, given whether it starts in one.
+func EndsInString(text string, quoted bool) bool {
+	for i := 0; i < len(text); i++ {
+		switch text[i] {
+		case '\\':
+			i++
+		case '"':
+			quoted = !quoted
+		}
+	}
+	return quoted
+}

@@ -156,6 +156,14 @@ func Scalar(text string) *jsontree.Value {
 	return &jsontree.Value{Kind: jsontree.String, Text: text}
 }
 
+// ScalarJSON writes text as one JSON value: a number, true, false or null if it is that, and else a string.
+func ScalarJSON(text string) string {
+	if word := strings.TrimSpace(text); word == "null" || Scalar(word).Kind != jsontree.String {
+		return word
+	}
+	return `"` + jsontree.Escape(text) + `"`
+}
+
 // xmlName makes a key an XML name, in Synapse's way.
 func xmlName(key string) string {
 	if key == "" {

@@ -23,7 +23,7 @@ const (
 )
 
 func typeOfValue(v Value) valueType {
-	switch v.(type) {
+	switch plain(v).(type) {
 	case NodeSet, nil:
 		return typeNodeSet
 	case string:
@@ -62,6 +62,10 @@ func needsNodes(user string, got valueType) string {
 }
 
 func (ev *evaluation) nodeSet(v Value, user string) NodeSet {
+	if held, ok := v.(Held); ok && held.Nodes() != nil {
+		// Only this evaluation knows which order it gives to separate trees.
+		return ev.ordered(held.Nodes())
+	}
 	nodes, ok := v.(NodeSet)
 	if !ok && v != nil {
 		ev.fail(errors.New(needsNodes(user, typeOfValue(v))))

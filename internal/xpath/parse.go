@@ -10,6 +10,7 @@ type parser struct {
 	scanner
 	scope        Scope
 	nesting      int
+	scopeCalls   int // how many variables and functions of the Scope have been read
 	inPredicate  bool
 	usesPosition bool // the predicate being read calls position() or last()
 }
@@ -147,6 +148,8 @@ func (p *parser) path() expr {
 		}
 		p.requireNodes(start, at, "a path or predicate")
 		result.start = start
+		before := p.scopeCalls
+		defer func() { result.varies = p.scopeCalls > before }()
 		for p.take("[") {
 			predicate, _ := p.predicate()
 			result.filters = append(result.filters, predicate)
@@ -297,19 +300,28 @@ func (p *parser) primary() expr {
 		p.unsupported(at, "if/then/else")
 	}
 	var args []expr
+	var texts []string
 	if !p.take(")") {
 		for more := true; more; more = p.take(",") {
+			from := p.offset()
 			args = append(args, p.nested())
+			texts = append(texts, strings.TrimSpace(p.text[from:max(from, p.at)]))
 		}
 		p.closing(")")
 	}
 	if function, ok := coreFunctions[name]; ok && (prefix == "" || prefix == "fn") {
 		return p.coreCall(at, &coreCall{function, name, args})
 	}
+	for i, arg := range args {
+		args[i] = p.written(arg)
+	}
 	c := &scopeCall{name: written + "()", args: args}
 	var err error
 	if p.err == nil && p.scope.Function != nil {
 		c.run, err = p.scope.Function(prefix, name, len(args))
+	}
+	if c.run != nil && p.scope.Called != nil {
+		p.scope.Called(name, texts)
 	}
 	return p.resolved(at, c, "function", err)
 }
@@ -336,6 +348,7 @@ func (p *parser) variable(at int) expr {
 }
 
 func (p *parser) resolved(at int, c *scopeCall, kind string, err error) expr {
+	p.scopeCalls++
 	if err != nil {
 		p.fail(&SyntaxError{Offset: at, Message: err.Error(), cause: err})
 	} else if c.run == nil {
@@ -370,5 +383,6 @@ func (p *parser) coreCall(at int, c *coreCall) expr {
 	case "not", "boolean":
 		readAsBoolean(c.args[0])
 	}
+	p.replace(c)
 	return c
 }

@@ -12,6 +12,7 @@ type path struct {
 	absolute bool
 	steps    []step
 
+	varies   bool // a predicate reads a variable, or calls one of the Scope's functions
 	repeated bool // it lies in a predicate
 	anyNode  bool // it is read as a boolean, so one node is as good as all
 }
@@ -75,11 +76,11 @@ type anchored struct {
 
 func (p *path) eval(ev *evaluation, f focus) Value {
 	if p.start != nil {
-		nodes := ev.nodeSet(p.start.eval(ev, f), "a path or predicate")
-		for _, predicate := range p.filters {
-			nodes = ev.filter(nil, nodes, predicate)
+		start := p.start.eval(ev, f)
+		if held, ok := start.(Held); ok {
+			return p.fromHeld(ev, held)
 		}
-		return p.follow(ev, nodes)
+		return p.from(ev, start)
 	}
 	nodes := ev.contextNode(f)
 	if !p.absolute || len(nodes) == 0 {
@@ -99,6 +100,14 @@ func (p *path) eval(ev *evaluation, f focus) Value {
 		ev.absolute[key] = found
 	}
 	return found
+}
+
+func (p *path) from(ev *evaluation, start Value) NodeSet {
+	nodes := ev.nodeSet(start, "a path or predicate")
+	for _, predicate := range p.filters {
+		nodes = ev.filter(nil, nodes, predicate)
+	}
+	return p.follow(ev, nodes)
 }
 
 func (p *path) follow(ev *evaluation, nodes NodeSet) NodeSet {

@@ -10,7 +10,7 @@ const whitespace = " \t\r\n"
 
 // String converts as XPath's string() does.
 func String(v Value) string {
-	switch v := v.(type) {
+	switch v := plain(v).(type) {
 	case string:
 		return v
 	case bool:
@@ -49,7 +49,7 @@ func Number(v Value) float64 {
 
 // Boolean converts as XPath's boolean() does.
 func Boolean(v Value) bool {
-	switch v := v.(type) {
+	switch v := plain(v).(type) {
 	case bool:
 		return v
 	case string:
@@ -85,6 +85,7 @@ func numberLength(s string) int {
 
 // compare applies a comparison, which holds of a node-set if it holds of any member.
 func compare(op operator, a, b Value) bool {
+	a, b = plain(a), plain(b)
 	if a == nil {
 		a = NodeSet(nil)
 	}

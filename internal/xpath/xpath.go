@@ -22,7 +22,7 @@ const (
 // different trees are grouped by tree.
 type NodeSet []Node
 
-// Value is a NodeSet, string, float64, bool or nil. Nil is Synapse's null: it
+// Value is a NodeSet, string, float64, bool, [Held] or nil. Nil is Synapse's null: it
 // acts as an empty node-set, and stays nil only as a whole result or as an
 // argument of a Function.
 type Value = any
@@ -45,6 +45,13 @@ type Scope struct {
 	Variable func(prefix, name string) (Function, error)
 	// Function is asked for all but the core functions, which have no prefix or fn.
 	Function func(prefix, name string, args int) (Function, error)
+	// Called is told of each call that Function has accepted, with the text of its arguments.
+	Called func(name string, args []string)
+	// Core replaces core functions, by name. Each must give a value of the type that XPath's does.
+	Core map[string]Function
+	// Literal gives the value of a string literal that is the whole expression, or an argument of
+	// one of the Scope's functions.
+	Literal func(text string) Value
 }
 
 // SyntaxError says why an expression does not compile.
@@ -67,7 +74,7 @@ type Expr struct{ root expr }
 // Compile parses text and resolves its names. Its errors are *SyntaxError.
 func Compile(text string, scope Scope) (*Expr, error) {
 	p := parser{scanner: scanner{text: text}, scope: scope}
-	root := p.whole()
+	root := p.written(p.whole())
 	if p.err != nil {
 		return nil, p.err
 	}

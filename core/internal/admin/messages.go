@@ -11,6 +11,7 @@ import (
 
 	"github.com/esb/esb/core/internal/credential"
 	"github.com/esb/esb/core/internal/failure"
+	coremessage "github.com/esb/esb/core/internal/message"
 	"github.com/esb/esb/internal/adminapi"
 	"github.com/esb/esb/internal/near"
 	"github.com/esb/esb/sdk"
@@ -125,19 +126,22 @@ func message(r *sdk.Record) adminapi.Message {
 		Method:     r.Method,
 		To:         known.Mask(r.To),
 		Headers:    make([]adminapi.Header, len(r.Headers)),
-		Properties: make([]adminapi.Property, len(r.Properties)),
+		Properties: make([]adminapi.Property, 0, len(r.Properties)),
 		BodySize:   len(r.Body),
 	}
 	for i, h := range r.Headers {
 		m.Headers[i] = adminapi.Header{Name: h.Name, Value: known.MaskValue(h.Name, h.Value)}
 	}
-	for i, p := range r.Properties {
-		m.Properties[i] = adminapi.Property{
+	for _, p := range r.Properties {
+		if coremessage.IsBookkeeping(p) {
+			continue
+		}
+		m.Properties = append(m.Properties, adminapi.Property{
 			Scope: cmp.Or(p.Scope, "default"),
 			Name:  p.Name,
 			Type:  cmp.Or(p.Type, "STRING"),
 			Value: known.MaskValue(p.Name, p.Value),
-		}
+		})
 	}
 	m.Failure = failureOf(r.Failure, known)
 	if m.Failure != nil {

@@ -76,7 +76,7 @@ func readEntry(src config.Value) message.Value {
 func entryValue(data []byte) (value message.Value, notXML error) {
 	doc, err := xmltree.Parse(data)
 	if err == nil {
-		return message.Value{Type: message.XMLType, Text: xmltree.String(doc.Root())}, nil
+		return message.OfElements(doc.Root()), nil
 	}
-	return message.Value{Text: strings.TrimSpace(strings.ReplaceAll(string(data), "\r\n", "\n"))}, err
+	return message.Written(strings.TrimSpace(strings.ReplaceAll(string(data), "\r\n", "\n"))), err
 }

@@ -23,7 +23,7 @@ func (l *loader) newMediator(e *config.Element) sdk.Mediator {
 		if !value.Set {
 			value.Raw = mediator.InlineValue(property).Text
 		}
-		value, found := value.Injected()
+		value, found := p.inject(name, value)
 		if p.broken = p.broken || !found; found && name != "" {
 			p.add(name, value)
 		}

@@ -30,6 +30,8 @@ type parameters struct {
 	expressions map[string]*expr.Expr
 	// injected has each value from the environment or a file, which may be secret, and then its source.
 	injected []string
+	// blank has, for each parameter whose $SYSTEM: or $FILE: gave nothing, what was written.
+	blank map[string]string
 	// files is a digest of the files that the values name.
 	files string
 }
@@ -62,7 +64,7 @@ func (l *loader) readParameters(owner *config.Element) *parameters {
 			p.broken = true
 		}
 		written := value.Trimmed()
-		value, found := value.Injected()
+		value, found := p.inject(name, value)
 		if value.Trimmed() != written && found {
 			p.injected = append(p.injected, strconv.Quote(value.Trimmed()), written)
 		}
@@ -71,6 +73,18 @@ func (l *loader) readParameters(owner *config.Element) *parameters {
 		}
 	}
 	return p
+}
+
+// inject is [config.Value.Injected] for a parameter, which may turn out to be a secret.
+func (p *parameters) inject(name string, written config.Value) (config.Value, bool) {
+	value, found := written.Injected()
+	if found && value.Empty() && !written.Empty() {
+		if p.blank == nil {
+			p.blank = map[string]string{}
+		}
+		p.blank[name] = written.Trimmed()
+	}
+	return value, found
 }
 
 func (p *parameters) add(name string, value config.Value) {
@@ -98,6 +112,9 @@ func (p *parameters) resolve(plugin sdk.Plugin, core []sdk.Param, names *flow.Na
 				p.expressions = map[string]*expr.Expr{}
 			}
 			p.expressions[declared.Name] = expr.Compile(value, p.elements[name])
+		case declared.Secret && value.Empty() && p.blank[name] != "":
+			value.Report(sdk.Unresolved, "the parameter %q is a secret, and %s is empty; give it a value, or remove the parameter", name, p.blank[name])
+			p.broken = true
 		case value.Name == "expression":
 			value.Unsupported("the parameter %q takes no expression; write its value, $SYSTEM:NAME or $FILE:name", name)
 			p.broken = true

@@ -5,7 +5,7 @@ package enrich
 import (
 	"errors"
 	"fmt"
-	"strings"
+	"slices"
 
 	"github.com/beevik/etree"
 
@@ -13,7 +13,6 @@ import (
 	"github.com/esb/esb/core/internal/message"
 	"github.com/esb/esb/internal/jsontree"
 	"github.com/esb/esb/internal/payload"
-	"github.com/esb/esb/internal/query"
 	"github.com/esb/esb/internal/xmltree"
 )
 
@@ -42,7 +41,8 @@ type Place struct {
 	Property string
 }
 
-func (p Place) isJSONPath() bool { return p.Path != nil && p.Path.IsJSON() }
+// inJSON reports whether the place is found in a JSON tree, rather than among nodes.
+func (p Place) inJSON() bool { return p.Path.Places() != nil }
 
 // Change is an <enrich>.
 type Change struct {
@@ -59,9 +59,9 @@ func (c Change) Check() error {
 	switch {
 	case from == Envelope && to != Property, to == Envelope && from != Property && from != Inline, from == Body && to == Body:
 		return fmt.Errorf("a source of type %s cannot go to a target of type %s; go by way of a property", from, to)
-	case c.Action == Remove && (!c.Source.isJSONPath() || to != Body && to != Property):
+	case c.Action == Remove && (!c.Source.inJSON() || to != Body && to != Property):
 		return errors.New(`action="remove" needs a json-eval(…) source, and a target of type body or property`)
-	case to == Key && !c.Target.isJSONPath(), c.Target.isJSONPath() && !c.Target.Path.ReadsBody():
+	case to == Key && !c.Target.inJSON(), c.Target.inJSON() && !c.Target.Path.Places().InBody():
 		return errors.New("this target needs a json-eval(…) path into the body")
 	case (to == Envelope || to == Key) && c.Action != Replace:
 		return fmt.Errorf("a target of type %s can only be replaced; remove action", to)
@@ -69,23 +69,26 @@ func (c Change) Check() error {
 	return nil
 }
 
-// content is what a source gives: elements, or JSON, or else text.
+// content is what a source gives. elements or json is set for what was selected, or has a type that
+// says so. As in Synapse, a STRING goes into an element as text, even one that is XML or JSON.
 type content struct {
 	elements []*etree.Element
 	json     *jsontree.Value
-	text     string
-	// whole is the body that the content is all of.
-	whole *payload.Payload
+	// value is set unless the content was selected.
+	value message.Value
 }
 
-func (c content) String() string {
+// asValue is the content as a property keeps it.
+func (c content) asValue() message.Value {
 	switch {
+	case c.value.Type == message.XMLType:
+		return c.value
 	case c.elements != nil:
-		return xmltree.String(c.elements...)
+		return message.OfElements(c.elements...)
 	case c.json != nil:
-		return query.JSONText(c.json)
+		return message.OfJSON(c.json)
 	}
-	return c.text
+	return c.value.WithType("")
 }
 
 // Apply makes the change.
@@ -100,12 +103,13 @@ func (c Change) Apply(m expr.Input) error {
 	switch {
 	case c.Target.Type == Property:
 		return c.toProperty(m, from)
-	case from.whole != nil && c.Action == Replace && c.restores(m, from):
-		m.PutBack(*from.whole)
+	case c.restores(m, from):
+		body, _ := from.value.Body()
+		m.PutBack(body)
 		return nil
 	case c.Target.Type == Envelope:
 		return toEnvelope(m, from)
-	case c.Target.isJSONPath():
+	case c.Target.inJSON():
 		return c.toJSONPath(m, from)
 	case c.Target.Type == Body && c.Action == Replace:
 		return replaceBody(m, from)
@@ -118,10 +122,14 @@ func (c Change) Apply(m expr.Input) error {
 // restores reports whether a saved body goes back to where it came from. The content of a Body that
 // goes into a SOAP message keeps that message's envelope.
 func (c Change) restores(m expr.Input, from content) bool {
+	body, whole := from.value.Body()
+	if !whole || c.Action != Replace {
+		return false
+	}
 	if len(from.elements) == 1 && payload.IsEnvelope(from.elements[0]) {
 		return c.Target.Type == Envelope
 	}
-	return c.Target.Type == Body && !from.whole.Kind().IsSOAP() && !m.Payload.Kind().IsSOAP()
+	return c.Target.Type == Body && !body.Kind().IsSOAP() && !m.Payload.Kind().IsSOAP()
 }
 
 func (c Change) read(m expr.Input) (content, error) {
@@ -134,11 +142,7 @@ func (c Change) read(m expr.Input) (content, error) {
 		if !set {
 			return content{}, fmt.Errorf("the source, the property %q, is not set", c.Source.Property)
 		}
-		from := contentOf(v)
-		if body, whole := v.Body(); whole {
-			from.whole = &body
-		}
-		return from, nil
+		return contentOf(v), nil
 	case Custom:
 		r, err := c.Source.Path.Eval(m)
 		if err == nil && (r.Missing || r.Null) {
@@ -147,7 +151,10 @@ func (c Change) read(m expr.Input) (content, error) {
 		if elements := r.Elements(); elements != nil {
 			return content{elements: elements}, err
 		}
-		return content{json: r.JSON, text: r.String()}, err
+		if r.JSON != nil {
+			return content{json: r.JSON}, err
+		}
+		return content{value: r.Value()}, err
 	}
 	if c.Source.Type == Body && m.Payload.Kind() == payload.JSON {
 		v, err := m.Payload.JSON()
@@ -166,50 +173,65 @@ func (c Change) read(m expr.Input) (content, error) {
 func contentOf(v message.Value) content {
 	switch v.Type {
 	case message.XMLType:
-		return content{elements: xmltree.Markup(v.Text)}
+		return content{elements: v.Elements(), value: v}
 	case "":
-		return content{text: v.Text}
+		return content{value: v}
 	}
 	// Numbers, booleans and JSON keep their type in a JSON body.
-	parsed, _ := jsontree.Parse([]byte(v.Text))
-	return content{json: parsed, text: v.Text}
+	return content{json: v.JSON(), value: v}
 }
 
-// structured returns text that is a JSON object or array as that, since a property holds JSON as text.
-func (c content) structured() *jsontree.Value {
-	if text := strings.TrimSpace(c.text); c.json == nil && (strings.HasPrefix(text, "{") || strings.HasPrefix(text, "[")) {
-		v, _ := jsontree.Parse([]byte(text))
-		return v
+// tree returns the content if it is JSON, in a STRING too.
+func (c content) tree() *jsontree.Value {
+	if c.json != nil {
+		return c.json
 	}
-	return c.json
+	return c.value.JSON()
+}
+
+// markup returns the content if it is XML, in a STRING too.
+func (c content) markup() []*etree.Element {
+	if c.elements != nil {
+		return c.elements
+	}
+	return c.value.Elements()
 }
 
 func (c Change) toProperty(m expr.Input, from content) error {
-	value := message.Value{Text: from.String()}
-	old, _ := m.Property(message.Default, c.Target.Property)
-	switch had, tree := contentOf(old).elements, contentOf(old).structured(); {
-	case c.Action != Replace && had == nil && tree != nil:
-		if err := addTo(tree, c.asJSON(from)); err != nil {
-			return err
-		}
-		value = message.Value{Type: old.Type, Text: tree.String()}
-	case from.elements == nil:
-	case c.Action == Child && had != nil:
-		xmltree.Append(had[0], from.elements...)
-		value = message.Value{Type: message.XMLType, Text: xmltree.String(had...)}
-	case c.Action == Sibling && had != nil:
-		value = message.Value{Type: message.XMLType, Text: old.Text + value.Text}
-	default:
-		value.Type = message.XMLType
-	}
-	if c.Action == Replace && (c.Source.Type == Body || c.Source.Type == Envelope) {
-		value = value.WithBody(m.Payload)
+	value, err := c.newProperty(m, from)
+	if err != nil {
+		return err
 	}
 	if c.movesJSON() {
-		if err := editJSON(m, func(root *jsontree.Value) (*jsontree.Value, error) { return root, c.deleteSource(m, root) }); err != nil {
+		err := editJSON(m, func(root *jsontree.Value) (*jsontree.Value, error) { return root, c.deleteSource(m, root) })
+		if err != nil {
 			return err
 		}
 	}
 	m.SetProperty(message.Default, c.Target.Property, value)
 	return nil
+}
+
+// newProperty changes copies, since other branches may share the old value's trees.
+func (c Change) newProperty(m expr.Input, from content) (message.Value, error) {
+	if c.Action == Replace && (c.Source.Type == Body || c.Source.Type == Envelope) {
+		return from.asValue().WithBody(m.Payload), nil
+	}
+	old, _ := m.Property(message.Default, c.Target.Property)
+	switch {
+	case c.Action == Replace:
+	case old.JSON() != nil:
+		tree := old.JSON().Copy()
+		err := addTo(tree, c.asJSON(from))
+		return message.OfJSON(tree).WithType(old.Type), err
+	case from.elements == nil || old.Type != message.XMLType || old.Elements() == nil:
+	case c.Action == Child:
+		elements := slices.Clone(old.Elements())
+		elements[0] = xmltree.Copy(elements[0])
+		xmltree.Append(elements[0], from.elements...)
+		return message.OfElements(elements...), nil
+	default:
+		return message.OfElements(slices.Concat(old.Elements(), from.elements)...), nil
+	}
+	return from.asValue(), nil
 }

@@ -27,27 +27,29 @@ func editJSON(m expr.Input, change func(root *jsontree.Value) (*jsontree.Value, 
 	return err
 }
 
-func (c Change) movesJSON() bool { return c.Move && c.Source.isJSONPath() && c.Source.Path.ReadsBody() }
+func (c Change) movesJSON() bool {
+	return c.Move && c.Source.inJSON() && c.Source.Path.Places().InBody()
+}
 
 func (c Change) asJSON(from content) *jsontree.Value {
-	switch v := from.structured(); {
+	switch v := from.tree(); {
 	case from.elements != nil:
 		return payload.ToJSON(from.elements)
 	case v != nil:
 		return v
 	case c.Source.Type == Inline:
 		// The configuration may write any JSON value. Text from a message stays a string.
-		if v, err := jsontree.Parse([]byte(from.text)); err == nil {
+		if v, err := from.value.ParseJSON(); err == nil {
 			return v
 		}
 	}
-	return &jsontree.Value{Kind: jsontree.String, Text: from.text}
+	return &jsontree.Value{Kind: jsontree.String, Text: from.value.Text}
 }
 
 func (c Change) toJSONPath(m expr.Input, from content) error {
 	value := c.asJSON(from)
 	return editJSON(m, func(root *jsontree.Value) (*jsontree.Value, error) {
-		targets, err := c.Target.Path.Locate(m, root)
+		targets, err := c.Target.Path.Places().Locate(m, root)
 		if err != nil {
 			return nil, err
 		}
@@ -56,7 +58,7 @@ func (c Change) toJSONPath(m expr.Input, from content) error {
 		}
 		var moved []jsonpath.Location
 		if c.movesJSON() {
-			if moved, err = c.Source.Path.Locate(m, root); err != nil {
+			if moved, err = c.Source.Path.Places().Locate(m, root); err != nil {
 				return nil, err
 			}
 		}
@@ -138,7 +140,7 @@ func deleteAll(places []jsonpath.Location) {
 }
 
 func (c Change) deleteSource(m expr.Input, root *jsontree.Value) error {
-	places, err := c.Source.Path.Locate(m, root)
+	places, err := c.Source.Path.Places().Locate(m, root)
 	deleteAll(places)
 	return err
 }
@@ -149,10 +151,14 @@ func (c Change) remove(m expr.Input) error {
 		return editJSON(m, func(root *jsontree.Value) (*jsontree.Value, error) { return root, c.deleteSource(m, root) })
 	}
 	v, _ := m.Property(message.Default, c.Target.Property)
-	root, err := jsontree.Parse([]byte(v.Text))
+	root, err := v.ParseJSON()
 	if err != nil {
 		return fmt.Errorf("the property %q is not JSON: %w", c.Target.Property, err)
 	}
+	if root.Kind != jsontree.Object && root.Kind != jsontree.Array {
+		return nil
+	}
+	root = root.Copy()
 	if err := c.deleteSource(m, root); err != nil {
 		return err
 	}

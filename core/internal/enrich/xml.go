@@ -14,9 +14,7 @@ import (
 )
 
 func toEnvelope(m expr.Input, from content) error {
-	if from.elements == nil {
-		from.elements = xmltree.Markup(from.text)
-	}
+	from.elements = from.markup()
 	if len(from.elements) != 1 || !payload.IsEnvelope(from.elements[0]) {
 		return errors.New("the source is no SOAP envelope")
 	}
@@ -30,24 +28,22 @@ func toEnvelope(m expr.Input, from content) error {
 }
 
 func replaceBody(m expr.Input, from content) error {
-	if v := from.structured(); v != nil && from.elements == nil {
+	if v := from.tree(); v != nil && from.elements == nil {
 		m.Replace(payload.OfJSON(v))
 		return nil
 	}
-	if from.elements == nil {
-		from.elements = xmltree.Markup(from.text)
-	}
+	from.elements = from.markup()
 	switch {
-	case from.elements == nil && from.text == "":
+	case from.elements == nil && from.value.Text == "":
 		m.Replace(m.WithContent(nil))
 	case from.elements == nil:
-		return errors.New("the source is text, and a body takes XML or JSON")
+		return errors.New("the source is text, and a body takes XML or JSON; if it is one of them, say so with parse-xml(…) or parse-json(…)")
 	case payload.KindOfContent(from.elements[0]) != payload.XML && !m.Payload.Kind().IsSOAP():
 		envelope := payload.NewEnvelope(payload.XML)
 		xmltree.Append(payload.Body(envelope), from.elements...)
 		m.Replace(payload.OfEnvelope(payload.KindOfContent(from.elements[0]), envelope))
 	default:
-		m.Replace(m.WithContent(append(from.elements, laterElements(m)...)))
+		m.Replace(m.WithContent(slices.Concat(from.elements, laterElements(m))))
 	}
 	return nil
 }
@@ -115,7 +111,7 @@ func within(t etree.Token, ancestor *etree.Element) bool {
 
 func put(target xpath.Node, action string, from content) error {
 	e := query.Element(target)
-	text := from.String()
+	text := from.asValue().Text
 	if len(from.elements) == 1 && xmltree.First(from.elements[0]) == nil {
 		text = xmltree.OwnText(from.elements[0])
 	}

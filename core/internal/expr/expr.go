@@ -3,27 +3,37 @@
 package expr
 
 import (
-	"errors"
 	"fmt"
 	"strings"
 
-	"github.com/beevik/etree"
-
 	"github.com/esb/esb/core/internal/config"
+	"github.com/esb/esb/core/internal/message"
+	"github.com/esb/esb/internal/jsonpath"
 	"github.com/esb/esb/internal/jsontree"
-	"github.com/esb/esb/internal/query"
-	"github.com/esb/esb/internal/xpath"
 )
 
-// Expr is a compiled expression, or a fixed text.
-type Expr struct {
-	xpath *xpath.Expr
-	json  *jsonEval
-	fixed string
+// Expr is a compiled expression, or a fixed text. Its callers go by what a [Result] holds, and never
+// by the language that it was written in.
+type Expr struct{ language language }
+
+// language is a compiled expression of one language. To add a language, implement this and give it a
+// case in [Compile]. One that can name places in JSON also implements [Places].
+type language interface {
+	eval(Input) (Result, error)
+	// test is the expression as a condition, for which each language has its own rule.
+	test(Input) (bool, error)
 }
 
-// Fixed returns an expression that always gives a text.
-func Fixed(text string) *Expr { return &Expr{fixed: text} }
+type fixed struct{ value message.Value }
+
+func (f fixed) eval(Input) (Result, error) { return resultOf(f.value), nil }
+func (f fixed) test(Input) (bool, error)   { return strings.EqualFold(f.value.Text, "true"), nil }
+
+// Fixed returns an expression that always gives a text which the configuration wrote.
+func Fixed(text string) *Expr { return Constant(message.Written(text)) }
+
+// Constant returns an expression that always gives a value.
+func Constant(v message.Value) *Expr { return &Expr{fixed{v}} }
 
 // Compile compiles an attribute of an element, whose prefixes it may use. It reports a bad one.
 func Compile(source config.Value, e *config.Element) *Expr {
@@ -42,7 +52,7 @@ func Compile(source config.Value, e *config.Element) *Expr {
 	default:
 		return compileXPath(source, e)
 	}
-	return &Expr{}
+	return Fixed("")
 }
 
 // Key compiles a name that is either fixed, or an expression in braces.
@@ -68,24 +78,6 @@ func Of(e *config.Element) *Expr {
 	return Fixed(value.Raw)
 }
 
-func compileXPath(source config.Value, e *config.Element) *Expr {
-	x, err := xpath.Compile(source.Trimmed(), newScope(source, e))
-	if err == nil {
-		return &Expr{xpath: x}
-	}
-	report := source.Invalid
-	syntax, ok := errors.AsType[*xpath.SyntaxError](err)
-	if !ok {
-		report("bad XPath: %v", err)
-		return &Expr{}
-	}
-	if syntax.Unsupported || strings.Contains(syntax.Message, notSupported) {
-		report = source.Unsupported
-	}
-	report("XPath, %s: %s", where(source.Trimmed(), syntax.Offset), syntax.Message)
-	return &Expr{}
-}
-
 // where says where in an expression an offset is.
 func where(text string, offset int) string {
 	if offset >= len(text) {
@@ -96,35 +88,13 @@ func where(text string, offset int) string {
 }
 
 // IsFixed returns the text of an expression that is only that.
-func (x *Expr) IsFixed() (string, bool) { return x.fixed, x.xpath == nil && x.json == nil }
-
-// IsJSON reports whether the expression is a json-eval.
-func (x *Expr) IsJSON() bool { return x.json != nil }
-
-// Result is what an expression gives. At most one of Nodes and JSON is set.
-type Result struct {
-	// Null is an unset property. Missing is a path that matches nothing.
-	Null, Missing bool
-	Nodes         xpath.NodeSet
-	JSON          *jsontree.Value
-	text          string
+func (x *Expr) IsFixed() (string, bool) {
+	f, is := x.language.(fixed)
+	return f.value.Text, is
 }
 
 // Eval evaluates the expression. The result's trees must not be changed, unless they are a draft's.
-func (x *Expr) Eval(m Input) (Result, error) {
-	switch {
-	case x.json != nil:
-		v, err := x.json.read(m)
-		return Result{JSON: v, Missing: v == nil}, err
-	case x.xpath == nil:
-		return Result{text: x.fixed}, nil
-	}
-	v, err := x.xpath.Eval(&env{Input: m})
-	if nodes, ok := v.(xpath.NodeSet); ok {
-		return Result{Nodes: nodes, Missing: len(nodes) == 0}, err
-	}
-	return Result{Null: v == nil, text: xpath.String(v)}, err
-}
+func (x *Expr) Eval(m Input) (Result, error) { return x.language.eval(m) }
 
 // Text evaluates the expression to its string value. Null gives "".
 func (x *Expr) Text(m Input) (string, error) {
@@ -141,42 +111,23 @@ func (x *Expr) Name(m Input) (string, error) {
 	return strings.TrimSpace(text), err
 }
 
-// Bool evaluates a test. A json-eval is true only if it gives the text true.
-func (x *Expr) Bool(m Input) (bool, error) {
-	if x.xpath == nil {
-		text, err := x.Text(m)
-		return strings.EqualFold(text, "true"), err
-	}
-	v, err := x.xpath.Eval(&env{Input: m})
-	return xpath.Boolean(v), err
+// Bool evaluates a test.
+func (x *Expr) Bool(m Input) (bool, error) { return x.language.test(m) }
+
+// Places is an expression that names places in JSON, so that a mediator can change them.
+type Places interface {
+	// Locate finds the places in a tree.
+	Locate(m Input, root *jsontree.Value) ([]jsonpath.Location, error)
+	// InBody reports whether the places are meant to be the body's, rather than a property's.
+	InBody() bool
 }
 
-// String is Synapse's string value.
-func (r Result) String() string {
-	switch {
-	case r.JSON != nil:
-		return query.JSONText(r.JSON)
-	case r.Nodes != nil:
-		return query.NodesText(r.Nodes)
+// Places returns nil for an expression that names no places in JSON. The nodes that such a one
+// selects in a draft are their own places. x may be nil.
+func (x *Expr) Places() Places {
+	if x == nil {
+		return nil
 	}
-	return r.text
-}
-
-// Elements returns the matches that are elements.
-func (r Result) Elements() []*etree.Element {
-	var elements []*etree.Element
-	for _, n := range r.Nodes {
-		if e := query.Element(n); e != nil {
-			elements = append(elements, e)
-		}
-	}
-	return elements
-}
-
-// Lazy returns the expression as the argument of a template, where it may stand for nodes.
-func (x *Expr) Lazy(m Input) (any, error) {
-	if x.xpath == nil {
-		return x.Text(m)
-	}
-	return x.xpath.Eval(&env{Input: m})
+	places, _ := x.language.(Places)
+	return places
 }

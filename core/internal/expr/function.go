@@ -8,6 +8,7 @@ import (
 	"crypto/sha512"
 	"encoding/base64"
 	"encoding/hex"
+	"errors"
 	"fmt"
 	"hash"
 	"maps"
@@ -43,12 +44,14 @@ var textFunctions = map[string]textFunction{
 		data, err := charset.Encode(a[0], a[1])
 		return strings.ReplaceAll(url.QueryEscape(string(data)), "+", "%20"), err
 	}},
-	"hmac-generate": {2, 3, hmacGenerate},
+	hmacName: {2, 3, hmacGenerate},
 	// Synapse has these three from its XPath library.
 	"lower-case": {1, 1, func(a [3]string) (xpath.Value, error) { return strings.ToLower(a[0]), nil }},
 	"upper-case": {1, 1, func(a [3]string) (xpath.Value, error) { return strings.ToUpper(a[0]), nil }},
 	"ends-with":  {2, 2, func(a [3]string) (xpath.Value, error) { return strings.HasSuffix(a[0], a[1]), nil }},
 }
+
+const hmacName = "hmac-generate"
 
 const useXPath1 = "it is XPath 2.0, and esb has 1.0"
 
@@ -70,9 +73,13 @@ func function(source config.Value, name string, args int) (xpath.Function, error
 	case name == "get-property":
 		return nil, fmt.Errorf("get-property() takes a name, or a scope and a name")
 	case refusedFunctions[name] != "":
-		return nil, fmt.Errorf("%s() %s: %s", name, notSupported, refusedFunctions[name])
+		return nil, &unsupportedError{fmt.Sprintf("%s() is not supported: %s", name, refusedFunctions[name])}
+	case parseFunctions[name] != nil && args == 1:
+		return parseFunction(name), nil
+	case parseFunctions[name] != nil:
+		return nil, fmt.Errorf("%s() takes one argument", name)
 	case !known:
-		return nil, fmt.Errorf("no function %s()%s", name, near.Hint(name, append(slices.Collect(maps.Keys(textFunctions)), "get-property")))
+		return nil, fmt.Errorf("no function %s()%s", name, near.Hint(name, append(slices.Collect(maps.Keys(textFunctions)), "get-property", "parse-xml", "parse-json")))
 	case args < f.least || args > f.most:
 		return nil, fmt.Errorf("%s() takes from %d to %d arguments", name, f.least, f.most)
 	}
@@ -98,6 +105,9 @@ func hmacGenerate(a [3]string) (xpath.Value, error) {
 	algorithm := hmacHashes[strings.ToLower(a[2])]
 	if algorithm == nil {
 		return nil, fmt.Errorf("no algorithm %.40q; write HmacSHA1, HmacSHA256, HmacSHA384, HmacSHA512 or HmacMD5", a[2])
+	}
+	if strings.TrimSpace(a[1]) == "" {
+		return nil, errors.New("the key is unset or empty")
 	}
 	mac := hmac.New(algorithm, []byte(a[1]))
 	mac.Write([]byte(a[0]))

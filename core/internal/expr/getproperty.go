@@ -48,24 +48,23 @@ func getProperty(source config.Value) xpath.Function {
 		}
 	}
 	return func(in xpath.Env, args []xpath.Value) (xpath.Value, error) {
-		e := in.(*env)
-		m, first := e.Input, xpath.String(args[0])
+		m, first := in.(*env).Input, xpath.String(args[0])
 		if len(args) == 1 {
-			return e.valueOf(specialOrProperty(m, first)), nil
+			return toXPath(specialOrProperty(m, first)), nil
 		}
 		name, scope := xpath.String(args[1]), strings.ToLower(first)
 		switch {
 		case first == systemDate:
 			return formatDate(time.Now(), name)
 		case scope == "func":
-			return m.Argument(name)
+			return m.argument(name)
 		case scope == "file" && file != nil:
 			text, set := file[name]
-			return e.valueOf(message.Value{Text: text}, set), nil
+			return toXPath(message.Setting(text), set), nil
 		case propertyScopes[scope] == nil:
 			return nil, fmt.Errorf("get-property() has no scope %.40q", first)
 		}
-		return e.valueOf(propertyScopes[scope](m, name)), nil
+		return toXPath(propertyScopes[scope](m, name)), nil
 	}
 }
 

@@ -1,6 +1,9 @@
 package expr
 
-import "github.com/esb/esb/core/internal/message"
+import (
+	"github.com/esb/esb/core/internal/message"
+	"github.com/esb/esb/internal/xpath"
+)
 
 // Input is all that an expression can read.
 type Input struct {
@@ -23,26 +26,50 @@ type Frame struct {
 	Arguments map[string]Argument
 }
 
-// Argument is a text, or else an expression that is evaluated each time that it is used.
+// Argument is what a template was given for a parameter.
 type Argument struct {
-	Text string
-	// Lazy returns an XPath value.
-	Lazy func(Input) (any, error)
+	value xpath.Value
+	// lazy, if set, is evaluated each time that the argument is used.
+	lazy *Expr
 }
 
-// Argument returns the value of a parameter of the template that the message is in, or nil.
-func (in Input) Argument(name string) (any, error) {
+// LazyArgument returns an argument that is evaluated each time that it is used.
+func (x *Expr) LazyArgument() Argument { return Argument{lazy: x} }
+
+// Argument evaluates the expression now, to its string value. If that is the markup of elements, the
+// argument stands for them too.
+func (x *Expr) Argument(m Input) (Argument, error) {
+	r, err := x.Eval(m)
+	if err != nil {
+		return Argument{}, err
+	}
+	v := r.Value()
+	if r.Nodes == nil || v.Kind() != message.XMLKind {
+		return TextArgument(v), nil
+	}
+	selected := resultOf(v)
+	selected.Nodes = r.Nodes
+	return Argument{value: hold(selected)}, nil
+}
+
+// TextArgument returns a STRING as an argument.
+func TextArgument(v message.Value) Argument { return Argument{value: toXPath(v, true)} }
+
+// argument returns the value of a parameter of the template that the message is in, or nil.
+func (in Input) argument(name string) (xpath.Value, error) {
 	if in.Frame == nil {
 		return nil, nil
 	}
-	switch a, given := in.Frame.Arguments[name]; {
-	case !given:
-		return nil, nil
-	case a.Lazy == nil:
-		return a.Text, nil
-	default:
-		// It means what it meant to the caller, so it cannot refer to itself.
-		in.Frame = in.Frame.Outer
-		return a.Lazy(in)
+	a := in.Frame.Arguments[name]
+	if a.lazy == nil {
+		return a.value, nil
 	}
+	// It means what it meant to the caller, so it cannot refer to itself.
+	in.Frame = in.Frame.Outer
+	if x, same := a.lazy.language.(xpathEval); same {
+		// XPath's own types, such as a node-set or a number, pass as they are.
+		return x.compiled.Eval(&env{in})
+	}
+	a, err := a.lazy.Argument(in)
+	return a.value, err
 }

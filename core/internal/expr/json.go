@@ -12,7 +12,6 @@ import (
 	"github.com/esb/esb/internal/jsonpath"
 	"github.com/esb/esb/internal/jsontree"
 	"github.com/esb/esb/internal/payload"
-	"github.com/esb/esb/internal/xmltree"
 )
 
 const jsonEvalStart = "json-eval("
@@ -22,6 +21,7 @@ var (
 	pathPart   = regexp.MustCompile(`\{\s*((?:\$\w+:|get-property\()[^{}]*)\}`)
 )
 
+// jsonEval is the language json-eval.
 type jsonEval struct {
 	// look and name are the property that holds the JSON. Without them it is the body.
 	look lookUp
@@ -58,7 +58,7 @@ func CompileJSON(source config.Value, e *config.Element) *Expr {
 	if j.parts == nil {
 		j.path = path
 	}
-	return &Expr{json: j}
+	return &Expr{j}
 }
 
 var quoteInPath = strings.NewReplacer(`\`, `\\`, `'`, `\'`, `"`, `\"`)
@@ -109,30 +109,46 @@ func (j *jsonEval) compiled(m Input) (*jsonpath.Path, error) {
 	return jsonpath.Compile(text)
 }
 
-// root returns nil if there is no body, or the property is not set.
-func (j *jsonEval) root(m Input) (*jsontree.Value, error) {
+func (j *jsonEval) eval(m Input) (Result, error) {
+	v, err := j.read(m)
+	return Result{JSON: v, Missing: v == nil}, err
+}
+
+// test holds only for the text true.
+func (j *jsonEval) test(m Input) (bool, error) {
+	v, err := j.read(m)
+	return v != nil && strings.EqualFold(v.Text, "true"), err
+}
+
+// read returns nil if nothing matches, there is no body, or the property is not set.
+func (j *jsonEval) read(m Input) (*jsontree.Value, error) {
 	if j.look == nil {
-		return m.Payload.JSON()
+		root, err := m.Payload.JSON()
+		if root == nil {
+			return nil, err
+		}
+		return j.readFrom(m, root)
 	}
 	v, _ := j.look(m, j.name)
-	if v.Type == message.XMLType {
-		return payload.ToJSON(xmltree.Markup(v.Text)), nil
-	}
 	if strings.TrimSpace(v.Text) == "" {
 		return nil, nil
 	}
-	root, err := jsontree.Parse([]byte(v.Text))
+	memo := v.Memo()
+	if known, ok := memo.Load(j); ok {
+		return known.(*jsontree.Value), nil
+	}
+	root, err := treeOf(v)
 	if err != nil {
 		return nil, fmt.Errorf("the property %q is not JSON: %w", j.name, err)
 	}
-	return root, nil
+	found, err := j.readFrom(m, root)
+	if err == nil && j.parts == nil {
+		memo.Store(j, found)
+	}
+	return found, err
 }
 
-func (j *jsonEval) read(m Input) (*jsontree.Value, error) {
-	root, err := j.root(m)
-	if root == nil {
-		return nil, err
-	}
+func (j *jsonEval) readFrom(m Input, root *jsontree.Value) (*jsontree.Value, error) {
 	path, err := j.compiled(m)
 	if err != nil {
 		return nil, err
@@ -140,12 +156,26 @@ func (j *jsonEval) read(m Input) (*jsontree.Value, error) {
 	return path.Read(root)
 }
 
-// ReadsBody reports whether a json-eval reads the body rather than a property.
-func (x *Expr) ReadsBody() bool { return x.json.look == nil }
+// convertedKey is where the memo of a value that is XML has it as JSON.
+type convertedKey struct{}
 
-// Locate finds the places that a json-eval matches in a JSON value.
-func (x *Expr) Locate(m Input, root *jsontree.Value) ([]jsonpath.Location, error) {
-	path, err := x.json.compiled(m)
+// treeOf reads even text as JSON, since the author has asked for a path in it.
+func treeOf(v message.Value) (*jsontree.Value, error) {
+	if v.Kind() != message.XMLKind {
+		return v.ParseJSON()
+	}
+	memo := v.Memo()
+	known, ok := memo.Load(convertedKey{})
+	if !ok {
+		known, _ = memo.LoadOrStore(convertedKey{}, payload.ToJSON(v.Elements()))
+	}
+	return known.(*jsontree.Value), nil
+}
+
+func (j *jsonEval) InBody() bool { return j.look == nil }
+
+func (j *jsonEval) Locate(m Input, root *jsontree.Value) ([]jsonpath.Location, error) {
+	path, err := j.compiled(m)
 	if err != nil {
 		return nil, err
 	}

@@ -12,6 +12,7 @@ import (
 
 	"github.com/beevik/etree"
 
+	"github.com/esb/esb/core/internal/message"
 	"github.com/esb/esb/internal/jsontree"
 	"github.com/esb/esb/internal/payload"
 	"github.com/esb/esb/internal/xmltree"
@@ -19,15 +20,13 @@ import (
 
 // Arg is the value of an <arg>.
 type Arg struct {
-	Text string
+	message.Value
 	Null bool
-	// Literal turns off all that would insert the value as markup.
+	// Literal turns off all that would insert the value as structure.
 	Literal bool
-	// Fixed marks a value that the configuration wrote.
-	Fixed bool
-	// FromJSON marks the result of a JSONPath, which is JSON unless nothing matched.
-	FromJSON bool
-	JSON     *jsontree.Value
+	// Selected marks JSON that a path has just selected. As in Synapse, only that is converted to
+	// elements, while JSON in a property goes into XML as text.
+	Selected bool
 }
 
 // elements returns the value as XML markup, or nil if it is text.
@@ -35,36 +34,24 @@ func (a Arg) elements() []*etree.Element {
 	switch {
 	case a.Literal:
 		return nil
-	case !a.FromJSON:
-		return xmltree.Markup(a.Text)
-	case a.JSON != nil && (a.JSON.Kind == jsontree.Object || a.JSON.Kind == jsontree.Array):
-		return append([]*etree.Element{}, payload.FromJSON(a.JSON).ChildElements()...)
+	case a.Selected && a.Kind() == message.JSONKind:
+		return append([]*etree.Element{}, payload.FromJSON(a.JSON()).ChildElements()...)
 	}
-	return nil
+	return a.Elements()
 }
 
 // asJSON returns the value as one JSON value, for a place outside any string.
 func (a Arg) asJSON() string {
-	text := strings.TrimSpace(a.Text)
-	structured := strings.HasPrefix(text, "{") || strings.HasPrefix(text, "[")
 	switch {
 	case a.Null:
 		return "null"
-	case text == "null" || payload.Scalar(text).Kind != jsontree.String:
-		return text
 	case a.Literal:
-	case a.FromJSON:
-		if a.JSON != nil && a.JSON.Kind != jsontree.String {
-			return text
-		}
-	case (structured || a.Fixed) && json.Valid([]byte(text)):
-		return text
-	default:
-		if elements := a.elements(); elements != nil {
-			return payload.ToJSON(elements).String()
-		}
+	case a.Kind() == message.JSONKind:
+		return strings.TrimSpace(a.Text)
+	case a.Elements() != nil:
+		return payload.ToJSON(a.Elements()).String()
 	}
-	return `"` + jsontree.Escape(a.Text) + `"`
+	return payload.ScalarJSON(a.Text)
 }
 
 // piece is literal text, and then the index of an argument or -1.
@@ -123,7 +110,7 @@ func Compile(kind payload.Kind, text string, args int) (*Format, error) {
 		markStrings(f.pieces)
 		// A place outside any string is a whole value or key, or else some of a number's digits.
 		if _, err = f.fillJSON(func(piece) string { return "1" }); err != nil {
-			if _, again := f.fillJSON(func(p piece) string { return map[bool]string{false: `""`}[p.quoted] }); again != nil {
+			if _, again := f.fillJSON(emptyString); again != nil {
 				return nil, fmt.Errorf("the format is no JSON: %w", err)
 			}
 		}
@@ -133,17 +120,17 @@ func Compile(kind payload.Kind, text string, args int) (*Format, error) {
 	return f, nil
 }
 
+func emptyString(p piece) string {
+	if p.quoted {
+		return ""
+	}
+	return `""`
+}
+
 func markStrings(pieces []piece) {
 	quoted := false
 	for i, p := range pieces {
-		for k := 0; k < len(p.literal); k++ {
-			switch p.literal[k] {
-			case '\\':
-				k++
-			case '"':
-				quoted = !quoted
-			}
-		}
+		quoted = jsontree.EndsInString(p.literal, quoted)
 		pieces[i].quoted = quoted
 	}
 }

@@ -57,7 +57,7 @@ func buildCalloutPlace(e *config.Element) (p calloutPlace) {
 	}
 	path, whole := e.Attr("xpath"), e.Attr("type").OneOf("", "envelope") != ""
 	if p.key = e.Attr("key").Trimmed(); !path.Empty() {
-		if p.path = expr.Compile(path, e); p.path.IsJSON() {
+		if p.path = expr.Compile(path, e); p.path.Places() != nil {
 			path.Invalid("<callout> takes XPath here; for JSON use <call> and <enrich>")
 		}
 	} else if p.key == "" && !whole {
@@ -105,7 +105,7 @@ func (c callout) request(m *flow.Context) (*flow.Context, error) {
 		if !set {
 			v = m.Entries[key]
 		}
-		if elements = xmltree.Markup(v.Text); elements == nil {
+		if elements = v.Elements(); elements == nil {
 			return nil, fmt.Errorf("the source %q is no property or local entry with XML in it", key)
 		}
 	}
@@ -137,7 +137,7 @@ func (c callout) place(m, reply *flow.Context) error {
 	if result == nil {
 		return nil
 	}
-	value := message.Value{Type: message.XMLType, Text: xmltree.String(result)}
+	value := message.OfElements(result)
 	if c.target.path == nil {
 		m.SetProperty(message.Default, c.target.key, value)
 		return nil

@@ -9,6 +9,7 @@ import (
 	"golang.org/x/net/http/httpguts"
 
 	"github.com/esb/esb/core/internal/config"
+	"github.com/esb/esb/core/internal/credential"
 	"github.com/esb/esb/core/internal/expr"
 	"github.com/esb/esb/core/internal/flow"
 	"github.com/esb/esb/core/internal/message"
@@ -33,6 +34,7 @@ func buildHeader(_ *Builder, e *config.Element) flow.Mediator {
 	switch at := slices.IndexFunc(addressingHeaders, name.Is); {
 	case transport:
 		checkHeaderName(name)
+		checkCredential(name, e)
 		return transportHeader{name: name.Trimmed(), value: value}
 	case blocks != nil:
 		return soapHeader{blocks: blocks, remove: e.Attr("action").Is("remove")}
@@ -55,6 +57,13 @@ func buildHeader(_ *Builder, e *config.Element) flow.Mediator {
 func checkHeaderName(name config.Value) {
 	if !httpguts.ValidHeaderFieldName(name.Trimmed()) {
 		name.Invalid("%q is no HTTP header name; use letters, digits and hyphens", name.Trimmed())
+	}
+}
+
+// checkCredential reports a secret that is missing from a header such as Authorization.
+func checkCredential(name config.Value, e *config.Element) {
+	if credential.IsName(name.Trimmed()) {
+		expr.NeedSecrets(e.Attr("expression"))
 	}
 }
 

@@ -25,7 +25,7 @@ func inlineElements(e *config.Element) []*etree.Element {
 // InlineValue returns an element's content as a property holds it: its XML, or else its trimmed text.
 func InlineValue(e *config.Element) message.Value {
 	if elements := inlineElements(e); elements != nil {
-		return message.Value{Type: message.XMLType, Text: xmltree.String(elements...)}
+		return message.OfElements(elements...)
 	}
-	return message.Value{Text: e.Text().Trimmed()}
+	return message.Written(e.Text().Trimmed())
 }

@@ -27,7 +27,7 @@ func buildIterate(b *Builder, e *config.Element) flow.Mediator {
 	if attach := e.Attr("attachPath"); !attach.Empty() {
 		if it.attach = expr.Compile(attach, e); !it.preserve {
 			attach.Invalid(`attachPath needs preservePayload="true"`)
-		} else if it.attach.IsJSON() != it.expression.IsJSON() {
+		} else if !parts.CanAttach(it.expression, it.attach) {
 			attach.Invalid("expression and attachPath must both be XPath, or both json-eval")
 		}
 	}

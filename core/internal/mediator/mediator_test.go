@@ -138,7 +138,7 @@ func TestPayloadFactoryKeepsAValueAValue(t *testing.T) {
 			`{"in":"xa\"'<b>&]]>\\ $1 ${x}{},\n#?/","bare":"a\"'<b>&]]>\\ $1 ${x}{},\n#?/"}`},
 		"a list is no two items": {factory("json", `[$1]`, v), text, `1,2`, jsonType, `["1,2"]`},
 		"JSON in a string":       {factory("json", `{"a":"$1"}`, v), text, `{"b":1}`, jsonType, `{"a":"{\"b\":1}"}`},
-		"JSON text":              {factory("json", `[$1,$2]`, v, v+` literal="true"`), text, `{"b":1}`, jsonType, `[{"b":1},"{\"b\":1}"]`},
+		"JSON text":              {factory("json", `[$1,$2]`, `expression="parse-json($body)"`, v), text, `{"b":1}`, jsonType, `[{"b":1},"{\"b\":1}"]`},
 		"JSON values": {factory("json", `[$1,$2,$3,$4,"$5"]`, `evaluator="json" expression="$.o"`, `expression="json-eval($.n)"`, `expression="json-eval($.s)"`, `expression="$ctx:unset"`, `value="a&amp;b"`),
 			jsonType, `{"o":{"b":1,"a":2},"n":1.10,"s":"[1]"}`, jsonType, `[{"b":1,"a":2},1.10,"[1]",null,"a&b"]`},
 		"XML to JSON":   {factory("json", `{"a":$1}`, `expression="//b"`), xmlType, `<r><b><c>1</c><c>01</c></b></r>`, jsonType, `{"a":{"b":{"c":[1,"01"]}}}`},

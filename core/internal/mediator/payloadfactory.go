@@ -2,6 +2,7 @@ package mediator
 
 import (
 	"context"
+	"encoding/json"
 	"fmt"
 	"strings"
 	"sync"
@@ -28,6 +29,8 @@ type payloadFactory struct {
 type factoryArg struct {
 	value   *expr.Expr
 	literal bool
+	// isJSON marks a fixed value that is a JSON string, with its quotes.
+	isJSON bool
 }
 
 var mediaKinds = map[string]payload.Kind{"xml": payload.XML, "json": payload.JSON, "text": payload.Text}
@@ -77,6 +80,8 @@ func buildArg(e *config.Element) factoryArg {
 	} else {
 		arg.value = expr.Of(e)
 	}
+	text, _ := arg.value.IsFixed()
+	arg.isJSON = strings.HasPrefix(text, `"`) && json.Valid([]byte(text))
 	return arg
 }
 
@@ -91,10 +96,9 @@ func (f payloadFactory) Mediate(_ context.Context, m *flow.Context) (bool, error
 		if err != nil {
 			return false, err
 		}
-		_, fixed := arg.value.IsFixed()
-		args[i] = format.Arg{
-			Text: result.String(), Null: result.Null, Literal: arg.literal, Fixed: fixed,
-			FromJSON: arg.value.IsJSON(), JSON: result.JSON,
+		args[i] = format.Arg{Value: result.Value(), Null: result.Null, Literal: arg.literal, Selected: result.JSON != nil}
+		if arg.isJSON {
+			args[i].Value = args[i].WithType(message.JSONType)
 		}
 	}
 	var body payload.Payload

@@ -2,7 +2,6 @@ package mediator
 
 import (
 	"context"
-	"encoding/json"
 	"fmt"
 	"regexp"
 	"strconv"
@@ -13,7 +12,6 @@ import (
 	"github.com/esb/esb/core/internal/flow"
 	"github.com/esb/esb/core/internal/message"
 	"github.com/esb/esb/internal/jsontree"
-	"github.com/esb/esb/internal/xmltree"
 	"github.com/esb/esb/sdk"
 )
 
@@ -49,7 +47,7 @@ func buildProperty(_ *Builder, e *config.Element) flow.Mediator {
 	name, scope := e.Need("name"), e.Attr("scope")
 	p := property{
 		name: expr.Key(name, e),
-		kind: e.Attr("type").OneOf("STRING", "STRING", "BOOLEAN", "INTEGER", "LONG", "SHORT", "FLOAT", "DOUBLE", "JSON", message.XMLType),
+		kind: e.Attr("type").OneOf("STRING", "STRING", "BOOLEAN", "INTEGER", "LONG", "SHORT", "FLOAT", "DOUBLE", message.JSONType, message.XMLType),
 	}
 	switch word := scope.OneOf("default", "default", "synapse", "axis2", "axis2-client", "operation", "transport", "registry", "system", "trace", "analytics"); word {
 	case "transport":
@@ -67,7 +65,7 @@ func buildProperty(_ *Builder, e *config.Element) flow.Mediator {
 		e.Attr("value")
 		return p
 	case e.HasChildren():
-		p.kind, p.value = message.XMLType, expr.Fixed(InlineValue(e).Text)
+		p.kind, p.value = message.XMLType, expr.Constant(InlineValue(e).WithType(""))
 	default:
 		p.value = expr.Of(e)
 	}
@@ -78,11 +76,13 @@ func buildProperty(_ *Builder, e *config.Element) flow.Mediator {
 			group.Invalid("the pattern has no group %d; write one from 0 to %d", p.group, p.pattern.NumSubexp())
 		}
 	} else if value := e.Attr("value"); value.Set && e.Attr("expression").Empty() {
-		if _, err := typed(p.kind, value.Raw); err != nil {
+		if _, err := typed(p.kind, message.Written(value.Raw)); err != nil {
 			value.Invalid("%v", err)
 		}
 	}
-	if !p.transport {
+	if p.transport {
+		checkCredential(name, e)
+	} else {
 		p.checkEffect(name, e.Attr("value"))
 	}
 	return p
@@ -101,11 +101,12 @@ func (p property) checkEffect(name, value config.Value) {
 }
 
 // typed checks a value against a Synapse type, and gives it that type's usual text.
-func typed(kind, text string) (message.Value, error) {
+// The types OM and JSON are the author's word that even text is that.
+func typed(kind string, v message.Value) (message.Value, error) {
 	if kind == "STRING" {
-		return message.Value{Text: text}, nil
+		return v, nil
 	}
-	text = strings.TrimSpace(text)
+	text := strings.TrimSpace(v.Text)
 	valid := true
 	switch kind {
 	case "BOOLEAN":
@@ -118,14 +119,18 @@ func typed(kind, text string) (message.Value, error) {
 	case "FLOAT", "DOUBLE":
 		_, err := strconv.ParseFloat(text, 64)
 		valid = err == nil
-	case "JSON":
-		if !json.Valid([]byte(text)) {
-			// Like Synapse, take plain words for a JSON string.
-			valid = !strings.HasPrefix(text, "{") && !strings.HasPrefix(text, "[")
-			text = `"` + jsontree.Escape(text) + `"`
+	case message.JSONType:
+		if _, err := v.ParseJSON(); err == nil {
+			return v.WithType(kind), nil
 		}
+		// Like Synapse, take plain words for a JSON string.
+		valid = !strings.HasPrefix(text, "{") && !strings.HasPrefix(text, "[")
+		text = `"` + jsontree.Escape(text) + `"`
 	case message.XMLType:
-		valid = xmltree.Markup(text) != nil
+		if v.Kind() == message.XMLKind || v.ParseXML() != nil {
+			return v.WithType(kind), nil
+		}
+		valid = false
 	}
 	if !valid {
 		return message.Value{}, fmt.Errorf("%.100q is no %s; correct it, or remove the type", text, kind)
@@ -152,33 +157,43 @@ func (p property) set(m *flow.Context, name string) error {
 	if err != nil {
 		return err
 	}
-	text := result.String()
-	switch elements := result.Elements(); {
-	case result.Null && !p.transport:
+	if result.Null && !p.transport {
 		// As in Synapse, no value leaves the old one.
 		return nil
-	case p.kind == message.XMLType && elements != nil:
-		text = xmltree.String(elements...)
-	case p.kind == "JSON" && result.JSON != nil:
-		text = result.JSON.String()
 	}
+	value := p.valueOf(result)
 	if p.pattern != nil {
-		groups := p.pattern.FindStringSubmatch(text)
-		if text = ""; groups != nil {
-			text = groups[p.group]
+		// What is cut out of a value is text, since it may have been a string inside it.
+		groups := p.pattern.FindStringSubmatch(value.Text)
+		value = message.Value{}
+		if groups != nil {
+			value = message.Plain(groups[p.group])
 		}
 	}
 	if p.transport {
-		err := m.TrySetHeader(name, text)
+		err := m.TrySetHeader(name, value.Text)
 		if err == nil && p.kind != "STRING" {
 			m.SetHeaderForm(name, p.kind)
 		}
 		return err
 	}
-	value, err := typed(p.kind, text)
+	value, err = typed(p.kind, value)
 	if err != nil {
 		return fmt.Errorf("the property %q: %w", name, err)
 	}
 	m.SetProperty(p.scope, name, value)
 	return nil
+}
+
+func (p property) valueOf(result expr.Result) message.Value {
+	if p.kind == message.XMLType {
+		if elements, found := result.XML(); found {
+			return elements
+		}
+	}
+	if p.kind == message.JSONType && result.JSON != nil && result.JSON.Kind == jsontree.String {
+		// A string stays one, whatever it holds.
+		return message.Plain(result.JSON.String())
+	}
+	return result.Value()
 }

@@ -10,6 +10,7 @@ import (
 	"github.com/esb/esb/core/internal/config"
 	"github.com/esb/esb/core/internal/expr"
 	"github.com/esb/esb/core/internal/flow"
+	"github.com/esb/esb/core/internal/message"
 )
 
 // callTemplate runs a sequence template with arguments.
@@ -57,15 +58,15 @@ func (c callTemplate) Mediate(ctx context.Context, m *flow.Context) (bool, error
 	for _, p := range template.Parameters {
 		switch a, given := c.arguments[p.Name]; {
 		case given && a.lazy:
-			frame.Arguments[p.Name] = expr.Argument{Lazy: a.Lazy}
+			frame.Arguments[p.Name] = a.LazyArgument()
 		case given:
-			text, err := a.Text(m.Input)
+			value, err := a.Argument(m.Input)
 			if err != nil {
 				return false, fmt.Errorf("the parameter %q: %w", p.Name, err)
 			}
-			frame.Arguments[p.Name] = expr.Argument{Text: text}
+			frame.Arguments[p.Name] = value
 		case p.Default != nil:
-			frame.Arguments[p.Name] = expr.Argument{Text: *p.Default}
+			frame.Arguments[p.Name] = expr.TextArgument(message.Written(*p.Default))
 		case p.Mandatory:
 			return false, flow.Faultf(flow.CodeMissingParameter, "the template %q needs the parameter %q", name, p.Name)
 		}

@@ -14,6 +14,7 @@ import (
 	"golang.org/x/net/http/httpguts"
 
 	"github.com/esb/esb/internal/payload"
+	"github.com/esb/esb/sdk"
 )
 
 // Message is what mediators work on. One goroutine uses it at a time.
@@ -39,6 +40,8 @@ type Message struct {
 	// forms holds, by canonical name, the headers that a broker must see spelled or typed otherwise.
 	forms   map[string]headerForm
 	digests digests
+	// carried holds the properties of [OwnScope] that this release does not know. It never changes.
+	carried []sdk.Property
 }
 
 // New returns an empty message with a new ID.

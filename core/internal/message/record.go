@@ -17,6 +17,10 @@ const (
 	sideHeader   = "soap-header"
 )
 
+// ofOneParking are the properties of that scope which say why a record was parked. They end when a
+// flow takes it up again. All others are carried along, since a later release may have written them.
+var ofOneParking = []string{"failure-code", "reply-sequence"}
+
 // Record returns the message as a store keeps it, under an ID. The body is in a Content-Type, which
 // may be empty, as for [Message.Outgoing].
 func (m *Message) Record(id, contentType string) (*sdk.Record, error) {
@@ -43,12 +47,15 @@ func (m *Message) Record(id, contentType string) (*sdk.Record, error) {
 	slices.SortStableFunc(r.Headers, func(a, b sdk.Header) int { return cmp.Compare(a.Name, b.Name) })
 	m.shared.mu.Lock()
 	defer m.shared.mu.Unlock()
+	var mark marker
 	for scope := range scopes {
 		for name, v := range *m.scope(scope) {
 			if scope == Default && name == AttemptProperty {
 				continue
 			}
-			r.Properties = append(r.Properties, sdk.Property{Scope: scopeNames[scope], Name: name, Type: v.Type, Value: v.Text})
+			p := sdk.Property{Scope: scopeNames[scope], Name: name, Type: v.Type, Value: v.Text}
+			r.Properties = append(r.Properties, p)
+			mark.note(p, v)
 		}
 	}
 	slices.SortFunc(r.Properties, func(a, b sdk.Property) int {
@@ -60,6 +67,7 @@ func (m *Message) Record(id, contentType string) (*sdk.Record, error) {
 	if header := m.Payload.SideHeader(); header != "" {
 		r.Properties = append(r.Properties, sdk.Property{Scope: OwnScope, Name: sideHeader, Type: XMLType, Value: header})
 	}
+	r.Properties = append(mark.appendTo(r.Properties), m.carried...)
 	return r, nil
 }
 
@@ -74,18 +82,21 @@ func FromRecord(r *sdk.Record, maxBody int64) *Message {
 		m.SetHeaderForm(h.Name, "")
 	}
 	m.Arrive(r.Body)
+	structured := marked(r)
 	for _, p := range r.Properties {
 		switch scope := Scope(slices.Index(scopeNames[:], p.Scope)); {
 		case scope == Axis2 && p.Name == NoEntityBody && r.Method != http.MethodGet && r.Method != http.MethodDelete:
 			// It was meant for the caller's 202, and would deliver an empty message in place of this one.
 		case scope >= 0:
-			m.put(scope, p.Name, Value{Type: p.Type, Text: p.Value})
+			m.put(scope, p.Name, storedValue(r, p, structured))
 		case p.Scope == sdk.HeaderScope:
 			m.SetHeaderForm(p.Name, p.Type)
 		case p.Scope == OwnScope && p.Name == responseMark:
 			m.Response = true
 		case p.Scope == OwnScope && p.Name == sideHeader:
 			m.Payload.SetSideHeader(p.Value)
+		case p.Scope == OwnScope && p.Name != structureMark && !slices.Contains(ofOneParking, p.Name):
+			m.carried = append(m.carried, p)
 		}
 	}
 	return m

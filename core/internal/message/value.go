@@ -24,6 +24,8 @@ type Value struct {
 	Type string
 	Text string
 
+	// kind is that of a STRING. Any other type says what the value is.
+	kind Kind
 	// written marks text that the configuration wrote, which [Concat] may take for syntax.
 	written bool
 	// content is nil for text that cannot be parsed, so that an ordinary property allocates nothing.
@@ -49,7 +51,6 @@ const (
 
 // content is what the copies of a value share.
 type content struct {
-	kind Kind
 	// body is the body that the value is all of. It is not stored.
 	body *payload.Payload
 	// pieces are those of a text that [Concat] may yet complete. They are not stored.
@@ -81,12 +82,17 @@ func Written(text string) Value {
 	return v
 }
 
+// Setting returns a value from the environment or a file of settings. It is XML or JSON if it is
+// well-formed, as the configuration's own text is, but it is never syntax to [Concat], since a
+// password may hold a quote.
+func Setting(text string) Value { return guess(text) }
+
 // guess returns text as elements, an object or an array if it parses as that.
 func guess(text string) Value {
 	v := Plain(text)
 	switch kind := resembles(text); {
 	case kind == XMLKind && v.ParseXML() != nil, kind == JSONKind && json.Valid([]byte(text)):
-		v.content.kind = kind
+		v.kind = kind
 	}
 	return v
 }
@@ -111,7 +117,7 @@ func Integer(n int) Value { return Value{Type: "INTEGER", Text: strconv.Itoa(n)}
 
 // OfElements returns elements as a value of the type OM. Nobody may change them afterwards.
 func OfElements(elements ...*etree.Element) Value {
-	return Value{Type: XMLType, Text: xmltree.String(elements...), content: &content{kind: XMLKind, elements: elements}}
+	return Value{Type: XMLType, Text: xmltree.String(elements...), content: &content{elements: elements}}
 }
 
 // OfJSON returns a STRING that is an object or an array, or else the text of a string, a number, a
@@ -119,7 +125,7 @@ func OfElements(elements ...*etree.Element) Value {
 func OfJSON(tree *jsontree.Value) Value {
 	switch tree.Kind {
 	case jsontree.Object, jsontree.Array:
-		return Value{Text: tree.String(), content: &content{kind: JSONKind, json: tree}}
+		return Value{Text: tree.String(), kind: JSONKind, content: &content{json: tree}}
 	case jsontree.String:
 		return Plain(tree.Text)
 	}
@@ -136,11 +142,11 @@ func (v Value) Kind() Kind {
 	case "BOOLEAN", "SHORT", "INTEGER", "LONG", "FLOAT", "DOUBLE":
 		return ScalarKind
 	}
-	if v.content == nil {
-		return TextKind
-	}
-	return v.content.kind
+	return v.kind
 }
+
+// IsOnlyText reports whether [Plain] would make all of the value again from its text, but for its type.
+func (v Value) IsOnlyText() bool { return v.content == nil && !v.written && !v.isStructure() }
 
 // Elements returns the elements of a value that is XML, and nil for any other.
 func (v Value) Elements() []*etree.Element {
@@ -202,8 +208,25 @@ func (v Value) Memo() *sync.Map { return &v.shared().memo }
 
 // WithType returns the same text and trees under a Synapse type. The caller has checked that it fits.
 func (v Value) WithType(synapseType string) Value {
+	if synapseType == v.Type {
+		return v
+	}
+	if v.isStructure() && resembles(v.Text) == v.Kind() {
+		v.kind = v.Kind()
+	}
+	if synapseType != "" {
+		v.Text = strings.TrimSpace(v.Text)
+	}
 	v.Type = synapseType
 	return v
+}
+
+// AsParsed returns the STRING that stands for the tree which [Value.ParseJSON] has given.
+func (v Value) AsParsed(tree *jsontree.Value) Value {
+	if resembles(v.Text) != JSONKind {
+		return OfJSON(tree)
+	}
+	return v.WithType(JSONType).WithType("")
 }
 
 // WithBody returns a new value that is all of a body, which can then be put back byte for byte.

@@ -3,6 +3,7 @@ package parts
 import (
 	"errors"
 	"fmt"
+	"slices"
 
 	"github.com/beevik/etree"
 
@@ -40,8 +41,8 @@ func (j Joiner) Join(m expr.Input, parts []any) error {
 	if j.Enclosing != "" && !set {
 		return fmt.Errorf("the property %q, which is to enclose the result, is not set", j.Enclosing)
 	}
-	if j.Expression.IsJSON() {
-		return j.joinJSON(m, parts, enclosing.Text)
+	if j.Expression.Places() != nil || slices.ContainsFunc(parts, func(p any) bool { return p.(part).value != nil }) {
+		return j.joinJSON(m, parts, enclosing)
 	}
 	// As in Synapse, the first message with a match keeps its shape, and the others' matches join its own.
 	var first *part
@@ -68,7 +69,7 @@ func (j Joiner) Join(m expr.Input, parts []any) error {
 		if j.Enclosing == "" {
 			return nil
 		}
-		around := xmltree.Markup(enclosing.Text)
+		around := enclosing.Elements()
 		if len(around) != 1 {
 			return fmt.Errorf("the property %q, which is to enclose the result, is not one element", j.Enclosing)
 		}
@@ -80,7 +81,7 @@ func (j Joiner) Join(m expr.Input, parts []any) error {
 	})
 }
 
-func (j Joiner) joinJSON(m expr.Input, parts []any, enclosing string) error {
+func (j Joiner) joinJSON(m expr.Input, parts []any, enclosing message.Value) error {
 	joined, at := &jsontree.Value{Kind: jsontree.Array}, map[string]int{}
 	if j.Merge {
 		joined.Kind = jsontree.Object
@@ -105,9 +106,9 @@ func (j Joiner) joinJSON(m expr.Input, parts []any, enclosing string) error {
 	if j.Enclosing != "" {
 		// The result becomes the value of the object's one member, or of one named as the element.
 		var name string
-		if around, err := jsontree.Parse([]byte(enclosing)); err == nil && len(around.Members) == 1 {
+		if around := enclosing.JSON(); around != nil && len(around.Members) == 1 {
 			name = around.Members[0].Name
-		} else if elements := xmltree.Markup(enclosing); len(elements) == 1 {
+		} else if elements := enclosing.Elements(); len(elements) == 1 {
 			name = elements[0].Tag
 		} else {
 			return fmt.Errorf("the property %q, which is to enclose the result, is neither an object with one member nor an element", j.Enclosing)

@@ -35,11 +35,11 @@ func Of(m expr.Input, x *expr.Expr) (*Parts, error) {
 	switch {
 	case err != nil:
 		return nil, err
-	case x.IsJSON() && r.JSON == nil:
+	case r.Missing && x.Places() != nil:
 		return nil, errors.New("the expression matches nothing in the message")
-	case x.IsJSON() && r.JSON.Kind == jsontree.Array:
+	case r.JSON != nil && r.JSON.Kind == jsontree.Array:
 		p.values = slices.Clone(r.JSON.Items)
-	case x.IsJSON():
+	case r.JSON != nil:
 		p.values = []*jsontree.Value{r.JSON}
 	case len(p.elements) != len(r.Nodes) || r.Nodes == nil && !r.Missing:
 		return nil, errors.New("the expression must select elements")
@@ -78,6 +78,11 @@ func withContent(m expr.Input, elements []*etree.Element) payload.Payload {
 }
 
 var errNoAttach = errors.New("attachPath matches nothing in the message, once the parts are taken out")
+
+// CanAttach reports whether attach names the same sort of place as the expression that splits.
+func CanAttach(expression, attach *expr.Expr) bool {
+	return (expression.Places() == nil) == (attach.Places() == nil)
+}
 
 // Preserve has each part come inside the rest of the body, at attach or else where the first was.
 func (p *Parts) Preserve(m expr.Input, attach *expr.Expr) error {
@@ -159,7 +164,8 @@ func isInside(e, envelope *etree.Element) bool {
 
 // places returns a copy of a JSON body, and where the expression matches in it.
 func (p *Parts) places(m expr.Input) (*jsontree.Value, []jsonpath.Location, error) {
-	if !p.expression.ReadsBody() {
+	path := p.expression.Places()
+	if path == nil || !path.InBody() {
 		return nil, nil, errors.New("the expression must select from the body")
 	}
 	root, err := m.Payload.JSON()
@@ -167,7 +173,7 @@ func (p *Parts) places(m expr.Input) (*jsontree.Value, []jsonpath.Location, erro
 		return nil, nil, err
 	}
 	root = root.Copy()
-	places, err := p.expression.Locate(m, root)
+	places, err := path.Locate(m, root)
 	if err == nil && len(places) == 0 {
 		err = errors.New("the expression selects no place in the body")
 	}
@@ -187,10 +193,10 @@ func (p *Parts) preserveJSON(m expr.Input, attach *expr.Expr) error {
 			*at.Value = jsontree.Value{Kind: jsontree.Array}
 		}
 	}
-	attach = cmp.Or(attach, p.expression)
+	place := cmp.Or(attach, p.expression).Places()
 	p.wrap = func(m expr.Input, i int) (payload.Payload, error) {
 		root := rest.Copy()
-		targets, err := attach.Locate(m, root)
+		targets, err := place.Locate(m, root)
 		if err != nil || len(targets) == 0 {
 			return payload.Payload{}, cmp.Or(err, errNoAttach)
 		}

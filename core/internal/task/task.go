@@ -57,11 +57,12 @@ func Build(names *flow.Names, e *config.Element) *Task {
 		if expression := p.Attr("expression"); !expression.Empty() {
 			expression.Invalid("a task's property has a value, since there is no message yet")
 		}
-		if given[name], t.properties[name] = value, (message.Value{Text: value.Raw}); !value.Set {
+		t.properties[name] = message.Written(value.Raw)
+		if !value.Set {
 			t.properties[name] = mediator.InlineValue(p)
 			value.Raw = t.properties[name].Text
-			given[name] = value
 		}
+		given[name] = value
 	}
 	t.readInjection(names, e, given)
 	return t
