@@ -3,6 +3,7 @@ package payload
 import (
 	"fmt"
 	"regexp"
+	"slices"
 	"strconv"
 	"strings"
 	"unicode"
@@ -40,107 +41,120 @@ func FromJSON(v *jsontree.Value) *etree.Element {
 	return e
 }
 
+// XML has no place for some of what JSON says, so the view keeps that in notes, by which [ToJSON]
+// gives back exactly what no mediator has changed. These are whole notes, on their own element.
+const (
+	wasString = '"'
+	wasObject = '{'
+	wasArray  = '['
+)
+
+// These start a note that stands where a member of an object was.
+const (
+	// A tag follows. The elements with it are an array, or an array that was empty, or another member
+	// with the key of an earlier one.
+	arrayHere      = 'a'
+	emptyArrayHere = 'e'
+	keyAgain       = 'k'
+	// The member's name follows, which is "$" for the text, or "@" and an attribute's.
+	scalarHere = 'v'
+	stringHere = 's'
+)
+
 func fill(e *etree.Element, v *jsontree.Value) {
 	switch v.Kind {
 	case jsontree.Null:
 	case jsontree.Array:
+		if len(v.Items) == 0 {
+			xmltree.AddNote(e, string(wasArray))
+		}
 		for _, item := range v.Items {
 			fill(e.CreateElement(jsonElement), item)
 		}
 	case jsontree.Object:
-		var attributes map[string]bool
-		for _, m := range v.Members {
-			scalar := m.Value.Kind != jsontree.Object && m.Value.Kind != jsontree.Array && m.Value.Kind != jsontree.Null
-			name, isAttribute := strings.CutPrefix(m.Name, "@")
-			switch {
-			case scalar && m.Name == "$":
-				e.CreateText(m.Value.Text)
-			case scalar && isAttribute && name != "xmlns" && !attributes[name]:
-				if attributes == nil {
-					attributes = map[string]bool{}
-				}
-				attributes[name] = true
-				e.Attr = append(e.Attr, etree.Attr{Key: xmlName(name), Value: m.Value.Text})
-			case m.Value.Kind == jsontree.Array:
-				for _, item := range m.Value.Items {
-					fill(e.CreateElement(xmlName(m.Name)), item)
-				}
-			default:
-				fill(e.CreateElement(xmlName(m.Name)), m.Value)
-			}
+		if len(v.Members) == 0 || v.Members[0].Name == jsonElement {
+			xmltree.AddNote(e, string(wasObject))
 		}
+		fillMembers(e, v.Members)
 	default:
+		if v.Text == "" || Scalar(v.Text).Kind != v.Kind {
+			xmltree.AddNote(e, string(wasString))
+		}
 		if v.Text != "" {
 			e.CreateText(v.Text)
 		}
 	}
 }
 
-// ToJSON converts the elements of a body. Repeated elements become arrays, text that looks like a
-// number or a boolean becomes one, an empty element becomes null, and namespaces are dropped.
-func ToJSON(elements []*etree.Element) *jsontree.Value {
-	if len(elements) != 1 || !isJSONWrapper(elements[0]) {
-		object := &jsontree.Value{Kind: jsontree.Object}
-		addMembers(object, elements)
-		return object
-	}
-	v := valueOf(elements[0])
-	switch {
-	case v.Kind == jsontree.Null && elements[0].Tag == jsonObject:
-		v.Kind = jsontree.Object
-	case v.Kind == jsontree.Null && elements[0].Tag == jsonArray:
-		v.Kind = jsontree.Array
-	}
-	return v
-}
-
-func valueOf(e *etree.Element) *jsontree.Value {
-	v := &jsontree.Value{Kind: jsontree.Object}
-	for _, a := range e.Attr {
-		if a.Key == "nil" && a.Space != "" && a.Value == "true" {
-			return &jsontree.Value{Kind: jsontree.Null}
-		}
-		if !xmltree.IsDeclaration(a) {
-			v.Members = append(v.Members, jsontree.Member{Name: "@" + jsonName(a.Key), Value: Scalar(a.Value)})
-		}
-	}
-	children, text := e.ChildElements(), xmltree.OwnText(e)
-	if len(children)+len(v.Members) == 0 {
-		if text == "" {
-			return &jsontree.Value{Kind: jsontree.Null}
-		}
-		return Scalar(text)
-	}
-	if strings.TrimSpace(text) != "" {
-		v.Members = append(v.Members, jsontree.Member{Name: "$", Value: Scalar(text)})
-	}
-	addMembers(v, children)
-	if len(v.Members) == 1 && v.Members[0].Name == jsonElement {
-		if len(children) > 1 {
-			return v.Members[0].Value
-		}
-		return &jsontree.Value{Kind: jsontree.Array, Items: []*jsontree.Value{v.Members[0].Value}}
-	}
-	return v
-}
-
-func addMembers(object *jsontree.Value, elements []*etree.Element) {
-	count, arrays := map[string]int{}, map[string]*jsontree.Value{}
-	for _, e := range elements {
-		count[e.Tag]++
-	}
-	for _, e := range elements {
-		v := valueOf(e)
-		if array := arrays[e.Tag]; array != nil {
-			array.Items = append(array.Items, v)
+func fillMembers(e *etree.Element, members []jsontree.Member) {
+	seen := map[string]bool{}
+	for _, m := range members {
+		again := seen[m.Name]
+		seen[m.Name] = true
+		scalar := m.Value.Kind != jsontree.Object && m.Value.Kind != jsontree.Array && m.Value.Kind != jsontree.Null
+		if scalar && !again && (m.Name == "$" || strings.HasPrefix(m.Name, "@") && m.Name != "@xmlns") {
+			fillScalar(e, m)
 			continue
 		}
-		if count[e.Tag] > 1 {
-			v = &jsontree.Value{Kind: jsontree.Array, Items: []*jsontree.Value{v}}
-			arrays[e.Tag] = v
+		tag := xmlName(m.Name)
+		if again {
+			xmltree.AddNote(e, string(keyAgain)+tag)
 		}
-		object.Members = append(object.Members, jsontree.Member{Name: jsonName(e.Tag), Value: v})
+		switch {
+		case m.Value.Kind != jsontree.Array:
+			fill(e.CreateElement(tag), m.Value)
+		case len(m.Value.Items) == 0:
+			xmltree.AddNote(e, string(emptyArrayHere)+tag)
+		default:
+			xmltree.AddNote(e, string(arrayHere)+tag)
+			for _, item := range m.Value.Items {
+				fill(e.CreateElement(tag), item)
+			}
+		}
 	}
+}
+
+// fillScalar makes a member the element's text, or an attribute.
+func fillScalar(e *etree.Element, m jsontree.Member) {
+	if m.Value.Kind == jsontree.String {
+		xmltree.AddNote(e, string(stringHere)+m.Name)
+	} else {
+		xmltree.AddNote(e, string(scalarHere)+m.Name)
+	}
+	if m.Name == "$" {
+		e.CreateText(m.Value.Text)
+	} else {
+		e.Attr = append(e.Attr, etree.Attr{Key: xmlName(m.Name[1:]), Value: m.Value.Text})
+	}
+}
+
+// Members returns the elements inside one that stands for JSON, with the notes that they need if
+// they are to be the same members of another object.
+func Members(e *etree.Element) []etree.Token {
+	return slices.DeleteFunc(slices.Clone(e.Child), func(t etree.Token) bool {
+		_, isElement := t.(*etree.Element)
+		note := xmltree.Note(t)
+		return !isElement && (note == "" || note[0] != arrayHere && note[0] != emptyArrayHere && note[0] != keyAgain)
+	})
+}
+
+// StartsArray reports whether a token is the note that makes an array of the elements after it.
+func StartsArray(t etree.Token) bool { return strings.HasPrefix(xmltree.Note(t), string(arrayHere)) }
+
+// AsMember returns what takes the place of an element of a JSON body, once that element has been a
+// body of its own and become content. As JSON it was an object with one key, its tag. That key is
+// taken off again, and any other JSON becomes the element's value.
+func AsMember(tag string, content []*etree.Element) []*etree.Element {
+	if len(content) != 1 || !isJSONWrapper(content[0]) || content[0].Tag == tag {
+		return content
+	}
+	inside := content[0].ChildElements()
+	if len(inside) > 0 && len(content[0].Attr) == 0 && !slices.ContainsFunc(inside, func(e *etree.Element) bool { return e.Tag != tag }) {
+		return inside
+	}
+	renamed := xmltree.Copy(content[0])
+	renamed.Tag = tag
+	return []*etree.Element{renamed}
 }
 
 var number = regexp.MustCompile(`^-?(0|[1-9][0-9]*)(\.[0-9]+)?([eE][+-]?[0-9]+)?$`)
@@ -150,7 +164,7 @@ func Scalar(text string) *jsontree.Value {
 	switch {
 	case text == "true" || text == "false":
 		return &jsontree.Value{Kind: jsontree.Bool, Text: text}
-	case number.MatchString(text):
+	case text != "" && (text[0] == '-' || text[0] >= '0' && text[0] <= '9') && number.MatchString(text):
 		return &jsontree.Value{Kind: jsontree.Number, Text: text}
 	}
 	return &jsontree.Value{Kind: jsontree.String, Text: text}
@@ -177,6 +191,9 @@ func xmlName(key string) string {
 			name.WriteString(escapeMark + "PD_" + string(r))
 		case i == 0 && r == '$':
 			name.WriteString(escapeMark + "PS_")
+		case strings.HasPrefix(key[i:], escapeMark):
+			// A key that holds the mark itself must not be read back as an escape.
+			name.WriteString(escapeMark + "95_")
 		case r == '_' || isNameLetter(r) || i > 0 && (digit || r == '-' || r == '.'):
 			name.WriteRune(r)
 		default:

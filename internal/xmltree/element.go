@@ -12,7 +12,7 @@ var writing = etree.WriteSettings{CanonicalText: true, CanonicalAttrVal: true}
 
 // Bytes writes an element as a document of its own, in UTF-8.
 func Bytes(e *etree.Element) []byte {
-	standalone := *e
+	standalone := *withoutNotes(e)
 	standalone.Attr = slices.Concat(e.Attr, inherited(e))
 	var out bytes.Buffer
 	standalone.WriteTo(&out, &writing)
@@ -122,15 +122,20 @@ func Namespace(e *etree.Element, prefix string) string {
 	return ""
 }
 
-// Insert puts copies of elements among a parent's children, where they keep their namespaces.
-func Insert(parent *etree.Element, index int, elements ...*etree.Element) {
+// Insert puts copies of elements and notes among a parent's children, where they keep their namespaces.
+func Insert[T etree.Token](parent *etree.Element, index int, content ...T) {
 	// Children are added only at the end, since etree renumbers all that follow an insertion.
 	tail := slices.Clone(parent.Child[index:])
 	for i := len(parent.Child) - 1; i >= index; i-- {
 		parent.RemoveChildAt(i)
 	}
 	underDefault := Namespace(parent, "") != ""
-	for _, e := range elements {
+	for _, t := range content {
+		e, isElement := etree.Token(t).(*etree.Element)
+		if !isElement {
+			AddNote(parent, Note(t))
+			continue
+		}
 		c := Copy(e)
 		if underDefault && !slices.ContainsFunc(c.Attr, func(a etree.Attr) bool { return a.Space == "" && a.Key == "xmlns" }) {
 			Declare(c, "", "")

@@ -70,11 +70,6 @@ func (c Change) toXML(m expr.Input, envelope *etree.Element, from content) error
 		}
 		moved = inDraft.elements
 	}
-	if from.json != nil && c.Target.Type == Custom {
-		if children := payload.FromJSON(from.json).ChildElements(); children != nil {
-			from.elements = children
-		}
-	}
 	target, action := xpath.Node{Token: xmltree.First(payload.Body(envelope))}, c.Action
 	if c.Target.Type == Custom {
 		r, err := c.Target.Path.Eval(m)
@@ -88,7 +83,7 @@ func (c Change) toXML(m expr.Input, envelope *etree.Element, from content) error
 	} else if xmltree.First(payload.Body(envelope)) == nil {
 		target, action = xpath.Node{Token: payload.Body(envelope)}, Child
 	}
-	if err := put(target, action, from); err != nil {
+	if err := put(target, action, c.asNodes(from), from); err != nil {
 		return err
 	}
 	// An element that now holds its own copy stays, or the copy would go with it.
@@ -109,11 +104,40 @@ func within(t etree.Token, ancestor *etree.Element) bool {
 	return true
 }
 
-func put(target xpath.Node, action string, from content) error {
+// asNodes returns what to insert among an element's children, or nil if the content is text.
+func (c Change) asNodes(from content) []etree.Token {
+	var nodes []etree.Token
+	if from.json != nil && c.Target.Type == Custom {
+		nodes = append(nodes, payload.Members(payload.FromJSON(from.json))...)
+	}
+	for _, e := range from.elements {
+		nodes = append(nodes, e)
+	}
+	return nodes
+}
+
+// asText returns what to put where only text can go.
+func asText(nodes []etree.Token, from content) string {
+	var elements []*etree.Element
+	for _, t := range nodes {
+		if e, is := t.(*etree.Element); is {
+			elements = append(elements, e)
+		}
+	}
+	switch {
+	case elements == nil:
+		return from.asValue().Text
+	case len(elements) == 1 && xmltree.First(elements[0]) == nil:
+		return xmltree.OwnText(elements[0])
+	}
+	return xmltree.String(elements...)
+}
+
+func put(target xpath.Node, action string, nodes []etree.Token, from content) error {
 	e := query.Element(target)
-	text := from.asValue().Text
-	if len(from.elements) == 1 && xmltree.First(from.elements[0]) == nil {
-		text = xmltree.OwnText(from.elements[0])
+	var text string
+	if e == nil || nodes == nil {
+		text = asText(nodes, from)
 	}
 	switch data, isText := target.Token.(*etree.CharData); {
 	case target.IsNamespace():
@@ -132,19 +156,19 @@ func put(target xpath.Node, action string, from content) error {
 		data.SetData(text)
 	case e == nil:
 		return errors.New("the target is no element, attribute or text")
-	case action == Child && from.elements == nil:
+	case action == Child && nodes == nil:
 		e.CreateText(text)
 	case action == Child:
-		xmltree.Append(e, from.elements...)
-	case from.elements == nil && action == Replace:
+		xmltree.Insert(e, len(e.Child), nodes...)
+	case nodes == nil && action == Replace:
 		xmltree.Clear(e)
 		e.CreateText(text)
 	case e.Parent().Tag == "":
 		return errors.New(`the target is the envelope; write type="envelope"`)
-	case from.elements == nil:
+	case nodes == nil:
 		e.Parent().InsertChildAt(e.Index()+1, etree.NewText(text))
 	default:
-		xmltree.Insert(e.Parent(), e.Index()+1, from.elements...)
+		xmltree.Insert(e.Parent(), e.Index()+1, nodes...)
 		if action == Replace {
 			e.Parent().RemoveChild(e)
 		}

@@ -131,13 +131,14 @@ func (p *Parts) Preserve(m expr.Input, attach *expr.Expr) error {
 }
 
 // takeOut removes elements with the indentation and comments before each, of which every part would get a copy.
+// An array of JSON goes with its items, so that one part takes its place, as with json-eval.
 func takeOut(elements []*etree.Element) {
 	var doomed []etree.Token
 	for _, e := range elements {
 		doomed = append(doomed, e)
 		for _, t := range slices.Backward(e.Parent().Child[:e.Index()]) {
 			text, isText := t.(*etree.CharData)
-			if _, isComment := t.(*etree.Comment); !isComment && (!isText || strings.TrimSpace(text.Data) != "") {
+			if _, isComment := t.(*etree.Comment); !isComment && !payload.StartsArray(t) && (!isText || strings.TrimSpace(text.Data) != "") {
 				break
 			}
 			doomed = append(doomed, t)
@@ -252,7 +253,11 @@ func (p *Parts) PutBack(m expr.Input) error {
 		}
 		with := map[*etree.Element][]*etree.Element{}
 		for i, e := range matches {
-			if p.results[i] != nil {
+			switch {
+			case p.results[i] == nil:
+			case m.Payload.Kind() == payload.JSON:
+				with[e] = payload.AsMember(e.Tag, p.results[i])
+			default:
 				with[e] = p.results[i]
 			}
 		}
