@@ -16,7 +16,10 @@ var parseFunctions = map[string]func(message.Value) (Result, error){
 		if v.ParseXML() == nil {
 			return Result{}, errors.New("the text is not well-formed XML")
 		}
-		return resultOf(v.WithType(message.XMLType)), nil
+		// As a STRING, it is all of the markup even where one element has text of its own.
+		r := resultOf(v.WithType(message.XMLType).WithType(""))
+		r.Nodes = nodesOf(r.value)
+		return r, nil
 	},
 	"parse-json": func(v message.Value) (Result, error) {
 		tree, err := v.ParseJSON()

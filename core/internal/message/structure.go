@@ -34,7 +34,7 @@ func IsBookkeeping(p sdk.Property) bool { return p.Scope == OwnScope && p.Name =
 type marker struct{ structure }
 
 func (k *marker) note(p sdk.Property, v Value) {
-	if v.Type != "" || resembles(v.Text) == TextKind {
+	if v.Type != "" || resembles(v.Text) == TextKind && !v.isStructure() {
 		return
 	}
 	k.Version = structureVersion
@@ -73,10 +73,13 @@ func storedValue(r *sdk.Record, p sdk.Property, marked map[string]bool) Value {
 	v := Plain(p.Value)
 	v.Type = p.Type
 	switch {
-	case v.content == nil || p.Type != "":
-	case marked[markName(p)]:
-		v.kind = resembles(p.Value)
-	case marked == nil && !isFromProducer(r, p):
+	case p.Type != "":
+	case marked != nil && marked[markName(p)]:
+		v.kind = JSONKind
+		if resembles(p.Value) == XMLKind {
+			v.kind = XMLKind
+		}
+	case marked == nil && resembles(p.Value) != TextKind && !isFromProducer(r, p):
 		return guess(p.Value)
 	}
 	return v

@@ -211,7 +211,7 @@ func (v Value) WithType(synapseType string) Value {
 	if synapseType == v.Type {
 		return v
 	}
-	if v.isStructure() && resembles(v.Text) == v.Kind() {
+	if v.isStructure() {
 		v.kind = v.Kind()
 	}
 	if synapseType != "" {
