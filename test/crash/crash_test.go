@@ -49,46 +49,65 @@ func TestEveryStoreLosesNothingToEachFault(t *testing.T) {
 	}
 }
 
-// mutant builds an esb with parts of its source replaced: a file, a text and its replacement, in turn.
-func mutant(t *testing.T, edits ...string) string {
+// edit replaces a text that a file of the checkout has once.
+type edit struct{ file, old, new string }
+
+// mutants are ways to break a promise, each with the fault that must then lose messages.
+var mutants = map[string]struct {
+	fault string
+	edits []edit
+}{
+	// The pause makes sure that a kill finds messages between the two, however fast the machine.
+	"acknowledging before delivery": {"kill esb", []edit{
+		{
+			"core/internal/delivery/fetch.go", "s.consumer.Receive(ctx, limit)",
+			"s.consumer.Receive(ctx, limit); early := []sdk.Receipt{}; for _, l := range leases { early = append(early, l.Receipt) }; _ = s.consumer.Ack(ctx, early); time.Sleep(100 * time.Millisecond)",
+		},
+		{"core/internal/delivery/ack.go", "s.consumer.Ack(ctx, batch)", "error(nil)"},
+	}},
+	"answering before the write": {"freeze the store, and kill esb", []edit{{
+		"core/internal/store/write.go", "func (s *Set) Store(",
+		`func (s *Set) Store(ctx context.Context, name string, w flow.Write) (string, error) {
+			go s.storeLater(context.WithoutCancel(ctx), name, w)
+			return "", nil
+		}
+		func (s *Set) storeLater(`,
+	}}},
+}
+
+// overlay writes edited copies of files, and returns a value for the flag -overlay of `go build`.
+func overlay(t *testing.T, edits []edit) string {
 	root, err := build.Root()
 	check(t, err)
-	dir, replace := t.TempDir(), map[string]string{}
-	for ; len(edits) > 0; edits = edits[3:] {
-		file := filepath.Join(root, edits[0])
+	dir := t.TempDir()
+	replace := map[string]string{}
+	for _, e := range edits {
+		file := filepath.Join(root, e.file)
 		source, err := os.ReadFile(file)
-		if check(t, err); strings.Count(string(source), edits[1]) != 1 {
-			t.Fatalf("%s does not have %q once", file, edits[1])
+		check(t, err)
+		if strings.Count(string(source), e.old) != 1 {
+			t.Fatalf("%s does not have %q once", file, e.old)
 		}
 		replace[file] = filepath.Join(dir, filepath.Base(file))
-		check(t, os.WriteFile(replace[file], []byte(strings.Replace(string(source), edits[1], edits[2], 1)), 0o600))
+		check(t, os.WriteFile(replace[file], []byte(strings.Replace(string(source), e.old, e.new, 1)), 0o600))
 	}
-	overlay, err := json.Marshal(map[string]any{"Replace": replace})
-	check(t, errors.Join(err, os.WriteFile(filepath.Join(dir, "overlay.json"), overlay, 0o600)))
-	program, err := build.Plain(dir, "cmd/esb", "-overlay", filepath.Join(dir, "overlay.json"))
+	text, err := json.Marshal(map[string]any{"Replace": replace})
 	check(t, err)
-	return program
+	path := filepath.Join(dir, "overlay.json")
+	check(t, os.WriteFile(path, text, 0o600))
+	return path
 }
 
 func TestABrokenPromiseIsCaught(t *testing.T) {
-	need.Slow(t, "is a long crash run")
-	for name, c := range map[string]struct {
-		fault string
-		edits []string
-	}{
-		// The pause makes sure that a kill finds messages between the two, however fast the machine.
-		"acknowledging before delivery": {"kill esb", []string{
-			"core/internal/delivery/fetch.go", "s.consumer.Receive(ctx, limit)",
-			"s.consumer.Receive(ctx, limit); early := []sdk.Receipt{}; for _, l := range leases { early = append(early, l.Receipt) }; _ = s.consumer.Ack(ctx, early); time.Sleep(100 * time.Millisecond)",
-			"core/internal/delivery/ack.go", "s.consumer.Ack(ctx, batch)", "error(nil)",
-		}},
-		"answering before the write": {"freeze the store, and kill esb", []string{
-			"core/internal/mediator/store.go", "return m.Stores.Store(ctx, name, record)", "go m.Stores.Store(ctx, name, record); return nil",
-		}},
-	} {
+	for name, c := range mutants {
 		t.Run(name, func(t *testing.T) {
+			// The quick tier gets this far, so it notices an edit that no longer fits the source.
+			edited := overlay(t, c.edits)
+			need.Slow(t, "is a long crash run")
+			program, err := build.Plain(t.TempDir(), "cmd/esb", "-overlay", edited)
+			check(t, err)
 			t.Setenv("TMPDIR", t.TempDir()) // for the logs that a failure leaves
-			report, err := crash(t, "-esb", mutant(t, c.edits...), "-seed=9", "-faults=4", "-only="+c.fault, "-patience=5s")
+			report, err := crash(t, "-esb", program, "-seed=9", "-faults=4", "-only="+c.fault, "-patience=5s")
 			if text := fmt.Sprint(err); !strings.Contains(text, " lost, first ") || !strings.Contains(text, "-seed 9") {
 				t.Errorf("no loss is reported with its seed: %v\n%s", err, report)
 			}
