@@ -30,15 +30,25 @@ func OrderingKey(enter Enter, x *expr.Expr) func(*sdk.Record) (string, error) {
 // keyOf evaluates an expression for a key. It gives "" if the value is missing, empty or null, since
 // a text such as "null" would be one key for all the messages that have none.
 func keyOf(env *flow.Env, x *expr.Expr, m *message.Message) (string, error) {
-	result, err := x.Eval(env.Input(m))
-	if err != nil {
+	key, err := x.Text(env.Input(m))
+	if err != nil || isNoKey(key) {
 		return "", err
 	}
-	key := result.String()
-	if strings.TrimSpace(key) == "" || result.JSON != nil && isEmpty(result.JSON) {
-		return "", nil
-	}
 	return key, nil
+}
+
+// isNoKey goes by the text, because a JSON null that has passed through a property or a header is
+// no more than that.
+func isNoKey(text string) bool {
+	text = strings.TrimSpace(text)
+	if text == "" || text == "null" {
+		return true
+	}
+	if text[0] != '[' && text[0] != '{' {
+		return false
+	}
+	v, err := jsontree.Parse([]byte(text))
+	return err == nil && isEmpty(v)
 }
 
 // isEmpty looks into arrays because a path such as $..id gives a list of its matches, even of none.

@@ -25,9 +25,17 @@ func TestAMissingEmptyOrNullKeyIsNoKey(t *testing.T) {
 	}
 }
 
-func TestZeroFalseAndTheTextNullAreKeys(t *testing.T) {
+func TestANullThatHasBecomeTextIsNoKey(t *testing.T) {
+	r := newRig(t, byHeader)
+	for _, key := range []string{"null", "null", "[]", "[]"} {
+		r.post(key, itemA)
+	}
+	r.holds("orders", itemA, itemA, itemA, itemA)
+}
+
+func TestZeroFalseAndStructuresWithContentAreKeys(t *testing.T) {
 	r := newRig(t, byID)
-	bodies := []string{`{"id":0}`, `{"id":false}`, `{"id":"null"}`}
+	bodies := []string{`{"id":0}`, `{"id":false}`, `{"id":[null,1]}`, `{"id":{"n":1}}`, `{"id":"[a"}`}
 	for _, body := range slices.Repeat(bodies, 2) {
 		r.post("", body)
 	}
