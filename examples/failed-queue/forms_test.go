@@ -80,8 +80,8 @@ func TestOneTableGivesTheSameResultsInEveryForm(t *testing.T) {
 		name: "refuses to drop", plugin: "failed-queue", params: params{store: "failed", drop: "true"}, err: "never drops",
 	}, {
 		name: "every field of a decision and an outcome", plugin: "probe", params: params{"do": "outcomes"},
-		failures: []sdk.Outcome{{Status: 429, RetryAfter: time.Minute}, {Error: "no answer \xff"}},
-		want:     decisions{full("first"), full("1 {send 429 the backend answered 429 1m0s}"), full("2 {send 0 no answer \xff 0s}")},
+		failures: []sdk.Outcome{{Status: 429, RetryAfter: time.Minute}, {Code: sdk.RolledBack, Error: "no answer \xff"}},
+		want:     decisions{full("first"), full("1 {send failed 429 the backend answered 429 1m0s}"), full("2 {send rolled-back 0 no answer \xff 0s}")},
 	}, {
 		name: "headers and properties", plugin: "probe", params: params{"do": "envelope"}, failures: refused(1),
 		record: sdk.Record{
