@@ -57,6 +57,18 @@ func endsHost(before string) bool { return !strings.ContainsAny(before[len(befor
 // endsPath reports whether the rest of an address adds nothing to its path.
 func endsPath(after string) bool { return after == "" || after[0] == '?' }
 
+// fill returns what a property adds to a URL.
+func (p place) fill(property message.Value) (string, error) {
+	if p != inBase {
+		return p.escape(strings.TrimSpace(property.Text))
+	}
+	base, err := property.InURL("")
+	if err != nil {
+		return "", fmt.Errorf("is no URL: %w", err)
+	}
+	return strings.TrimSpace(base), nil
+}
+
 // escape returns a value in the form that keeps it in its place.
 func (p place) escape(value string) (string, error) {
 	switch p {
@@ -93,7 +105,8 @@ func fillAddress(text string, m *flow.Context) (*url.URL, error) {
 		filled += text[done:at[0]]
 		name := text[at[2]:at[3]]
 		after := text[at[1]:]
-		if _, set := m.Property(message.Default, name); !set {
+		property, set := m.Property(message.Default, name)
+		if !set {
 			return nil, fmt.Errorf("the property %q, which the address needs, is not set", name)
 		}
 		p := placeBetween(filled, after)
@@ -102,7 +115,7 @@ func fillAddress(text string, m *flow.Context) (*url.URL, error) {
 		if p == inSegment && followsBase && endsPath(after) && !strings.HasSuffix(filled, "/") {
 			p = inPath
 		}
-		value, err := p.escape(m.Text(message.Default, name))
+		value, err := p.fill(property)
 		if err != nil {
 			return nil, fmt.Errorf("the property %q %w", name, err)
 		}

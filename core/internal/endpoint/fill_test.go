@@ -97,18 +97,22 @@ func TestRewriteAddsAMessagesValueAsOneSegmentOrParameter(t *testing.T) {
 		{slash + action("append", "path"), "../admin", ""},
 		{slash + action("append", "full"), `..\admin`, ""},
 		{slash + action("append", "path"), "7/cancel", "/orders/7%2Fcancel"},
-		{slash + action("append", "path"), "%2e%2e", "/orders/%252e%252e"},
+		{slash + action("append", "path"), "%2e%2e", ""},
 		{slash + action("append", "full"), "7?all=1", "/orders/7%3Fall=1"},
 		{action("append", "path"), "/7", "/orders/7"},
 		{action("prepend", "path"), "/v1/admin", "/v1%2Fadmin/orders"},
 		{action("set", "path"), "/a/b", "/a/b"},
 		{action("set", "path"), "/a/%2E%2e/b", ""},
 		{action("set", "full"), "http://HOST/a/../b", ""},
-		{query + action("append", "query"), "7&all=1", "/orders?all=0&id=7%26all%3D1"},
-		{query + action("append", "full"), "&all=1", "/orders?all=0&id=%26all%3D1"},
-		{action("append", "query"), "id=7&all=1", "/orders?id=7%26all%3D1"},
+		{query + action("append", "query"), "7&all=1", "/orders?all=0&id=7%26all=1"},
+		{query + action("append", "full"), "&all=1", "/orders?all=0&id=%26all=1"},
+		{action("append", "query"), "id=7&all=1", "/orders?id=7%26all=1"},
 		{`<action type="replace" fragment="path" regex="orders" xpath="$ctx:v"/>`, "a/b", "/a%2Fb"},
 		{`<action type="replace" regex="orders" xpath="$ctx:v"/>`, "a/b?c", "/a%2Fb%3Fc"},
+		{slash + `<action type="append" fragment="path" xpath="url-encode($ctx:v)"/>`, "7/a", "/orders/7%2Fa"},
+		{`<action type="append" fragment="path" xpath="concat('/by/id/', $ctx:v)"/>`, "7/cancel", "/orders/by/id/7%2Fcancel"},
+		{`<action fragment="query" xpath="concat('all=0&amp;id=', $ctx:v)"/>`, "7&all=1", "/orders?all=0&id=7%26all=1"},
+		{`<action xpath="$ctx:base"/>`, "", "/api"},
 		{`<action type="append" value="/a/b?c=1&amp;d=2"/>`, "", "/orders/a/b?c=1&d=2"},
 		{slash + `<action type="append" fragment="path" value="../admin"/>`, "", ""},
 	})
@@ -125,5 +129,37 @@ func TestNoToAddressOrPostfixClimbsOutOfItsPath(t *testing.T) {
 		{to, "a b%2Fc", "/orders/a%20b%2Fc"},
 		{postfix, "..;/admin", ""},
 		{postfix, "a/b%2Fc", "/%C3%A9%2Fe/a/b%2Fc"},
+	})
+}
+
+func TestAPathThatTheConfigurationPutInAPropertyStaysAsWritten(t *testing.T) {
+	got := called(t, `<property name="more" value="/a/b"/><header name="To" value="http://HOST/orders"/>
+		<rewrite><rewriterule><action type="append" fragment="path" xpath="get-property('more')"/></rewriterule></rewrite><call/>`, "")
+	if got != "/orders/a/b" {
+		t.Errorf("the backend was asked for %q", got)
+	}
+}
+
+func TestAValueThatConcatPutsInAURLFillsItsOwnPlace(t *testing.T) {
+	for _, mediators := range []string{
+		`<header name="To" expression="concat('http://HOST', PIECES)"/><call/>`,
+		`<property name="REST_URL_POSTFIX" scope="axis2" expression="concat(PIECES)"/><call><endpoint><address uri="http://HOST"/></endpoint></call>`,
+		`<property name="u" expression="concat('http://HOST', PIECES)"/><call><endpoint><address uri="${u}"/></endpoint></call>`,
+		`<property name="uri.var.u" expression="concat(PIECES)"/><call><endpoint><http uri-template="http://HOST{+uri.var.u}"/></endpoint></call>`,
+	} {
+		checkURLs(t, func(pieces string) string { return strings.Replace(mediators, "PIECES", pieces, 1) }, []urlCase{
+			{`'/orders/', $ctx:v, '/notes'`, "7/cancel?", "/orders/7%2Fcancel%3F/notes"},
+			{`'/orders/', url-encode($ctx:v)`, "7/a", "/orders/7%2Fa"},
+			{`'/orders?id=', $ctx:v`, "7&all=1", "/orders?id=7%26all=1"},
+			{`'/orders?', $ctx:v`, "id=7&all=1", "/orders?id=7&all=1"},
+			{`'/api', $ctx:v`, "/orders/7?all=1", "/api/orders/7?all=1"},
+		})
+	}
+	checkURLs(t, func(pieces string) string { return `<header name="To" expression="concat(` + pieces + `)"/><call/>` }, []urlCase{
+		{`'http://HOST', $ctx:v`, "/orders/7", "/orders/7"},
+		{`'http://HOST', $ctx:v`, "@HOST/admin", ""},
+		{`'http://', $ctx:v, '/orders'`, "HOST", "/orders"},
+		{`'http://', $ctx:v, '/orders'`, "HOST/admin?", ""},
+		{`$ctx:v, '/orders'`, "http://HOST/api", "/api/orders"},
 	})
 }

@@ -107,7 +107,13 @@ func (v variable) expand(m *flow.Context) (string, error) {
 	values := stduritemplate.Substitutions{}
 	for _, name := range v.names {
 		value, set := m.Property(message.Default, name)
-		if set {
+		if set && v.operator == "+" {
+			text, err := value.InURL("")
+			if err != nil {
+				return "", fmt.Errorf("the property %q: %w", name, err)
+			}
+			values[escape.Replace(name)] = text
+		} else if set {
 			values[escape.Replace(name)] = value.Text
 		} else if v.operator != "?" && v.operator != "&" && !strings.HasPrefix(name, "query.param.") {
 			return "", fmt.Errorf("the property %q, which uri-template needs, is not set", name)

@@ -89,11 +89,23 @@ type addressingHeader struct {
 	value *expr.Expr
 }
 
+func (h addressingHeader) text(m *flow.Context) (string, error) {
+	if h.name != "To" {
+		return h.value.Name(m.Input)
+	}
+	result, err := h.value.Eval(m.Input)
+	if err != nil {
+		return "", err
+	}
+	address, err := result.Value().InURL("")
+	return strings.TrimSpace(address), err
+}
+
 func (h addressingHeader) Mediate(_ context.Context, m *flow.Context) (bool, error) {
 	var value string
 	if h.value != nil {
 		var err error
-		if value, err = h.value.Name(m.Input); err != nil {
+		if value, err = h.text(m); err != nil {
 			return false, err
 		}
 	}

@@ -181,6 +181,14 @@ func (p property) set(m *flow.Context, name string) error {
 	if err != nil {
 		return fmt.Errorf("the property %q: %w", name, err)
 	}
+	// It is put together now, since a store keeps only the text.
+	if p.scope == message.Axis2 && name == message.Postfix {
+		postfix, err := value.InURL("")
+		if err != nil {
+			return fmt.Errorf("the property %q: %w", name, err)
+		}
+		value = message.Plain(postfix)
+	}
 	m.SetProperty(p.scope, name, value)
 	return nil
 }

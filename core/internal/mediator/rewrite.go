@@ -113,14 +113,14 @@ func (r rewrite) Mediate(_ context.Context, m *flow.Context) (bool, error) {
 }
 
 func (a rewriteAction) apply(m *flow.Context, u *urlParts) error {
-	value, err := a.value.Text(m.Input)
+	if text, fixed := a.value.IsFixed(); fixed {
+		return a.write(text, u)
+	}
+	result, err := a.value.Eval(m.Input)
 	if err != nil {
 		return err
 	}
-	if _, fixed := a.value.IsFixed(); !fixed {
-		return a.insert(value, u)
-	}
-	return a.write(value, u)
+	return a.insert(result.Value(), u)
 }
 
 // write applies the action with a value that is in a URL's own syntax.
@@ -138,30 +138,53 @@ func (a rewriteAction) write(value string, u *urlParts) error {
 	return u.set(a.fragment, value)
 }
 
-// insert applies the action with a value from the message. Set gives it all of its fragment. Any
-// other action adds it as one segment or one parameter.
-func (a rewriteAction) insert(value string, u *urlParts) error {
-	if a.kind == "append" && a.fragment == "full" {
+// insert applies the action with an expression's result.
+func (a rewriteAction) insert(value message.Value, u *urlParts) error {
+	if a.kind == "append" && a.fragment == "full" && !value.HasWrittenText() {
 		a.fragment = u.lastFragment()
 	}
-	if a.fragment == "path" && endpoint.HasDotSegment(value) {
+	if a.fragment == "path" && endpoint.HasDotSegment(value.Text) {
 		return endpoint.ErrDotSegment
 	}
 	old := u.get(a.fragment)
+	var out strings.Builder
+	done := 0
+	for _, at := range a.spans(old) {
+		text, err := a.escape(value, old[:at[0]], old[at[1]:])
+		if err != nil {
+			return err
+		}
+		out.WriteString(old[done:at[0]] + text)
+		done = at[1]
+	}
+	return u.set(a.fragment, out.String()+old[done:])
+}
+
+// spans returns the start and end of each part of a fragment that the action's value replaces.
+func (a rewriteAction) spans(old string) [][]int {
 	switch a.kind {
 	case "append":
-		value = escapeBetween(a.fragment, old, value, "")
+		return [][]int{{len(old), len(old)}}
 	case "prepend":
-		value = escapeBetween(a.fragment, "", value, old)
+		return [][]int{{0, 0}}
 	case "replace":
-		var out strings.Builder
-		done := 0
-		for _, at := range a.pattern.FindAllStringIndex(old, -1) {
-			out.WriteString(old[done:at[0]])
-			out.WriteString(escapeBetween(a.fragment, old[:at[0]], value, old[at[1]:]))
-			done = at[1]
-		}
-		return u.set(a.fragment, out.String()+old[done:])
+		return a.pattern.FindAllStringIndex(old, -1)
 	}
-	return a.write(value, u)
+	return [][]int{{0, len(old)}}
+}
+
+// escape returns a value as it goes between two parts of the action's fragment. One that is wholly
+// the message's is all of the fragment for set, and otherwise one segment or one parameter.
+func (a rewriteAction) escape(value message.Value, before, after string) (string, error) {
+	switch {
+	case a.kind == "remove":
+		return "", nil
+	case value.HasWrittenText() && a.fragment == "query":
+		return value.InURL("?" + before)
+	case value.HasWrittenText():
+		return value.InURL(before)
+	case a.kind == "set":
+		return value.Text, nil
+	}
+	return escapeBetween(a.fragment, before, value.Text, after), nil
 }

@@ -2,12 +2,12 @@ package mediator
 
 import (
 	"fmt"
-	"net/url"
 	"regexp"
 	"strconv"
 	"strings"
 
 	"github.com/esb/esb/core/internal/endpoint"
+	"github.com/esb/esb/core/internal/message"
 )
 
 var urlFragments = []string{"full", "protocol", "user", "host", "port", "path", "query", "ref"}
@@ -97,37 +97,25 @@ func (u urlParts) lastFragment() string {
 // escapeBetween escapes a value for its place between two parts of a fragment. The value may bring
 // the separator that those lack, as /orders or &id=7 does, and no other.
 func escapeBetween(fragment, before, value, after string) string {
-	switch {
-	case fragment == "query" && strings.Contains(before[strings.LastIndex(before, "&")+1:], "="):
-		rest, separated := strings.CutPrefix(value, "&")
-		if separated && !strings.HasSuffix(before, "=") {
-			return "&" + escapeParameter(rest)
+	switch fragment {
+	case "query":
+		if rest, ok := strings.CutPrefix(value, "&"); ok && !strings.HasSuffix(before, "=") {
+			return "&" + message.EscapeParameter(rest)
 		}
-		return url.QueryEscape(value)
-	case fragment == "query":
-		rest, separated := strings.CutSuffix(value, "&")
-		if separated && after != "" {
-			return escapeParameter(rest) + "&"
+		if rest, ok := strings.CutSuffix(value, "&"); ok && before == "" && after != "" {
+			return message.EscapeParameter(rest) + "&"
 		}
-		return escapeParameter(value)
-	case fragment == "path":
-		rest, separated := strings.CutPrefix(value, "/")
-		if separated && !strings.HasSuffix(before, "/") {
-			return "/" + url.PathEscape(rest)
+		return message.EscapeParameter(value)
+	case "path":
+		if rest, ok := strings.CutPrefix(value, "/"); ok && !strings.HasSuffix(before, "/") {
+			return "/" + message.EscapeSegment(rest)
 		}
-		return url.PathEscape(value)
-	case fragment == "full" && before != "":
-		// This form is right in a path and in a query. At the very start, a value is a base URL.
-		return strings.ReplaceAll(url.QueryEscape(value), "+", "%20")
+		return message.EscapeSegment(value)
+	case "full":
+		// At the very start, a value is a base URL.
+		if before != "" {
+			return strings.ReplaceAll(message.EscapeParameter(message.EscapeSegment(value)), "@", "%40")
+		}
 	}
 	return value
-}
-
-// escapeParameter escapes a name=value pair, or a name alone.
-func escapeParameter(pair string) string {
-	name, value, hasValue := strings.Cut(pair, "=")
-	if !hasValue {
-		return url.QueryEscape(name)
-	}
-	return url.QueryEscape(name) + "=" + url.QueryEscape(value)
 }

@@ -26,6 +26,9 @@ func Concat(values ...Value) (Value, error) {
 	case len(filled) == 1 && !filled[0].isSyntax():
 		return filled[0].WithType(""), nil
 	case !slices.ContainsFunc(filled, Value.mayShape):
+		if slices.ContainsFunc(filled, Value.shapesURL) {
+			break // the pieces are kept for InURL
+		}
 		return Plain(join(filled)), nil
 	case xmltree.Markup(skeletonOfXML(filled)) != nil:
 		return assembleXML(filled)

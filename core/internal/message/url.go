@@ -1,0 +1,77 @@
+package message
+
+import (
+	"errors"
+	"strings"
+)
+
+// These escape the delimiters alone, so that a value that is encoded already stays as it is.
+var (
+	segmentEscapes   = strings.NewReplacer("/", "%2F", `\`, "%5C", "?", "%3F", "#", "%23")
+	parameterEscapes = strings.NewReplacer("&", "%26", "#", "%23")
+)
+
+// EscapeSegment keeps text within one segment of a URL's path.
+func EscapeSegment(text string) string { return segmentEscapes.Replace(text) }
+
+// EscapeParameter keeps text within one parameter of a URL's query.
+func EscapeParameter(text string) string { return parameterEscapes.Replace(text) }
+
+// shapesURL reports whether a piece is syntax that gives the others their places in a URL.
+func (v Value) shapesURL() bool { return v.isSyntax() && strings.ContainsAny(v.Text, "/?&=") }
+
+// HasWrittenText reports whether the configuration wrote the value, or pieces of it with [Concat].
+func (v Value) HasWrittenText() bool { return v.written || v.content != nil && v.content.pieces != nil }
+
+// InURL returns the value as a URL, or as the part of one that follows before. If [Concat] made it,
+// what the configuration wrote stays as it is, and each other piece fills its own place.
+func (v Value) InURL(before string) (string, error) {
+	if v.content == nil || v.content.pieces == nil {
+		return v.Text, nil
+	}
+	url := before
+	for i, p := range v.content.pieces {
+		text := p.Text
+		// A piece at the very start is a base URL.
+		if !p.written && url != "" {
+			var err error
+			text, err = fillURL(url, text, v.content.pieces[i+1:])
+			if err != nil {
+				return "", err
+			}
+		}
+		url += text
+	}
+	return url[len(before):], nil
+}
+
+var errLeavesHost = errors.New("a value beside the URL's host would lead to another host or path")
+
+// fillURL returns a value in the form that keeps it in its place, after some of a URL.
+func fillURL(before, value string, after []Value) (string, error) {
+	isLast := len(after) == 0
+	if strings.Contains(before, "?") {
+		// concat('/orders?', $ctx:query) takes a whole query.
+		if isLast && strings.HasSuffix(before, "?") {
+			return value, nil
+		}
+		return EscapeParameter(value), nil
+	}
+	// concat('http://shop/api', $axis2:REST_URL_POSTFIX) takes the rest of the URL.
+	endsPath := isLast || after[0].written && strings.HasPrefix(after[0].Text, "?")
+	takesRest := endsPath && !strings.ContainsAny(before[len(before)-1:], "/@:.-_")
+	if takesRest && (value == "" || value[0] == '/' || value[0] == '?') {
+		return value, nil
+	}
+	scheme, afterScheme, hasHost := strings.Cut(before, "://")
+	switch {
+	case !hasHost || strings.Contains(scheme+afterScheme, "/"):
+		return EscapeSegment(value), nil
+	case isLast && afterScheme == "":
+		// concat('http://', $ctx:target) leaves all to the value.
+		return value, nil
+	case takesRest || strings.ContainsAny(value, `/\?#@`):
+		return "", errLeavesHost
+	}
+	return value, nil
+}
