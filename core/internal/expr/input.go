@@ -36,20 +36,23 @@ type Argument struct {
 // LazyArgument returns an argument that is evaluated each time that it is used.
 func (x *Expr) LazyArgument() Argument { return Argument{lazy: x} }
 
-// Argument evaluates the expression now, to its string value. If that is the markup of elements, the
-// argument stands for them too.
+// Argument evaluates the expression now, to its string value. A path can still start from the nodes
+// that it selected, and if the string is their markup, the argument as a whole stands for them too.
 func (x *Expr) Argument(m Input) (Argument, error) {
 	r, err := x.Eval(m)
 	if err != nil {
 		return Argument{}, err
 	}
-	v := r.Value()
-	if r.Nodes == nil || v.Kind() != message.XMLKind {
-		return TextArgument(v), nil
+	h := hold(resultOf(r.Value()))
+	switch {
+	case h.value.Kind() == message.XMLKind:
+		h.Result.Nodes = r.Nodes
+	case r.Missing:
+		h.origin = xpath.NodeSet{}
+	default:
+		h.origin = r.Nodes
 	}
-	selected := resultOf(v)
-	selected.Nodes = r.Nodes
-	return Argument{value: hold(selected)}, nil
+	return Argument{value: h}, nil
 }
 
 // TextArgument returns a STRING as an argument.

@@ -94,16 +94,18 @@ func fromXPath(v xpath.Value) Result {
 type held struct {
 	Result
 	plain xpath.Value
+	// origin is the nodes that a template's argument is the text of, if it is.
+	origin xpath.NodeSet
 }
 
 // hold takes a result that has a value.
 func hold(r Result) *held {
 	if r.value.Type != message.XMLType {
-		return &held{r, r.value.Text}
+		return &held{Result: r, plain: r.value.Text}
 	}
 	r.Nodes = nodesOf(r.value)
 	r.Missing = len(r.Nodes) == 0
-	return &held{r, r.Nodes}
+	return &held{Result: r, plain: r.Nodes}
 }
 
 func (h *held) Plain() xpath.Value { return h.plain }
@@ -115,7 +117,12 @@ func (h *held) Memo() *sync.Map {
 	return h.value.Memo()
 }
 
-func (h *held) Nodes() xpath.NodeSet { return nodesOf(h.value) }
+func (h *held) Nodes() xpath.NodeSet {
+	if h.origin != nil {
+		return h.origin
+	}
+	return nodesOf(h.value)
+}
 
 // nodesKey is where the memo of a value has its nodes.
 type nodesKey struct{}

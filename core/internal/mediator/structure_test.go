@@ -71,6 +71,20 @@ func TestWhatWasStructureAtItsSourceStaysStructure(t *testing.T) {
 		})
 }
 
+func TestATemplateCanFollowAPathFromAnyNodesThatItWasGiven(t *testing.T) {
+	call := func(value string) string {
+		return `<call-template target="t"><with-param name="doc" value="` + value + `"/></call-template>`
+	}
+	const order = `<order><bay side="left"> 7 </bay></order>`
+	run(t, `<template name="t"><parameter name="doc"/><sequence>`+
+		factory("text", `$1|$2`, `expression="$func:doc//@side"`, `expression="starts-with($func:doc, '7')"`)+`</sequence></template>`,
+		map[string]change{
+			"the body":             {call(`{$body}`), xmlType, order, "text/plain", `left|false`},
+			"an element with text": {call(`{//bay}`), xmlType, order, "text/plain", `left|true`},
+			"no match":             {call(`{//none}`), xmlType, order, "text/plain", `|false`},
+		})
+}
+
 func TestAnAuthorCanSayThatTextIsStructure(t *testing.T) {
 	const asXML, asJSON = `<n>` + roleText + `</n>`, `<n>` + roleJSON + `</n>`
 	run(t, "", map[string]change{
@@ -111,6 +125,16 @@ func TestAValueFillsItsOwnPlaceInWhatConcatAssembles(t *testing.T) {
 		"in a loop": {
 			`<foreach expression="//i"><sequence>` + concat(`$ctx:p, '&lt;n>', //i, '&lt;/n>'`) + `</sequence></foreach>` + intoXML(savedP),
 			xmlType, `<a><i>&lt;b/></i><i>2</i></a>`, xmlType, `<name><n>&lt;b/&gt;</n><n>2</n></name>`,
+		},
+		"in a loop, inside a root": {
+			setP(`value="&lt;r>"`) + `<foreach expression="//i"><sequence>` + concat(`$ctx:p, '&lt;n>', //i, '&lt;/n>'`) + `</sequence></foreach>` +
+				concat(`$ctx:p, '&lt;/r>'`) + bodyFromP,
+			xmlType, `<a><i>&lt;b/></i><i>2</i></a>`, xmlType, `<r><n>&lt;b/&gt;</n><n>2</n></r>`,
+		},
+		"in a loop, with commas": {
+			`<foreach expression="//i"><sequence>` + concat(`$ctx:p, $ctx:comma, '{`+q+`n`+q+`:`+q+`', //i, '`+q+`}'`) +
+				`<property name="comma" value=","/></sequence></foreach>` + concat(`'[', $ctx:p, ']'`) + bodyFromP,
+			xmlType, `<a><i>"}</i><i>2</i><i>3</i></a>`, jsonType, `[{"n":"\"}"},{"n":"2"},{"n":"3"}]`,
 		},
 		"a label":    {concat(`'[', `+v+`, ']'`) + intoJSON(savedP), text, `1,2`, jsonType, `{"name":"[1,2]"}`},
 		"an address": {concat(`'&lt;', `+v+`, '>'`) + show, text, `a&b@c`, text, `<a&b@c>`},

@@ -20,16 +20,19 @@ import (
 // made on a skeleton, with a stand-in for each of the others, so their content has no say in it.
 // Any other result is the texts as they are.
 func Concat(values ...Value) (Value, error) {
-	pieces := flatten(values)
-	filled := slices.DeleteFunc(slices.Clone(pieces), func(p Value) bool { return p.Text == "" })
-	switch {
-	case len(filled) == 1 && !filled[0].isSyntax():
+	if filled := withoutEmpty(values); len(filled) == 1 && filled[0].isStructure() {
 		return filled[0].WithType(""), nil
-	case !slices.ContainsFunc(filled, Value.mayShape):
-		if slices.ContainsFunc(filled, Value.shapesURL) {
-			break // the pieces are kept for InURL
-		}
-		return Plain(join(filled)), nil
+	}
+	text := join(values)
+	if !slices.ContainsFunc(values, Value.mayShape) {
+		return Plain(text), nil
+	}
+	if resembles(text) == TextKind || onlyExtends(values) {
+		return unfinished(text, values), nil
+	}
+	pieces := flatten(nil, values)
+	filled := withoutEmpty(pieces)
+	switch {
 	case xmltree.Markup(skeletonOfXML(filled)) != nil:
 		return assembleXML(filled)
 	// An empty value is left out where JSON can do without it, and is "" elsewhere.
@@ -38,21 +41,56 @@ func Concat(values ...Value) (Value, error) {
 	case len(filled) < len(pieces) && makesJSON(pieces):
 		return assembleJSON(pieces)
 	}
-	// A later concat may complete it.
-	return Value{Text: join(pieces), content: &content{pieces: pieces}}, nil
+	return unfinished(text, values), nil
 }
 
-func flatten(values []Value) []Value {
-	pieces := make([]Value, 0, len(values))
+// unfinished returns text that keeps its pieces, since a later concat may complete it, or it may
+// be used as a URL.
+func unfinished(text string, values []Value) Value {
+	pieces := slices.Clone(values)
+	for i, p := range pieces {
+		if p.isUnfinished() {
+			// Its pieces are enough. With its text, a loop would keep that of every round.
+			pieces[i] = Value{content: p.content}
+		}
+	}
+	return Value{Text: text, content: &content{pieces: pieces}}
+}
+
+func (v Value) isUnfinished() bool {
+	return v.Kind() == TextKind && v.content != nil && v.content.pieces != nil
+}
+
+// onlyExtends reports whether whole elements, items or members are added to an unfinished text. That
+// cannot complete it, so a loop that gathers them need not look at the earlier ones again.
+func onlyExtends(values []Value) bool {
+	if !values[0].isUnfinished() {
+		return false
+	}
+	added := withoutEmpty(flatten(nil, values[1:]))
+	list := strings.Trim(skeletonOfJSON(added), ", \t\r\n")
+	return xmltree.Markup(skeletonOfXML(added)) != nil || json.Valid([]byte("["+list+"]")) || json.Valid([]byte("{"+list+"}"))
+}
+
+// flatten appends the values to pieces, with the pieces of each unfinished one in its place.
+func flatten(pieces, values []Value) []Value {
 	for _, v := range values {
 		switch {
-		case v.Kind() == TextKind && v.content != nil && v.content.pieces != nil:
-			pieces = append(pieces, v.content.pieces...)
+		case v.isUnfinished():
+			pieces = flatten(pieces, v.content.pieces)
 		case v.Text != "" || !v.written:
 			pieces = append(pieces, v)
 		}
 	}
 	return pieces
+}
+
+func withoutEmpty(values []Value) []Value {
+	isEmpty := func(v Value) bool { return v.Text == "" }
+	if !slices.ContainsFunc(values, isEmpty) {
+		return values
+	}
+	return slices.DeleteFunc(slices.Clone(values), isEmpty)
 }
 
 func join(pieces []Value) string {
@@ -68,9 +106,9 @@ func (v Value) isSyntax() bool { return v.written && v.Kind() == TextKind }
 
 func (v Value) isStructure() bool { return v.Kind() == XMLKind || v.Kind() == JSONKind }
 
-// mayShape reports whether a piece could ever be a part of XML's or JSON's syntax.
+// mayShape reports whether a piece could ever be a part of the syntax of XML, JSON or a URL.
 func (v Value) mayShape() bool {
-	return v.isStructure() || v.isSyntax() && strings.ContainsAny(v.Text, `<>{}[]",:`)
+	return v.isStructure() || v.isUnfinished() || v.shapesURL() || v.isSyntax() && strings.ContainsAny(v.Text, `<>{}[]",:`)
 }
 
 // xmlPlace is where in XML a text ends.
@@ -203,8 +241,8 @@ func fillJSON(pieces []Value, fill func(p Value, quoted bool) string) string {
 	return text.String()
 }
 
-func makesJSON(pieces []Value) bool {
-	skeleton := fillJSON(pieces, func(p Value, quoted bool) string {
+func skeletonOfJSON(pieces []Value) string {
+	return fillJSON(pieces, func(p Value, quoted bool) string {
 		switch {
 		case quoted:
 			return "x"
@@ -213,6 +251,10 @@ func makesJSON(pieces []Value) bool {
 		}
 		return "1"
 	})
+}
+
+func makesJSON(pieces []Value) bool {
+	skeleton := skeletonOfJSON(pieces)
 	// Brackets alone around a value, as in concat('[', $ctx:id, ']'), are a label and no array.
 	isLabel := !strings.ContainsAny(skeleton, `{"`) && slices.ContainsFunc(pieces, func(p Value) bool { return !p.isSyntax() })
 	return resembles(skeleton) == JSONKind && !isLabel && json.Valid([]byte(skeleton))

@@ -30,12 +30,13 @@ func (v Value) InURL(before string) (string, error) {
 		return v.Text, nil
 	}
 	url := before
-	for i, p := range v.content.pieces {
+	pieces := flatten(nil, v.content.pieces)
+	for i, p := range pieces {
 		text := p.Text
 		// A piece at the very start is a base URL.
 		if !p.written && url != "" {
 			var err error
-			text, err = fillURL(url, text, v.content.pieces[i+1:])
+			text, err = fillURL(url, text, pieces[i+1:])
 			if err != nil {
 				return "", err
 			}
