@@ -47,7 +47,7 @@ func (m *Message) Record(id, contentType string) (*sdk.Record, error) {
 	slices.SortStableFunc(r.Headers, func(a, b sdk.Header) int { return cmp.Compare(a.Name, b.Name) })
 	m.shared.mu.Lock()
 	defer m.shared.mu.Unlock()
-	var mark marker
+	var mark structure
 	for scope := range scopes {
 		for name, v := range *m.scope(scope) {
 			if scope == Default && name == AttemptProperty {
@@ -82,13 +82,13 @@ func FromRecord(r *sdk.Record, maxBody int64) *Message {
 		m.SetHeaderForm(h.Name, "")
 	}
 	m.Arrive(r.Body)
-	structured := marked(r)
+	mark := markOf(r)
 	for _, p := range r.Properties {
 		switch scope := Scope(slices.Index(scopeNames[:], p.Scope)); {
 		case scope == Axis2 && p.Name == NoEntityBody && r.Method != http.MethodGet && r.Method != http.MethodDelete:
 			// It was meant for the caller's 202, and would deliver an empty message in place of this one.
 		case scope >= 0:
-			m.put(scope, p.Name, storedValue(r, p, structured))
+			m.put(scope, p.Name, storedValue(r, p, mark))
 		case p.Scope == sdk.HeaderScope:
 			m.SetHeaderForm(p.Name, p.Type)
 		case p.Scope == OwnScope && p.Name == responseMark:

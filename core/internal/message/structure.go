@@ -3,13 +3,14 @@ package message
 import (
 	"encoding/json"
 	"slices"
+	"strconv"
 	"strings"
 
 	"github.com/esb/esb/sdk"
 )
 
 // structureMark names the property by which a record says which of its STRING properties are XML or
-// JSON. A record has it only if some STRING looks like either, so most have none.
+// JSON. A record has it only if some STRING looks like either or has pieces, so most have none.
 //
 // A record that has such a STRING and no mark is from the first release, which took all well-formed
 // text for structure. It is read that way, and so delivers as it would have.
@@ -18,11 +19,16 @@ const (
 	structureVersion = 1
 )
 
-// structure is the mark's value, as JSON. Another version is read as naming no property.
+// structure is the mark's value, as JSON. It names a property by its scope, a colon and its name.
+// Another version is read as naming none.
 type structure struct {
+	// Version is 0 while a record needs no mark.
 	Version int `json:"version"`
-	// Properties has the scope, a colon and the name of each.
+	// Properties are those that are XML or JSON, in order.
 	Properties []string `json:"properties"`
+	// Pieces has, for each text that [Concat] has left unfinished, a letter and a length in bytes for
+	// each piece: w for what the configuration wrote, s for XML or JSON, and t for other text.
+	Pieces map[string][]string `json:"pieces,omitempty"`
 }
 
 func markName(p sdk.Property) string { return p.Scope + ":" + p.Name }
@@ -30,57 +36,106 @@ func markName(p sdk.Property) string { return p.Scope + ":" + p.Name }
 // IsBookkeeping reports whether a record's property only describes the others, and so means nothing to an operator.
 func IsBookkeeping(p sdk.Property) bool { return p.Scope == OwnScope && p.Name == structureMark }
 
-// marker gathers the mark while a record is written. Its version is 0 until one is needed.
-type marker struct{ structure }
-
-func (k *marker) note(p sdk.Property, v Value) {
-	if v.Type != "" || resembles(v.Text) == TextKind && !v.isStructure() {
+// note takes in a property of a record that is being written.
+func (s *structure) note(p sdk.Property, v Value) {
+	switch {
+	case v.Type != "":
+		return
+	case v.isStructure():
+		s.Properties = append(s.Properties, markName(p))
+	case v.isUnfinished():
+		if s.Pieces == nil {
+			s.Pieces = map[string][]string{}
+		}
+		s.Pieces[markName(p)] = describe(flatten(nil, v.content.pieces))
+	case resembles(v.Text) == TextKind:
 		return
 	}
-	k.Version = structureVersion
-	if v.isStructure() {
-		k.Properties = append(k.Properties, markName(p))
-	}
+	s.Version = structureVersion
 }
 
-func (k *marker) appendTo(properties []sdk.Property) []sdk.Property {
-	if k.Version == 0 {
+func describe(pieces []Value) []string {
+	described := make([]string, len(pieces))
+	for i, p := range pieces {
+		letter := "t"
+		if p.isStructure() {
+			letter = "s"
+		} else if p.written {
+			letter = "w"
+		}
+		described[i] = letter + strconv.Itoa(len(p.Text))
+	}
+	return described
+}
+
+// appendTo adds the mark to a record's properties, if they need one.
+func (s structure) appendTo(properties []sdk.Property) []sdk.Property {
+	if s.Version == 0 {
 		return properties
 	}
-	slices.Sort(k.Properties)
-	text, _ := json.Marshal(structure{k.Version, append([]string{}, k.Properties...)}) // strings cannot fail
+	s.Properties = append([]string{}, s.Properties...)
+	slices.Sort(s.Properties)
+	text, _ := json.Marshal(s) // strings cannot fail
 	return append(properties, sdk.Property{Scope: OwnScope, Name: structureMark, Value: string(text)})
 }
 
-// marked returns the names in a record's mark, or nil if it has no mark.
-func marked(r *sdk.Record) map[string]bool {
+// markOf returns nil if a record has no mark.
+func markOf(r *sdk.Record) *structure {
 	at := slices.IndexFunc(r.Properties, IsBookkeeping)
 	if at < 0 {
 		return nil
 	}
-	names := map[string]bool{}
 	var mark structure
-	if json.Unmarshal([]byte(r.Properties[at].Value), &mark) == nil && mark.Version == structureVersion {
-		for _, name := range mark.Properties {
-			names[name] = true
-		}
+	err := json.Unmarshal([]byte(r.Properties[at].Value), &mark)
+	if err != nil || mark.Version != structureVersion {
+		return &structure{}
 	}
-	return names
+	return &mark
 }
 
-// storedValue returns a record's property, given what [marked] returned.
-func storedValue(r *sdk.Record, p sdk.Property, marked map[string]bool) Value {
+// storedValue returns a record's property, given what [markOf] returned.
+func storedValue(r *sdk.Record, p sdk.Property, mark *structure) Value {
+	if p.Type == "" && mark != nil {
+		return mark.valueOf(p)
+	}
+	if p.Type == "" && resembles(p.Value) != TextKind && !isFromProducer(r, p) {
+		return guess(p.Value)
+	}
 	v := Plain(p.Value)
 	v.Type = p.Type
-	switch {
-	case p.Type != "":
-	case marked != nil && marked[markName(p)]:
-		v.kind = JSONKind
-		if resembles(p.Value) == XMLKind {
-			v.kind = XMLKind
+	return v
+}
+
+func (s *structure) valueOf(p sdk.Property) Value {
+	if _, named := slices.BinarySearch(s.Properties, markName(p)); named {
+		return asStructure(p.Value)
+	}
+	var pieces []Value
+	rest := p.Value
+	for _, described := range s.Pieces[markName(p)] {
+		length, err := strconv.Atoi(strings.TrimLeft(described, "wst"))
+		if err != nil || length < 0 || length > len(rest) {
+			return Plain(p.Value)
 		}
-	case marked == nil && resembles(p.Value) != TextKind && !isFromProducer(r, p):
-		return guess(p.Value)
+		piece := Value{Text: rest[:length], written: described[0] == 'w'}
+		if described[0] == 's' {
+			piece = asStructure(piece.Text)
+		}
+		pieces = append(pieces, piece)
+		rest = rest[length:]
+	}
+	if pieces == nil || rest != "" {
+		return Plain(p.Value)
+	}
+	return unfinished(p.Value, pieces)
+}
+
+// asStructure returns text that is known to be XML or else JSON.
+func asStructure(text string) Value {
+	v := Plain(text)
+	v.kind = JSONKind
+	if resembles(text) == XMLKind {
+		v.kind = XMLKind
 	}
 	return v
 }

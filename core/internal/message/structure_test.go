@@ -51,6 +51,31 @@ func TestARecordSaysWhichPropertiesAreStructure(t *testing.T) {
 	}
 }
 
+func TestAnUnfinishedTextKeepsItsPiecesThroughAStore(t *testing.T) {
+	start, err := message.Concat(message.Written("<a>"), message.Plain("<b/>"), message.Written("<c/>"), message.Written("<d>"))
+	if err != nil {
+		t.Fatal(err)
+	}
+	m := message.New(1 << 20)
+	m.SetProperty(message.Default, "p", start)
+	p := sdk.Property{Name: "p", Value: "<a><b/><c/><d>"}
+	want := []sdk.Property{p, mark(`{"version":1,"properties":[],"pieces":{":p":["w3","t4","s4","w3"]}}`)}
+	if got := storedProperties(t, m); !slices.Equal(got, want) {
+		t.Fatalf("got %v", got)
+	}
+	for pieces, want := range map[string]string{
+		`"w3","t4","s4","w3"`: "<a>&lt;b/&gt;<c/><d></d></a>",
+		// A mark that does not fit the text is passed over.
+		`"w3"`: "", `"w15"`: "", `"w-1"`: "", `""`: "",
+	} {
+		start, _ = restored(p, mark(`{"version":1,"pieces":{":p":[`+pieces+`]}}`)).Property(message.Default, "p")
+		whole, err := message.Concat(start, message.Written("</d></a>"))
+		if isXML := whole.Kind() == message.XMLKind; err != nil || isXML != (want != "") || isXML && whole.Text != want {
+			t.Errorf("%s: got %+v, %v", pieces, whole, err)
+		}
+	}
+}
+
 func TestAStoredPropertyIsWhatItWas(t *testing.T) {
 	xml := sdk.Property{Name: "p", Value: "<a/>"}
 	for name, c := range map[string]struct {

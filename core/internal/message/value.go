@@ -53,7 +53,7 @@ const (
 type content struct {
 	// body is the body that the value is all of. It is not stored.
 	body *payload.Payload
-	// pieces are those of a text that [Concat] may yet complete. They are not stored.
+	// pieces are those of a text that [Concat] has left unfinished.
 	pieces []Value
 
 	// Until xmlOnce has run, elements are the ones that the value was made from, if any.
