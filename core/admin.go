@@ -15,7 +15,7 @@ import (
 // adminHandler shows the server to its operators.
 func (s *Server) adminHandler(token string) http.Handler {
 	options := admin.Options{
-		Token: token, Ready: s.ready.Load, Logger: s.logger, Console: console.Handler(), Latency: s.latency,
+		Token: token, Ready: s.ready.Load, Logger: s.logger, Console: console.Handler(), Latency: s.latency, Counters: s.shared.Counters,
 		Stores: s.listStores, Processors: s.listProcessors, Plugins: s.listPlugins,
 		Flows:     func() adminapi.Flows { return s.config().set.Flows(s.stores.Has) },
 		Artifacts: func() []adminapi.Artifact { return s.config().artifacts },

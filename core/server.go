@@ -128,7 +128,7 @@ func (s *Server) start(ctx context.Context, c *Config, settings Settings) error 
 	s.desk = s.newDesk()
 	s.transport = sender.New(roots)
 	s.shared = flow.Env{
-		Stores: s.stores, Transport: s.transport, Logger: s.logger,
+		Stores: s.stores, Transport: s.transport, Logger: s.logger, Counters: &flow.Counters{},
 		Replies: budget.New(settings.MaxBody, replyPatience), AllowedDestinations: settings.AllowDestinations,
 	}
 	s.bodies = budget.New(settings.MaxBody, requestPatience)

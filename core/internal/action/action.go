@@ -11,6 +11,8 @@ import (
 	"strconv"
 	"time"
 
+	"github.com/google/uuid"
+
 	"github.com/esb/esb/core/internal/delivery"
 	"github.com/esb/esb/core/internal/endpoint"
 	"github.com/esb/esb/core/internal/flow"
@@ -21,8 +23,6 @@ import (
 
 const (
 	paramDeactivateSequence = "message.processor.deactivate.sequence"
-	// replyStart is how much of a failed reply is kept with a parked message.
-	replyStart = 1024
 )
 
 // Actions is delivery.Actions for one processor.
@@ -41,105 +41,131 @@ func (a *Actions) Perform(ctx context.Context, attempt delivery.Attempt) deliver
 	d := attempt.Decision
 	env, leave := a.Enter()
 	defer leave()
-	exchange := newExchange(env, attempt.Number)
-	exchange.Failure = attempt.Failure
-	defer exchange.Close()
-	var fault *flow.Fault
+	var outcome flow.Outcome
 	var missing error
 	switch d.Action {
 	case sdk.ActionSend:
-		m := exchange.FromRecord(attempt.Record)
-		name := cmp.Or(d.Target, m.Text(message.Default, message.TargetEndpoint))
-		if name == "" {
-			missing = fmt.Errorf("no endpoint: the processor has no targetEndpoint, and the message no %s property", message.TargetEndpoint)
-		} else if env.Endpoints[name] == nil {
-			missing = fmt.Errorf("no endpoint %q", name)
-		} else {
-			fault = a.send(ctx, m, endpoint.Named(name), d)
-		}
+		outcome, missing = a.send(ctx, env, attempt)
 	case sdk.ActionInject:
-		if sequence := env.Sequences[d.Target]; sequence == nil {
-			missing = fmt.Errorf("no sequence %q", d.Target)
-		} else if a.isInbound() {
-			fault = a.Inbound.mediate(ctx, stored(exchange, attempt.Record), sequence)
-		} else {
-			fault = stored(exchange, attempt.Record).Run(ctx, sequence, nil)
-		}
+		outcome, missing = a.inject(ctx, env, attempt)
 	case sdk.ActionMove:
-		var err error
-		switch {
-		case a.isInbound():
-			err = a.Stores.Park(ctx, d.Target, a.Store, attempt.Record)
-		case a.Stores.Get(d.Target) == nil:
-			missing = fmt.Errorf("no message store %q", d.Target)
-		default:
-			err = a.Stores.Move(ctx, d.Target, attempt.Record)
-		}
-		if err != nil {
-			fault = flow.AsFault(err)
-		}
+		outcome, missing = a.move(ctx, attempt)
 	default:
 		missing = fmt.Errorf("no action %q", d.Action)
 	}
+	defer outcome.Release()
 	switch {
 	case missing != nil:
 		return delivery.Result{Failure: &delivery.Failure{Outcome: sdk.Outcome{Action: d.Action, Error: missing.Error()}, Stuck: true}}
-	case fault == nil:
-		return delivery.Result{}
+	case a.isInbound() && outcome.RolledBack:
+		return delivery.Result{Failure: &delivery.Failure{Outcome: sdk.Outcome{Action: d.Action, Code: sdk.RolledBack, Error: errRolledBack.Error()}}}
+	case outcome.Fault == nil:
+		return delivery.Result{Dropped: outcome.Dropped != "", Reason: outcome.Dropped}
 	case d.FaultSequence != "" && ctx.Err() == nil:
-		a.runFaultSequence(ctx, stored(exchange, attempt.Record), d.FaultSequence, fault)
+		a.runFaultSequence(ctx, env, attempt, outcome.Fault)
 	}
-	return delivery.Result{Failure: failureOf(d.Action, fault)}
+	return delivery.Result{Failure: failureOf(d.Action, outcome.Fault)}
 }
 
 func (a *Actions) isInbound() bool { return a.Inbound.Name != "" }
 
-// newExchange starts a flow that nobody waits for. As in Synapse, replies to its sends go to main.
-func newExchange(env *flow.Env, attempt int) *flow.Exchange {
-	e := &flow.Exchange{Env: env, Attempt: attempt}
-	if main := env.Sequences[flow.MainSequence]; main != nil {
-		e.Out = main
+// startOf returns the start of a flow for a stored message. As in Synapse, replies to its sends go to main.
+func startOf(env *flow.Env, r *sdk.Record, attempt int, sequence flow.Mediator) flow.Start {
+	start := flow.Start{
+		Origin: flow.FromStore, Message: env.FromRecord(r), Size: r.Size(), Attempt: attempt,
+		Sequence: sequence, Out: env.Optional(flow.MainSequence),
 	}
-	return e
+	if attempt > 0 {
+		start.Message.SetProperty(message.Default, message.AttemptProperty, message.Integer(attempt))
+	}
+	return start
 }
 
-// stored is a stored message as a sequence sees it.
-func stored(e *flow.Exchange, r *sdk.Record) *flow.Context {
-	m := e.FromRecord(r)
-	setAttempt(m)
-	return m
+func (a *Actions) startOf(env *flow.Env, attempt delivery.Attempt, sequence flow.Mediator) flow.Start {
+	start := startOf(env, attempt.Record, attempt.Number, sequence)
+	start.Store = a.Store
+	start.Failure = attempt.Failure
+	return start
 }
 
-func setAttempt(m *flow.Context) {
-	m.SetProperty(message.Default, message.AttemptProperty, message.Value{Type: "INTEGER", Text: strconv.Itoa(m.Attempt)})
-}
-
-func (a *Actions) send(ctx context.Context, m *flow.Context, to flow.Endpoint, d sdk.Decision) *flow.Fault {
+// send, inject and move return an error if the decision names something that does not exist.
+func (a *Actions) send(ctx context.Context, env *flow.Env, attempt delivery.Attempt) (flow.Outcome, error) {
+	d := attempt.Decision
+	start := a.startOf(env, attempt, nil)
+	name := cmp.Or(d.Target, start.Message.Text(message.Default, message.TargetEndpoint))
+	if name == "" {
+		return flow.Outcome{}, fmt.Errorf("no endpoint: the processor has no targetEndpoint, and the message no %s property", message.TargetEndpoint)
+	}
+	if env.Endpoints[name] == nil {
+		return flow.Outcome{}, fmt.Errorf("no endpoint %q", name)
+	}
 	call := flow.Call{
 		Accept:   func(status int) bool { return flow.IsSuccess(status) || slices.Contains(d.Accepted, status) },
-		Blocking: true, Attempt: true, Discard: m.OneWay() || d.ReplySequence == "",
+		Blocking: true, Attempt: true, Discard: start.Message.OneWay() || d.ReplySequence == "",
 	}
-	reply, err := to.Send(ctx, m, call)
+	var reply *flow.Reply
+	start.Sequence = flow.MediatorFunc(func(ctx context.Context, mc *flow.Context) (goOn bool, err error) {
+		reply, err = mc.Send(ctx, endpoint.Named(name), mc.Message, call)
+		return false, err
+	})
+	outcome := env.Run(ctx, start)
+	if outcome.Fault == nil && !call.Discard {
+		a.runReplySequence(ctx, env, start, d.ReplySequence, reply)
+	}
+	return outcome, nil
+}
+
+func (a *Actions) inject(ctx context.Context, env *flow.Env, attempt delivery.Attempt) (flow.Outcome, error) {
+	sequence := env.Sequences[attempt.Decision.Target]
+	if sequence == nil {
+		return flow.Outcome{}, fmt.Errorf("no sequence %q", attempt.Decision.Target)
+	}
+	start := a.startOf(env, attempt, sequence)
+	if a.isInbound() {
+		start.Origin = flow.FromSource
+		a.Inbound.prepare(&start)
+	}
+	return env.Run(ctx, start), nil
+}
+
+func (a *Actions) move(ctx context.Context, attempt delivery.Attempt) (flow.Outcome, error) {
+	target := attempt.Decision.Target
+	var err error
+	switch {
+	case a.isInbound():
+		err = a.Stores.Park(ctx, target, a.Store, attempt.Record)
+	case a.Stores.Get(target) == nil:
+		return flow.Outcome{}, fmt.Errorf("no message store %q", target)
+	default:
+		err = a.Stores.Move(ctx, target, attempt.Record)
+	}
 	if err != nil {
-		return flow.AsFault(err)
+		return flow.Outcome{Fault: flow.AsFault(err)}, nil
 	}
-	if !call.Discard {
-		a.runReplySequence(ctx, m, d.ReplySequence, reply, call)
-	}
-	return nil
+	return flow.Outcome{}, nil
 }
 
 // runFaultSequence tells the configuration of a failed attempt, which has failed whatever it does.
-func (a *Actions) runFaultSequence(ctx context.Context, m *flow.Context, sequence string, fault *flow.Fault) {
+func (a *Actions) runFaultSequence(ctx context.Context, env *flow.Env, attempt delivery.Attempt, fault *flow.Fault) {
+	start := a.startOf(env, attempt, flow.Named(attempt.Decision.FaultSequence))
+	m := start.Message
 	// These are the replies that Synapse shows to the sequence. After any other it sees the request.
-	if r := fault.Reply; r != nil && !m.OneWay() && flow.IsBlockingReply(r.Status) {
-		m.TakeReply(r, flow.Call{Attempt: true})
+	if r := fault.Reply; r != nil && !r.Shortened && !m.OneWay() && flow.IsBlockingReply(r.Status) {
+		m.BecomeReply(r.Status, r.Header, r.Body)
+		start.HandOffID = replyID(m)
 	}
-	m.RemoveProperty(message.Axis2, message.HTTPStatus)
-	m.SetError(fault)
+	m.ForgetStatus()
+	flow.SetError(m, fault)
 	m.SetText(message.Default, "blocking.sender.error", "true")
-	if f := m.Run(ctx, flow.Named(sequence), nil); f != nil {
-		a.logFault("fault sequence failed", m, f)
+	a.runAside(ctx, env, start, "fault sequence failed")
+}
+
+// runAside runs a sequence whose outcome changes nothing, and logs its fault.
+func (a *Actions) runAside(ctx context.Context, env *flow.Env, start flow.Start, failed string) {
+	outcome := env.Run(ctx, start)
+	defer outcome.Release()
+	if outcome.Fault != nil {
+		a.logFault(env, failed, start.Message.ID, outcome.Fault)
 	}
 }
 
@@ -159,27 +185,23 @@ func (a *Actions) Deactivated(ctx context.Context, r *sdk.Record, reason string)
 	}
 	env, leave := a.Enter()
 	defer leave()
-	exchange := newExchange(env, 0)
-	defer exchange.Close()
-	m := exchange.NewMessage()
-	if r != nil {
-		m = exchange.FromRecord(r)
+	if r == nil {
+		r = &sdk.Record{ID: uuid.NewString()}
 	}
-	m.SetText(message.Default, message.ErrorMessage, reason)
-	if f := m.Run(ctx, flow.Named(sequence), nil); f != nil {
-		a.logFault("deactivate sequence failed", m, f)
-	}
+	start := startOf(env, r, 0, flow.Named(sequence))
+	start.Message.SetText(message.Default, message.ErrorMessage, reason)
+	a.runAside(ctx, env, start, "deactivate sequence failed")
 }
 
-func (a *Actions) logFault(what string, m *flow.Context, f *flow.Fault) {
-	m.Logger.Error(what, "processor", a.Processor, "id", m.ID, "at", f.At, "code", f.Code, "error", f.Err)
+func (a *Actions) logFault(env *flow.Env, what, id string, f *flow.Fault) {
+	env.Logger.Error(what, "processor", a.Processor, "id", id, "at", f.At, "code", f.Code, "error", f.Err)
 }
 
 func failureOf(action sdk.Action, f *flow.Fault) *delivery.Failure {
 	out := &delivery.Failure{Outcome: sdk.Outcome{Action: action, Error: f.Error()}}
 	if r := f.Reply; r != nil {
 		out.Status, out.RetryAfter = r.Status, retryAfter(r.Header.Get("Retry-After"))
-		out.Reply = slices.Clone(r.Body[:min(len(r.Body), replyStart)])
+		out.Reply = slices.Clone(r.Body[:min(len(r.Body), flow.ReplyStart)])
 	}
 	return out
 }

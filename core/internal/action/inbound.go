@@ -2,6 +2,7 @@ package action
 
 import (
 	"context"
+	"errors"
 	"strconv"
 	"time"
 
@@ -12,12 +13,12 @@ import (
 )
 
 const (
-	// rolledBack is the error of an attempt whose flow asked for the message again.
-	rolledBack = "the flow set SET_ROLLBACK_ONLY"
 	// codeUnreadable is WSO2's code for a message that an inbound endpoint could not build.
 	codeUnreadable = 600001
 	parkAgainAfter = time.Second
 )
+
+var errRolledBack = errors.New("the flow set SET_ROLLBACK_ONLY")
 
 // Inbound is the policy of an inbound endpoint: mediate, again on request, and park what faults.
 type Inbound struct {
@@ -45,7 +46,7 @@ func (in Inbound) Decide(_ context.Context, d sdk.Delivery) (sdk.Decision, error
 	switch {
 	case d.Last.Action == sdk.ActionMove:
 		return sdk.MoveTo(in.failedStore()).After(parkAgainAfter), nil
-	case d.Last.Error == rolledBack && (in.Redeliveries < 0 || d.Failures <= in.Redeliveries):
+	case d.Last.Code == sdk.RolledBack && (in.Redeliveries < 0 || d.Failures <= in.Redeliveries):
 		if in.RestAfter > 0 && d.Failures%in.RestAfter == 0 {
 			return sdk.Inject(in.Sequence).After(in.Rest), nil
 		}
@@ -61,19 +62,20 @@ func (in Inbound) handler() flow.Mediator {
 	return flow.Named(in.OnError)
 }
 
-func (in Inbound) mediate(ctx context.Context, m *flow.Context, sequence flow.Mediator) *flow.Fault {
-	if in.DeliveryCount != "" && m.Attempt > 1 {
-		first, _ := strconv.Atoi(m.Text(message.Default, in.DeliveryCount))
-		m.SetProperty(message.Default, in.DeliveryCount, message.Value{Type: "INTEGER", Text: strconv.Itoa(max(first, 1) + m.Attempt - 1)})
+// prepare gives a flow the inbound endpoint's fault handler, and tells its message of redeliveries.
+func (in Inbound) prepare(start *flow.Start) {
+	start.OnFault = in.handler()
+	if start.Attempt == 1 {
+		return
 	}
-	if in.Redelivered != "" && m.Attempt > 1 {
+	m := start.Message
+	if in.DeliveryCount != "" {
+		first, _ := strconv.Atoi(m.Text(message.Default, in.DeliveryCount))
+		m.SetProperty(message.Default, in.DeliveryCount, message.Integer(max(first, 1)+start.Attempt-1))
+	}
+	if in.Redelivered != "" {
 		m.SetHeader(in.Redelivered, "true")
 	}
-	fault := m.Run(ctx, sequence, in.handler())
-	if m.RolledBack() {
-		return flow.Faultf(flow.CodeGeneral, rolledBack)
-	}
-	return fault
 }
 
 // parkUnreadable tells onError of a record once that is safe, whatever the sequence then does.
@@ -83,12 +85,8 @@ func (a *Actions) parkUnreadable(ctx context.Context, r *sdk.Record) error {
 	}
 	env, leave := a.Enter()
 	defer leave()
-	exchange := newExchange(env, 1)
-	defer exchange.Close()
-	m := exchange.FromRecord(r)
-	m.SetError(flow.Faultf(codeUnreadable, "%s", r.Failure.Error))
-	if f := m.Run(ctx, a.Inbound.handler(), nil); f != nil {
-		a.logFault("onError sequence failed", m, f)
-	}
+	start := startOf(env, r, 1, a.Inbound.handler())
+	flow.SetError(start.Message, flow.Faultf(codeUnreadable, "%s", r.Failure.Error))
+	a.runAside(ctx, env, start, "onError sequence failed")
 	return nil
 }

@@ -9,7 +9,7 @@ import (
 
 func TestAnInboundEndpointRedeliversOnRequestAndParksAllElse(t *testing.T) {
 	in := Inbound{Name: "in", Sequence: "s", Redeliveries: 2, Pause: time.Minute}
-	again, park := sdk.Outcome{Action: sdk.ActionInject, Error: rolledBack}, sdk.MoveTo("in.failed")
+	again, park := sdk.Outcome{Action: sdk.ActionInject, Code: sdk.RolledBack}, sdk.MoveTo("in.failed")
 	for _, c := range []struct {
 		failures int
 		last     sdk.Outcome

@@ -31,17 +31,21 @@ func ReplySequence(r *sdk.Record) string {
 func Replay(ctx context.Context, enter store.Enter, in Inbound, r *sdk.Record) error {
 	env, leave := enter()
 	defer leave()
-	exchange := newExchange(env, 1)
-	defer exchange.Close()
-	m := stored(exchange, r)
-	var fault *flow.Fault
+	start := startOf(env, r, 1, flow.Named(ReplySequence(r)))
 	if in.Name != "" {
-		fault = in.mediate(ctx, m, flow.Named(in.Sequence))
-	} else {
-		fault = m.Run(ctx, flow.Named(ReplySequence(r)), nil)
+		start.Sequence = flow.Named(in.Sequence)
+		in.prepare(&start)
 	}
-	if fault != nil {
-		return fmt.Errorf("its sequence failed again: %w", fault)
+	outcome := env.Run(ctx, start)
+	defer outcome.Release()
+	switch {
+	case in.Name != "" && outcome.RolledBack:
+		return fmt.Errorf("its sequence failed again: %w", errRolledBack)
+	case outcome.Fault != nil:
+		return fmt.Errorf("its sequence failed again: %w", outcome.Fault)
+	case outcome.Dropped != "":
+		env.Counters.Dropped.Add(1)
+		env.Logger.Warn("replayed message dropped", "id", r.ID, "reason", outcome.Dropped)
 	}
 	return nil
 }

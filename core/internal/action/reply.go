@@ -17,40 +17,49 @@ const (
 	parkPause = time.Second
 )
 
+// replyID is the ID of the reply to a message, which a backend must not take for a repeat of that.
+func replyID(m *message.Message) string { return flow.DeriveID(m.ID, "reply") }
+
 // runReplySequence never fails the attempt, since the backend has the message. A reply that the
-// sequence cannot finish is parked as it came.
-func (a *Actions) runReplySequence(ctx context.Context, m *flow.Context, sequence string, reply *flow.Reply, call flow.Call) {
+// sequence cannot finish is parked as it came. start is that of the flow which sent the message.
+func (a *Actions) runReplySequence(ctx context.Context, env *flow.Env, start flow.Start, sequence string, reply *flow.Reply) {
+	m := start.Message
 	// As in Synapse, the sequence sees the request's headers unless it asks for the reply's.
 	if keep, set := m.Property(message.Default, "BLOCKING_SENDER_PRESERVE_REQ_HEADERS"); !set || keep.Text != "false" {
-		for name, values := range m.Header {
-			if name != "Content-Type" && name != "Content-Encoding" && reply.Header[name] == nil {
-				reply.Header[name] = values
-			}
-		}
+		m.InheritHeaders(reply.Header)
 	}
-	m.Sent()
-	m.TakeReply(reply, call)
-	setAttempt(m)
-	record, _ := m.Record("") // a reply as it came needs no conversion, which is all that can fail
+	m.BecomeReply(reply.Status, reply.Header, reply.Body)
+	start.Sequence = flow.Named(sequence)
+	start.Size += len(reply.Body)
+	start.Store = ""
+	// A replay has the parked reply's ID, and so gives the sequence's hand-offs the same ones.
+	start.HandOffID = replyID(m)
+	record, _ := m.Record(start.HandOffID, "") // a reply as it came needs no conversion, which is all that can fail
+
 	var fault *flow.Fault
 	code := sdk.FailedAttempt
 	if reply.Cut != nil {
 		code = sdk.CutOffReply
 		fault = flow.Faultf(flow.CodeReceiveFailed, "the reply is not whole: %w", reply.Cut)
-	} else if fault = m.Run(ctx, flow.Named(sequence), nil); fault == nil {
+	} else {
+		outcome := env.Run(ctx, start)
+		defer outcome.Release()
+		fault = outcome.Fault
+	}
+	if fault == nil {
 		return
 	}
 	record = failure.With(record, code, &sdk.Failure{
-		Store: a.Store, Processor: a.Processor, At: time.Now().UTC(), Attempts: m.Attempt, Status: reply.Status, Error: fault.Error(),
+		Store: a.Store, Processor: a.Processor, At: time.Now().UTC(), Attempts: start.Attempt, Status: reply.Status, Error: fault.Error(),
 	})
 	record.Properties = append(record.Properties, sdk.Property{Scope: message.OwnScope, Name: replySequence, Value: sequence})
 	name := a.Processor + RepliesSuffix
 	if err := a.parkReply(ctx, name, record); err != nil {
-		m.Logger.Error("reply lost: its sequence failed and it could not be parked",
+		env.Logger.Error("reply lost: its sequence failed and it could not be parked",
 			"processor", a.Processor, "id", m.ID, "fault", fault.Err, "error", err)
 		return
 	}
-	a.logFault("reply sequence failed; the reply is parked in "+name, m, fault)
+	a.logFault(env, "reply sequence failed; the reply is parked in "+name, m.ID, fault)
 }
 
 func (a *Actions) parkReply(ctx context.Context, name string, r *sdk.Record) error {

@@ -19,6 +19,7 @@ import (
 
 	"github.com/prometheus/client_golang/prometheus"
 
+	"github.com/esb/esb/core/internal/flow"
 	"github.com/esb/esb/core/internal/operate"
 	"github.com/esb/esb/internal/adminapi"
 )
@@ -46,7 +47,9 @@ type Options struct {
 	// Console serves the paths under /console/.
 	Console http.Handler
 	Latency *prometheus.HistogramVec
-	Logger  *slog.Logger
+	// Counters are those of all flows. They may be nil.
+	Counters *flow.Counters
+	Logger   *slog.Logger
 }
 
 type api struct {

@@ -49,6 +49,10 @@ func (c *collector) Collect(out chan<- prometheus.Metric) {
 	flag := func(name, help string, set bool) {
 		emit(prometheus.GaugeValue, name, help, map[bool]float64{true: 1}[set])
 	}
+	if flows := c.Counters; flows != nil {
+		count("flow_dropped", "Faults after which a flow gave up a message, a branch or an element, as the configuration asks.", flows.Dropped.Load())
+		count("flow_failed_after_answer", "Flows in which a branch failed after another had answered the caller.", flows.FailedAfterAnswer.Load())
+	}
 	stores := c.Stores()
 	readings := c.gauge.read(context.Background(), stores)
 	for _, s := range stores {

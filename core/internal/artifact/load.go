@@ -82,6 +82,7 @@ var ignored = map[string]string{
 func Build(all []*config.Element, classes Classes) *Set {
 	set := &Set{Artifacts: flow.Artifacts{Sequences: map[string]*flow.Sequence{}, Endpoints: map[string]flow.Endpoint{}, Entries: map[string]message.Value{}}}
 	set.Templates, set.Mediators = map[string]*flow.Template{}, map[string]class.Class{}
+	set.Services.Artifacts = &set.Artifacts
 	l := &loader{Set: set, mediators: &mediator.Builder{Names: &set.Names, EndpointTemplates: &endpoint.Templates{}}, classes: classes}
 	l.mediators.NewClass, l.mediators.Queue = l.newMediator, l.addAddress
 	all = slices.Clone(all)
@@ -103,6 +104,8 @@ func Build(all []*config.Element, classes Classes) *Set {
 	}
 	l.checkKeysAreReached()
 	set.Services.Storing = set.Names.Storing()
+	l.mediators.CheckAggregates()
+	set.Services.CheckEarlyAnswers()
 	return set
 }
 

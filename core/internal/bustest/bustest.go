@@ -16,10 +16,12 @@ import (
 	"testing"
 	"time"
 
+	"github.com/esb/esb/core/internal/action"
 	"github.com/esb/esb/core/internal/artifact"
 	"github.com/esb/esb/core/internal/budget"
 	"github.com/esb/esb/core/internal/class"
 	"github.com/esb/esb/core/internal/config"
+	"github.com/esb/esb/core/internal/delivery"
 	"github.com/esb/esb/core/internal/flow"
 	"github.com/esb/esb/core/internal/listener"
 	"github.com/esb/esb/core/internal/sender"
@@ -92,7 +94,8 @@ func Start(t testing.TB, xml string, plugins ...sdk.Plugin) *Bus {
 	t.Cleanup(transport.CloseIdleConnections)
 	b.Env = &flow.Env{
 		Artifacts: set.Artifacts, Stores: b, Transport: transport, Replies: budget.New(MaxBody, time.Minute),
-		Logger: slog.New(slog.NewTextHandler(logWriter{b}, nil)),
+		Counters: &flow.Counters{},
+		Logger:   slog.New(slog.NewTextHandler(logWriter{b}, nil)),
 	}
 	server := httptest.NewServer(&listener.Handler{
 		Services: &set.Services, Env: b.Env, Bodies: budget.New(MaxBody, time.Minute), Flows: t.Context(),
@@ -161,6 +164,12 @@ func (b *Bus) Do(method, uri, body string, headers ...string) Message {
 		b.t.Fatal(err)
 	}
 	return Message{Status: response.StatusCode, Header: response.Header, Body: string(text)}
+}
+
+// Inject takes a stored message through a sequence, as the first attempt of a sampling processor does.
+func (b *Bus) Inject(sequence string, r *sdk.Record) delivery.Result {
+	actions := action.Actions{Processor: "test", Enter: func() (*flow.Env, func()) { return b.Env, func() {} }}
+	return actions.Perform(b.t.Context(), delivery.Attempt{Decision: sdk.Inject(sequence), Record: r, Number: 1})
 }
 
 // Store is flow.Stores. Records pass through their stored form.

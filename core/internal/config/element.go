@@ -23,6 +23,8 @@ type Element struct {
 	children     []*Element
 	text, inner  []byte
 	contentStart int
+	// path is zero until it is asked for.
+	path Path
 
 	askedAttrs, askedChildren  []string
 	claimed, skipped, textRead bool

@@ -120,6 +120,9 @@ func (p Pos) Unsupported(format string, args ...any) { p.add(Error, sdk.Unsuppor
 // Warn records a warning with any code.
 func (p Pos) Warn(code sdk.Code, format string, args ...any) { p.add(Warning, code, format, args) }
 
+// IsZero reports whether the place is in no file.
+func (p Pos) IsZero() bool { return p.file == nil }
+
 // File is the file that the place is in.
 func (p Pos) File() *File { return p.file }
 

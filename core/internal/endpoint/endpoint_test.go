@@ -1,6 +1,7 @@
 package endpoint_test
 
 import (
+	"context"
 	"io"
 	"net/http"
 	"net/http/httptest"
@@ -58,14 +59,23 @@ func TestSOAPKeepsItsActionAndGetsNoPostfix(t *testing.T) {
 	}
 }
 
+// send sends a message in a flow of its own.
+func send(t *testing.T, bus *bustest.Bus, to flow.Endpoint, m *message.Message, call flow.Call) (reply *flow.Reply, err error) {
+	bus.Env.Run(t.Context(), flow.Start{Message: m, Sequence: flow.MediatorFunc(func(ctx context.Context, mc *flow.Context) (bool, error) {
+		reply, err = mc.Send(ctx, to, m, call)
+		return false, err
+	})}).Release()
+	return reply, err
+}
+
 func TestACallersAddressIsFollowedOnlyWhereAllowed(t *testing.T) {
 	bus := bustest.Start(t, `<sequence name="main"><in><send/></in><out><send/></out></sequence>`+
 		bustest.Proxy(`<header name="To" value="$BACKEND/chosen"/><send/>`))
 	viaBus := func() int {
 		r := httptest.NewRequest(http.MethodGet, bus.Backend+"/wanted", nil)
-		m := (&flow.Exchange{Env: bus.Env}).NewMessage()
+		m := bus.Env.NewMessage()
 		m.To = r.URL.String()
-		if _, err := endpoint.To.Send(t.Context(), m, flow.Call{Discard: true}); err != nil {
+		if _, err := send(t, bus, endpoint.To, m, flow.Call{Discard: true}); err != nil {
 			return 500
 		}
 		return 200
@@ -113,11 +123,11 @@ func TestAReplyThatIsTooLargeIsAFaultButStillADelivery(t *testing.T) {
 	bus.Handle(func(w http.ResponseWriter, _ *http.Request) {
 		_, _ = io.WriteString(w, strings.Repeat("x", bustest.MaxBody+1))
 	})
-	m := (&flow.Exchange{Env: bus.Env}).NewMessage()
-	if _, err := endpoint.Named("e").Send(t.Context(), m, flow.Call{}); err == nil || !strings.Contains(err.Error(), "--max-body") {
+	m := bus.Env.NewMessage()
+	if _, err := send(t, bus, endpoint.Named("e"), m, flow.Call{}); err == nil || !strings.Contains(err.Error(), "--max-body") {
 		t.Errorf("call: %v", err)
 	}
-	if reply, err := endpoint.Named("e").Send(t.Context(), m, flow.Call{Attempt: true}); err != nil || reply.Cut == nil {
+	if reply, err := send(t, bus, endpoint.Named("e"), m, flow.Call{Attempt: true}); err != nil || reply.Cut == nil {
 		t.Errorf("attempt: %v", err)
 	}
 }

@@ -29,6 +29,7 @@ func roundTrip(ctx context.Context, m *flow.Context, request *http.Request, time
 	}
 	defer response.Body.Close()
 	message.RemoveConnectionHeaders(response.Header)
+	m.RemoveEchoedCredentials(request.Header, response.Header, m.CallerWaits())
 	reply := &flow.Reply{Status: response.StatusCode, Header: response.Header, From: request.URL}
 	accepted := call.Accept == nil || call.Accept(reply.Status)
 	switch {

@@ -116,11 +116,12 @@ func (l *leaf) Send(ctx context.Context, m *flow.Context, call flow.Call) (*flow
 		fault = soapFault(m, reply)
 	}
 	if fault == nil {
+		reply.WithoutBody = request.Body == nil && l.format != "get"
 		reply.Converted = formatTypes[l.format] != ""
 		return reply, nil
 	}
 	fault.Err = fmt.Errorf("%s (%s): %w", l.label, request.URL.Host, fault.Err)
-	fault.Settled = l.discard && fault.Code == flow.CodeTimeout
+	fault.SkipsHandlers = l.discard && fault.Code == flow.CodeTimeout
 	fault.Final = l.isFinal(fault.Code)
 	if call.Blocking && fault.Reply == nil {
 		fault.Code = flow.CodeBlockingFailed

@@ -11,6 +11,7 @@ import (
 
 	"github.com/esb/esb/core/internal/config"
 	"github.com/esb/esb/core/internal/flow"
+	"github.com/esb/esb/core/internal/message"
 	"github.com/esb/esb/sdk"
 )
 
@@ -38,17 +39,20 @@ func (l *leaf) enqueue(ctx context.Context, m *flow.Context, call flow.Call, wat
 	if !call.Discard {
 		return nil, fmt.Errorf("%s: esb waits for no reply from a broker; set the property OUT_ONLY to true", l.label)
 	}
-	r, err := m.Record(formatTypes[l.format])
+	r, err := m.RecordForBroker(call, formatTypes[l.format])
 	timeout, timeoutErr := l.timeoutFor(m)
 	if err = errors.Join(err, timeoutErr); err != nil {
 		f := flow.AsFault(err)
 		f.Err = fmt.Errorf("%s: %w", l.label, f.Err)
 		return nil, f
 	}
-	const idHeader = "ESB-Message-Id"
-	isID := func(h sdk.Header) bool { return h.Name == idHeader }
-	if m.Attempt > 0 || !slices.ContainsFunc(r.Headers, isID) {
-		r.Headers = append(slices.DeleteFunc(r.Headers, isID), sdk.Header{Name: idHeader, Value: r.ID})
+	remove := func(name string) {
+		r.Headers = slices.DeleteFunc(r.Headers, func(h sdk.Header) bool { return strings.EqualFold(h.Name, name) })
+	}
+	remove("Set-Cookie")
+	if !keepsID(m) {
+		remove(flow.IDHeader)
+		r.Headers = append(r.Headers, sdk.Header{Name: message.Spell(flow.IDHeader), Value: r.ID})
 	}
 	bounded, cancel := context.WithTimeout(ctx, timeout)
 	defer cancel()
@@ -60,7 +64,7 @@ func (l *leaf) enqueue(ctx context.Context, m *flow.Context, call flow.Call, wat
 	}
 	fault := flow.Faultf(flow.CodeSendFailed, "%s: %w", l.label, err)
 	if bounded.Err() != nil {
-		fault.Code, fault.Settled = flow.CodeTimeout, l.discard
+		fault.Code, fault.SkipsHandlers = flow.CodeTimeout, l.discard
 	} else if errors.Is(err, sdk.ErrUnavailable) {
 		fault.Code = flow.CodeConnectFailed
 	}

@@ -33,7 +33,7 @@ func (l *leaf) prepare(m *flow.Context, call flow.Call) (*http.Request, time.Dur
 	}
 	contentType := formatTypes[l.format]
 	if l.addressing != "" && (payload.KindOf(contentType).IsSOAP() || contentType == "" && (m.IsSOAP() || m.HasAttachments())) {
-		if m, err = withAddressing(m, l.addressing, target); err != nil {
+		if m, err = withAddressing(m, l.addressing, target, call.ID); err != nil {
 			return nil, 0, err
 		}
 	}
@@ -64,13 +64,18 @@ func (l *leaf) prepare(m *flow.Context, call flow.Call) (*http.Request, time.Dur
 	}
 	timeout, err := l.timeoutFor(m)
 	request := l.request(out, method, target, body)
-	if m.Attempt > 0 || request.Header["ESB-Message-Id"] == nil { //nolint:staticcheck // the spelling is deliberate
-		request.Header["ESB-Message-Id"] = []string{m.HandOffID()}
+	if !keepsID(m) {
+		request.Header[message.Spell(flow.IDHeader)] = []string{call.ID}
 	}
-	if m.Attempt > 0 {
-		request.Header["ESB-Attempt"] = []string{strconv.Itoa(m.Attempt)}
+	if m.Attempt() > 0 {
+		request.Header[message.Spell("Esb-Attempt")] = []string{strconv.Itoa(m.Attempt())}
 	}
 	return request, timeout, err
+}
+
+// keepsID reports whether the configuration has chosen the ESB-Message-Id. An attempt always has esb's own.
+func keepsID(m *flow.Context) bool {
+	return m.Attempt() == 0 && m.WasSet(flow.IDHeader) && m.Header[flow.IDHeader] != nil
 }
 
 func (l *leaf) timeoutFor(m *flow.Context) (time.Duration, error) {
@@ -97,6 +102,8 @@ func (l *leaf) request(m *message.Message, method string, target *url.URL, body 
 		Close:  m.Flag(message.Axis2, message.NoKeepAlive),
 	}
 	m.WriteHeaders(r.Header)
+	// It came with a backend's reply, and is for the caller alone.
+	delete(r.Header, "Set-Cookie")
 	if r.Header["User-Agent"] == nil {
 		r.Header["User-Agent"] = nil // or net/http adds its own
 	}

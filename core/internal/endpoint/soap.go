@@ -29,7 +29,7 @@ func buildAddressing(e *config.Element) string {
 }
 
 // withAddressing returns a copy of the message with WS-Addressing headers in place of the caller's.
-func withAddressing(m *flow.Context, namespace string, target *url.URL) (*flow.Context, error) {
+func withAddressing(m *flow.Context, namespace string, target *url.URL, id string) (*flow.Context, error) {
 	to := *target
 	to.User = nil
 	var blocks []*etree.Element
@@ -45,7 +45,7 @@ func withAddressing(m *flow.Context, namespace string, target *url.URL) (*flow.C
 		block.SetText(value)
 	}
 	add("To", to.String(), false)
-	add("MessageID", "urn:uuid:"+m.HandOffID(), false)
+	add("MessageID", "urn:uuid:"+id, false)
 	add("Action", cmp.Or(m.Address("Action"), "urn:mediate"), false)
 	add("RelatesTo", m.Text(message.Addressing, "RelatesTo"), false)
 	for _, name := range []string{"From", "ReplyTo", "FaultTo"} {

@@ -98,10 +98,10 @@ func (w *wsdlPort) Send(ctx context.Context, m *flow.Context, call flow.Call) (*
 // Fetch gets an XML document from an endpoint's address and a postfix, and returns it with its URL,
 // less any user, password and query. Nothing of the message goes along.
 func Fetch(ctx context.Context, m *flow.Context, from flow.Endpoint, postfix string) ([]byte, *url.URL, error) {
-	request := m.NewMessage()
+	request := m.With(m.NewMessage())
 	request.Method = http.MethodGet
 	request.SetText(message.Axis2, message.Postfix, postfix)
-	reply, err := from.Send(ctx, request, flow.Call{Accept: flow.IsSuccess, Blocking: true, Plain: true})
+	reply, err := from.Send(ctx, request, flow.Call{ID: request.ID, Accept: flow.IsSuccess, Blocking: true, Plain: true})
 	if err != nil {
 		// Its text only, or the flow would take the failure for the reply to its own message.
 		return nil, nil, fmt.Errorf("fetch the WSDL: %s", err.Error())

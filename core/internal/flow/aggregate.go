@@ -6,7 +6,6 @@ import (
 	"errors"
 	"net/http"
 	"slices"
-	"strconv"
 	"time"
 
 	"github.com/esb/esb/core/internal/config"
@@ -16,7 +15,7 @@ import (
 
 // Aggregate joins the branches of one split. Nothing of it outlasts the flow.
 type Aggregate struct {
-	// ID is the split's.
+	// ID is the split's. With none, it is the innermost split that has none, or else the innermost.
 	ID string
 	// Timeout counts from the arrival of the first part that waits. 0 is none.
 	Timeout time.Duration
@@ -26,12 +25,29 @@ type Aggregate struct {
 	At         config.Pos
 }
 
-func (a *Aggregate) joins() string { return a.ID }
+// joins reports whether the aggregate is meant for the branches of a split that a message is about to make.
+func (a *Aggregate) joins(parent *Context, how Split) bool {
+	inner := &membership{split: &split{Split: how}, outer: parent.member}
+	return a.among(inner) == inner
+}
+
+// among returns the split that the aggregate joins, of those that a branch is in, or nil.
+func (a *Aggregate) among(innermost *membership) *membership {
+	for in := innermost; in != nil; in = in.outer {
+		if in.ID == a.ID {
+			return in
+		}
+	}
+	if a.ID == "" {
+		return innermost
+	}
+	return nil
+}
 
 // gathering is the branches of a split that have reached an aggregate. The split's mu guards it.
 type gathering struct {
 	*Aggregate
-	*split
+	split *split
 	// waiting are the parts that are not yet joined, and last a copy of the latest one's message.
 	waiting []part
 	last    *Context
@@ -43,49 +59,60 @@ type gathering struct {
 	watched chan struct{}
 }
 
+// part is what a branch brings to an aggregate.
 type part struct {
 	index int
 	value any
-	// failure is the status of a backend's failure that its branch held, or 0.
-	failure int
-	// fault is set if a fault handler brought it.
-	fault *Fault
+	// owes is the debts that the branch leaves to the joined message, and refusals those among
+	// them that it held.
+	owes, refusals []*debt
+	fetched        bool
 }
 
 // IsIn reports whether the message is a branch of the aggregate's split. It is an error if the message
 // was one before it went through a store, since the others are then messages of their own.
-func (m *Context) IsIn(a *Aggregate) (bool, error) {
-	if m.membershipOf(a) != nil {
+func (mc *Context) IsIn(a *Aggregate) (bool, error) {
+	if a.among(mc.member) != nil {
 		return true, nil
 	}
-	if _, wasPart := m.Property(message.Default, positionProperty(a.ID)); wasPart {
+	_, wasPart := mc.Property(message.Default, positionProperty(a.ID))
+	if wasPart || a.ID == "" && mc.HasPropertyWithPrefix(positionPrefix+".") {
 		return false, errors.New("the message was split in another flow, and aggregate joins only the branches of its own")
 	}
 	return false, nil
 }
 
-func (m *Context) membershipOf(a *Aggregate) *membership {
-	in := m.member
-	for in != nil && in.ID != a.ID {
-		in = in.outer
-	}
-	return in
-}
-
 // Gather adds a branch's part. The branch that brings the last one, or makes enough (if that is above
 // 0), goes on as the joined message. Any other ends here.
-func (m *Context) Gather(ctx context.Context, a *Aggregate, value any, enough int) (bool, error) {
-	in, p := m.membershipOf(a), part{value: value}
-	if p.index = in.index; isFailure(m.backendStatus) && m.Status() == m.backendStatus {
-		if !m.Waiting {
-			return false, nil // it ends holding a failure that nobody will see, which is a fault
-		}
-		p.failure = m.backendStatus
+func (mc *Context) Gather(ctx context.Context, a *Aggregate, value any, enough int) (bool, error) {
+	in := a.among(mc.member)
+	mc.conclude()
+	own := mc.run.ledger.stillOpen(in.ownDebts(mc))
+	if !mc.CallerWaits() && slices.ContainsFunc(own, func(d *debt) bool { return d.cause == refused }) {
+		// The attempt has failed, and the next will join other parts under the same ID.
+		return false, nil
 	}
-	m.Yield()
-	s := in.split
+	p := part{index: in.index, value: value, owes: own, fetched: mc.fetched}
+	p.refusals = those(mc.heldRefusals, func(d *debt) bool { return slices.Contains(own, d) })
+
+	g, parts, late := in.add(a, mc, p, enough)
+	if late {
+		mc.Logger.Warn("a branch reached its aggregate after the time-out, and is left out", "id", mc.ID, "at", a.At)
+		mc.run.ledger.settle(p.refusals, waived)
+		return false, nil
+	}
+	mc.owes, mc.heldRefusals = in.inherited.owes, nil
+	if parts == nil {
+		return false, nil
+	}
+	return g.complete(ctx, mc, parts)
+}
+
+// add returns the parts that wait if this one completes them, and whether it came too late.
+func (s *split) add(a *Aggregate, mc *Context, p part, enough int) (g *gathering, parts []part, late bool) {
 	s.mu.Lock()
-	g := s.gatherings[a]
+	defer s.mu.Unlock()
+	g = s.gatherings[a]
 	if g == nil {
 		g = &gathering{Aggregate: a, split: s, watched: make(chan struct{})}
 		if s.gatherings == nil {
@@ -95,129 +122,131 @@ func (m *Context) Gather(ctx context.Context, a *Aggregate, value any, enough in
 		go g.watch()
 	}
 	if g.expired {
-		s.mu.Unlock()
-		m.Logger.Warn("a branch reached its aggregate after the time-out, and is left out", "id", m.ID, "at", a.At)
-		return false, nil
+		return g, nil, true
 	}
-	if g.arrived++; g.waiting == nil {
+	g.arrived++
+	if g.waiting == nil {
 		g.since = time.Now()
 	}
-	p.fault = m.passOnRescues(s)
-	g.waiting, g.last = append(g.waiting, p), nil
-	var parts []part
-	if g.arrived >= s.Total || enough > 0 && len(g.waiting) >= enough {
-		parts, g.waiting = g.waiting, nil
-	} else {
-		g.last = m.Copy()
+	g.waiting = append(g.waiting, p)
+	if g.arrived < s.Total && (enough == 0 || len(g.waiting) < enough) {
+		g.last = mc.Copy()
+		g.last.replyHold = nil
+		return g, nil, false
 	}
-	s.mu.Unlock()
-	if parts == nil {
-		return false, nil
-	}
-	return g.complete(ctx, m, parts)
+	parts = g.waiting
+	g.waiting, g.last = nil, nil
+	return g, parts, false
 }
 
-func (g *gathering) complete(ctx context.Context, m *Context, parts []part) (bool, error) {
+// complete makes a branch the joined message, and runs onComplete.
+func (g *gathering) complete(ctx context.Context, mc *Context, parts []part) (bool, error) {
 	slices.SortStableFunc(parts, func(a, b part) int { return cmp.Compare(a.index, b.index) })
-	values, failure := make([]any, len(parts)), 0
-	var fault *Fault
+	s := g.split
+	values := make([]any, len(parts))
+	mc.owes = slices.Clone(s.inherited.owes)
+	var refusals []*debt
 	for i, p := range parts {
-		values[i], failure, fault = p.value, cmp.Or(failure, p.failure), cmp.Or(fault, p.fault)
+		values[i] = p.value
+		mc.owes = append(mc.owes, p.owes...)
+		refusals = append(refusals, p.refusals...)
+		mc.fetched = mc.fetched || p.fetched
 	}
-	if fault != nil {
-		m.rescue = &rescue{outer: g.parent.rescue, fault: fault}
-		g.mu.Lock()
-		g.owed = append(g.owed, m.rescue)
-		g.mu.Unlock()
+	if len(mc.owes) > len(s.inherited.owes) {
+		// A status that one branch's handler set says nothing of the others' faults.
+		mc.StatusChosen = false
 	}
-	// The joined message is its parent's heir. Its ID must not depend on which branch came last.
-	m.member = m.membershipOf(g.Aggregate).outer
-	m.ID, m.handOffs, m.forks = DeriveID(g.name, "joined "+strconv.Itoa(parts[0].index)), 0, 0
-	m.RemoveProperty(message.Default, positionProperty(g.ID))
-	if outer := m.membershipOf(g.Aggregate); outer != nil {
-		m.SetText(message.Default, positionProperty(outer.ID), strconv.Itoa(outer.index)+"/"+strconv.Itoa(outer.Total))
-	}
-	if failure != 0 {
-		// The whole is no success if a part was none.
-		m.backendStatus = failure
-		m.SetStatus(failure)
-	}
-	if err := g.Join(m.Input, values); err != nil {
-		return false, err
-	}
-	return g.OnComplete.Mediate(ctx, m)
-}
+	mc.holdRefusals(refusals)
 
-// passOnRescues leaves the faults that a branch's handlers are dealing with to the joined message.
-// A failed store is not among them. It returns one of those faults, or nil.
-func (m *Context) passOnRescues(s *split) (f *Fault) {
-	for r := m.rescue; r != nil && r != s.parent.rescue; r = r.outer {
-		if !r.unstored && !r.done() {
-			r.excused.Store(true)
-			f = r.fault
+	// The joined message takes its parent's place. Nothing of it may depend on which branch came last.
+	mc.began, mc.handling = s.inherited.began, s.inherited.handling
+	mc.part, mc.calls = numbered(s.name, -1-parts[0].index), nil
+	mc.ID = mc.run.ids.derive(mc.part)
+	mc.RemoveProperty(message.Default, message.Handled)
+	joined := g.among(mc.member)
+	for in := mc.member; in != joined.outer; in = in.outer {
+		mc.RemoveProperty(message.Default, positionProperty(in.ID))
+	}
+	mc.member = joined.outer
+	for in := mc.member; in != nil; in = in.outer {
+		if in.ID == s.ID {
+			mc.setPosition(in)
+			break
 		}
 	}
-	return f
+	if err := g.Join(mc.Input, values); err != nil {
+		return false, err
+	}
+	return g.OnComplete.Mediate(ctx, mc)
 }
 
 // await returns the parts that wait when their time is up, or when no more can come.
 func (g *gathering) await() (parts []part, last *Context, late bool) {
+	s := g.split
 	for left := g.Timeout; ; {
 		var timeUp <-chan time.Time
 		if g.Timeout > 0 {
 			timeUp = time.After(left)
 		}
 		select {
-		case <-g.ended:
+		case <-s.ended:
 			late = false
 		case <-timeUp:
 			late = true
 		}
-		g.mu.Lock()
-		if left = g.Timeout; g.waiting != nil {
+		s.mu.Lock()
+		left = g.Timeout
+		if g.waiting != nil {
 			left -= time.Since(g.since)
 		}
 		if !late || left <= 0 {
-			defer g.mu.Unlock()
+			defer s.mu.Unlock()
 			parts, last = g.waiting, g.last
 			g.waiting, g.last, g.expired = nil, nil, late
 			return parts, last, late
 		}
-		g.mu.Unlock()
+		s.mu.Unlock()
 	}
 }
 
 // watch deals with the parts that no branch has joined.
 func (g *gathering) watch() {
 	defer close(g.watched)
-	parts, m, late := g.await()
-	g.mu.Lock()
-	arrived, failed := g.arrived, g.failed
-	g.mu.Unlock()
+	s := g.split
+	parts, mc, late := g.await()
+	s.mu.Lock()
+	arrived, failed := g.arrived, s.failed.Load()
+	s.mu.Unlock()
 	if parts == nil || failed && !late {
 		return
 	}
 	// Branches that were dropped on purpose are only waited for until a time-out. A caller may be
 	// given what came in time, while a stored message must not pass for done.
-	if g.Timeout > 0 && (m.Waiting || !late) {
-		g.run(m, MediatorFunc(func(ctx context.Context, m *Context) (bool, error) { return g.complete(ctx, m, parts) }))
+	if g.Timeout > 0 && (mc.CallerWaits() || !late) {
+		s.run(mc, MediatorFunc(func(ctx context.Context, mc *Context) (bool, error) { return g.complete(ctx, mc, parts) }))
 		if !late {
 			return
 		}
-		if answer := m.Answer(); answer != nil && answer.Status != http.StatusAccepted {
-			if !m.answeredEarly.Load() {
-				m.Logger.Warn("aggregate timed out, and ends the branches that hold up the answer", "id", m.ID, "at", g.At)
-				g.released.Store(true)
-				g.abandon(errAbandoned)
-			}
+		if status := mc.run.ledger.status(); status != 0 && status != http.StatusAccepted {
+			g.release(mc)
 			return
 		}
 	}
-	f := Faultf(CodeGeneral, "aggregate got %d of %d messages, and no more can come; give it a timeout to go on with fewer", arrived, g.Total)
+	f := Faultf(CodeGeneral, "aggregate got %d of %d messages, and no more can come; give it a timeout to go on with fewer", arrived, s.Total)
 	if late {
-		f = Faultf(CodeTimeout, "aggregate got %d of %d messages within %v", arrived, g.Total, g.Timeout)
+		f = Faultf(CodeTimeout, "aggregate got %d of %d messages within %v", arrived, s.Total, g.Timeout)
 	}
 	f.At = g.At
-	g.group.fail(m, f)
-	g.abandon(errAbandoned)
+	mc.fail(f, mediatorFailed)
+	s.abandon(errAbandoned)
+}
+
+// release ends the late branches, if the caller's answer is waiting for them.
+func (g *gathering) release(mc *Context) {
+	if mc.run.answeredEarly.Load() {
+		return
+	}
+	mc.Logger.Warn("aggregate timed out, and ends the branches that hold up the answer", "id", mc.ID, "at", g.At)
+	g.split.released.Store(true)
+	g.split.abandon(errAbandoned)
 }

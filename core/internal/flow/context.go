@@ -1,89 +1,110 @@
-// Package flow runs messages through sequences, and judges how each flow ended.
+// Package flow runs a message through sequences, and judges how that ended.
+//
+// Every flow starts in [Env.Run]. It keeps a ledger: each fault and each refusal by a backend is
+// written there as a debt, and only storing, sending, answering or dropping on purpose can settle
+// one. At the end, judge turns the ledger into the caller's status or the attempt's result. So
+// success never rests on a mediator: one that swallows an error leaves its debt open.
+//
+// Start with run.go, then read ledger.go and judge.go.
 package flow
 
 import (
-	"strconv"
+	"slices"
 
 	"github.com/google/uuid"
 
 	"github.com/esb/esb/core/internal/budget"
 	"github.com/esb/esb/core/internal/expr"
 	"github.com/esb/esb/core/internal/message"
-	"github.com/esb/esb/sdk"
 )
 
-// Context is a message, and its place in a flow. One goroutine uses it at a time.
+// Context is a message and its place in a flow, like Synapse's message context. Each branch of a
+// split has its own. One goroutine uses it at a time.
 type Context struct {
-	*Exchange
 	expr.Input
-	// OnWayOut is set once the out sequence has been entered.
-	OnWayOut bool
+	*Env
+	// Out receives the replies to send. If it is nil, they go to the caller.
+	Out Mediator
 
-	// backendStatus is the status of the reply that the message holds, or 0 if it holds none.
-	backendStatus int
-	retryAfter    string
-	// late is set once the message has waited for a backend in a way that Synapse does not wait.
-	late      bool
-	replyHold *budget.Hold
+	run *run
+	position
+	// owes is the debts that this message can settle: its own, and those of the message that it
+	// was split from. Copies share the array, so it is never changed in place.
+	owes []*debt
+	// heldRefusals are the debts, among those, for the backends' answers that the message holds now.
+	heldRefusals []*debt
+	// began is the body that the flow began with, and then the one of each split or loop that the message is in.
+	began []*message.Fingerprint
+
+	// handling is the fault whose handler is running, or nil.
+	handling *debt
+	// faults counts the faults that have reached a handler.
+	faults int
+	// dropped is set once the message has met a drop.
+	dropped bool
+
+	// replyStatus is the status of the last reply that became the message, or 0.
+	replyStatus int
+	// callbacks counts the non-blocking calls, after each of which Synapse would have resumed this
+	// branch from a callback. awaitedReply says that there has been one since the last fault.
+	callbacks    int
+	awaitedReply bool
+	// fetched is set once any backend's reply has been read.
+	fetched bool
 	// converted is set once an endpoint's format has changed the kind of the request.
 	converted bool
-	// faults counts the faults that were handled.
-	faults          int
-	handOffs, forks int
-	// replies counts the times that late was set.
-	replies  int
-	dropped  bool
+	replyHold *budget.Hold
+}
+
+// position is where a message is in its flow.
+type position struct {
+	// step is the one that is running, and calls are those that led to its sequence.
+	step  *Step
+	calls *caller
+	// part tells the branches of splits and the elements of loops apart. It is zero outside any.
+	part uuid.UUID
+	// whole is the message at the outermost of those.
+	whole *message.Message
+	// afterReply is set in the sequence that the reply to a send goes to, and onWayOut if that is the out sequence.
+	afterReply, onWayOut bool
+	// inFaultSequence is set inside the sequence named "fault", whose drop excuses nothing.
+	inFaultSequence bool
+
+	depth    int
 	rest     remainders
 	handlers *handlers
-	branches *branches
 	member   *membership
-	depth    int
-	rescue   *rescue
-	// inFault is set inside the sequence named "fault", whose drop excuses nothing.
-	inFault bool
+	// splits are those that the message has started, and waits for at its end.
+	splits []*split
 }
 
-// Input returns a message as expressions see it.
-func (e *Env) Input(m *message.Message) expr.Input { return expr.Input{Message: m, Entries: e.Entries} }
-
-// NewMessage starts a flow.
-func (e *Exchange) NewMessage() *Context {
-	return &Context{Exchange: e, Input: e.Input(message.New(e.Replies.MaxBody()))}
-}
-
-// FromRecord starts a flow with a stored message.
-func (e *Exchange) FromRecord(r *sdk.Record) *Context {
-	return &Context{Exchange: e, Input: e.Input(message.FromRecord(r, e.Replies.MaxBody()))}
-}
-
-// Copy returns a context of the same flow whose message can be changed on its own.
-func (m *Context) Copy() *Context {
-	c := *m
-	c.Message = m.Message.Copy()
-	c.replyHold, c.branches, c.rest = nil, nil, m.rest.forCopy()
+// With returns a context at the same place for another message, which is not the flow's own: a
+// part of it, or a copy to change before it is sent.
+func (mc *Context) With(m *message.Message) *Context {
+	c := *mc
+	c.Message = m
+	c.rest = mc.rest.forCopy()
+	c.splits = nil
 	return &c
 }
 
-// Record returns the message as a store keeps it.
-func (m *Context) Record(contentType string) (*sdk.Record, error) {
-	r, err := m.Message.Record(m.HandOffID(), contentType)
-	if err == nil {
-		r.Failure = m.Failure
+// Copy is With for a copy of the message.
+func (mc *Context) Copy() *Context { return mc.With(mc.Message.Copy()) }
+
+// Attempt counts a processor's attempts from 1. It is 0 for a message that comes from no store or broker.
+func (mc *Context) Attempt() int { return mc.run.Attempt }
+
+// CallerWaits reports whether anybody waits for the flow's answer.
+func (mc *Context) CallerWaits() bool { return mc.run.Origin == FromCaller }
+
+// ReplyHold returns where to count the bytes of the message's next reply, in place of its last.
+func (mc *Context) ReplyHold() *budget.Hold {
+	if mc.replyHold == nil {
+		mc.replyHold = mc.run.newHold()
 	}
-	return r, err
+	mc.replyHold.Release()
+	return mc.replyHold
 }
 
-// HandOffID identifies the message's next hand-off, to a store or a backend. A flow that hands off
-// twice sends two messages, which a backend must not take for repeats, while a hand-off that is
-// tried again, even by way of a store, keeps its ID.
-func (m *Context) HandOffID() string {
-	if m.handOffs == 0 {
-		return m.ID
-	}
-	return DeriveID(m.ID, strconv.Itoa(m.handOffs))
-}
-
-// DeriveID returns an ID that is the same whenever it is made from the same two values.
-func DeriveID(id, part string) string {
-	return uuid.NewSHA1(uuid.NameSpaceURL, []byte(id+"#"+part)).String()
-}
+// appended returns a longer slice, and leaves the array of the old one to those who share it.
+func appended[T any](shared []T, more ...T) []T { return append(slices.Clip(shared), more...) }

@@ -4,9 +4,10 @@ import (
 	"context"
 	"log/slog"
 	"net/http"
-	"net/url"
+	"sync/atomic"
 
 	"github.com/esb/esb/core/internal/budget"
+	"github.com/esb/esb/core/internal/expr"
 	"github.com/esb/esb/core/internal/message"
 	"github.com/esb/esb/sdk"
 )
@@ -30,6 +31,34 @@ type Env struct {
 	// AllowedDestinations are the hosts to which an address from a caller is followed.
 	AllowedDestinations []string
 	Logger              *slog.Logger
+	Counters            *Counters
+}
+
+// Counters count, over all flows, the failures that no caller and no processor is told of.
+type Counters struct {
+	// Dropped counts the faults after which the configuration gave up a message, a branch or an element.
+	Dropped atomic.Int64
+	// FailedAfterAnswer counts the flows that failed after one of their branches had answered the caller.
+	FailedAfterAnswer atomic.Int64
+}
+
+// NewMessage returns an empty message with a new ID.
+func (e *Env) NewMessage() *message.Message { return message.New(e.Replies.MaxBody()) }
+
+// FromRecord returns a stored message.
+func (e *Env) FromRecord(r *sdk.Record) *message.Message {
+	return message.FromRecord(r, e.Replies.MaxBody())
+}
+
+// Input returns a message as expressions see it.
+func (e *Env) Input(m *message.Message) expr.Input { return expr.Input{Message: m, Entries: e.Entries} }
+
+// Optional returns a sequence that a configuration need not have, such as "main", or nil.
+func (a *Artifacts) Optional(name string) Mediator {
+	if s := a.Sequences[name]; s != nil {
+		return s
+	}
+	return nil
 }
 
 // Stores is the message stores, as the store mediator sees them.
@@ -39,49 +68,4 @@ type Stores interface {
 	Store(ctx context.Context, name string, w Write) (first string, err error)
 	// Send returns nil once the broker behind an address has the record durably.
 	Send(ctx context.Context, address string, r *sdk.Record) error
-}
-
-// Endpoint is a backend.
-type Endpoint interface {
-	// Send leaves the message unchanged. Its errors are faults.
-	Send(context.Context, *Context, Call) (*Reply, error)
-}
-
-// Call is how a message is sent.
-type Call struct {
-	// Accept says which statuses are replies rather than faults. Nil accepts all.
-	Accept func(status int) bool
-	// Blocking is Synapse's blocking sender, which has its own codes and always appends the postfix.
-	Blocking bool
-	// Attempt marks a processor's attempt: it is always really sent, and an accepted status is a
-	// delivery even if the body after it is cut short.
-	Attempt bool
-	// Discard says that nobody will read the body of an accepted reply.
-	Discard bool
-	// Plain passes over the endpoint's format and method, to fetch a document from its address.
-	Plain bool
-	// Groups counts the failover and load-balance groups that the call has passed through.
-	Groups int
-}
-
-// Reply is a backend's answer.
-type Reply struct {
-	Status int
-	Header http.Header
-	Body   []byte
-	// From is the URL that was asked, if the backend speaks HTTP.
-	From *url.URL
-	// Cut is why Body is not whole.
-	Cut error
-	// Converted says that the endpoint's format changed the kind of the request.
-	Converted bool
-}
-
-// IsSuccess reports whether a status is 2xx.
-func IsSuccess(status int) bool { return status/100 == 2 }
-
-// IsBlockingReply reports whether Synapse's blocking sender hands a reply with this status to the
-// flow, rather than raising an error.
-func IsBlockingReply(status int) bool {
-	return IsSuccess(status) || status == http.StatusBadRequest || status == http.StatusConflict || status == http.StatusInternalServerError
 }

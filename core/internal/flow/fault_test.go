@@ -6,7 +6,6 @@ import (
 	"testing"
 
 	"github.com/esb/esb/core/internal/bustest"
-	"github.com/esb/esb/core/internal/flow"
 	"github.com/esb/esb/core/internal/message"
 	"github.com/esb/esb/sdk"
 )
@@ -54,7 +53,7 @@ func TestAFaultIsNeverPassedOffAsSuccess(t *testing.T) {
 		"the notice's own 200":             {in: toFull, fault: notice + callUp + `<respond/>`, status: 503},
 		"sent after a failed store":        {in: toFull, fault: callUp + `<respond/>`, status: 200},
 		"a SOAP fault after a 200":         {in: callUp + callDown, fault: `<makefault version="soap11"/><respond/>`, status: 500},
-		"a 404 that nobody sees":           {in: callUp, backend: 404, status: 202, logged: "status=404"},
+		"a 404 that nobody sees":           {in: callUp, backend: 404, status: 500, logged: "code=404"},
 		"a store's sequence that faulted": {
 			in: `<store messageStore="ok" sequence="s"/>`, status: 400,
 			more: `<sequence name="s" onError="h">` + callDown + `</sequence><sequence name="h"><property name="HTTP_SC" value="400" scope="axis2"/><respond/></sequence>`,
@@ -132,7 +131,7 @@ func TestAStoredFlowFaultsUnlessItsMessageWasHandedOff(t *testing.T) {
 		faults            bool
 	}{
 		"200":                   {sequence: sendUp, backend: 200},
-		"404":                   {sequence: sendUp, backend: 404},
+		"404":                   {sequence: sendUp, backend: 404, faults: true},
 		"408":                   {sequence: sendUp, backend: 408, faults: true},
 		"429":                   {sequence: callUp + `<respond/>`, backend: 429, faults: true},
 		"500, stored as it is":  {sequence: callUp + toOK, backend: 500, faults: true},
@@ -142,9 +141,7 @@ func TestAStoredFlowFaultsUnlessItsMessageWasHandedOff(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			bus := bustest.Start(t, stores+`<sequence name="s" onError="h">`+c.sequence+`</sequence><sequence name="h">`+c.handler+`</sequence>`)
 			bus.Reply(c.backend, "text/plain", "reply")
-			exchange := &flow.Exchange{Env: bus.Env, Attempt: 1}
-			defer exchange.Close()
-			if fault := exchange.FromRecord(&sdk.Record{ID: "1"}).Run(t.Context(), flow.Named("s"), nil); (fault != nil) != c.faults {
+			if fault := bus.Inject("s", &sdk.Record{ID: "1"}).Failure; (fault != nil) != c.faults {
 				t.Errorf("fault = %v, want one: %v", fault, c.faults)
 			}
 		})
@@ -168,7 +165,7 @@ func TestTypedPropertiesAndHeadersSurviveAStore(t *testing.T) {
 		<property name="b" value="TRUE" type="BOOLEAN" scope="axis2"/><property name="gone" value="x"/>
 		<property name="gone" action="remove"/><header name="X-Set" scope="transport" value="a&#10;b"/>`+toOK))
 	bus.Do("PUT", "/services/P/7?q=a%20b", "\x00\xff", "X-Twice", "1", "X-Twice", "2", "Connection", "X-Hop", "X-Hop", "1")
-	m := (&flow.Exchange{Env: bus.Env}).FromRecord(bus.Stored("ok")[0])
+	m := bus.Env.FromRecord(bus.Stored("ok")[0])
 	for _, c := range []struct {
 		scope message.Scope
 		name  string
@@ -194,7 +191,7 @@ func TestWhatWasMeantForTheCallerDoesNotEmptyOrSwallowAStoredMessage(t *testing.
 	bus := bustest.Start(t, stores+`<sequence name="later"><header name="To" value="$BACKEND/later"/><send/></sequence>`+
 		bustest.Proxy(callUp+`<property name="NO_ENTITY_BODY" value="true" scope="axis2"/>`+accepted+toOK+`<respond/>`))
 	bus.Post("text/plain", "order")
-	fault := (&flow.Exchange{Env: bus.Env, Attempt: 1}).FromRecord(bus.Stored("ok")[0]).Run(t.Context(), flow.Named("later"), nil)
+	fault := bus.Inject("later", bus.Stored("ok")[0]).Failure
 	if got := bus.Received(); fault != nil || len(got) != 2 || got[1].URI != "/later" || got[1].Body != "reply" {
 		t.Errorf("fault %v, the backend got %+v", fault, got)
 	}

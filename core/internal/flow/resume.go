@@ -10,10 +10,11 @@ import (
 // remainder is the steps of a list that a message has yet to reach, and what holds there. A copy
 // of the message has no call stack of its own to return to, so it goes on from these.
 type remainder struct {
-	steps    Steps
-	handlers *handlers
-	frame    *expr.Frame
-	inFault  bool
+	steps           Steps
+	handlers        *handlers
+	frame           *expr.Frame
+	calls           *caller
+	inFaultSequence bool
 }
 
 // remainders is a stack of them. Its own part changes as the message moves; the inherited is shared.
@@ -43,33 +44,33 @@ func (r *remainders) pop() (remainder, bool) {
 }
 
 // enter notes a list of steps that begins, and returns its level.
-func (m *Context) enter(steps Steps) int {
+func (mc *Context) enter(steps Steps) int {
 	const usualDepth = 4
-	level := len(m.rest.own)
-	m.rest.own = append(slices.Grow(m.rest.own, max(1, usualDepth-level)), remainder{steps, m.handlers, m.Frame, m.inFault})
+	level := len(mc.rest.own)
+	mc.rest.own = append(slices.Grow(mc.rest.own, max(1, usualDepth-level)), remainder{steps, mc.handlers, mc.Frame, mc.calls, mc.inFaultSequence})
 	return level
 }
 
 // Aside runs a mediator whose end does not lead to the next step of the list that the message is in.
-func (m *Context) Aside(ctx context.Context, mediator Mediator) (bool, error) {
-	outer := m.rest
-	m.rest = remainders{}
-	goOn, err := mediator.Mediate(ctx, m)
-	m.rest = outer
-	return goOn, err
+func (mc *Context) Aside(ctx context.Context, mediator Mediator) (bool, error) {
+	outer := mc.rest
+	defer func() { mc.rest = outer }()
+	mc.rest = remainders{}
+	return mc.perform(ctx, mediator)
 }
 
 // thenTheRest runs start, and then all that the message has yet to reach.
 func thenTheRest(start Mediator) Mediator {
-	return MediatorFunc(func(ctx context.Context, m *Context) (bool, error) {
-		goOn, err := start.Mediate(ctx, m)
+	return MediatorFunc(func(ctx context.Context, mc *Context) (bool, error) {
+		goOn, err := start.Mediate(ctx, mc)
 		for goOn && err == nil {
-			r, more := m.rest.pop()
+			r, more := mc.rest.pop()
 			if !more {
 				break
 			}
-			m.handlers, m.Frame, m.inFault = r.handlers, r.frame, r.inFault
-			goOn, err = r.steps.Mediate(ctx, m)
+			mc.handlers, mc.Frame = r.handlers, r.frame
+			mc.calls, mc.inFaultSequence = r.calls, r.inFaultSequence
+			goOn, err = r.steps.Mediate(ctx, mc)
 		}
 		return goOn, err
 	})
@@ -77,13 +78,13 @@ func thenTheRest(start Mediator) Mediator {
 
 // gate decides whether a branch that has reached the end of its target goes on after its split.
 // As in Synapse, the reply to a call does. An aggregate that comes next is meant for every branch.
-func (m *Context) gate(how Split) Steps {
-	joined, replies, rest := false, m.replies, m.rest
+func (mc *Context) gate(how Split) Steps {
+	joined, callbacks, rest := false, mc.callbacks, mc.rest
 	if r, more := rest.pop(); more {
-		a, is := r.steps[0].Mediator.(interface{ joins() string })
-		joined = is && a.joins() == how.ID
+		a, is := r.steps[0].Mediator.(interface{ joins(*Context, Split) bool })
+		joined = is && a.joins(mc, how)
 	}
 	return Steps{{Mediator: MediatorFunc(func(_ context.Context, branch *Context) (bool, error) {
-		return joined || !how.ContinueParent && branch.replies > replies, nil
+		return joined || !how.ContinueParent && branch.callbacks > callbacks, nil
 	})}}
 }

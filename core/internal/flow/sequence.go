@@ -2,6 +2,7 @@ package flow
 
 import (
 	"context"
+	"runtime/debug"
 
 	"github.com/esb/esb/core/internal/config"
 )
@@ -25,36 +26,58 @@ type Mediator interface {
 type MediatorFunc func(context.Context, *Context) (bool, error)
 
 // Mediate calls the function.
-func (f MediatorFunc) Mediate(ctx context.Context, m *Context) (bool, error) { return f(ctx, m) }
+func (f MediatorFunc) Mediate(ctx context.Context, mc *Context) (bool, error) { return f(ctx, mc) }
 
 // Step is a mediator and its place in the configuration.
 type Step struct {
 	Mediator
-	At config.Pos
+	// At is what a fault reports, and Path what the ID of a hand-off is made from.
+	At   config.Pos
+	Path config.Path
+}
+
+// StepAt returns the step that an element stands for.
+func StepAt(e *config.Element, mediator Mediator) Step {
+	return Step{Mediator: mediator, At: e.Pos, Path: e.Path()}
 }
 
 // Steps runs mediators until one ends the flow.
 type Steps []Step
 
-// Mediate runs the steps, and gives a fault the position of the one that raised it.
-func (steps Steps) Mediate(ctx context.Context, m *Context) (bool, error) {
-	level := m.enter(steps)
-	defer func() { m.rest.own = m.rest.own[:level] }()
-	for i, step := range steps {
-		m.rest.own[level].steps = steps[i+1:]
-		goOn, err := step.Mediate(ctx, m)
-		if err != nil {
-			f := AsFault(err)
-			if f.At == (config.Pos{}) {
-				f.At = step.At
-			}
-			return false, f
-		}
-		if !goOn {
-			return false, nil
+// Mediate runs the steps.
+func (steps Steps) Mediate(ctx context.Context, mc *Context) (bool, error) {
+	level, outer := mc.enter(steps), mc.step
+	defer func() {
+		mc.rest.own = mc.rest.own[:level]
+		mc.step = outer
+	}()
+	for i := range steps {
+		mc.rest.own[level].steps = steps[i+1:]
+		mc.step = &steps[i]
+		goOn, err := mc.perform(ctx, steps[i].Mediator)
+		if err != nil || !goOn {
+			return false, err
 		}
 	}
 	return true, nil
+}
+
+// perform runs a mediator, unless the flow has been cut short. Whatever goes wrong in it, a panic
+// too, is in the ledger by the time that it returns.
+func (mc *Context) perform(ctx context.Context, mediator Mediator) (goOn bool, err error) {
+	defer func() {
+		if cause := recover(); cause != nil {
+			mc.Logger.Error("mediation panicked", "id", mc.ID, "cause", cause, "stack", string(debug.Stack()))
+			err = Faultf(CodeGeneral, "internal error: %v", cause)
+		}
+		if err != nil {
+			goOn, err = false, mc.fail(err, mediatorFailed)
+		}
+	}()
+	if ctx.Err() != nil {
+		return false, context.Cause(ctx)
+	}
+	return mediator.Mediate(ctx, mc)
 }
 
 // Sequence is a list of mediators with a fault handler.
@@ -63,29 +86,34 @@ type Sequence struct {
 	Name    string
 	Steps   Steps
 	OnError Mediator
+
+	handOffs handOffCount
 }
 
 // Mediate runs the sequence. A flow that faulted does not resume, even if the fault was handled.
-func (s *Sequence) Mediate(ctx context.Context, m *Context) (bool, error) {
-	if m.depth == MaxDepth {
-		// No handler runs: one that calls the same sequence would double the work at each level.
+func (s *Sequence) Mediate(ctx context.Context, mc *Context) (bool, error) {
+	if mc.depth == MaxDepth {
 		f := Faultf(CodeGeneral, "sequences call each other more than %d deep", MaxDepth)
-		f.Settled = true
+		// A handler that calls the same sequence would double the work at each level.
+		f.SkipsHandlers = true
 		return false, f
 	}
-	m.depth++
-	inFault := m.inFault
-	m.inFault = inFault || s.Name == FaultSequence
-	outer := m.handlers
+	calls, outer, inFaultSequence := mc.calls, mc.handlers, mc.inFaultSequence
+	mc.depth++
+	mc.inFaultSequence = inFaultSequence || s.Name == FaultSequence
+	if mc.step != nil {
+		mc.calls = &caller{mc.step, calls}
+	}
 	if s.OnError != nil {
-		m.handlers = &handlers{s.OnError, outer}
+		mc.handlers = &handlers{s.OnError, outer}
 	}
-	goOn, err := s.Steps.Mediate(ctx, m)
-	if m.handlers = outer; err != nil && s.OnError != nil {
-		err = m.Handle(ctx, s.OnError, err)
+	goOn, err := s.Steps.Mediate(ctx, mc)
+	mc.handlers = outer
+	if err != nil && s.OnError != nil {
+		err = mc.handle(ctx, s.OnError, err)
 	}
-	m.inFault = inFault
-	m.depth--
+	mc.depth--
+	mc.calls, mc.inFaultSequence = calls, inFaultSequence
 	return goOn, err
 }
 
@@ -93,8 +121,8 @@ func (s *Sequence) Mediate(ctx context.Context, m *Context) (bool, error) {
 type Named string
 
 // Mediate runs the named sequence.
-func (n Named) Mediate(ctx context.Context, m *Context) (bool, error) {
-	s := m.Sequences[string(n)]
+func (n Named) Mediate(ctx context.Context, mc *Context) (bool, error) {
+	s := mc.Sequences[string(n)]
 	if s == nil && n == FaultSequence {
 		// The default only logs and drops. Whoever gets the unhandled fault logs it.
 		return false, nil
@@ -102,5 +130,5 @@ func (n Named) Mediate(ctx context.Context, m *Context) (bool, error) {
 	if s == nil {
 		return false, Faultf(CodeGeneral, "no sequence %q", string(n))
 	}
-	return s.Mediate(ctx, m)
+	return s.Mediate(ctx, mc)
 }

@@ -126,7 +126,7 @@ func (a *api) match(r *http.Request, path string) (string, bool) {
 	return sub, (a.hostname == "" || strings.EqualFold(a.hostname, host.Hostname())) && (a.port <= 0 || port == strconv.Itoa(a.port))
 }
 
-func (a *api) dispatch(r *http.Request, m *flow.Context, sub string) (service, *refusal) {
+func (a *api) dispatch(r *http.Request, m *message.Message, sub string, artifacts *flow.Artifacts) (service, *refusal) {
 	query := parseQuery(r.URL.RawQuery)
 	setPostfix(m, sub, r)
 	m.SetText(message.Default, message.APIName, a.name)
@@ -159,10 +159,10 @@ func (a *api) dispatch(r *http.Request, m *flow.Context, sub string) (service, *
 		}
 		return res.service, nil
 	}
-	return unmatched(r, m, allowed)
+	return unmatched(r, m, allowed, artifacts)
 }
 
-func unmatched(r *http.Request, m *flow.Context, allowed []string) (service, *refusal) {
+func unmatched(r *http.Request, m *message.Message, allowed []string, artifacts *flow.Artifacts) (service, *refusal) {
 	slices.Sort(allowed)
 	no := &refusal{status: http.StatusMethodNotAllowed, reason: "the resource does not take this method", allow: strings.Join(slices.Compact(allowed), ", ")}
 	handler := notAllowedHandler
@@ -172,7 +172,7 @@ func unmatched(r *http.Request, m *flow.Context, allowed []string) (service, *re
 	case r.Method == http.MethodOptions:
 		no.status, no.reason, handler = http.StatusOK, "", ""
 	}
-	if custom := m.Sequences[handler]; custom != nil {
+	if custom := artifacts.Optional(handler); custom != nil {
 		// The request was not taken, so a handler that says nothing else still refuses it.
 		m.SetStatus(no.status)
 		return service{in: custom, kind: flow.KindSequence, name: handler}, no

@@ -7,7 +7,6 @@ import (
 	"maps"
 	"net/http"
 	"os"
-	"slices"
 	"strconv"
 	"time"
 
@@ -23,8 +22,7 @@ type Handler struct {
 	Services *Services
 	Env      *flow.Env
 	Bodies   *budget.Budget
-	// Flows ends the flows in progress. A caller who hangs up does not, so that a flow which has
-	// begun to hand a message over also runs its fault sequence.
+	// Flows ends the flows in progress. A caller who hangs up ends only one that has stored nothing.
 	Flows context.Context
 }
 
@@ -34,19 +32,17 @@ func (h *Handler) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 
 // ServeInbound serves a request to the port of an HTTP inbound endpoint.
 func (h *Handler) ServeInbound(port int, w http.ResponseWriter, r *http.Request) {
-	h.serve(func(r *http.Request, m *flow.Context) (service, *refusal) {
+	h.serve(func(r *http.Request, m *message.Message) (service, *refusal) {
 		return h.Services.dispatchInbound(port, r, m)
 	}, w, r)
 }
 
-func (h *Handler) serve(dispatch func(*http.Request, *flow.Context) (service, *refusal), w http.ResponseWriter, r *http.Request) {
+func (h *Handler) serve(dispatch func(*http.Request, *message.Message) (service, *refusal), w http.ResponseWriter, r *http.Request) {
 	if endpoint.HasDotSegment(r.URL.Path) {
 		refuse(w, &refusal{status: http.StatusBadRequest, reason: `the path has a "." or ".." segment`})
 		return
 	}
-	exchange := &flow.Exchange{Env: h.Env, Waiting: true}
-	defer exchange.Close()
-	m := exchange.NewMessage()
+	m := h.Env.NewMessage()
 	s, refused := dispatch(r, m)
 	if refused != nil && s.in == nil {
 		refuse(w, refused)
@@ -61,40 +57,43 @@ func (h *Handler) serve(dispatch func(*http.Request, *flow.Context) (service, *r
 		return
 	}
 	message.RemoveConnectionHeaders(r.Header)
-	sent := credentials{{"Authorization", r.Header["Authorization"]}, {"Cookie", r.Header["Cookie"]}}
 	m.Method, m.To, m.Header = r.Method, r.RequestURI, r.Header
 	m.Header["Host"] = []string{r.Host}
 	m.Arrive(body)
+
+	start := h.Services.start(s, flow.FromCaller, m)
+	start.Caller = r.Context()
 	answered := false
-	exchange.Early = func(answer *flow.Answer) bool {
+	start.Early = func(answer *flow.Answer) bool {
 		// An answer vouches for a store in any branch, and a 202 for all of them.
 		if answer.Status == http.StatusAccepted || h.Services.stores(s) {
 			return false
 		}
 		// The connection would keep the caller's next request waiting for the branches.
 		w.Header().Set("Connection", "close")
-		respond(w, answer, sent)
+		respond(w, answer)
 		_ = http.NewResponseController(w).Flush() // a caller who has gone can be told nothing
 		answered = true
 		return true
 	}
+	outcome := h.Env.Run(h.Flows, start)
+	defer outcome.Release()
 
-	fault := s.run(h.Flows, m)
-	if fault != nil {
-		h.Env.Logger.Error("request failed", "id", m.ID, "path", r.URL.Path, "at", fault.At, "code", fault.Code, "error", fault.Err)
+	if f := outcome.Fault; f != nil {
+		h.Env.Logger.Error("request failed", "id", m.ID, "path", r.URL.Path, "at", f.At, "code", f.Code, "error", f.Err)
 	}
-	switch answer := exchange.Answer(); {
+	switch {
 	case answered:
-	case fault != nil:
-		refuse(w, failure(fault, m.ID))
-	case answer != nil:
-		respond(w, answer, sent)
+	case outcome.Answer != nil:
+		respond(w, outcome.Answer)
+	case outcome.Fault != nil:
+		refuse(w, failure(outcome, m.ID))
 	case refused != nil:
 		refuse(w, refused)
 	default:
 		allowWrite(w, 0)
-		w.Header()["ESB-Message-Id"] = []string{m.ID}
-		w.WriteHeader(http.StatusAccepted)
+		w.Header()[message.Spell(flow.IDHeader)] = []string{outcome.ID}
+		w.WriteHeader(outcome.Status)
 	}
 }
 
@@ -111,9 +110,10 @@ func (h *Handler) unread(err error) *refusal {
 }
 
 // failure tells the caller no more than where to look: a fault's text may name what lies behind esb.
-func failure(f *flow.Fault, id string) *refusal {
-	r := &refusal{status: f.Status(), reason: "the message was not accepted"}
-	if r.status == http.StatusServiceUnavailable {
+func failure(outcome flow.Outcome, id string) *refusal {
+	f := outcome.Fault
+	r := &refusal{status: outcome.Status, reason: "the message was not accepted"}
+	if f.Status() == http.StatusServiceUnavailable {
 		r.reason += ": a message store is full or away; try again"
 	}
 	r.reason += " (error " + strconv.Itoa(f.Code) + "; esb's log has the cause under id " + id + ")"
@@ -137,21 +137,9 @@ func refuse(w http.ResponseWriter, r *refusal) {
 	http.Error(w, r.reason, r.status)
 }
 
-// credentials are the headers in which a caller may have sent some.
-type credentials [2]struct {
-	name   string
-	values []string
-}
-
-func respond(w http.ResponseWriter, answer *flow.Answer, sent credentials) {
+func respond(w http.ResponseWriter, answer *flow.Answer) {
 	header := w.Header()
 	maps.Copy(header, answer.Header)
-	// A flow that answers with the request's own headers must not send its credentials back.
-	for _, c := range sent {
-		if slices.Equal(header[c.name], c.values) {
-			delete(header, c.name)
-		}
-	}
 	if answer.Status == http.StatusServiceUnavailable && header["Retry-After"] == nil {
 		header.Set("Retry-After", retryAfter)
 	}

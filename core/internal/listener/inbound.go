@@ -9,6 +9,7 @@ import (
 	"github.com/esb/esb/core/internal/config"
 	"github.com/esb/esb/core/internal/expr"
 	"github.com/esb/esb/core/internal/flow"
+	"github.com/esb/esb/core/internal/message"
 	"github.com/esb/esb/sdk"
 )
 
@@ -69,27 +70,25 @@ func (s *Services) AddInbound(names *flow.Names, e *config.Element, params map[s
 }
 
 // dispatchInbound finds the service of a request to an inbound endpoint's port.
-func (s *Services) dispatchInbound(port int, r *http.Request, m *flow.Context) (service, *refusal) {
+func (s *Services) dispatchInbound(port int, r *http.Request, m *message.Message) (service, *refusal) {
 	i := slices.IndexFunc(s.Inbounds, func(in *Inbound) bool { return in.Port == port })
 	if i < 0 || s.Inbounds[i].suspended {
 		return service{}, &refusal{status: http.StatusServiceUnavailable, reason: "the inbound endpoint is suspended"}
 	}
 	in, path := s.Inbounds[i], r.URL.EscapedPath()
 	if a, sub := s.findAPI(in.Name, r); a != nil {
-		return a.dispatch(r, m, sub)
+		return a.dispatch(r, m, sub, s.Artifacts)
 	}
 	switch {
 	case in.pattern != nil && in.pattern.MatchString(r.URL.RequestURI()):
 		return s.dispatch(r, m)
 	case in.pattern != nil:
-		return toMain(r, m, path)
+		return s.toMain(r, m, path)
 	case in.in == nil:
 		return service{}, &refusal{status: http.StatusNotFound, reason: "no API of this inbound endpoint has this path"}
 	}
 	setPostfix(m, path, r)
 	chosen := in.service
-	if main := m.Sequences[flow.MainSequence]; main != nil {
-		chosen.out = main
-	}
+	chosen.out = s.main().out
 	return chosen, nil
 }

@@ -75,14 +75,17 @@ func (s *Services) AddProxy(b *mediator.Builder, e *config.Element) Listening {
 	} else {
 		p.service = buildService(b, target, flow.KindProxy, p.name)
 		if to := b.EndpointOf(target); to != nil {
-			steps := flow.Steps{{Mediator: mediator.Send(to), At: target.Pos}}
+			steps := flow.Steps{flow.StepAt(target, mediator.Send(to))}
 			if p.in != nil {
-				steps = append(flow.Steps{{Mediator: p.in, At: target.Pos}}, steps...)
+				steps = append(flow.Steps{flow.StepAt(target, p.in)}, steps...)
 			}
-			p.in = steps
+			p.in = &flow.Sequence{Steps: steps}
 		} else if p.in == nil && target.Child("endpoint") == nil {
 			target.Invalid("<target> needs an inSequence or an endpoint")
 		}
+	}
+	if p.in == nil {
+		p.in = flow.Steps{} // the error has been reported
 	}
 	if s.proxies == nil {
 		s.proxies = map[string]*proxy{}
@@ -94,13 +97,14 @@ func (s *Services) AddProxy(b *mediator.Builder, e *config.Element) Listening {
 }
 
 // Mediate takes a message that came by another transport than HTTP.
-func (p *proxy) Mediate(ctx context.Context, m *flow.Context) (bool, error) {
-	m.SetText(message.Default, message.ProxyName, p.name)
-	if m.Out = p.out; p.in == nil {
-		return true, nil
-	}
-	return p.in.Mediate(ctx, m)
+func (p *proxy) Mediate(ctx context.Context, mc *flow.Context) (bool, error) {
+	mc.SetText(message.Default, message.ProxyName, p.name)
+	mc.Out = p.out
+	return p.in.Mediate(ctx, mc)
 }
+
+// Outline says that the proxy runs its in sequence.
+func (p *proxy) Outline() flow.Outline { return flow.Outline{Runs: []flow.Mediator{p.in}} }
 
 // findProxy returns the proxy that a path names, if any, and what follows a service's name in it.
 func (s *Services) findProxy(path string) (*proxy, string) {
@@ -118,7 +122,7 @@ func (s *Services) findProxy(path string) (*proxy, string) {
 	return p, rest[len(segment):]
 }
 
-func (p *proxy) admit(r *http.Request, m *flow.Context) (service, *refusal) {
+func (p *proxy) admit(r *http.Request, m *message.Message) (service, *refusal) {
 	switch {
 	case !p.schemes.allow(r):
 		return service{}, &refusal{status: http.StatusNotFound, reason: "the proxy is not offered over this transport"}

@@ -1,9 +1,9 @@
 // Package listener takes HTTP requests, finds their proxy or API, runs the flow and answers.
-// It answers 202 only after the flow has ended without an unhandled fault.
+// What it answers is the flow's outcome, which package flow judges.
 package listener
 
 import (
-	"context"
+	"fmt"
 	"net/http"
 	"slices"
 	"strings"
@@ -12,6 +12,7 @@ import (
 	"github.com/esb/esb/core/internal/flow"
 	"github.com/esb/esb/core/internal/mediator"
 	"github.com/esb/esb/core/internal/message"
+	"github.com/esb/esb/sdk"
 )
 
 // service is the three sequences of a proxy, a resource or main. Any may be nil.
@@ -31,15 +32,46 @@ func buildService(b *mediator.Builder, e *config.Element, kind flow.Kind, name s
 	}
 }
 
-func (s service) run(ctx context.Context, m *flow.Context) *flow.Fault {
-	if s.in == nil {
-		s.in = flow.Steps{}
+// start returns the start of a flow through a service.
+func (s *Services) start(of service, origin flow.Origin, m *message.Message) flow.Start {
+	body, _ := m.Payload.Raw()
+	start := flow.Start{Origin: origin, Message: m, Size: len(body), Sequence: of.in, Out: of.out, OnFault: of.fault}
+	if start.Sequence == nil {
+		start.Sequence = flow.Steps{}
 	}
-	if standard := m.Sequences[flow.FaultSequence]; s.fault == nil && standard != nil {
-		s.fault = standard
+	if start.OnFault == nil {
+		start.OnFault = s.Artifacts.Optional(flow.FaultSequence)
 	}
-	m.Out = s.out
-	return m.Run(ctx, s.in, s.fault)
+	return start
+}
+
+// CheckEarlyAnswers reports the splits whose branches can fail after the caller has been answered.
+func (s *Services) CheckEarlyAnswers() {
+	all := []service{s.main()}
+	for _, p := range s.proxies {
+		all = append(all, p.service)
+	}
+	for _, a := range s.apis {
+		for _, r := range a.resources {
+			all = append(all, r.service)
+		}
+	}
+	for _, in := range s.Inbounds {
+		all = append(all, in.service)
+	}
+	reported := map[config.Pos]bool{}
+	for _, of := range all {
+		if s.stores(of) {
+			continue // its answer waits for all the branches
+		}
+		for _, at := range s.Artifacts.Overtaken(of.in) {
+			if !reported[at] {
+				at.Report(sdk.Risk, "a branch of this split may still be sending when the caller has its answer, and a failure is then only logged and counted; "+
+					"store the message in that branch, or join the branches with <aggregate>")
+			}
+			reported[at] = true
+		}
+	}
 }
 
 // stores reports whether a service's flow may store a message.
@@ -84,6 +116,8 @@ func splitSchemes(list config.Value) (s schemes, others []string) {
 
 // Services is the proxies and APIs of a configuration.
 type Services struct {
+	// Artifacts has the sequences with a role of their own, such as "main".
+	Artifacts *flow.Artifacts
 	// Storing reports whether a flow through an artifact may reach a store mediator.
 	Storing func(flow.Kind, string) bool
 
@@ -135,7 +169,7 @@ type refusal struct {
 }
 
 // dispatch finds a request's service, and sets the properties that describe the match.
-func (s *Services) dispatch(r *http.Request, m *flow.Context) (service, *refusal) {
+func (s *Services) dispatch(r *http.Request, m *message.Message) (service, *refusal) {
 	path := r.URL.EscapedPath()
 	p, rest := s.findProxy(path)
 	if p != nil {
@@ -143,9 +177,9 @@ func (s *Services) dispatch(r *http.Request, m *flow.Context) (service, *refusal
 		return p.admit(r, m)
 	}
 	if a, sub := s.findAPI(ownListeners, r); a != nil {
-		return a.dispatch(r, m, sub)
+		return a.dispatch(r, m, sub, s.Artifacts)
 	}
-	return toMain(r, m, rest)
+	return s.toMain(r, m, rest)
 }
 
 // findAPI returns the API for a request among those bound to a listener, and what follows its context.
@@ -158,35 +192,37 @@ func (s *Services) findAPI(listener string, r *http.Request) (*api, string) {
 	return nil, ""
 }
 
-func toMain(r *http.Request, m *flow.Context, rest string) (service, *refusal) {
-	main := m.Sequences[flow.MainSequence]
-	if main == nil {
+// main is the service of a request that no proxy or API takes. Its in is nil if there is no such sequence.
+func (s *Services) main() service {
+	main := s.Artifacts.Optional(flow.MainSequence)
+	return service{in: main, out: main, kind: flow.KindSequence, name: flow.MainSequence}
+}
+
+func (s *Services) toMain(r *http.Request, m *message.Message, rest string) (service, *refusal) {
+	main := s.main()
+	if main.in == nil {
 		return service{}, &refusal{status: http.StatusNotFound, reason: "no proxy or API has this path"}
 	}
 	setPostfix(m, rest, r)
-	return service{in: main, out: main, kind: flow.KindSequence, name: flow.MainSequence}, nil
+	return main, nil
 }
 
-// RunSequence takes a message that nobody waits for through a sequence. As in Synapse, replies go to main.
-func RunSequence(ctx context.Context, name string, m *flow.Context) *flow.Fault {
-	s := service{in: flow.Named(name)}
-	if main := m.Sequences[flow.MainSequence]; main != nil {
-		s.out = main
-	}
-	return s.run(ctx, m)
+// ToSequence returns the start of a flow for a task's message. As in Synapse, replies go to main.
+func (s *Services) ToSequence(name string, m *message.Message) flow.Start {
+	return s.start(service{in: flow.Named(name), out: s.main().out}, flow.FromSource, m)
 }
 
-// RunProxy takes a message that nobody waits for through a proxy.
-func (s *Services) RunProxy(ctx context.Context, name string, m *flow.Context) *flow.Fault {
+// ToProxy is ToSequence for a proxy.
+func (s *Services) ToProxy(name string, m *message.Message) (flow.Start, error) {
 	p := s.proxies[name]
 	if p == nil || !p.started {
-		return flow.Faultf(flow.CodeGeneral, "no proxy %q is started", name)
+		return flow.Start{}, fmt.Errorf("no proxy %q is started", name)
 	}
 	m.SetText(message.Default, message.ProxyName, name)
-	return p.run(ctx, m)
+	return s.start(p.service, flow.FromSource, m), nil
 }
 
-func setPostfix(m *flow.Context, path string, r *http.Request) {
+func setPostfix(m *message.Message, path string, r *http.Request) {
 	if postfix := withQuery(path, r); postfix != "" {
 		m.SetText(message.Axis2, message.Postfix, postfix)
 	}

@@ -10,6 +10,7 @@ import (
 	"github.com/esb/esb/core/internal/expr"
 	"github.com/esb/esb/core/internal/flow"
 	"github.com/esb/esb/core/internal/parts"
+	"github.com/esb/esb/sdk"
 )
 
 // aggregate joins the branches of an iterate or a clone.
@@ -22,6 +23,7 @@ type aggregate struct {
 
 func buildAggregate(b *Builder, e *config.Element) flow.Mediator {
 	a := aggregate{Aggregate: &flow.Aggregate{ID: e.Attr("id").Trimmed(), At: e.Pos}}
+	b.joinIDs = append(b.joinIDs, e.Attr("id"))
 	if on := e.Child("correlateOn"); on != nil && !on.Attr("expression").Empty() {
 		on.Refuse("separate messages would wait in memory after their 202; aggregate joins the branches of one iterate or clone, which it knows by its id")
 	}
@@ -51,19 +53,19 @@ func buildAggregate(b *Builder, e *config.Element) flow.Mediator {
 		if len(steps) > 0 {
 			done.Invalid("<onComplete> takes a sequence or mediators; remove one")
 		}
-		steps = flow.Steps{{Mediator: named, At: done.Pos}}
+		steps = flow.Steps{flow.StepAt(done, named)}
 	}
 	a.OnComplete = steps
 	return a
 }
 
-func (a aggregate) Mediate(ctx context.Context, m *flow.Context) (bool, error) {
-	if isBranch, err := m.IsIn(a.Aggregate); !isBranch {
+func (a aggregate) Mediate(ctx context.Context, mc *flow.Context) (bool, error) {
+	if isBranch, err := mc.IsIn(a.Aggregate); !isBranch {
 		return err == nil, err
 	}
 	enough := 0
 	for _, x := range a.counts {
-		text, err := x.Name(m.Input)
+		text, err := x.Name(mc.Input)
 		n, notNumber := strconv.ParseFloat(text, 64)
 		if err != nil || notNumber != nil {
 			return false, cmp.Or(err, fmt.Errorf("messageCount is %.40q, which is no number", text))
@@ -72,9 +74,28 @@ func (a aggregate) Mediate(ctx context.Context, m *flow.Context) (bool, error) {
 			enough = int(n)
 		}
 	}
-	part, err := a.joiner.Part(m.Input)
+	part, err := a.joiner.Part(mc.Input)
 	if err != nil {
 		return false, err
 	}
-	return m.Gather(ctx, a.Aggregate, part, enough)
+	return mc.Gather(ctx, a.Aggregate, part, enough)
+}
+
+// splitID returns the id of a <clone> or an <iterate>, and notes it for [Builder.CheckAggregates].
+func (b *Builder) splitID(e *config.Element) string {
+	id := e.Attr("id").Trimmed()
+	if b.splitIDs == nil {
+		b.splitIDs = map[string]bool{}
+	}
+	b.splitIDs[id] = true
+	return id
+}
+
+// CheckAggregates reports, once all is built, the aggregates whose id no split has.
+func (b *Builder) CheckAggregates() {
+	for _, id := range b.joinIDs {
+		if !id.Empty() && !b.splitIDs[id.Trimmed()] {
+			id.Report(sdk.Risk, "no iterate or clone has the id %q, so this aggregate lets every message pass and never runs onComplete; give the split that id, or remove it here", id.Trimmed())
+		}
+	}
 }

@@ -26,6 +26,6 @@ func buildCall(b *Builder, e *config.Element) flow.Mediator {
 	return call{endpoint: b.EndpointOf(e), blocking: e.Attr("blocking").Bool(false)}
 }
 
-func (c call) Mediate(ctx context.Context, m *flow.Context) (bool, error) {
-	return exchange(ctx, m, c.endpoint, c.blocking)
+func (c call) Mediate(ctx context.Context, mc *flow.Context) (bool, error) {
+	return exchange(ctx, mc, c.endpoint, flow.Call{Blocking: c.blocking})
 }

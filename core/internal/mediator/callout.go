@@ -66,52 +66,47 @@ func buildCalloutPlace(e *config.Element) (p calloutPlace) {
 	return p
 }
 
-func (c callout) Mediate(ctx context.Context, m *flow.Context) (bool, error) {
-	request, err := c.request(m)
+func (c callout) Mediate(ctx context.Context, mc *flow.Context) (bool, error) {
+	request, err := c.request(mc)
 	if err != nil {
 		return false, err
 	}
-	call := flow.Call{Blocking: true, Accept: flow.IsSuccess, Discard: m.OneWay()}
-	reply, err := cmp.Or(c.endpoint, endpoint.To).Send(ctx, request, call)
-	if err != nil {
-		return false, endpointFailed(ctx, m, err)
-	}
-	if c.source == (calloutPlace{}) {
-		m.Sent()
-	} else {
-		m.SentPart()
+	call := flow.Call{Blocking: true, Accept: flow.IsSuccess, Discard: mc.OneWay()}
+	reply, err := mc.Send(ctx, cmp.Or(c.endpoint, endpoint.To), request.Message, call)
+	if reply == nil {
+		return false, err
 	}
 	switch {
 	case call.Discard:
 	case c.target == calloutPlace{}:
-		m.TakeReply(reply, call)
+		mc.TakeReply(reply, call)
 	default:
-		m.SetStatus(reply.Status)
+		mc.SetStatus(reply.Status)
 		request.TakeReply(reply, call)
-		err = c.place(m, request)
+		err = c.place(mc, request)
 	}
 	return err == nil, err
 }
 
-func (c callout) request(m *flow.Context) (*flow.Context, error) {
+func (c callout) request(mc *flow.Context) (*flow.Context, error) {
 	var elements []*etree.Element
 	if c.source.path != nil {
-		r, err := c.source.path.Eval(m.Input)
+		r, err := c.source.path.Eval(mc.Input)
 		if elements = r.Elements(); err != nil || elements == nil {
 			return nil, cmp.Or(err, errors.New("the source matches no element of the message"))
 		}
 	} else if key := c.source.key; key != "" {
-		v, set := m.Property(message.Default, key)
+		v, set := mc.Property(message.Default, key)
 		if !set {
-			v = m.Entries[key]
+			v = mc.Entries[key]
 		}
 		if elements = v.Elements(); elements == nil {
 			return nil, fmt.Errorf("the source %q is no property or local entry with XML in it", key)
 		}
 	}
-	request := m.Copy()
-	if elements != nil && !isWholeBody(m, elements[0]) {
-		request.Replace(m.WithContent(elements[:1]))
+	request := mc.Copy()
+	if elements != nil && !isWholeBody(mc, elements[0]) {
+		request.Replace(mc.WithContent(elements[:1]))
 	}
 	if c.action != "" {
 		if request.Payload.Kind() == payload.SOAP11 && request.Header["Soapaction"] == nil {
@@ -123,12 +118,12 @@ func (c callout) request(m *flow.Context) (*flow.Context, error) {
 }
 
 // isWholeBody lets the usual source, the Body's first child, go as the bytes that came.
-func isWholeBody(m *flow.Context, e *etree.Element) bool {
-	envelope, err := m.Payload.Envelope()
+func isWholeBody(mc *flow.Context, e *etree.Element) bool {
+	envelope, err := mc.Payload.Envelope()
 	return err == nil && e.Parent() == payload.Body(envelope) && len(e.Parent().ChildElements()) == 1
 }
 
-func (c callout) place(m, reply *flow.Context) error {
+func (c callout) place(mc, reply *flow.Context) error {
 	envelope, err := reply.Payload.Envelope()
 	if err != nil {
 		return err
@@ -139,15 +134,15 @@ func (c callout) place(m, reply *flow.Context) error {
 	}
 	value := message.OfElements(result)
 	if c.target.path == nil {
-		m.SetProperty(message.Default, c.target.key, value)
+		mc.SetProperty(message.Default, c.target.key, value)
 		return nil
 	}
-	if r, err := c.target.path.Eval(m.Input); err == nil && r.Elements() != nil && isWholeBody(m, r.Elements()[0]) && !reply.Payload.Kind().IsXML() {
-		m.PutBack(reply.Payload)
+	if r, err := c.target.path.Eval(mc.Input); err == nil && r.Elements() != nil && isWholeBody(mc, r.Elements()[0]) && !reply.Payload.Kind().IsXML() {
+		mc.PutBack(reply.Payload)
 		return nil
 	}
 	return enrich.Change{
 		Source: enrich.Place{Type: enrich.Inline}, Target: enrich.Place{Type: enrich.Custom, Path: c.target.path}, Action: enrich.Replace,
 		Inline: func(expr.Input) (message.Value, error) { return value, nil },
-	}.Apply(m.Input)
+	}.Apply(mc.Input)
 }

@@ -28,38 +28,60 @@ func buildClass(b *Builder, e *config.Element) flow.Mediator {
 	return class{name: e.Attr("name").Trimmed(), mediator: b.NewClass(e)}
 }
 
-func (c class) Mediate(ctx context.Context, m *flow.Context) (bool, error) {
-	lent := &lent{m: m}
+func (c class) Mediate(ctx context.Context, mc *flow.Context) (bool, error) {
+	lent := &lent{mc: mc}
 	if err := cmp.Or(c.mediator.Mediate(ctx, lent), lent.invalid); err != nil {
 		// A fault sequence must not store what a failed call left half done.
 		if lent.before != nil {
-			*m.Message = *lent.before
+			*mc.Message = *lent.before
 		}
 		return false, fmt.Errorf("class %s: %w", c.name, err)
 	}
-	if lent.responds {
-		return false, m.Respond()
+	for name, value := range lent.rollbacks {
+		mc.SetText(message.Default, name, value)
 	}
-	return !lent.stops, nil
+	switch {
+	case lent.responds:
+		return false, mc.Respond()
+	case lent.stops:
+		mc.Stop()
+		return false, nil
+	}
+	return true, nil
 }
 
 // lent is a message as a plugin sees it, an [sdk.Message].
 type lent struct {
-	m *flow.Context
+	mc *flow.Context
 	// before is the message as it was, once it has been changed.
 	before          *message.Message
 	invalid         error
 	stops, responds bool
+	// rollbacks are the properties that ask for the message again. Other branches would see those
+	// at once, so they are set only when the call has succeeded.
+	rollbacks map[string]string
 }
 
-func (l *lent) ID() string     { return l.m.ID }
-func (l *lent) Method() string { return l.m.Method }
-func (l *lent) To() string     { return l.m.Address("To") }
+// set sets a property. A rollback property is the same in both scopes that a plugin can write.
+func (l *lent) set(scope message.Scope, name, value string) {
+	if !message.IsRollback(scope, name) {
+		l.changing().SetProperty(scope, name, message.Plain(value))
+		return
+	}
+	if l.rollbacks == nil {
+		l.rollbacks = map[string]string{}
+	}
+	l.rollbacks[name] = value
+}
 
-func (l *lent) Header(name string) string { return l.m.Header.Get(name) }
+func (l *lent) ID() string     { return l.mc.ID }
+func (l *lent) Method() string { return l.mc.Method }
+func (l *lent) To() string     { return l.mc.Address("To") }
+
+func (l *lent) Header(name string) string { return l.mc.Header.Get(name) }
 
 func (l *lent) HeaderNames() []string {
-	names := slices.DeleteFunc(slices.Sorted(maps.Keys(l.m.Header)), func(name string) bool { return !message.IsEndToEnd(name) })
+	names := slices.DeleteFunc(slices.Sorted(maps.Keys(l.mc.Header)), func(name string) bool { return !message.IsEndToEnd(name) })
 	for i, name := range names {
 		names[i] = message.Spell(name)
 	}
@@ -67,53 +89,59 @@ func (l *lent) HeaderNames() []string {
 }
 
 func (l *lent) Property(name string) string {
-	v, _ := l.m.Property(message.Default, name)
+	if value, held := l.rollbacks[name]; held {
+		return value
+	}
+	v, _ := l.mc.Property(message.Default, name)
 	return v.Text
 }
 
 func (l *lent) Axis2Property(name string) string {
-	v, _ := expr.Axis2Property(l.m.Input, name)
+	if value, held := l.rollbacks[name]; held {
+		return value
+	}
+	v, _ := expr.Axis2Property(l.mc.Input, name)
 	return v.Text
 }
 
 func (l *lent) Body() ([]byte, error) {
-	_, body, err := l.m.Outgoing("")
+	_, body, err := l.mc.Outgoing("")
 	return body, err
 }
 
 func (l *lent) Text() (string, error) {
-	out, body, err := l.m.Outgoing("")
+	out, body, err := l.mc.Outgoing("")
 	if err != nil {
 		return "", err
 	}
-	text, err := new(payload.New(body, out.Header.Get("Content-Type"), out.Header.Get("Content-Encoding"), l.m.Replies.MaxBody())).UTF8()
+	text, err := new(payload.New(body, out.Header.Get("Content-Type"), out.Header.Get("Content-Encoding"), l.mc.Replies.MaxBody())).UTF8()
 	return string(text), err
 }
 
 func (l *lent) XPath(expression string, namespaces map[string]string) (string, error) {
-	return query.XPath(&l.m.Payload, expression, namespaces)
+	return query.XPath(&l.mc.Payload, expression, namespaces)
 }
 
-func (l *lent) JSONPath(path string) (string, error) { return query.JSONPath(&l.m.Payload, path) }
+func (l *lent) JSONPath(path string) (string, error) { return query.JSONPath(&l.mc.Payload, path) }
 
 func (l *lent) changing() *flow.Context {
 	if l.before == nil {
-		l.before = l.m.Message.Copy()
+		l.before = l.mc.Message.Copy()
 	}
-	return l.m
+	return l.mc
 }
 
 func (l *lent) SetBody(body []byte, contentType string) {
-	m := l.changing()
-	if limit := m.Replies.MaxBody(); int64(len(body)) > limit {
+	mc := l.changing()
+	if limit := mc.Replies.MaxBody(); int64(len(body)) > limit {
 		l.invalid = cmp.Or(l.invalid, fmt.Errorf("the new body is larger than --max-body, %s", units.Size(limit)))
 		return
 	}
 	if strings.TrimSpace(contentType) != "" {
-		m.RemoveProperty(message.Axis2, message.MessageType)
-		m.SetHeader("Content-Type", contentType)
+		mc.RemoveProperty(message.Axis2, message.MessageType)
+		mc.SetHeader("Content-Type", contentType)
 	}
-	m.Replace(payload.OfText(payload.KindOf(m.Header.Get("Content-Type")), body))
+	mc.Replace(payload.OfText(payload.KindOf(mc.Header.Get("Content-Type")), body))
 }
 
 func (l *lent) SetHeader(name, value string) {
@@ -121,15 +149,22 @@ func (l *lent) SetHeader(name, value string) {
 }
 
 func (l *lent) RemoveHeader(name string)            { l.changing().Header.Del(name) }
-func (l *lent) SetProperty(name, value string)      { l.changing().SetText(message.Default, name, value) }
-func (l *lent) RemoveProperty(name string)          { l.changing().RemoveProperty(message.Default, name) }
-func (l *lent) SetAxis2Property(name, value string) { l.changing().SetText(message.Axis2, name, value) }
+func (l *lent) SetProperty(name, value string)      { l.set(message.Default, name, value) }
+func (l *lent) SetAxis2Property(name, value string) { l.set(message.Axis2, name, value) }
 func (l *lent) Stop()                               { l.stops = true }
+
+func (l *lent) RemoveProperty(name string) {
+	if message.IsRollback(message.Default, name) {
+		l.set(message.Default, name, "")
+		return
+	}
+	l.changing().RemoveProperty(message.Default, name)
+}
 
 func (l *lent) Respond(status int) {
 	if status < 200 || status > 599 {
 		l.invalid = cmp.Or(l.invalid, fmt.Errorf("%d is no status from 200 to 599", status))
 	}
-	l.changing().SetStatus(status)
+	l.changing().SetProperty(message.Axis2, message.HTTPStatus, message.Integer(status))
 	l.responds = true
 }

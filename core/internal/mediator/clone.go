@@ -16,12 +16,13 @@ type clone struct {
 	iterations                 *expr.Expr
 	sequential, continueParent bool
 	id                         string
+	at                         config.Pos
 }
 
 func buildClone(b *Builder, e *config.Element) flow.Mediator {
 	c := clone{
 		sequential: e.Attr("sequential").Bool(false), continueParent: e.Attr("continueParent").Bool(false),
-		iterations: expr.Fixed("1"), id: e.Attr("id").Trimmed(),
+		iterations: expr.Fixed("1"), id: b.splitID(e), at: e.Pos,
 	}
 	if iterations := e.Attr("iterations"); !iterations.Empty() {
 		c.iterations = expr.Key(iterations, e)
@@ -41,7 +42,7 @@ func buildClone(b *Builder, e *config.Element) flow.Mediator {
 // target builds what a copy of a message goes through.
 func (b *Builder) target(e *config.Element) flow.Steps {
 	var steps flow.Steps
-	add := func(m flow.Mediator) { steps = append(steps, flow.Step{Mediator: m, At: e.Pos}) }
+	add := func(m flow.Mediator) { steps = append(steps, flow.StepAt(e, m)) }
 	if to := e.Attr("to"); !to.Empty() {
 		add(addressingHeader{name: "To", value: expr.Fixed(to.Raw)})
 	}
@@ -61,8 +62,8 @@ func (b *Builder) target(e *config.Element) flow.Steps {
 	return steps
 }
 
-func (c clone) Mediate(ctx context.Context, m *flow.Context) (bool, error) {
-	text, err := c.iterations.Name(m.Input)
+func (c clone) Mediate(ctx context.Context, mc *flow.Context) (bool, error) {
+	text, err := c.iterations.Name(mc.Input)
 	if err != nil {
 		return false, err
 	}
@@ -70,18 +71,8 @@ func (c clone) Mediate(ctx context.Context, m *flow.Context) (bool, error) {
 	if err != nil || iterations < 1 || iterations > flow.MaxBranches/len(c.targets) {
 		return false, fmt.Errorf("iterations is %.40q, and must be from 1 to %d", text, flow.MaxBranches/len(c.targets))
 	}
-	return split(ctx, m, flow.Split{
+	return mc.Split(ctx, flow.Split{
 		ID: c.id, Total: iterations * len(c.targets), Parallel: !c.sequential, ContinueParent: c.continueParent,
 		Prepare: func(i int, _ *flow.Context) (flow.Mediator, error) { return c.targets[i%len(c.targets)], nil },
 	})
-}
-
-func split(ctx context.Context, m *flow.Context, how flow.Split) (bool, error) {
-	if err := m.Split(ctx, how); err != nil {
-		return false, err
-	}
-	if !how.ContinueParent {
-		m.Yield()
-	}
-	return how.ContinueParent, nil
 }

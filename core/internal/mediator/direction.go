@@ -17,9 +17,9 @@ func buildIn(b *Builder, e *config.Element) flow.Mediator { return direction{fal
 
 func buildOut(b *Builder, e *config.Element) flow.Mediator { return direction{true, b.steps(e.Rest())} }
 
-func (d direction) Mediate(ctx context.Context, m *flow.Context) (bool, error) {
-	if m.Response != d.response {
+func (d direction) Mediate(ctx context.Context, mc *flow.Context) (bool, error) {
+	if mc.Response != d.response {
 		return true, nil
 	}
-	return d.steps.Mediate(ctx, m)
+	return d.steps.Mediate(ctx, mc)
 }

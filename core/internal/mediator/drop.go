@@ -11,7 +11,7 @@ type drop struct{}
 
 func buildDrop(*Builder, *config.Element) flow.Mediator { return drop{} }
 
-func (drop) Mediate(_ context.Context, m *flow.Context) (bool, error) {
-	m.Drop()
+func (drop) Mediate(_ context.Context, mc *flow.Context) (bool, error) {
+	mc.Drop()
 	return false, nil
 }

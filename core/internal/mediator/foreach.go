@@ -1,10 +1,7 @@
 package mediator
 
 import (
-	"cmp"
 	"context"
-	"fmt"
-	"strconv"
 	"strings"
 
 	"github.com/esb/esb/core/internal/config"
@@ -40,39 +37,22 @@ func buildForEach(b *Builder, e *config.Element) flow.Mediator {
 	return f
 }
 
-func (f forEach) Mediate(ctx context.Context, m *flow.Context) (bool, error) {
-	all, err := parts.Of(m.Input, f.expression)
+func (f forEach) Mediate(ctx context.Context, mc *flow.Context) (bool, error) {
+	all, err := parts.Of(mc.Input, f.expression)
 	if err != nil || all.Len() == 0 {
 		return err == nil, err
 	}
-	whole := m.Message.Copy()
-	// A fault sequence that stores the message must get all of it.
-	restore := func() { m.RestoreBody(whole) }
-	for i := range all.Len() {
-		m.SetProperty(message.Default, f.counter, message.Value{Type: "INTEGER", Text: strconv.Itoa(i)})
-		goOn, faults := false, m.Faults()
-		if err = cmp.Or(ctx.Err(), all.Become(m.Input, i)); err == nil {
-			goOn, err = m.Aside(ctx, f.sequence)
-		}
-		if goOn {
-			err = all.Update(m.Input, i)
-		}
-		switch restore(); {
-		case goOn && err == nil:
-		case err == nil && (!f.tolerant || m.Faults() == faults):
-			// What was sent, stored or dropped by a handler is one element, and answers for no other.
-			if m.Answer() != nil || m.Dropped() && m.Faults() == faults {
-				return false, nil
-			}
-			return false, fmt.Errorf("the flow ended inside foreach, at element %d of %d", i+1, all.Len())
-		case !f.tolerant || ctx.Err() != nil:
-			return false, cmp.Or(err, ctx.Err())
-		case err != nil && (flow.AsFault(err).Unstored || flow.AsFault(err).Settled):
-			return false, err
-		case err != nil:
-			m.Logger.Warn("foreach leaves an element as it was, and goes on", "id", m.ID, "element", i, "error", err)
-		}
+	goOn, err := mc.ForEach(ctx, flow.Loop{
+		Total: all.Len(), Sequence: f.sequence, Tolerant: f.tolerant,
+		Prepare: func(i int) error {
+			mc.SetProperty(message.Default, f.counter, message.Integer(i))
+			return all.Become(mc.Input, i)
+		},
+		Collect: func(i int) error { return all.Update(mc.Input, i) },
+	})
+	if !goOn {
+		return false, err
 	}
-	err = all.PutBack(m.Input)
+	err = all.PutBack(mc.Input)
 	return err == nil, err
 }

@@ -21,7 +21,7 @@ type iterate struct {
 
 func buildIterate(b *Builder, e *config.Element) flow.Mediator {
 	it := iterate{
-		id: e.Attr("id").Trimmed(), expression: expr.Compile(e.Attr("expression"), e), preserve: e.Attr("preservePayload").Bool(false),
+		id: b.splitID(e), expression: expr.Compile(e.Attr("expression"), e), preserve: e.Attr("preservePayload").Bool(false),
 		sequential: e.Attr("sequential").Bool(false), continueParent: e.Attr("continueParent").Bool(false), at: e.Pos,
 	}
 	if attach := e.Attr("attachPath"); !attach.Empty() {
@@ -39,18 +39,18 @@ func buildIterate(b *Builder, e *config.Element) flow.Mediator {
 	return it
 }
 
-func (it iterate) Mediate(ctx context.Context, m *flow.Context) (bool, error) {
-	all, err := parts.Of(m.Input, it.expression)
+func (it iterate) Mediate(ctx context.Context, mc *flow.Context) (bool, error) {
+	all, err := parts.Of(mc.Input, it.expression)
 	if err == nil && it.preserve {
-		err = all.Preserve(m.Input, it.attach)
+		err = all.Preserve(mc.Input, it.attach)
 	}
 	if err != nil {
 		return false, err
 	}
 	if all.Len() == 0 && !it.continueParent {
-		m.Logger.Warn("iterate found nothing to split, so the flow ends here", "id", m.ID, "at", it.at)
+		mc.Logger.Warn("iterate found nothing to split, so the flow ends here", "id", mc.ID, "at", it.at)
 	}
-	return split(ctx, m, flow.Split{
+	return mc.Split(ctx, flow.Split{
 		ID: it.id, Total: all.Len(), Parallel: !it.sequential, ContinueParent: it.continueParent,
 		Prepare: func(i int, branch *flow.Context) (flow.Mediator, error) {
 			return it.target, all.Become(branch.Input, i)

@@ -13,11 +13,11 @@ type loopback struct{}
 
 func buildLoopback(*Builder, *config.Element) flow.Mediator { return loopback{} }
 
-func (loopback) Mediate(ctx context.Context, m *flow.Context) (bool, error) {
-	if m.OnWayOut {
+func (loopback) Mediate(ctx context.Context, mc *flow.Context) (bool, error) {
+	if mc.OnWayOut() {
 		return true, nil
 	}
-	m.Response = true
-	m.RemoveProperty(message.Addressing, "To")
-	return false, goOut(ctx, m)
+	mc.Response = true
+	mc.RemoveProperty(message.Addressing, "To")
+	return false, mc.Receive(ctx, nil)
 }

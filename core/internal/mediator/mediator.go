@@ -25,6 +25,9 @@ type Builder struct {
 
 	// loops counts the <foreach> elements around what is being built.
 	loops int
+	// splitIDs are the ids of all <clone> and <iterate> elements, and joinIDs those of all <aggregate>s.
+	splitIDs map[string]bool
+	joinIDs  []config.Value
 }
 
 // Sequence builds an element that holds mediators and may have an onError.
@@ -39,7 +42,7 @@ func (b *Builder) NamedSequence(name string, e *config.Element) *flow.Sequence {
 		if len(s.Steps) > 0 {
 			key.Invalid("a sequence has a key or mediators; remove one")
 		}
-		s.Steps = flow.Steps{{Mediator: buildSequence(b, e), At: e.Pos}}
+		s.Steps = flow.Steps{flow.StepAt(e, buildSequence(b, e))}
 	}
 	return s
 }
@@ -110,7 +113,7 @@ func (b *Builder) steps(elements []*config.Element) flow.Steps {
 		build, known := builders[e.Name]
 		switch {
 		case known:
-			steps = append(steps, flow.Step{Mediator: build(b, e), At: e.Pos})
+			steps = append(steps, flow.StepAt(e, build(b, e)))
 		case refused[e.Name] != "":
 			e.Refuse(refused[e.Name])
 		case strings.Contains(e.Name, "."):

@@ -12,7 +12,6 @@ import (
 	"golang.org/x/text/encoding/unicode"
 
 	"github.com/esb/esb/core/internal/bustest"
-	"github.com/esb/esb/core/internal/flow"
 	"github.com/esb/esb/core/internal/message"
 	"github.com/esb/esb/internal/view"
 	"github.com/esb/esb/sdk"
@@ -348,7 +347,7 @@ func TestAddressingHeadersAreWrittenAndObeyedOnlyWhereAllowed(t *testing.T) {
 		`<sequence name="later"><send><endpoint><address uri="$BACKEND/to" format="soap11"><enableAddressing/></address></endpoint></send></sequence>`)
 	bus.Post(jsonType, `{ "a": 1 }`, "X-Store", "s")
 	stored := bus.Stored("s")[0]
-	if fault := (&flow.Exchange{Env: bus.Env}).FromRecord(stored).Run(t.Context(), flow.Named("later"), nil); fault != nil || string(stored.Body) != `{ "a": 1 }` {
+	if fault := bus.Inject("later", stored).Failure; fault != nil || string(stored.Body) != `{ "a": 1 }` {
 		t.Fatalf("fault %v, stored %s", fault, stored.Body)
 	}
 	addressed := bus.Received()[0].Body

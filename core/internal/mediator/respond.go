@@ -11,4 +11,4 @@ type respond struct{}
 
 func buildRespond(*Builder, *config.Element) flow.Mediator { return respond{} }
 
-func (respond) Mediate(_ context.Context, m *flow.Context) (bool, error) { return false, m.Respond() }
+func (respond) Mediate(_ context.Context, mc *flow.Context) (bool, error) { return false, mc.Respond() }

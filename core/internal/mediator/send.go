@@ -1,12 +1,12 @@
 package mediator
 
 import (
+	"cmp"
 	"context"
 
 	"github.com/esb/esb/core/internal/config"
 	"github.com/esb/esb/core/internal/endpoint"
 	"github.com/esb/esb/core/internal/flow"
-	"github.com/esb/esb/core/internal/message"
 )
 
 // send ends the request's flow, and starts the reply's.
@@ -26,73 +26,34 @@ func buildSend(b *Builder, e *config.Element) flow.Mediator {
 	return send{endpoint: b.EndpointOf(e), receive: b.keyed(e.Attr("receive"), e)}
 }
 
-func (s send) Mediate(ctx context.Context, m *flow.Context) (bool, error) {
-	if s.endpoint == nil && goesBack(m) {
-		return false, m.Respond()
+func (s send) Mediate(ctx context.Context, mc *flow.Context) (bool, error) {
+	if s.endpoint == nil && mc.GoesBack() {
+		return false, mc.Respond()
 	}
-	oneWay := m.OneWay()
-	goOn, err := exchange(ctx, m, s.endpoint, false)
-	switch {
-	case !goOn || oneWay:
-	case s.receive != nil:
-		_, err = m.Aside(ctx, s.receive)
-	default:
-		err = goOut(ctx, m)
+	oneWay := mc.OneWay()
+	goOn, err := exchange(ctx, mc, s.endpoint, flow.Call{MayAnswer: s.endpoint == nil})
+	if !goOn || oneWay {
+		return false, err
 	}
-	return false, err
-}
-
-// goOut takes a response through the out sequence, or else to the caller.
-func goOut(ctx context.Context, m *flow.Context) error {
-	if m.Out == nil {
-		return m.Respond()
-	}
-	m.OnWayOut = true
-	_, err := m.Aside(ctx, m.Out)
-	return err
-}
-
-// endpointFailed gives an endpoint's own onError sequence the first say on its fault.
-func endpointFailed(ctx context.Context, m *flow.Context, err error) error {
-	f := flow.AsFault(err)
-	if handler := f.Handler; handler != "" {
-		f.Handler = ""
-		return m.Handle(ctx, flow.Named(handler), f)
-	}
-	return f
-}
-
-// goesBack reports whether a send with no endpoint is an answer. A reply that was stored is not,
-// once the configuration has given it somewhere to go.
-func goesBack(m *flow.Context) bool {
-	if m.Text(message.Addressing, "To") == "" {
-		return m.Response || m.IsFault
-	}
-	return m.Response && (m.Waiting || m.HoldsReply())
+	return false, mc.Receive(ctx, s.receive)
 }
 
 // exchange sends a message and, unless it is one-way, replaces it with the reply. It returns
-// whether that worked.
-func exchange(ctx context.Context, m *flow.Context, to flow.Endpoint, blocking bool) (bool, error) {
-	if to == nil {
-		to = endpoint.To
-	}
-	call := flow.Call{Blocking: blocking, Discard: m.OneWay()}
+// whether that worked. With no endpoint it sends to the To address.
+func exchange(ctx context.Context, mc *flow.Context, to flow.Endpoint, call flow.Call) (bool, error) {
+	call.Discard = mc.OneWay()
 	if call.Discard {
 		// Nobody else will look at the status.
 		call.Accept = flow.IsSuccess
-	} else if blocking {
+	} else if call.Blocking {
 		call.Accept = flow.IsBlockingReply
 	}
-	reply, err := to.Send(ctx, m, call)
-	if err != nil {
-		return false, endpointFailed(ctx, m, err)
-	}
-	if flow.IsSuccess(reply.Status) {
-		m.Sent()
+	reply, err := mc.Send(ctx, cmp.Or(to, endpoint.To), mc.Message, call)
+	if reply == nil {
+		return false, err
 	}
 	if !call.Discard {
-		m.TakeReply(reply, call)
+		mc.TakeReply(reply, call)
 	}
 	return true, nil
 }

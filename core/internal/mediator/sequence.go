@@ -23,11 +23,16 @@ func (b *Builder) keyed(key config.Value, e *config.Element) flow.Mediator {
 		return b.named(key)
 	}
 	b.Names.ReferToAny()
-	return flow.MediatorFunc(func(ctx context.Context, m *flow.Context) (bool, error) {
-		chosen, err := name.Name(m.Input)
-		if err != nil {
-			return false, err
-		}
-		return flow.Named(chosen).Mediate(ctx, m)
-	})
+	return chosenSequence{name}
+}
+
+// chosenSequence is a reference to the sequence that an expression names.
+type chosenSequence struct{ name *expr.Expr }
+
+func (c chosenSequence) Mediate(ctx context.Context, mc *flow.Context) (bool, error) {
+	name, err := c.name.Name(mc.Input)
+	if err != nil {
+		return false, err
+	}
+	return flow.Named(name).Mediate(ctx, mc)
 }

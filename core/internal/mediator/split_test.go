@@ -117,10 +117,8 @@ func TestASplitIsNoSuccessUnlessEveryPartWas(t *testing.T) {
 			if got := bus.Post(xmlType, threeXML); got.Status != c.status {
 				t.Errorf("the caller got %d %s, want %d\n%s", got.Status, got.Body, c.status, bus.Log())
 			}
-			exchange := &flow.Exchange{Env: bus.Env, Attempt: 1}
-			defer exchange.Close()
 			stored := &sdk.Record{ID: "1", Method: http.MethodPost, Headers: []sdk.Header{{Name: "Content-Type", Value: xmlType}}, Body: []byte(threeXML)}
-			if fault := exchange.FromRecord(stored).Run(t.Context(), flow.Named("s"), nil); (fault != nil) != c.faults {
+			if fault := bus.Inject("s", stored).Failure; (fault != nil) != c.faults {
 				t.Errorf("the stored message ended with the fault %v, want one: %v", fault, c.faults)
 			}
 		})

@@ -25,32 +25,6 @@ func buildStore(b *Builder, e *config.Element) flow.Mediator {
 	return s
 }
 
-func (s store) Mediate(ctx context.Context, m *flow.Context) (bool, error) {
-	name, err := s.name.Name(m.Input)
-	if err == nil && s.before != nil {
-		// As in Synapse, a drop in this sequence does not prevent storing. A fault ends the flow, handled or not.
-		faults := m.Faults()
-		if _, err = m.Aside(ctx, s.before); err == nil && m.Faults() != faults {
-			return false, nil
-		}
-	}
-	if err == nil {
-		err = write(ctx, m, name)
-	}
-	if err != nil {
-		f := flow.AsFault(err)
-		f.Unstored = true
-		return false, f
-	}
-	m.Stored()
-	return true, nil
-}
-
-func write(ctx context.Context, m *flow.Context, name string) error {
-	record, err := m.Record("")
-	if err != nil {
-		return err
-	}
-	_, err = m.Stores.Store(ctx, name, flow.Write{Record: record, Request: &flow.Request{ID: m.ID}})
-	return err
+func (s store) Mediate(ctx context.Context, mc *flow.Context) (bool, error) {
+	return mc.Store(ctx, s.name, s.before)
 }

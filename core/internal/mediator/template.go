@@ -45,7 +45,7 @@ func buildCallTemplate(b *Builder, e *config.Element) flow.Mediator {
 		}
 		c.arguments[with.Need("name").Trimmed()] = a
 	}
-	return &flow.Sequence{OnError: b.named(e.Attr("onError")), Steps: flow.Steps{{Mediator: c, At: e.Pos}}}
+	return &flow.Sequence{OnError: b.named(e.Attr("onError")), Steps: flow.Steps{flow.StepAt(e, c)}}
 }
 
 func (c callTemplate) Mediate(ctx context.Context, m *flow.Context) (bool, error) {

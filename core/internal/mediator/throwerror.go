@@ -24,8 +24,8 @@ func buildThrowError(_ *Builder, e *config.Element) flow.Mediator {
 	return throwError{code: cmp.Or(e.Attr("type").Trimmed(), "ANY"), message: expr.Key(message, e)}
 }
 
-func (t throwError) Mediate(_ context.Context, m *flow.Context) (bool, error) {
-	text, err := t.message.Text(m.Input)
+func (t throwError) Mediate(_ context.Context, mc *flow.Context) (bool, error) {
+	text, err := t.message.Text(mc.Input)
 	if err != nil {
 		return false, err
 	}

@@ -61,9 +61,3 @@ func (m *Message) SetHeaderForm(name, kind string) {
 		m.forms[canonical] = headerForm{name, kind}
 	}
 }
-
-// SetHeaders replaces all the transport headers.
-func (m *Message) SetHeaders(h http.Header) {
-	m.Header = h
-	m.forms = nil
-}

@@ -31,6 +31,8 @@ type Message struct {
 	// IsFault marks a body that makefault made, and ArrivedAs is the kind that the flow began with.
 	IsFault   bool
 	ArrivedAs payload.Kind
+	// StatusChosen says that the configuration has set or removed HTTP_SC since esb last did.
+	StatusChosen bool
 	// MaxBody is what a compressed body may unpack to.
 	MaxBody int64
 
@@ -42,6 +44,7 @@ type Message struct {
 	digests digests
 	// carried holds the properties of [OwnScope] that this release does not know. It never changes.
 	carried []sdk.Property
+	origins headerOrigins
 }
 
 // New returns an empty message with a new ID.
@@ -72,6 +75,7 @@ func (m *Message) SetHeader(name, value string) {
 	m.Header.Set(name, strings.TrimSpace(string(clean)))
 	m.SetHeaderForm(name, "")
 	m.noteDigest(name)
+	m.noteSet(name)
 }
 
 // TrySetHeader is SetHeader for a name that was not checked when the configuration was loaded.

@@ -43,6 +43,7 @@ const (
 	ErrorDetail     = "ERROR_DETAIL"
 	ErrorException  = "ERROR_EXCEPTION"
 	AttemptProperty = "ESB_ATTEMPT"
+	Handled         = "ESB_HANDLED"
 	ProxyName       = "proxy.name"
 	APIName         = "SYNAPSE_REST_API"
 	APIContext      = "REST_API_CONTEXT"
@@ -131,6 +132,8 @@ func (m *Message) SetProperty(scope Scope, name string, v Value) {
 			m.RemoveProperty(scope, name)
 		}
 		return
+	case scope == Axis2 && name == HTTPStatus:
+		m.StatusChosen = true
 	case scope == Default && name == ResponseFlag && strings.EqualFold(strings.TrimSpace(v.Text), "true"):
 		m.Response = true
 	}
@@ -154,6 +157,8 @@ func (m *Message) RemoveProperty(scope Scope, name string) {
 	switch {
 	case scope == Axis2 && name == HTTPMethod:
 		m.Method = ""
+	case scope == Axis2 && name == HTTPStatus:
+		m.StatusChosen = true
 	case rollbackBit(scope, name) != 0:
 		m.shared.rollback.And(^rollbackBit(scope, name))
 	case scope == Axis2 && name == AllHeaders:
@@ -187,7 +192,27 @@ func (m *Message) Status() int {
 	return status
 }
 
-// SetStatus sets the HTTP_SC property.
+// SetStatus sets the HTTP_SC property to a backend's status, or to one of esb's own.
 func (m *Message) SetStatus(status int) {
-	m.SetProperty(Axis2, HTTPStatus, Value{Type: "INTEGER", Text: strconv.Itoa(status)})
+	m.put(Axis2, HTTPStatus, Integer(status))
+	m.StatusChosen = false
 }
+
+// ForgetStatus removes the HTTP_SC property, without that counting as the configuration's choice.
+func (m *Message) ForgetStatus() {
+	m.RemoveProperty(Axis2, HTTPStatus)
+	m.StatusChosen = false
+}
+
+// HasPropertyWithPrefix reports whether the name of any property of the default scope starts with a text.
+func (m *Message) HasPropertyWithPrefix(prefix string) bool {
+	for name := range m.properties[Default] {
+		if strings.HasPrefix(name, prefix) {
+			return true
+		}
+	}
+	return false
+}
+
+// IsRollback reports whether a property asks for the message again. All the copies of a message share those.
+func IsRollback(scope Scope, name string) bool { return rollbackBit(scope, name) != 0 }

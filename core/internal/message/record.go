@@ -50,7 +50,8 @@ func (m *Message) Record(id, contentType string) (*sdk.Record, error) {
 	var mark structure
 	for scope := range scopes {
 		for name, v := range *m.scope(scope) {
-			if scope == Default && name == AttemptProperty {
+			// These speak of this flow, and would mislead the next.
+			if scope == Default && (name == AttemptProperty || name == Handled) {
 				continue
 			}
 			p := sdk.Property{Scope: scopeNames[scope], Name: name, Type: v.Type, Value: v.Text}
@@ -87,6 +88,8 @@ func FromRecord(r *sdk.Record, maxBody int64) *Message {
 		switch scope := Scope(slices.Index(scopeNames[:], p.Scope)); {
 		case scope == Axis2 && p.Name == NoEntityBody && r.Method != http.MethodGet && r.Method != http.MethodDelete:
 			// It was meant for the caller's 202, and would deliver an empty message in place of this one.
+		case scope == Default && p.Name == Handled:
+			// Only the flow that holds a message can say that it may go.
 		case scope >= 0:
 			m.put(scope, p.Name, storedValue(r, p, mark))
 		case p.Scope == sdk.HeaderScope:

@@ -32,7 +32,10 @@ type connection struct {
 	stream net.Conn
 	in     *bufio.Reader
 	out    *bufio.Writer
+	// ctx is that of the requests, and hungUp ends it.
 	ctx    context.Context
+	hungUp context.CancelFunc
+	watch  hangUpWatch
 	tls    *tls.ConnectionState
 
 	// deadline reaches the socket only when a read does: most requests arrive in one.
@@ -48,14 +51,14 @@ type connection struct {
 }
 
 func newConnection(s *Server, socket net.Conn) *connection {
-	return &connection{
-		server: s, socket: socket, stream: socket, grace: firstCall,
-		ctx: context.WithValue(context.Background(), http.LocalAddrContextKey, socket.LocalAddr()),
-	}
+	c := &connection{server: s, socket: socket, stream: socket, grace: firstCall}
+	c.ctx, c.hungUp = context.WithCancel(context.WithValue(context.Background(), http.LocalAddrContextKey, socket.LocalAddr()))
+	return c
 }
 
 func (c *connection) serve() {
 	defer c.socket.Close()
+	defer c.hungUp()
 	defer func() {
 		if cause := recover(); cause != nil {
 			c.server.Logger.Error("a request panicked, and its caller gets no answer", "panic", fmt.Sprint(cause), "stack", string(debug.Stack()))

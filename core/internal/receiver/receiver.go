@@ -1,9 +1,10 @@
 // Package receiver serves HTTP/1.1 to the handler of proxies and APIs. net/http parses the requests,
 // but its Server also watches each caller from a second goroutine and moves seven deadlines a
-// request, which costs an eighth of esb's rate, for a hang-up that a flow must ignore anyway.
+// request, which costs an eighth of esb's rate.
 //
 // An answer without a Content-Length is held whole until the handler returns. A request's context
-// does not end. The tests hold all else to what net/http's Server does.
+// ends if its caller hangs up, which is looked for only once the handler has taken a while.
+// The tests hold all else to what net/http's Server does.
 package receiver
 
 import (

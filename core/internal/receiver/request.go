@@ -50,7 +50,10 @@ func (b *requestBody) Read(p []byte) (int, error) {
 		}
 	}
 	n, err := b.body.Read(p)
-	b.ended = b.ended || errors.Is(err, io.EOF)
+	if !b.ended && errors.Is(err, io.EOF) {
+		b.ended = true
+		b.connection.watchForHangUp()
+	}
 	return n, err
 }
 

@@ -39,7 +39,7 @@ func (w *response) exchange() bool {
 		w.body.withheld = !w.body.ended && r.ProtoMinor > 0 && expectsContinue(r)
 		// "OPTIONS *" asks about the server, as health checks do.
 		if r.Body = &w.body; r.RequestURI != "*" || r.Method != http.MethodOptions {
-			w.server.Handler.ServeHTTP(w, r)
+			w.serve(r)
 		}
 	}
 	if w.status = cmp.Or(w.status, http.StatusOK); !w.headWritten {
@@ -50,6 +50,14 @@ func (w *response) exchange() bool {
 		_, _ = w.Write(w.held)
 	}
 	return w.out.Flush() == nil && w.owed == 0 && !w.closing
+}
+
+func (w *response) serve(r *http.Request) {
+	if w.body.ended {
+		w.watchForHangUp()
+	}
+	defer w.stopWatching()
+	w.server.Handler.ServeHTTP(w, r)
 }
 
 func (w *response) Header() http.Header { return w.header }

@@ -8,6 +8,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/esb/esb/core/internal/expr"
 	"github.com/esb/esb/core/internal/flow"
 	"github.com/esb/esb/core/internal/listener"
 	"github.com/esb/esb/core/internal/message"
@@ -43,23 +44,32 @@ func (t *Task) Repeat(ctx context.Context, fire func()) {
 
 // Inject runs one message, and logs a fault that nobody handles.
 func (t *Task) Inject(ctx context.Context, env *flow.Env, services *listener.Services) {
-	exchange := &flow.Exchange{Env: env}
-	defer exchange.Close()
-	m := exchange.NewMessage()
+	m := env.NewMessage()
+	start, err := t.start(env.Input(m), services)
 	var fault *flow.Fault
-	if err := t.fill(m); err != nil {
+	if err != nil {
 		fault = flow.AsFault(err)
-	} else if t.proxy != "" {
-		fault = services.RunProxy(ctx, t.proxy, m)
 	} else {
-		fault = listener.RunSequence(ctx, t.sequence, m)
+		outcome := env.Run(ctx, start)
+		defer outcome.Release()
+		fault = outcome.Fault
 	}
 	if fault != nil {
 		env.Logger.Error("task failed", "task", t.Name, "id", m.ID, "at", fault.At, "code", fault.Code, "error", fault.Err)
 	}
 }
 
-func (t *Task) fill(m *flow.Context) error {
+func (t *Task) start(m expr.Input, services *listener.Services) (flow.Start, error) {
+	if err := t.fill(m); err != nil {
+		return flow.Start{}, err
+	}
+	if t.proxy != "" {
+		return services.ToProxy(t.proxy, m.Message)
+	}
+	return services.ToSequence(t.sequence, m.Message), nil
+}
+
+func (t *Task) fill(m expr.Input) error {
 	content := t.message
 	if t.registryKey != "" {
 		var found bool

@@ -1,0 +1,166 @@
+package flow
+
+import (
+	"context"
+
+	"github.com/esb/esb/core/internal/expr"
+	"github.com/esb/esb/core/internal/message"
+	"github.com/esb/esb/sdk"
+)
+
+// handOff is a store or a send that is about to be tried.
+type handOff struct {
+	id string
+	// settles is the open debts whose message it carries.
+	settles []*debt
+}
+
+func (mc *Context) beginHandOff(m *message.Message, to destination) handOff {
+	mc.reviewRefusals()
+	mc.MarkHeadersSent()
+	var h handOff
+	if unpaid := mc.run.ledger.stillOpen(mc.owes); len(unpaid) > 0 {
+		body := m.Fingerprint()
+		h.settles = those(unpaid, func(d *debt) bool { return d.isCarriedBy(body) })
+	}
+	h.id = mc.handOffID(m, to, h.settles)
+	return h
+}
+
+func (mc *Context) handOffWorked(h handOff) {
+	mc.run.ledger.update(func(a *account) { a.handOffs++ })
+	if len(h.settles) > 0 {
+		mc.run.ledger.settle(h.settles, handedOff)
+	}
+}
+
+func (mc *Context) handOffFailed(h handOff, err error, why cause) *Fault {
+	f := mc.fail(err, why)
+	mc.run.ledger.update(func(*account) {
+		f.debt.cause = why
+		f.debt.handOffID = h.id
+		f.debt.part = mc.part
+	})
+	return f
+}
+
+// Store writes the message to the store that name gives, after running before, which may be nil.
+// It returns whether the flow goes on, which it does only once the write is durable.
+func (mc *Context) Store(ctx context.Context, name *expr.Expr, before Mediator) (bool, error) {
+	store, err := name.Name(mc.Input)
+	if err == nil && before != nil {
+		// As in Synapse, a drop in this sequence does not prevent storing. A fault ends the flow, handled or not.
+		faults := mc.faults
+		_, err = mc.Aside(ctx, before)
+		if err == nil && mc.faults != faults {
+			return false, nil
+		}
+	}
+	h := mc.beginHandOff(mc.Message, destination{store: store})
+	if err == nil {
+		err = mc.write(ctx, store, h)
+	}
+	if err != nil {
+		return false, mc.handOffFailed(h, err, storeFailed)
+	}
+	mc.handOffWorked(h)
+	return true, nil
+}
+
+func (mc *Context) write(ctx context.Context, store string, h handOff) error {
+	record, err := mc.recordToWrite(h.id, "")
+	if err != nil {
+		return err
+	}
+	w := Write{Record: record, Request: mc.run.request, Whole: mc.whole, Fetched: mc.fetched}
+	if mc.whole != nil {
+		w.Part = mc.part.String()
+	}
+	first, err := mc.Stores.Store(ctx, store, w)
+	if err == nil {
+		mc.noteStored(h.id, first)
+	}
+	return err
+}
+
+// RecordForBroker returns the message for an endpoint to send to a broker, in a Content-Type that may be empty.
+func (mc *Context) RecordForBroker(call Call, contentType string) (*sdk.Record, error) {
+	return mc.recordToWrite(call.ID, contentType)
+}
+
+func (mc *Context) recordToWrite(id, contentType string) (*sdk.Record, error) {
+	record, err := mc.Record(id, contentType)
+	if err != nil {
+		return nil, err
+	}
+	record.Failure = mc.run.Failure
+	if f := mc.run.writes.take(record.Size()); f != nil {
+		mc.fail(f, storeFailed)
+		mc.run.cancel(errAbandoned)
+		return nil, f
+	}
+	// To stop after a write would leave the message half handled.
+	mc.run.finishRegardless()
+	return record, nil
+}
+
+// Send sends a request to an endpoint. That is the message itself, or one that a mediator has made of it.
+//
+// After a fault, the endpoint's own onError sequence has the first say. If that ends without a
+// fault of its own, the reply and the error are both nil, and the flow must not go on.
+func (mc *Context) Send(ctx context.Context, to Endpoint, request *message.Message, call Call) (*Reply, error) {
+	h := mc.beginHandOff(request, destination{mayAnswer: call.MayAnswer})
+	call.ID = h.id
+	reply, err := mc.sendAs(ctx, to, request, call)
+	if err != nil {
+		return nil, mc.sendFailed(ctx, h, call, err)
+	}
+	mc.run.writes.received(len(reply.Body))
+	if !call.Discard {
+		mc.fetched = true
+		mc.replaceRefusals()
+	}
+	if !IsSuccess(reply.Status) && !call.Attempt {
+		mc.noteRefusal(request, reply)
+		return reply, nil
+	}
+	if reply.WithoutBody && !request.Payload.Empty() {
+		h.settles = nil
+	}
+	mc.handOffWorked(h)
+	return reply, nil
+}
+
+func (mc *Context) sendAs(ctx context.Context, to Endpoint, request *message.Message, call Call) (*Reply, error) {
+	own := mc.Message
+	defer func() { mc.Message = own }()
+	mc.Message = request
+	return to.Send(ctx, mc, call)
+}
+
+func (mc *Context) sendFailed(ctx context.Context, h handOff, call Call, err error) error {
+	if cause := context.Cause(ctx); isCutShort(cause) && !AsFault(err).SkipsHandlers {
+		err = cause
+	}
+	why := sendFailed
+	if call.Discard {
+		why = oneWayFailed
+	}
+	f := mc.handOffFailed(h, err, why)
+	// A processor has a fault sequence of its own, and tries again whatever an endpoint's would do.
+	if f.Handler == "" || call.Attempt {
+		return f
+	}
+	return mc.handle(ctx, Named(f.Handler), f)
+}
+
+// TakeReply makes a backend's reply the message.
+func (mc *Context) TakeReply(r *Reply, call Call) {
+	mc.BecomeReply(r.Status, r.Header, r.Body)
+	mc.replyStatus = r.Status
+	mc.converted = mc.converted || r.Converted
+	if !call.Blocking {
+		mc.awaitedReply = true
+		mc.callbacks++
+	}
+}

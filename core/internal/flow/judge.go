@@ -1,0 +1,124 @@
+package flow
+
+import (
+	"cmp"
+	"net/http"
+
+	"github.com/esb/esb/core/internal/budget"
+)
+
+// Outcome is how a flow ended.
+type Outcome struct {
+	// Fault is why the flow failed, or nil if it did not.
+	Fault *Fault
+	// Status is what a caller gets, and Answer the response that goes with it, if there is one. A
+	// flow that failed may have one too: its fault handler's.
+	Status int
+	Answer *Answer
+	// Dropped is why the message may leave its store though it was not handed off, or "".
+	Dropped string
+	// RolledBack says that the flow has asked a broker for its message again.
+	RolledBack bool
+	// ID is the one by which a caller finds the message.
+	ID string
+
+	holds []*budget.Hold
+}
+
+// Release gives back the memory that the flow's replies were counted for. The answer and the fault may hold one.
+func (o Outcome) Release() {
+	for _, hold := range o.holds {
+		hold.Release()
+	}
+}
+
+// judge is the one place that says whether a flow has succeeded.
+func judge(a account) Outcome {
+	var outcome Outcome
+	switch unpaid := a.unpaid(); {
+	case unpaid != nil:
+		outcome = Outcome{Fault: unpaid.fault, Status: cmp.Or(unpaid.chosenError(), unpaid.fault.Status())}
+	case a.unfinished != 0:
+		fault := Faultf(CodeGeneral, "the flow ended before %d of its branches had", a.unfinished)
+		outcome = Outcome{Fault: fault, Status: fault.Status()}
+	case !a.callerWaits:
+		outcome = Outcome{Dropped: a.dropReason()}
+	case a.response != nil:
+		outcome = a.judgeResponse()
+	default:
+		outcome = a.judgeSilence()
+	}
+	outcome.RolledBack = a.rolledBack
+	return outcome
+}
+
+// unpaid returns an open debt that no answer to a caller speaks for, or nil. That is the first, but
+// a caller is told of a failed store before all else, since it may be worth trying again.
+func (a account) unpaid() *debt {
+	var first *debt
+	for _, d := range a.debts {
+		// A 202 promises that the message is safe, and after a failed store it is nowhere.
+		falsePromise := d.cause == storeFailed && d.answered && a.response.statusChosen && a.response.Status == http.StatusAccepted
+		if !d.isOpen() || d.answered && !falsePromise {
+			continue
+		}
+		if a.callerWaits && d.cause == storeFailed {
+			return d
+		}
+		first = cmp.Or(first, d)
+	}
+	return first
+}
+
+// judgeResponse corrects the status of a fault handler that answers without having taken care of
+// the message, and without saying which status it means.
+func (a account) judgeResponse() Outcome {
+	answer := a.response.Answer
+	outcome := Outcome{Status: answer.Status, Answer: &answer}
+	if a.response.statusChosen {
+		return outcome
+	}
+	for _, d := range a.debts {
+		if !d.isOpen() || d.cause == refused {
+			continue
+		}
+		echoesAsSuccess := a.response.echoes && IsSuccess(answer.Status)
+		if d.cause == storeFailed || d.cause == oneWayFailed || echoesAsSuccess || answer.Status == http.StatusAccepted {
+			answer.Status = d.fault.Status()
+			return Outcome{Fault: d.fault, Status: answer.Status, Answer: &answer}
+		}
+	}
+	return outcome
+}
+
+// judgeSilence is for a caller whom nothing has answered.
+func (a account) judgeSilence() Outcome {
+	for _, d := range a.debts {
+		if d.settled == givenUp && d.chosenError() != 0 {
+			return Outcome{Fault: d.fault, Status: d.chosenError()}
+		}
+	}
+	return Outcome{Status: http.StatusAccepted}
+}
+
+// dropReason says why a message for which nobody waits counts as dropped, or is "" if it was handed off.
+func (a account) dropReason() string {
+	for _, d := range a.debts {
+		if d.settled == givenUp {
+			return "the flow set ESB_HANDLED after: " + d.fault.Error()
+		}
+	}
+	// After a hand-off, a drop only means "stop here".
+	if a.dropped && a.handOffs == 0 {
+		return "the flow met a drop"
+	}
+	return ""
+}
+
+// chosenError is the status that the fault's handler set, if that tells of a failure, or else 0.
+func (d *debt) chosenError() int {
+	if d.chosenStatus >= http.StatusBadRequest && d.chosenStatus <= maxStatus {
+		return d.chosenStatus
+	}
+	return 0
+}
