@@ -33,6 +33,13 @@ func IsName(name string) bool {
 	return hasStem(strings.ToLower(name)) && credentialName.MatchString(name)
 }
 
+// IsSignature reports whether a name is a credential's only as that of a body's signature, which
+// vouches for no other body. One in a query signs an address, and opens it to anybody.
+func IsSignature(name string) bool {
+	rest := strings.ReplaceAll(strings.ToLower(name), "signature", "")
+	return IsName(name) && !IsName(rest) && !strings.HasPrefix(rest, "query.param.")
+}
+
 // isQueryName adds two names that are credentials in a query, and too common to be one elsewhere.
 func isQueryName(name string) bool {
 	return strings.EqualFold(name, "key") || strings.EqualFold(name, "sig") || IsName(name)

@@ -4,6 +4,7 @@ import (
 	"context"
 	"log/slog"
 	"regexp"
+	"slices"
 	"strings"
 
 	"github.com/esb/esb/core/internal/config"
@@ -33,6 +34,8 @@ type logProperty struct {
 	value *expr.Expr
 	// secret is set if the property's name, or the name that its expression reads, is a credential's.
 	secret bool
+	// signature is set if it reads a signature, which an author who names it may see.
+	signature bool
 }
 
 // plainReference matches an expression that only reads one thing, such as $trp:Cookie,
@@ -42,8 +45,18 @@ var plainReference = regexp.MustCompile(`^(?:\$[\w-]+:|get-property\(.*['"]|json
 func buildLogProperty(e *config.Element) logProperty {
 	name := e.Need("name").Trimmed()
 	read := plainReference.FindStringSubmatch(e.Attr("expression").Trimmed())
-	secret := credential.IsName(name) || read != nil && credential.IsName(read[1])
-	return logProperty{name: name, value: expr.Of(e), secret: secret}
+	names := []string{name}
+	if read != nil {
+		names = append(names, read[1])
+	}
+	inQuery := strings.HasPrefix(e.Attr("expression").Trimmed(), "$url:")
+	isSecret := func(name string) bool {
+		return credential.IsName(name) && (inQuery || !credential.IsSignature(name))
+	}
+	return logProperty{
+		name: name, value: expr.Of(e),
+		secret: slices.ContainsFunc(names, isSecret), signature: read != nil && credential.IsSignature(read[1]),
+	}
 }
 
 func buildLog(_ *Builder, e *config.Element) flow.Mediator {
@@ -108,6 +121,9 @@ func (l log) parts(m *flow.Context) (parts []string, err error) {
 			return nil, err
 		}
 		text := known.Mask(value.String())
+		if p.signature {
+			text = credential.Mask(value.String())
+		}
 		// That a credential is missing is no secret, and is often what the author wants to know.
 		if value.Null {
 			text = "null"
