@@ -50,3 +50,9 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: 'Plugin {{ $labels.plugin }} died and was restarted. The log has the cause.'
+
+      - alert: ESBFlowFailedAfterAnswer
+        expr: increase(esb_flow_failed_after_answer_total[15m]) > 0
+        labels: {severity: warning}
+        annotations:
+          summary: 'A branch failed after its caller had been answered. The log has the cause under "request failed".'

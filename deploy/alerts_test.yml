@@ -95,3 +95,15 @@ tests:
           - exp_labels: {severity: warning, plugin: badger}
             exp_annotations: {summary: Plugin badger died and was restarted. The log has the cause.}
       - {alertname: ESBPluginRestarting, eval_time: 20m}
+
+  - name: a branch that fails after the answer alerts for a while
+    interval: 1m
+    input_series:
+      - {series: 'esb_flow_failed_after_answer_total', values: 0 0 1x20}
+    alert_rule_test:
+      - alertname: ESBFlowFailedAfterAnswer
+        eval_time: 5m
+        exp_alerts:
+          - exp_labels: {severity: warning}
+            exp_annotations: {summary: 'A branch failed after its caller had been answered. The log has the cause under "request failed".'}
+      - {alertname: ESBFlowFailedAfterAnswer, eval_time: 20m}

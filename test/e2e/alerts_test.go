@@ -55,7 +55,7 @@ func TestTheServerHasTheSeriesThatTheAlertsAreTestedOn(t *testing.T) {
 		}
 	}
 	for _, name := range regexp.MustCompile(`esb_\w+`).FindAllString(readFile(t, checkout(t, "deploy/alerts.yml")), -1) {
-		if !strings.Contains(metrics, "\n"+name+"{") {
+		if !strings.Contains(metrics, "\n"+name+"{") && !strings.Contains(metrics, "\n"+name+" ") {
 			t.Errorf("/metrics lacks %s", name)
 		}
 	}

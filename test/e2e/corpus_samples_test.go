@@ -78,7 +78,7 @@ var corpusSamples = []sample{
 	},
 	{
 		file: "general/TestIterateMediatorJsonwithCallMediator.9066bb", request: "/iteratesample7/iteratejson7", body: `{"students":{"studentlist":[{"Name":"A"}]}}`,
-		replies: texts(`200 {"name": "A", "status":"accepted"}`),
+		replies: texts(`200 [{"name":"A","status":"accepted"}]`),
 	},
 	{file: "general/synapse_expressions.360a20", request: "/services/SplitAggregateProxy123", body: askFor("A", "B"), replies: quoted("WSO2@9000", "WSO2@9000"), sent: gets(quoteAsk, "WSO2", "WSO2")},
 	{
