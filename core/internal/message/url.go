@@ -2,20 +2,36 @@ package message
 
 import (
 	"errors"
+	"fmt"
+	"net/url"
 	"strings"
 )
 
-// These escape the delimiters alone, so that a value that is encoded already stays as it is.
-var (
-	segmentEscapes   = strings.NewReplacer("/", "%2F", `\`, "%5C", "?", "%3F", "#", "%23")
-	parameterEscapes = strings.NewReplacer("&", "%26", "#", "%23")
-)
-
-// EscapeSegment keeps text within one segment of a URL's path.
-func EscapeSegment(text string) string { return segmentEscapes.Replace(text) }
+// EscapeSegment keeps text within one segment of a URL's path, and out of that segment's parameters.
+func EscapeSegment(text string) string { return escapeDelimiters(text, `/\?#;`) }
 
 // EscapeParameter keeps text within one parameter of a URL's query.
-func EscapeParameter(text string) string { return parameterEscapes.Replace(text) }
+func EscapeParameter(text string) string { return escapeDelimiters(text, "&#") }
+
+// escapeDelimiters also escapes what would make the URL invalid, but nothing else, so that a value
+// that is encoded already stays as it is.
+func escapeDelimiters(text, delimiters string) string {
+	var out strings.Builder
+	for i, c := range []byte(text) {
+		isStray := c == '%' && !startsWithEscape(text[i:])
+		if isStray || c < ' ' || c == 0x7f || strings.IndexByte(delimiters, c) >= 0 {
+			fmt.Fprintf(&out, "%%%02X", c)
+		} else {
+			out.WriteByte(c)
+		}
+	}
+	return out.String()
+}
+
+func startsWithEscape(text string) bool {
+	_, err := url.PathUnescape(text[:min(len(text), 3)])
+	return err == nil
+}
 
 // shapesURL reports whether a piece is syntax that gives the others their places in a URL.
 func (v Value) shapesURL() bool { return v.isSyntax() && strings.ContainsAny(v.Text, "/?&=") }
