@@ -76,6 +76,10 @@ func (mc *Context) write(ctx context.Context, store string, h handOff) error {
 	if mc.whole != nil {
 		w.Part = mc.part.String()
 	}
+	if mc.handling != nil {
+		// A handler may store a notice. The caller's next try must not be taken for a repeat of that.
+		w.Part += "/fault"
+	}
 	first, err := mc.Stores.Store(ctx, store, w)
 	if err == nil {
 		mc.noteStored(h.id, first)

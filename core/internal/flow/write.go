@@ -14,7 +14,7 @@ type Write struct {
 	// Request is nil if esb had accepted the message before this flow began. Such a write is never a repeat.
 	Request *Request
 	// Part names the branch or the element of a foreach that writes, and is the same each time that
-	// one request is sent. It is empty outside any split or loop.
+	// one request is sent. A fault handler has a name of its own. It is empty outside any of these.
 	Part string
 	// Whole is the message at the outermost split or loop, or nil outside any. All the parts share
 	// it, so copy it before looking into its body.
