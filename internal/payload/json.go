@@ -77,7 +77,7 @@ func fill(e *etree.Element, v *jsontree.Value) {
 		}
 		fillMembers(e, v.Members)
 	default:
-		if v.Text == "" || Scalar(v.Text).Kind != v.Kind {
+		if v.Kind == jsontree.String && (v.Text == "" || scalarKind(v.Text) != jsontree.String) {
 			xmltree.AddNote(e, string(wasString))
 		}
 		if v.Text != "" {
@@ -160,19 +160,21 @@ func AsMember(tag string, content []*etree.Element) []*etree.Element {
 var number = regexp.MustCompile(`^-?(0|[1-9][0-9]*)(\.[0-9]+)?([eE][+-]?[0-9]+)?$`)
 
 // Scalar returns text as a number or a boolean if it is written as one, and else as a string.
-func Scalar(text string) *jsontree.Value {
+func Scalar(text string) *jsontree.Value { return &jsontree.Value{Kind: scalarKind(text), Text: text} }
+
+func scalarKind(text string) jsontree.Kind {
 	switch {
 	case text == "true" || text == "false":
-		return &jsontree.Value{Kind: jsontree.Bool, Text: text}
+		return jsontree.Bool
 	case text != "" && (text[0] == '-' || text[0] >= '0' && text[0] <= '9') && number.MatchString(text):
-		return &jsontree.Value{Kind: jsontree.Number, Text: text}
+		return jsontree.Number
 	}
-	return &jsontree.Value{Kind: jsontree.String, Text: text}
+	return jsontree.String
 }
 
 // ScalarJSON writes text as one JSON value: a number, true, false or null if it is that, and else a string.
 func ScalarJSON(text string) string {
-	if word := strings.TrimSpace(text); word == "null" || Scalar(word).Kind != jsontree.String {
+	if word := strings.TrimSpace(text); word == "null" || scalarKind(word) != jsontree.String {
 		return word
 	}
 	return `"` + jsontree.Escape(text) + `"`

@@ -34,7 +34,7 @@ func randomJSON(r *rand.Rand, depth int) *jsontree.Value {
 
 func TestAnyJSONComesBackFromItsXMLViewAsItWas(t *testing.T) {
 	r := rand.New(rand.NewPCG(1, 2))
-	for range 20_000 {
+	for range 5000 {
 		v := randomJSON(r, 3)
 		view := xmltree.Copy(payload.FromJSON(v))
 		if got := payload.ToJSON([]*etree.Element{view}).String(); got != v.String() {

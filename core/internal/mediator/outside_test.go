@@ -18,7 +18,6 @@ import (
 	"github.com/beevik/etree"
 
 	"github.com/esb/esb/core/internal/bustest"
-	"github.com/esb/esb/core/internal/endpoint"
 	"github.com/esb/esb/internal/jsontree"
 	"github.com/esb/esb/internal/xmltree"
 )
@@ -274,8 +273,9 @@ func TestNoValueFromOutsideChangesTheStructureOfABodyURLOrHeader(t *testing.T) {
 					}
 					for _, value := range hostileValues(r) {
 						got := bus.send(flow, value)
-						// A path is refused if it has a "." or ".." segment.
-						if refused := got == "" && endpoint.HasDotSegment(value); got != want && !refused {
+						// A path is refused if it has a ".." segment, once its escapes are decoded.
+						refused := got == "" && strings.Contains(value, "..")
+						if got != want && !refused {
 							t.Errorf("%q %s into %s:\n got %s\nwant %s", value, route.name, sink, got, want)
 						}
 					}
