@@ -1,12 +1,13 @@
 package flow
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"net/http"
 	"slices"
 	"time"
+
+	"github.com/google/uuid"
 
 	"github.com/esb/esb/core/internal/config"
 	"github.com/esb/esb/core/internal/expr"
@@ -23,6 +24,7 @@ type Aggregate struct {
 	Join       func(m expr.Input, parts []any) error
 	OnComplete Mediator
 	At         config.Pos
+	Path       config.Path
 }
 
 // joins reports whether the aggregate is meant for the branches of a split that a message is about to make.
@@ -61,8 +63,10 @@ type gathering struct {
 
 // part is what a branch brings to an aggregate.
 type part struct {
-	index int
-	value any
+	// indexes are the branch's in the aggregate's split, and then in any splits inside that.
+	indexes []int
+	name    uuid.UUID
+	value   any
 	// owes is the debts that the branch leaves to the joined message, and refusals those among
 	// them that it held.
 	owes, refusals []*debt
@@ -92,7 +96,10 @@ func (mc *Context) Gather(ctx context.Context, a *Aggregate, value any, enough i
 		// The attempt has failed, and the next will join other parts under the same ID.
 		return false, nil
 	}
-	p := part{index: in.index, value: value, owes: own, fetched: mc.fetched}
+	p := part{name: mc.part, value: value, owes: own, fetched: mc.fetched}
+	for inner := mc.member; inner != in.outer; inner = inner.outer {
+		p.indexes = slices.Insert(p.indexes, 0, inner.index)
+	}
 	p.refusals = those(mc.heldRefusals, func(d *debt) bool { return slices.Contains(own, d) })
 
 	g, parts, late := in.add(a, mc, p, enough)
@@ -141,7 +148,7 @@ func (s *split) add(a *Aggregate, mc *Context, p part, enough int) (g *gathering
 
 // complete makes a branch the joined message, and runs onComplete.
 func (g *gathering) complete(ctx context.Context, mc *Context, parts []part) (bool, error) {
-	slices.SortStableFunc(parts, func(a, b part) int { return cmp.Compare(a.index, b.index) })
+	slices.SortStableFunc(parts, func(a, b part) int { return slices.Compare(a.indexes, b.indexes) })
 	s := g.split
 	values := make([]any, len(parts))
 	mc.owes = slices.Clone(s.inherited.owes)
@@ -160,7 +167,7 @@ func (g *gathering) complete(ctx context.Context, mc *Context, parts []part) (bo
 
 	// The joined message takes its parent's place. Nothing of it may depend on which branch came last.
 	mc.began, mc.handling = s.inherited.began, s.inherited.handling
-	mc.part, mc.calls = numbered(s.name, -1-parts[0].index), nil
+	mc.part, mc.calls = g.nameOf(parts), nil
 	mc.ID = mc.run.ids.derive(mc.part)
 	mc.RemoveProperty(message.Default, message.Handled)
 	joined := g.among(mc.member)
@@ -178,6 +185,22 @@ func (g *gathering) complete(ctx context.Context, mc *Context, parts []part) (bo
 		return false, err
 	}
 	return g.OnComplete.Mediate(ctx, mc)
+}
+
+// nameOf names the message that some parts make. If they are not all, another attempt may join
+// others, and a backend must not take that message for a repeat of this one.
+func (g *gathering) nameOf(parts []part) uuid.UUID {
+	names := slices.Clone(g.Path[:])
+	all := len(parts) == g.split.Total
+	for i, p := range parts {
+		all = all && p.name == numbered(g.split.name, i)
+	}
+	if !all {
+		for _, p := range parts {
+			names = append(names, p.name[:]...)
+		}
+	}
+	return uuid.NewSHA1(g.split.name, names)
 }
 
 // await returns the parts that wait when their time is up, or when no more can come.

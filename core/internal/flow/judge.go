@@ -35,7 +35,7 @@ func (o Outcome) Release() {
 // judge is the one place that says whether a flow has succeeded.
 func judge(a account) Outcome {
 	var outcome Outcome
-	switch unpaid := a.unpaid(); {
+	switch unpaid := a.worst(a.isUnanswered); {
 	case unpaid != nil:
 		outcome = Outcome{Fault: unpaid.fault, Status: cmp.Or(unpaid.chosenError(), unpaid.fault.Status())}
 	case a.unfinished != 0:
@@ -52,14 +52,12 @@ func judge(a account) Outcome {
 	return outcome
 }
 
-// unpaid returns an open debt that no answer to a caller speaks for, or nil. That is the first, but
+// worst returns the open debt to report, of those that pass a test, or nil. That is the first, but
 // a caller is told of a failed store before all else, since it may be worth trying again.
-func (a account) unpaid() *debt {
+func (a account) worst(counts func(*debt) bool) *debt {
 	var first *debt
 	for _, d := range a.debts {
-		// A 202 promises that the message is safe, and after a failed store it is nowhere.
-		falsePromise := d.cause == storeFailed && d.answered && a.response.statusChosen && a.response.Status == http.StatusAccepted
-		if !d.isOpen() || d.answered && !falsePromise {
+		if !d.isOpen() || !counts(d) {
 			continue
 		}
 		if a.callerWaits && d.cause == storeFailed {
@@ -70,25 +68,28 @@ func (a account) unpaid() *debt {
 	return first
 }
 
+// isUnanswered reports whether no answer to a caller speaks for a debt.
+func (a account) isUnanswered(d *debt) bool {
+	if !d.answered {
+		return true
+	}
+	// A 202 promises that the message is safe, and after a failed store it is nowhere.
+	return d.cause == storeFailed && a.response.statusChosen && a.response.Status == http.StatusAccepted
+}
+
 // judgeResponse corrects the status of a fault handler that answers without having taken care of
 // the message, and without saying which status it means.
 func (a account) judgeResponse() Outcome {
 	answer := a.response.Answer
-	outcome := Outcome{Status: answer.Status, Answer: &answer}
-	if a.response.statusChosen {
-		return outcome
+	passesForSuccess := answer.Status == http.StatusAccepted || a.response.echoes && IsSuccess(answer.Status)
+	hidden := a.worst(func(d *debt) bool {
+		return d.cause == storeFailed || d.cause == oneWayFailed || d.cause != refused && passesForSuccess
+	})
+	if hidden == nil || a.response.statusChosen {
+		return Outcome{Status: answer.Status, Answer: &answer}
 	}
-	for _, d := range a.debts {
-		if !d.isOpen() || d.cause == refused {
-			continue
-		}
-		echoesAsSuccess := a.response.echoes && IsSuccess(answer.Status)
-		if d.cause == storeFailed || d.cause == oneWayFailed || echoesAsSuccess || answer.Status == http.StatusAccepted {
-			answer.Status = d.fault.Status()
-			return Outcome{Fault: d.fault, Status: answer.Status, Answer: &answer}
-		}
-	}
-	return outcome
+	answer.Status = hidden.fault.Status()
+	return Outcome{Fault: hidden.fault, Status: answer.Status, Answer: &answer}
 }
 
 // judgeSilence is for a caller whom nothing has answered.

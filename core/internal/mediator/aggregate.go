@@ -22,7 +22,7 @@ type aggregate struct {
 }
 
 func buildAggregate(b *Builder, e *config.Element) flow.Mediator {
-	a := aggregate{Aggregate: &flow.Aggregate{ID: e.Attr("id").Trimmed(), At: e.Pos}}
+	a := aggregate{Aggregate: &flow.Aggregate{ID: e.Attr("id").Trimmed(), At: e.Pos, Path: e.Path()}}
 	b.joinIDs = append(b.joinIDs, e.Attr("id"))
 	if on := e.Child("correlateOn"); on != nil && !on.Attr("expression").Empty() {
 		on.Refuse("separate messages would wait in memory after their 202; aggregate joins the branches of one iterate or clone, which it knows by its id")
