@@ -1,12 +1,9 @@
 package main
 
 import (
-	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
-	"os"
-	"path/filepath"
 	"strings"
 	"testing"
 
@@ -49,25 +46,22 @@ func TestEveryStoreLosesNothingToEachFault(t *testing.T) {
 	}
 }
 
-// edit replaces a text that a file of the checkout has once.
-type edit struct{ file, old, new string }
-
 // mutants are ways to break a promise, each with the fault that must then lose messages.
 var mutants = map[string]struct {
 	fault string
-	edits []edit
+	edits []build.Edit
 }{
 	// The pause makes sure that a kill finds messages between the two, however fast the machine.
-	"acknowledging before delivery": {"kill esb", []edit{
+	"acknowledging before delivery": {"kill esb", []build.Edit{
 		{
-			"core/internal/delivery/fetch.go", "s.consumer.Receive(ctx, limit)",
-			"s.consumer.Receive(ctx, limit); early := []sdk.Receipt{}; for _, l := range leases { early = append(early, l.Receipt) }; _ = s.consumer.Ack(ctx, early); time.Sleep(100 * time.Millisecond)",
+			File: "core/internal/delivery/fetch.go", Old: "s.consumer.Receive(ctx, limit)",
+			New: "s.consumer.Receive(ctx, limit); early := []sdk.Receipt{}; for _, l := range leases { early = append(early, l.Receipt) }; _ = s.consumer.Ack(ctx, early); time.Sleep(100 * time.Millisecond)",
 		},
-		{"core/internal/delivery/ack.go", "s.consumer.Ack(ctx, batch)", "error(nil)"},
+		{File: "core/internal/delivery/ack.go", Old: "s.consumer.Ack(ctx, batch)", New: "error(nil)"},
 	}},
-	"answering before the write": {"freeze the store, and kill esb", []edit{{
-		"core/internal/store/write.go", "func (s *Set) Store(",
-		`func (s *Set) Store(ctx context.Context, name string, w flow.Write) (string, error) {
+	"answering before the write": {"freeze the store, and kill esb", []build.Edit{{
+		File: "core/internal/store/write.go", Old: "func (s *Set) Store(",
+		New: `func (s *Set) Store(ctx context.Context, name string, w flow.Write) (string, error) {
 			go s.storeLater(context.WithoutCancel(ctx), name, w)
 			return "", nil
 		}
@@ -75,34 +69,12 @@ var mutants = map[string]struct {
 	}}},
 }
 
-// overlay writes edited copies of files, and returns a value for the flag -overlay of `go build`.
-func overlay(t *testing.T, edits []edit) string {
-	root, err := build.Root()
-	check(t, err)
-	dir := t.TempDir()
-	replace := map[string]string{}
-	for _, e := range edits {
-		file := filepath.Join(root, e.file)
-		source, err := os.ReadFile(file)
-		check(t, err)
-		if strings.Count(string(source), e.old) != 1 {
-			t.Fatalf("%s does not have %q once", file, e.old)
-		}
-		replace[file] = filepath.Join(dir, filepath.Base(file))
-		check(t, os.WriteFile(replace[file], []byte(strings.Replace(string(source), e.old, e.new, 1)), 0o600))
-	}
-	text, err := json.Marshal(map[string]any{"Replace": replace})
-	check(t, err)
-	path := filepath.Join(dir, "overlay.json")
-	check(t, os.WriteFile(path, text, 0o600))
-	return path
-}
-
 func TestABrokenPromiseIsCaught(t *testing.T) {
 	for name, c := range mutants {
 		t.Run(name, func(t *testing.T) {
 			// The quick tier gets this far, so it notices an edit that no longer fits the source.
-			edited := overlay(t, c.edits)
+			edited, err := build.Overlay(t.TempDir(), c.edits...)
+			check(t, err)
 			need.Slow(t, "is a long crash run")
 			program, err := build.Plain(t.TempDir(), "cmd/esb", "-overlay", edited)
 			check(t, err)

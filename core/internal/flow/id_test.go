@@ -1,0 +1,81 @@
+package flow_test
+
+import (
+	"slices"
+	"testing"
+
+	"github.com/esb/esb/core/internal/bustest"
+)
+
+// idsOf takes a stored message through the sequence s, and returns the ID of each request by its URI.
+func idsOf(t *testing.T, xml, firstAttempt string) map[string][]string {
+	t.Helper()
+	bus := bustest.Start(t, xml)
+	record := storedOrder()
+	record.Headers[0].Value += firstAttempt
+	if result := bus.Inject("s", record); result.Failure != nil {
+		t.Fatal(result.Failure.Error)
+	}
+	ids := map[string][]string{}
+	for _, r := range bus.Received() {
+		ids[r.URI] = append(ids[r.URI], r.Header.Get("ESB-Message-Id"))
+	}
+	return ids
+}
+
+func callTo(path string) string {
+	return oneWay + `<call><endpoint><address uri="$BACKEND/` + path + `"/></endpoint></call>`
+}
+
+func TestAHandOffsIDDependsOnItsStepAlone(t *testing.T) {
+	const first = "; first=1"
+	token := `<filter xpath="contains($trp:Content-Type, 'first')">` + callTo("token") + `</filter>`
+	plain := `<sequence name="s">` + token + callTo("erp") + `</sequence>`
+	edited := "\n\n" + `<sequence name="other"/><sequence name="s"><log/>` + token + "\n" + `<property name="a" value="b"/>` + callTo("erp") + `</sequence>`
+	withToken := idsOf(t, plain, first)
+	// A release that makes other IDs has a backend take the retries of its first minutes for new messages.
+	const pinned = "d27b2d6e-fa6e-561d-a736-ed6e37980618"
+	for name, got := range map[string][]string{"with the token": withToken["/erp"], "without": idsOf(t, plain, "")["/erp"], "edited": idsOf(t, edited, "")["/erp"]} {
+		if !slices.Equal(got, []string{pinned}) || withToken["/token"][0] == pinned {
+			t.Errorf("%s, the IDs are %v; the token's is %v", name, got, withToken["/token"])
+		}
+	}
+}
+
+func TestOnlyAFlowThatCanHandOffOnceUsesTheMessagesOwnID(t *testing.T) {
+	const shared = `<sequence name="shared">` + oneWay + `<call><endpoint><address uri="$BACKEND/erp"/></endpoint></call></sequence>`
+	send := oneWay + `<send><endpoint><address uri="$BACKEND/erp"/></endpoint></send>`
+	for name, c := range map[string]struct {
+		sequence string
+		requests int
+		own      bool
+	}{
+		"one call":             {callTo("erp"), 1, true},
+		"one of two":           {`<filter xpath="true()"><then>` + callTo("erp") + `</then><else>` + callTo("other") + `</else></filter>`, 1, true},
+		"a send ends the flow": {`<filter xpath="false()">` + send + `</filter>` + send, 1, true},
+		"in another sequence":  {`<sequence key="shared"/>`, 1, true},
+		"perhaps a second":     {callTo("erp") + `<filter xpath="false()">` + callTo("other") + `</filter>`, 1, false},
+		"one sequence twice":   {`<sequence key="shared"/><sequence key="shared"/>`, 2, false},
+		"a loop":               {`<foreach expression="json-eval($.lines)" sequence="shared"/>`, 2, false},
+		"a split":              {`<iterate expression="json-eval($.lines)"><target sequence="shared"/></iterate>`, 2, false},
+		"chosen by a message":  {`<sequence key="{'shared'}"/>`, 1, false},
+	} {
+		ids := idsOf(t, shared+`<sequence name="s">`+c.sequence+`</sequence>`, "")["/erp"]
+		if slices.Contains(ids, "1") != c.own || len(slices.Compact(ids)) != c.requests {
+			t.Errorf("%s: the IDs are %v", name, ids)
+		}
+	}
+}
+
+func TestThePartsOfAnotherESBsMessageHaveIDsOfTheirOwnThatItsRetriesKeep(t *testing.T) {
+	bus := bustest.Start(t, bustest.Proxy(`<iterate expression="json-eval($.lines)" sequential="true"><target><sequence>`+callTo("erp")+`</sequence></target></iterate>`))
+	bus.Post(jsonType, order, "ESB-Message-Id", "theirs")
+	bus.Post(jsonType, order, "ESB-Message-Id", "theirs")
+	var ids []string
+	for _, r := range bus.Received() {
+		ids = append(ids, r.Header.Get("ESB-Message-Id"))
+	}
+	if len(ids) != 4 || ids[0] == ids[1] || !slices.Equal(ids[:2], ids[2:]) {
+		t.Errorf("the IDs are %v", ids)
+	}
+}
