@@ -45,7 +45,7 @@ func (b Builder) address(l *leaf, written config.Value, e *config.Element) flow.
 	if !strings.HasPrefix(text, "${") {
 		checkURL(uri, placeholder.ReplaceAllString(text, "1"))
 	}
-	l.locate = func(m *flow.Context) (*url.URL, error) { return fillAddress(text, m) }
+	l.locate = func(mc *flow.Context) (*url.URL, error) { return fillAddress(text, mc) }
 	return l
 }
 
@@ -151,16 +151,16 @@ func escapeUnsafe(text, also string) string {
 // To is the endpoint of a send or call that names none: the message's To address.
 var To flow.Endpoint = &leaf{label: "To address", timeout: defaultTimeout, locate: locateTo, whole: true, suspension: defaultSuspension()}
 
-func locateTo(m *flow.Context) (*url.URL, error) {
-	to := m.Address("To")
+func locateTo(mc *flow.Context) (*url.URL, error) {
+	to := mc.Address("To")
 	if to == "" || to[0] == '/' {
 		return nil, errors.New(`the message has none; give the mediator an endpoint, set <header name="To">, or answer with <respond/>`)
 	}
 	u, err := parseFilled(to)
-	if err != nil || !m.CallerChoseTo() {
+	if err != nil || !mc.CallerChoseTo() {
 		return u, err
 	}
-	for _, allowed := range m.AllowedDestinations {
+	for _, allowed := range mc.Env.AllowedDestinations {
 		if strings.EqualFold(allowed, u.Host) || strings.EqualFold(allowed, u.Hostname()) {
 			return u, nil
 		}

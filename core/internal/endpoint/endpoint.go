@@ -115,14 +115,14 @@ type defined struct {
 	properties flow.Steps
 }
 
-func (d defined) Send(ctx context.Context, m *flow.Context, call flow.Call) (*flow.Reply, error) {
+func (d defined) Send(ctx context.Context, mc *flow.Context, call flow.Call) (*flow.Reply, error) {
 	if len(d.properties) > 0 {
-		m = m.Copy()
-		if _, err := d.properties.Mediate(ctx, m); err != nil {
+		mc = mc.Copy()
+		if _, err := d.properties.Mediate(ctx, mc); err != nil {
 			return nil, err
 		}
 	}
-	reply, err := d.Endpoint.Send(ctx, m, call)
+	reply, err := d.Endpoint.Send(ctx, mc, call)
 	if err != nil && d.onError != "" {
 		f := flow.AsFault(err)
 		f.Handler = d.onError
@@ -138,19 +138,19 @@ const maxReferences = 32
 type Named string
 
 // Send sends to the named endpoint.
-func (n Named) Send(ctx context.Context, m *flow.Context, call flow.Call) (*flow.Reply, error) {
+func (n Named) Send(ctx context.Context, mc *flow.Context, call flow.Call) (*flow.Reply, error) {
 	name := string(n)
 	for range maxReferences {
 		var err error
-		switch e := m.Endpoints[name].(type) {
+		switch e := mc.Env.Endpoints[name].(type) {
 		case nil:
 			err = fmt.Errorf("no endpoint %.200q", name)
 		case Named:
 			name = string(e)
 		case chosen:
-			name, err = e.name.Name(m.Input)
+			name, err = e.name.Name(mc.Input)
 		default:
-			return e.Send(ctx, m, call)
+			return e.Send(ctx, mc, call)
 		}
 		if err != nil {
 			return nil, err
@@ -162,10 +162,10 @@ func (n Named) Send(ctx context.Context, m *flow.Context, call flow.Call) (*flow
 // chosen is a reference to the endpoint that an expression names.
 type chosen struct{ name *expr.Expr }
 
-func (c chosen) Send(ctx context.Context, m *flow.Context, call flow.Call) (*flow.Reply, error) {
-	name, err := c.name.Name(m.Input)
+func (c chosen) Send(ctx context.Context, mc *flow.Context, call flow.Call) (*flow.Reply, error) {
+	name, err := c.name.Name(mc.Input)
 	if err != nil {
 		return nil, err
 	}
-	return Named(name).Send(ctx, m, call)
+	return Named(name).Send(ctx, mc, call)
 }

@@ -98,14 +98,14 @@ func (p place) escape(value string) (string, error) {
 var errNoPath = errors.New("stands where the path begins, and does not start with /")
 
 // fillAddress replaces each ${name} by that property, escaped for its place.
-func fillAddress(text string, m *flow.Context) (*url.URL, error) {
+func fillAddress(text string, mc *flow.Context) (*url.URL, error) {
 	var filled string
 	done := 0
 	for i, at := range placeholder.FindAllStringSubmatchIndex(text, -1) {
 		filled += text[done:at[0]]
 		name := text[at[2]:at[3]]
 		after := text[at[1]:]
-		property, set := m.Property(message.Default, name)
+		property, set := mc.Property(message.Default, name)
 		if !set {
 			return nil, fmt.Errorf("the property %q, which the address needs, is not set", name)
 		}

@@ -88,8 +88,8 @@ func (b Builder) buildMember(e *config.Element) flow.Endpoint {
 		e.Invalid("<member> needs httpPort or httpsPort")
 	}
 	b.Names.SendsTo(host)
-	return &leaf{label: "member", timeout: defaultTimeout, suspension: defaultSuspension(), whole: true, locate: func(m *flow.Context) (*url.URL, error) {
-		to, err := url.Parse(m.Address("To"))
+	return &leaf{label: "member", timeout: defaultTimeout, suspension: defaultSuspension(), whole: true, locate: func(mc *flow.Context) (*url.URL, error) {
+		to, err := url.Parse(mc.Address("To"))
 		if err != nil || HasDotSegment(to.Path) {
 			return nil, errors.New("the message's address is no plain path")
 		}
@@ -101,7 +101,7 @@ func (b Builder) buildMember(e *config.Element) flow.Endpoint {
 	}}
 }
 
-func (g *group) Send(ctx context.Context, m *flow.Context, call flow.Call) (*flow.Reply, error) {
+func (g *group) Send(ctx context.Context, mc *flow.Context, call flow.Call) (*flow.Reply, error) {
 	if call.Groups++; call.Groups > maxReferences {
 		return nil, fmt.Errorf("%s lies more than %d groups deep; does it contain itself?", g.label, maxReferences)
 	}
@@ -112,7 +112,7 @@ func (g *group) Send(ctx context.Context, m *flow.Context, call flow.Call) (*flo
 	var last *flow.Fault
 	for n := range g.members {
 		i := (first + n) % len(g.members)
-		reply, err := g.members[i].Send(ctx, m, call)
+		reply, err := g.members[i].Send(ctx, mc, call)
 		if err == nil {
 			if g.sticks {
 				g.next.Store(uint64(i)) //nolint:gosec // an index

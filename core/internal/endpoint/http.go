@@ -20,16 +20,16 @@ import (
 // drainLimit is how much of an unwanted body is read so that its connection can be used again.
 const drainLimit = 64 << 10
 
-func roundTrip(ctx context.Context, m *flow.Context, request *http.Request, timeout time.Duration, call flow.Call) (*flow.Reply, *flow.Fault) {
+func roundTrip(ctx context.Context, mc *flow.Context, request *http.Request, timeout time.Duration, call flow.Call) (*flow.Reply, *flow.Fault) {
 	ctx, cancel := context.WithTimeout(ctx, timeout)
 	defer cancel()
-	response, err := m.Transport.RoundTrip(request.WithContext(ctx))
+	response, err := mc.Env.Transport.RoundTrip(request.WithContext(ctx))
 	if err != nil {
 		return nil, transportFault(ctx, timeout, err)
 	}
 	defer response.Body.Close()
 	message.RemoveConnectionHeaders(response.Header)
-	m.RemoveEchoedCredentials(request.Header, response.Header, m.CallerWaits())
+	mc.RemoveEchoedCredentials(request.Header, response.Header, mc.CallerWaits())
 	reply := &flow.Reply{Status: response.StatusCode, Header: response.Header, From: request.URL}
 	accepted := call.Accept == nil || call.Accept(reply.Status)
 	switch {
@@ -39,9 +39,9 @@ func roundTrip(ctx context.Context, m *flow.Context, request *http.Request, time
 		defer time.AfterFunc(time.Second, cancel).Stop()
 		_, _ = io.CopyN(io.Discard, response.Body, drainLimit)
 	default:
-		reply.Body, reply.Cut = m.Replies.Read(ctx, response.Body, response.ContentLength, m.ReplyHold())
+		reply.Body, reply.Cut = mc.Env.Replies.Read(ctx, response.Body, response.ContentLength, mc.ReplyHold())
 		if errors.Is(reply.Cut, budget.ErrTooLarge) {
-			reply.Cut = fmt.Errorf("the reply is larger than --max-body (%s)", units.Size(m.Replies.MaxBody()))
+			reply.Cut = fmt.Errorf("the reply is larger than --max-body (%s)", units.Size(mc.Env.Replies.MaxBody()))
 		}
 	}
 	if !accepted {

@@ -85,7 +85,7 @@ func buildLeaf(name string, e *config.Element) *leaf {
 	return l
 }
 
-func (l *leaf) Send(ctx context.Context, m *flow.Context, call flow.Call) (*flow.Reply, error) {
+func (l *leaf) Send(ctx context.Context, mc *flow.Context, call flow.Call) (*flow.Reply, error) {
 	watched := (l.suspension.configured || call.Groups > 0) && !call.Attempt
 	if watched {
 		if left := l.suspension.remaining(); left > 0 {
@@ -93,17 +93,17 @@ func (l *leaf) Send(ctx context.Context, m *flow.Context, call flow.Call) (*flow
 		}
 	}
 	if l.queue != "" {
-		return l.enqueue(ctx, m, call, watched)
+		return l.enqueue(ctx, mc, call, watched)
 	}
-	request, timeout, err := l.prepare(m, call)
+	request, timeout, err := l.prepare(mc, call)
 	if err != nil {
 		f := flow.AsFault(err)
 		f.Err = fmt.Errorf("%s: %w", l.label, f.Err)
 		return nil, f
 	}
-	forceFault := m.Flag(message.Default, message.ForceSOAPFault)
+	forceFault := mc.Flag(message.Default, message.ForceSOAPFault)
 	call.Discard = call.Discard && !forceFault
-	reply, fault := roundTrip(ctx, m, request, timeout, call)
+	reply, fault := roundTrip(ctx, mc, request, timeout, call)
 	// A status that only esb calls a fault, that of a one-way message, says nothing of the endpoint's health.
 	if watched && ctx.Err() == nil {
 		if fault == nil || fault.Reply != nil && !call.Blocking {
@@ -113,7 +113,7 @@ func (l *leaf) Send(ctx context.Context, m *flow.Context, call flow.Call) (*flow
 		}
 	}
 	if fault == nil && forceFault {
-		fault = soapFault(m, reply)
+		fault = soapFault(mc, reply)
 	}
 	if fault == nil {
 		reply.WithoutBody = request.Body == nil && l.format != "get"

@@ -35,12 +35,12 @@ func (b Builder) buildQueue(l *leaf, uri config.Value, e *config.Element) flow.E
 }
 
 // enqueue hands a message to a broker, whose confirmation counts as a 202.
-func (l *leaf) enqueue(ctx context.Context, m *flow.Context, call flow.Call, watched bool) (*flow.Reply, error) {
+func (l *leaf) enqueue(ctx context.Context, mc *flow.Context, call flow.Call, watched bool) (*flow.Reply, error) {
 	if !call.Discard {
 		return nil, fmt.Errorf("%s: esb waits for no reply from a broker; set the property OUT_ONLY to true", l.label)
 	}
-	r, err := m.RecordForBroker(call, formatTypes[l.format])
-	timeout, timeoutErr := l.timeoutFor(m)
+	r, err := mc.RecordForBroker(call, formatTypes[l.format])
+	timeout, timeoutErr := l.timeoutFor(mc)
 	if err = errors.Join(err, timeoutErr); err != nil {
 		f := flow.AsFault(err)
 		f.Err = fmt.Errorf("%s: %w", l.label, f.Err)
@@ -50,13 +50,13 @@ func (l *leaf) enqueue(ctx context.Context, m *flow.Context, call flow.Call, wat
 		r.Headers = slices.DeleteFunc(r.Headers, func(h sdk.Header) bool { return strings.EqualFold(h.Name, name) })
 	}
 	remove("Set-Cookie")
-	if !keepsID(m) {
+	if !keepsID(mc) {
 		remove(flow.IDHeader)
 		r.Headers = append(r.Headers, sdk.Header{Name: message.Spell(flow.IDHeader), Value: r.ID})
 	}
 	bounded, cancel := context.WithTimeout(ctx, timeout)
 	defer cancel()
-	if err = m.Stores.Send(bounded, l.queue, r); err == nil {
+	if err = mc.Env.Stores.Send(bounded, l.queue, r); err == nil {
 		if watched {
 			l.suspension.succeeded()
 		}

@@ -23,32 +23,32 @@ var formatTypes = map[string]string{
 }
 
 // prepare makes the request for a message, in the endpoint's format, and says how long it may take.
-func (l *leaf) prepare(m *flow.Context, call flow.Call) (*http.Request, time.Duration, error) {
+func (l *leaf) prepare(mc *flow.Context, call flow.Call) (*http.Request, time.Duration, error) {
 	if call.Plain {
 		l = &leaf{locate: l.locate, timeout: l.timeout}
 	}
-	target, err := l.locate(m)
+	target, err := l.locate(mc)
 	if err != nil {
 		return nil, 0, err
 	}
 	contentType := formatTypes[l.format]
-	if l.addressing != "" && (payload.KindOf(contentType).IsSOAP() || contentType == "" && (m.IsSOAP() || m.HasAttachments())) {
-		if m, err = withAddressing(m, l.addressing, target, call.ID); err != nil {
+	if l.addressing != "" && (payload.KindOf(contentType).IsSOAP() || contentType == "" && (mc.IsSOAP() || mc.HasAttachments())) {
+		if mc, err = withAddressing(mc, l.addressing, target, call.ID); err != nil {
 			return nil, 0, err
 		}
 	}
-	out, body, err := m.Outgoing(contentType)
+	out, body, err := mc.Outgoing(contentType)
 	if err != nil {
 		return nil, 0, err
 	}
 	// With a chosen type, out is a copy. SOAP 1.1 requires the header, even empty.
-	if payload.KindOf(cmp.Or(contentType, m.Text(message.Axis2, message.MessageType))) == payload.SOAP11 && out.Header["Soapaction"] == nil {
+	if payload.KindOf(cmp.Or(contentType, mc.Text(message.Axis2, message.MessageType))) == payload.SOAP11 && out.Header["Soapaction"] == nil {
 		out.Header["Soapaction"] = []string{`""`}
 	}
 	if !l.whole && (l.method == "" || call.Blocking) && !out.IsSOAP() && !out.HasAttachments() {
-		target, err = withPostfix(target, m.Text(message.Axis2, message.Postfix))
+		target, err = withPostfix(target, mc.Text(message.Axis2, message.Postfix))
 	}
-	method := cmp.Or(l.method, m.Method, http.MethodPost)
+	method := cmp.Or(l.method, mc.Method, http.MethodPost)
 	switch {
 	case err != nil:
 	case l.format == "soap11" || l.format == "soap12":
@@ -62,27 +62,27 @@ func (l *leaf) prepare(m *flow.Context, call flow.Call) (*http.Request, time.Dur
 	if err != nil {
 		return nil, 0, err
 	}
-	timeout, err := l.timeoutFor(m)
+	timeout, err := l.timeoutFor(mc)
 	request := l.request(out, method, target, body)
-	if !keepsID(m) {
+	if !keepsID(mc) {
 		request.Header[message.Spell(flow.IDHeader)] = []string{call.ID}
 	}
-	if m.Attempt() > 0 {
-		request.Header[message.Spell("Esb-Attempt")] = []string{strconv.Itoa(m.Attempt())}
+	if mc.Attempt() > 0 {
+		request.Header[message.Spell("Esb-Attempt")] = []string{strconv.Itoa(mc.Attempt())}
 	}
 	return request, timeout, err
 }
 
 // keepsID reports whether the configuration has chosen the ESB-Message-Id. An attempt always has esb's own.
-func keepsID(m *flow.Context) bool {
-	return m.Attempt() == 0 && m.WasSet(flow.IDHeader) && m.Header[flow.IDHeader] != nil
+func keepsID(mc *flow.Context) bool {
+	return mc.Attempt() == 0 && mc.WasSet(flow.IDHeader) && mc.Header[flow.IDHeader] != nil
 }
 
-func (l *leaf) timeoutFor(m *flow.Context) (time.Duration, error) {
+func (l *leaf) timeoutFor(mc *flow.Context) (time.Duration, error) {
 	if l.timeoutOf == nil {
 		return l.timeout, nil
 	}
-	text, err := l.timeoutOf.Name(m.Input)
+	text, err := l.timeoutOf.Name(mc.Input)
 	if err != nil || text == "" {
 		return l.timeout, err
 	}

@@ -29,7 +29,7 @@ func buildAddressing(e *config.Element) string {
 }
 
 // withAddressing returns a copy of the message with WS-Addressing headers in place of the caller's.
-func withAddressing(m *flow.Context, namespace string, target *url.URL, id string) (*flow.Context, error) {
+func withAddressing(mc *flow.Context, namespace string, target *url.URL, id string) (*flow.Context, error) {
 	to := *target
 	to.User = nil
 	var blocks []*etree.Element
@@ -46,21 +46,21 @@ func withAddressing(m *flow.Context, namespace string, target *url.URL, id strin
 	}
 	add("To", to.String(), false)
 	add("MessageID", "urn:uuid:"+id, false)
-	add("Action", cmp.Or(m.Address("Action"), "urn:mediate"), false)
-	add("RelatesTo", m.Text(message.Addressing, "RelatesTo"), false)
+	add("Action", cmp.Or(mc.Address("Action"), "urn:mediate"), false)
+	add("RelatesTo", mc.Text(message.Addressing, "RelatesTo"), false)
 	for _, name := range []string{"From", "ReplyTo", "FaultTo"} {
-		add(name, m.Text(message.Addressing, name), true)
+		add(name, mc.Text(message.Addressing, name), true)
 	}
-	m = m.Copy()
-	return m, m.EditHeader(func(header *etree.Element) {
+	mc = mc.Copy()
+	return mc, mc.EditHeader(func(header *etree.Element) {
 		payload.RemoveBlocks(header, message.IsAddressing)
 		xmltree.Append(header, blocks...)
 	})
 }
 
 // soapFault returns the fault that FORCE_ERROR_ON_SOAP_FAULT makes of a reply, or nil.
-func soapFault(m *flow.Context, reply *flow.Reply) *flow.Fault {
-	body := payload.New(reply.Body, reply.Header.Get("Content-Type"), reply.Header.Get("Content-Encoding"), m.Replies.MaxBody())
+func soapFault(mc *flow.Context, reply *flow.Reply) *flow.Fault {
+	body := payload.New(reply.Body, reply.Header.Get("Content-Type"), reply.Header.Get("Content-Encoding"), mc.Env.Replies.MaxBody())
 	soap, is := body.Fault()
 	if !is {
 		return nil

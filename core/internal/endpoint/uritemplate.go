@@ -51,11 +51,11 @@ func (Builder) buildHTTP(name string, e *config.Element) flow.Endpoint {
 			return l
 		}
 	}
-	l.locate = func(m *flow.Context) (*url.URL, error) {
+	l.locate = func(mc *flow.Context) (*url.URL, error) {
 		var filled string
 		for _, v := range variables {
 			filled += v.literal
-			value, err := v.fill(m, filled)
+			value, err := v.fill(mc, filled)
 			if err != nil {
 				return nil, err
 			}
@@ -89,8 +89,8 @@ func splitTemplate(at config.Value, text string) (variables []variable, tail str
 }
 
 // fill returns what the variable adds to the part of the URL that comes before it.
-func (v variable) fill(m *flow.Context, before string) (string, error) {
-	value, err := v.expand(m)
+func (v variable) fill(mc *flow.Context, before string) (string, error) {
+	value, err := v.expand(mc)
 	if err != nil || v.operator != "+" {
 		return value, err
 	}
@@ -101,12 +101,12 @@ func (v variable) fill(m *flow.Context, before string) (string, error) {
 	return value, nil
 }
 
-func (v variable) expand(m *flow.Context) (string, error) {
+func (v variable) expand(mc *flow.Context) (string, error) {
 	// The library refuses some names that Synapse allows, so it is given the names in escaped form.
 	escape := strings.NewReplacer("-", "%2D")
 	values := stduritemplate.Substitutions{}
 	for _, name := range v.names {
-		value, set := m.Property(message.Default, name)
+		value, set := mc.Property(message.Default, name)
 		if set && v.operator == "+" {
 			text, err := value.InURL("")
 			if err != nil {

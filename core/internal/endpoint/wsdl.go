@@ -79,12 +79,12 @@ func (w *wsdlPort) resolve(text []byte) error {
 	return fmt.Errorf("the WSDL has no service %q with a port %q", w.service, w.port)
 }
 
-func (w *wsdlPort) Send(ctx context.Context, m *flow.Context, call flow.Call) (*flow.Reply, error) {
+func (w *wsdlPort) Send(ctx context.Context, mc *flow.Context, call flow.Call) (*flow.Reply, error) {
 	if w.resolved.Load() == nil {
 		if w.source == nil {
 			return nil, fmt.Errorf("%s: its WSDL file was not found", w.options.label)
 		}
-		text, _, err := Fetch(ctx, m, w.source, "")
+		text, _, err := Fetch(ctx, mc, w.source, "")
 		if err == nil {
 			err = w.resolve(text)
 		}
@@ -92,13 +92,13 @@ func (w *wsdlPort) Send(ctx context.Context, m *flow.Context, call flow.Call) (*
 			return nil, flow.Faultf(flow.CodeConnectFailed, "%s: %w", w.options.label, err)
 		}
 	}
-	return w.resolved.Load().Send(ctx, m, call)
+	return w.resolved.Load().Send(ctx, mc, call)
 }
 
 // Fetch gets an XML document from an endpoint's address and a postfix, and returns it with its URL,
 // less any user, password and query. Nothing of the message goes along.
-func Fetch(ctx context.Context, m *flow.Context, from flow.Endpoint, postfix string) ([]byte, *url.URL, error) {
-	request := m.With(m.NewMessage())
+func Fetch(ctx context.Context, mc *flow.Context, from flow.Endpoint, postfix string) ([]byte, *url.URL, error) {
+	request := mc.With(mc.Env.NewMessage())
 	request.Method = http.MethodGet
 	request.SetText(message.Axis2, message.Postfix, postfix)
 	reply, err := from.Send(ctx, request, flow.Call{ID: request.ID, Accept: flow.IsSuccess, Blocking: true, Plain: true})

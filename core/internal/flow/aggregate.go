@@ -104,7 +104,7 @@ func (mc *Context) Gather(ctx context.Context, a *Aggregate, value any, enough i
 
 	g, parts, late := in.add(a, mc, p, enough)
 	if late {
-		mc.Logger.Warn("a branch reached its aggregate after the time-out, and is left out", "id", mc.ID, "at", a.At)
+		mc.Env.Logger.Warn("a branch reached its aggregate after the time-out, and is left out", "id", mc.ID, "at", a.At)
 		mc.run.ledger.settle(p.refusals, waived)
 		return false, nil
 	}
@@ -269,7 +269,7 @@ func (g *gathering) release(mc *Context) {
 	if mc.run.answeredEarly.Load() {
 		return
 	}
-	mc.Logger.Warn("aggregate timed out, and ends the branches that hold up the answer", "id", mc.ID, "at", g.At)
+	mc.Env.Logger.Warn("aggregate timed out, and ends the branches that hold up the answer", "id", mc.ID, "at", g.At)
 	g.split.released.Store(true)
 	g.split.abandon(errAbandoned)
 }

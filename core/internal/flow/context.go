@@ -22,7 +22,7 @@ import (
 // split has its own. One goroutine uses it at a time.
 type Context struct {
 	expr.Input
-	*Env
+	Env *Env
 	// Out receives the replies to send. If it is nil, they go to the caller.
 	Out Mediator
 

@@ -107,8 +107,8 @@ func (mc *Context) giveUp(which func(*debt) bool) {
 }
 
 func (mc *Context) noteDrop(what string, f *Fault) {
-	mc.Counters.Dropped.Add(1)
-	mc.Logger.Warn(what, "id", mc.ID, "at", f.At, "code", f.Code, "error", f.Err)
+	mc.Env.Counters.Dropped.Add(1)
+	mc.Env.Logger.Warn(what, "id", mc.ID, "at", f.At, "code", f.Code, "error", f.Err)
 }
 
 // Handling reports whether the message is in a fault handler.

@@ -4,6 +4,7 @@ import (
 	"context"
 
 	"github.com/esb/esb/core/internal/expr"
+	"github.com/esb/esb/core/internal/failure"
 	"github.com/esb/esb/core/internal/message"
 	"github.com/esb/esb/sdk"
 )
@@ -80,7 +81,7 @@ func (mc *Context) write(ctx context.Context, store string, h handOff) error {
 		// A handler may store a notice. The caller's next try must not be taken for a repeat of that.
 		w.Part += "/fault"
 	}
-	first, err := mc.Stores.Store(ctx, store, w)
+	first, err := mc.Env.Stores.Store(ctx, store, w)
 	if err == nil {
 		mc.noteStored(h.id, first)
 	}
@@ -97,7 +98,9 @@ func (mc *Context) recordToWrite(id, contentType string) (*sdk.Record, error) {
 	if err != nil {
 		return nil, err
 	}
-	record.Failure = mc.run.Failure
+	if mc.run.Failure != nil {
+		record = failure.With(record, sdk.FailedAttempt, mc.run.Failure)
+	}
 	if f := mc.run.writes.take(record.Size()); f != nil {
 		mc.fail(f, storeFailed)
 		mc.run.cancel(errAbandoned)

@@ -126,7 +126,7 @@ func (mc *Context) isOnlyHandOff(to destination) bool {
 	if mc.whole != nil || mc.afterReply {
 		return false
 	}
-	most := mc.mostHandOffs(mc.run.Sequence)
+	most := mc.Env.mostHandOffs(mc.run.Sequence)
 	// A send with no endpoint is usually an answer, and so has not been counted.
 	if to.mayAnswer {
 		return most == 0

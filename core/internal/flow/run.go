@@ -163,7 +163,7 @@ func (r *run) mayLog() bool { return r.logged.Add(1) <= maxLogged }
 func (mc *Context) logOtherFaults(a account, reported *Fault) {
 	for _, d := range a.debts {
 		if d.isOpen() && !d.answered && d.fault != reported && !isCutShort(d.fault) && mc.run.mayLog() {
-			mc.Logger.Error("the flow had another fault", "id", mc.ID, "at", d.fault.At, "code", d.fault.Code, "error", d.fault.Err)
+			mc.Env.Logger.Error("the flow had another fault", "id", mc.ID, "at", d.fault.At, "code", d.fault.Code, "error", d.fault.Err)
 		}
 	}
 }

@@ -67,7 +67,7 @@ func (steps Steps) Mediate(ctx context.Context, mc *Context) (bool, error) {
 func (mc *Context) perform(ctx context.Context, mediator Mediator) (goOn bool, err error) {
 	defer func() {
 		if cause := recover(); cause != nil {
-			mc.Logger.Error("mediation panicked", "id", mc.ID, "cause", cause, "stack", string(debug.Stack()))
+			mc.Env.Logger.Error("mediation panicked", "id", mc.ID, "cause", cause, "stack", string(debug.Stack()))
 			err = Faultf(CodeGeneral, "internal error: %v", cause)
 		}
 		if err != nil {
@@ -122,7 +122,7 @@ type Named string
 
 // Mediate runs the named sequence.
 func (n Named) Mediate(ctx context.Context, mc *Context) (bool, error) {
-	s := mc.Sequences[string(n)]
+	s := mc.Env.Sequences[string(n)]
 	if s == nil && n == FaultSequence {
 		// The default only logs and drops. Whoever gets the unhandled fault logs it.
 		return false, nil

@@ -152,8 +152,8 @@ func (w *wsdl) askedFor(r *http.Request) (name string, found, asked bool) {
 
 // serve answers with a document, whose addresses lead to own, the proxy's URL.
 func (w *wsdl) serve(name, own string) flow.MediatorFunc {
-	return func(ctx context.Context, m *flow.Context) (bool, error) {
-		text, source, err := w.fetch(ctx, m, name)
+	return func(ctx context.Context, mc *flow.Context) (bool, error) {
+		text, source, err := w.fetch(ctx, mc, name)
 		if err != nil {
 			return false, err
 		}
@@ -173,16 +173,16 @@ func (w *wsdl) serve(name, own string) flow.MediatorFunc {
 				cmp.Or(address.SelectAttr("location"), address.SelectAttr("address")).Value = own
 			}
 		}
-		m.Header = http.Header{"Content-Type": {"text/xml; charset=UTF-8"}}
-		m.SetBody(xmltree.Bytes(doc.Root()))
-		return false, m.Respond()
+		mc.Header = http.Header{"Content-Type": {"text/xml; charset=UTF-8"}}
+		mc.SetBody(xmltree.Bytes(doc.Root()))
+		return false, mc.Respond()
 	}
 }
 
 // fetch also returns the URL of a document that came from a backend, less any user and password.
-func (w *wsdl) fetch(ctx context.Context, m *flow.Context, name string) ([]byte, *url.URL, error) {
+func (w *wsdl) fetch(ctx context.Context, mc *flow.Context, name string) ([]byte, *url.URL, error) {
 	if d := w.documents[name]; d.key != "" {
-		if entry, found := m.Entries[d.key]; found {
+		if entry, found := mc.Entries[d.key]; found {
 			return []byte(entry.Text), nil, nil
 		}
 		return nil, nil, fmt.Errorf("no local entry or registry resource %q", d.key)
@@ -190,9 +190,9 @@ func (w *wsdl) fetch(ctx context.Context, m *flow.Context, name string) ([]byte,
 		return d.text, nil, nil
 	}
 	if _, named := w.remote.(endpoint.Named); named {
-		return endpoint.Fetch(ctx, m, w.remote, "?wsdl")
+		return endpoint.Fetch(ctx, mc, w.remote, "?wsdl")
 	}
-	return endpoint.Fetch(ctx, m, w.remote, "")
+	return endpoint.Fetch(ctx, mc, w.remote, "")
 }
 
 // has reports whether there is anything to serve under a name.

@@ -114,7 +114,7 @@ func (l *lent) Text() (string, error) {
 	if err != nil {
 		return "", err
 	}
-	text, err := new(payload.New(body, out.Header.Get("Content-Type"), out.Header.Get("Content-Encoding"), l.mc.Replies.MaxBody())).UTF8()
+	text, err := new(payload.New(body, out.Header.Get("Content-Type"), out.Header.Get("Content-Encoding"), l.mc.Env.Replies.MaxBody())).UTF8()
 	return string(text), err
 }
 
@@ -133,7 +133,7 @@ func (l *lent) changing() *flow.Context {
 
 func (l *lent) SetBody(body []byte, contentType string) {
 	mc := l.changing()
-	if limit := mc.Replies.MaxBody(); int64(len(body)) > limit {
+	if limit := mc.Env.Replies.MaxBody(); int64(len(body)) > limit {
 		l.invalid = cmp.Or(l.invalid, fmt.Errorf("the new body is larger than --max-body, %s", units.Size(limit)))
 		return
 	}

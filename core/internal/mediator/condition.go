@@ -27,8 +27,8 @@ func buildCondition(e *config.Element) condition {
 	switch e.Name {
 	case "not":
 		inner := onlyCondition(e)
-		return func(m *flow.Context, u urlParts) (bool, error) {
-			holds, err := inner(m, u)
+		return func(mc *flow.Context, u urlParts) (bool, error) {
+			holds, err := inner(mc, u)
 			return !holds, err
 		}
 	case "and", "or":
@@ -37,9 +37,9 @@ func buildCondition(e *config.Element) condition {
 			all = append(all, buildCondition(child))
 		}
 		decides := e.Name == "or"
-		return func(m *flow.Context, u urlParts) (bool, error) {
+		return func(mc *flow.Context, u urlParts) (bool, error) {
 			for _, c := range all {
-				if holds, err := c(m, u); err != nil || holds == decides {
+				if holds, err := c(mc, u); err != nil || holds == decides {
 					return holds, err
 				}
 			}
@@ -71,17 +71,17 @@ func buildComparison(e *config.Element) condition {
 	default:
 		e.Need("source")
 	}
-	return func(m *flow.Context, u urlParts) (holds bool, err error) {
+	return func(mc *flow.Context, u urlParts) (holds bool, err error) {
 		var text string
 		switch kind {
 		case "url":
 			text = u.get(name)
 		case "header":
-			text = m.Header.Get(name)
+			text = mc.Header.Get(name)
 		case "property":
-			text = m.Text(message.Default, name)
+			text = mc.Text(message.Default, name)
 		case "soap":
-			text, err = path.Text(m.Input)
+			text, err = path.Text(mc.Input)
 		case "param":
 			payload.EachPair(u.query, func(n, value string) {
 				if n == name {

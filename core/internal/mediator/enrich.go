@@ -55,8 +55,8 @@ func buildChange(b *Builder, source, target *config.Element, sourcePath config.V
 	if err := change.Check(); err != nil {
 		target.Invalid("%v", err)
 	}
-	return flow.MediatorFunc(func(_ context.Context, m *flow.Context) (bool, error) {
-		err := change.Apply(m.Input)
+	return flow.MediatorFunc(func(_ context.Context, mc *flow.Context) (bool, error) {
+		err := change.Apply(mc.Input)
 		return err == nil, err
 	})
 }

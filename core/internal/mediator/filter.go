@@ -46,20 +46,20 @@ func (b *Builder) arm(e *config.Element) flow.Mediator {
 	return b.steps(e.Rest())
 }
 
-func (f filter) Mediate(ctx context.Context, m *flow.Context) (bool, error) {
-	switch holds, err := f.holds(m); {
+func (f filter) Mediate(ctx context.Context, mc *flow.Context) (bool, error) {
+	switch holds, err := f.holds(mc); {
 	case err != nil:
 		return false, err
 	case holds:
-		return f.then.Mediate(ctx, m)
+		return f.then.Mediate(ctx, mc)
 	}
-	return f.otherwise.Mediate(ctx, m)
+	return f.otherwise.Mediate(ctx, mc)
 }
 
-func (f filter) holds(m *flow.Context) (bool, error) {
+func (f filter) holds(mc *flow.Context) (bool, error) {
 	if f.pattern == nil {
-		return f.test.Bool(m.Input)
+		return f.test.Bool(mc.Input)
 	}
-	value, err := f.test.Eval(m.Input)
+	value, err := f.test.Eval(mc.Input)
 	return !value.Null && f.pattern.MatchString(value.String()), err
 }

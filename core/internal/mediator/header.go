@@ -72,14 +72,14 @@ type transportHeader struct {
 	value *expr.Expr
 }
 
-func (h transportHeader) Mediate(_ context.Context, m *flow.Context) (bool, error) {
+func (h transportHeader) Mediate(_ context.Context, mc *flow.Context) (bool, error) {
 	if h.value == nil {
-		m.Header.Del(h.name)
+		mc.Header.Del(h.name)
 		return true, nil
 	}
-	value, err := h.value.Text(m.Input)
+	value, err := h.value.Text(mc.Input)
 	if err == nil {
-		m.SetHeader(h.name, value)
+		mc.SetHeader(h.name, value)
 	}
 	return err == nil, err
 }
@@ -89,11 +89,11 @@ type addressingHeader struct {
 	value *expr.Expr
 }
 
-func (h addressingHeader) text(m *flow.Context) (string, error) {
+func (h addressingHeader) text(mc *flow.Context) (string, error) {
 	if h.name != "To" {
-		return h.value.Name(m.Input)
+		return h.value.Name(mc.Input)
 	}
-	result, err := h.value.Eval(m.Input)
+	result, err := h.value.Eval(mc.Input)
 	if err != nil {
 		return "", err
 	}
@@ -101,24 +101,24 @@ func (h addressingHeader) text(m *flow.Context) (string, error) {
 	return strings.TrimSpace(address), err
 }
 
-func (h addressingHeader) Mediate(_ context.Context, m *flow.Context) (bool, error) {
+func (h addressingHeader) Mediate(_ context.Context, mc *flow.Context) (bool, error) {
 	var value string
 	if h.value != nil {
 		var err error
-		if value, err = h.text(m); err != nil {
+		if value, err = h.text(mc); err != nil {
 			return false, err
 		}
 	}
 	// To set To from the caller's own To must not make it the configuration's choice.
-	if h.name == "To" && m.CallerChoseTo() && value != "" && value == m.Address("To") {
+	if h.name == "To" && mc.CallerChoseTo() && value != "" && value == mc.Address("To") {
 		if _, fixed := h.value.IsFixed(); !fixed {
 			return true, nil
 		}
 	}
 	// An empty value hides the caller's own header too.
-	m.SetText(message.Addressing, h.name, value)
+	mc.SetText(message.Addressing, h.name, value)
 	if h.name == "Action" {
-		m.SetAction(value)
+		mc.SetAction(value)
 	}
 	return true, nil
 }
@@ -130,17 +130,17 @@ type soapHeader struct {
 	remove bool
 }
 
-func (h soapHeader) Mediate(_ context.Context, m *flow.Context) (bool, error) {
+func (h soapHeader) Mediate(_ context.Context, mc *flow.Context) (bool, error) {
 	blocks := h.blocks
 	if h.value != nil {
-		text, err := h.value.Text(m.Input)
+		text, err := h.value.Text(mc.Input)
 		if err != nil {
 			return false, err
 		}
 		blocks = []*etree.Element{blocks[0].Copy()}
 		blocks[0].SetText(text)
 	}
-	err := m.EditHeader(func(header *etree.Element) {
+	err := mc.EditHeader(func(header *etree.Element) {
 		if !h.remove {
 			xmltree.Append(header, blocks...)
 			return

@@ -7,6 +7,7 @@ import (
 	"github.com/esb/esb/core/internal/expr"
 	"github.com/esb/esb/core/internal/flow"
 	"github.com/esb/esb/core/internal/parts"
+	"github.com/esb/esb/sdk"
 )
 
 // iterate runs its target on a copy of the message for each match of an expression.
@@ -30,6 +31,10 @@ func buildIterate(b *Builder, e *config.Element) flow.Mediator {
 		} else if !parts.CanAttach(it.expression, it.attach) {
 			attach.Invalid("expression and attachPath must both be XPath, or both json-eval")
 		}
+	} else if it.preserve && it.expression.Places() != nil {
+		it.preserve = false
+		e.Attr("preservePayload").Report(sdk.Ignored,
+			"with json-eval and no attachPath, each part comes alone, as in WSO2; to keep the rest of the body, add attachPath=%q", e.Attr("expression").Trimmed())
 	}
 	if target := e.Child("target"); target == nil {
 		e.Invalid("<iterate> needs a <target>")
@@ -48,7 +53,7 @@ func (it iterate) Mediate(ctx context.Context, mc *flow.Context) (bool, error) {
 		return false, err
 	}
 	if all.Len() == 0 && !it.continueParent {
-		mc.Logger.Warn("iterate found nothing to split, so the flow ends here", "id", mc.ID, "at", it.at)
+		mc.Env.Logger.Warn("iterate found nothing to split, so the flow ends here", "id", mc.ID, "at", it.at)
 	}
 	return mc.Split(ctx, flow.Split{
 		ID: it.id, Total: all.Len(), Parallel: !it.sequential, ContinueParent: it.continueParent,

@@ -82,30 +82,30 @@ func buildLog(_ *Builder, e *config.Element) flow.Mediator {
 	return l
 }
 
-func (l log) Mediate(ctx context.Context, m *flow.Context) (bool, error) {
-	if !m.Logger.Enabled(ctx, l.category) {
+func (l log) Mediate(ctx context.Context, mc *flow.Context) (bool, error) {
+	if !mc.Env.Logger.Enabled(ctx, l.category) {
 		return true, nil
 	}
-	parts, err := l.parts(m)
+	parts, err := l.parts(mc)
 	if err != nil {
 		return false, err
 	}
-	m.Logger.Log(ctx, l.category, strings.Join(parts, l.separator))
+	mc.Env.Logger.Log(ctx, l.category, strings.Join(parts, l.separator))
 	return true, nil
 }
 
-func (l log) parts(m *flow.Context) (parts []string, err error) {
-	known := credentialsOf(m)
+func (l log) parts(mc *flow.Context) (parts []string, err error) {
+	known := credentialsOf(mc)
 	if l.summary {
-		parts = summary(m, known)
+		parts = summary(mc, known)
 	} else if l.id {
-		parts = append(parts, "MessageID: "+m.Address("MessageID"))
+		parts = append(parts, "MessageID: "+mc.Address("MessageID"))
 	}
 	if l.message != "" {
 		parts = append(parts, l.message)
 	}
 	if l.headers {
-		envelope, err := m.Payload.Envelope()
+		envelope, err := mc.Payload.Envelope()
 		if err != nil {
 			return nil, err
 		}
@@ -116,7 +116,7 @@ func (l log) parts(m *flow.Context) (parts []string, err error) {
 		}
 	}
 	for _, p := range l.properties {
-		value, err := p.value.Eval(m.Input)
+		value, err := p.value.Eval(mc.Input)
 		if err != nil {
 			return nil, err
 		}
@@ -135,8 +135,8 @@ func (l log) parts(m *flow.Context) (parts []string, err error) {
 	if !l.body {
 		return parts, nil
 	}
-	body, err := describeBody(&m.Payload)
-	if raw, own := m.Payload.Raw(); err != nil && own && m.Handling() {
+	body, err := describeBody(&mc.Payload)
+	if raw, own := mc.Payload.Raw(); err != nil && own && mc.Handling() {
 		// A fault sequence that logs the body which did not parse must get on to its real work.
 		body, err = "Payload: "+string(raw), nil
 	}
@@ -144,10 +144,10 @@ func (l log) parts(m *flow.Context) (parts []string, err error) {
 }
 
 // credentialsOf returns those that a message carries in its headers and its query.
-func credentialsOf(m *flow.Context) *credential.Known {
+func credentialsOf(mc *flow.Context) *credential.Known {
 	known := &credential.Known{}
-	known.AddQuery(m.To)
-	for name, values := range m.Header {
+	known.AddQuery(mc.To)
+	for name, values := range mc.Header {
 		for _, value := range values {
 			known.Add(name, value)
 		}
@@ -174,19 +174,19 @@ func describeBody(p *payload.Payload) (string, error) {
 	return "Envelope: " + xmltree.String(envelope), nil
 }
 
-func summary(m *flow.Context, known *credential.Known) []string {
-	parts := []string{"To: " + known.Mask(m.Address("To"))}
+func summary(mc *flow.Context, known *credential.Known) []string {
+	parts := []string{"To: " + known.Mask(mc.Address("To"))}
 	add := func(label, value string) {
 		if value != "" {
 			parts = append(parts, label+": "+known.Mask(value))
 		}
 	}
-	add("From", m.Address("From"))
-	add("WSAction", m.Address("Action"))
-	add("SOAPAction", m.Action())
-	add("ReplyTo", m.Address("ReplyTo"))
-	add("MessageID", m.Address("MessageID"))
-	if m.Response {
+	add("From", mc.Address("From"))
+	add("WSAction", mc.Address("Action"))
+	add("SOAPAction", mc.Action())
+	add("ReplyTo", mc.Address("ReplyTo"))
+	add("MessageID", mc.Address("MessageID"))
+	if mc.Response {
 		return append(parts, "Direction: response")
 	}
 	return append(parts, "Direction: request")

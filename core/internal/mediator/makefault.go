@@ -49,19 +49,19 @@ func buildMakeFault(_ *Builder, e *config.Element) flow.Mediator {
 	return f
 }
 
-func (f makeFault) Mediate(_ context.Context, m *flow.Context) (bool, error) {
-	fault, err := f.fill(m)
+func (f makeFault) Mediate(_ context.Context, mc *flow.Context) (bool, error) {
+	fault, err := f.fill(mc)
 	if err != nil {
 		return false, err
 	}
 	kind := map[string]payload.Kind{"soap11": payload.SOAP11, "soap12": payload.SOAP12}[f.version]
 	switch {
 	case kind.IsSOAP():
-	case f.version == "" && m.IsSOAP():
-		kind = payload.KindOf(m.Header.Get("Content-Type"))
-	case f.version == "" && m.ArrivedAs.IsSOAP():
-		kind = m.ArrivedAs
-	case m.Payload.Kind() == payload.JSON:
+	case f.version == "" && mc.IsSOAP():
+		kind = payload.KindOf(mc.Header.Get("Content-Type"))
+	case f.version == "" && mc.ArrivedAs.IsSOAP():
+		kind = mc.ArrivedAs
+	case mc.Payload.Kind() == payload.JSON:
 		kind = payload.JSON
 	default:
 		kind = payload.XML
@@ -76,17 +76,17 @@ func (f makeFault) Mediate(_ context.Context, m *flow.Context) (bool, error) {
 		}
 		payload.Body(envelope).AddChild(exception)
 	}
-	m.Replace(payload.OfEnvelope(kind, envelope))
-	if m.Handling() {
-		m.ForgetSuccess()
+	mc.Replace(payload.OfEnvelope(kind, envelope))
+	if mc.Handling() {
+		mc.ForgetSuccess()
 	}
-	m.IsFault, m.Response = true, m.Response || f.response
+	mc.IsFault, mc.Response = true, mc.Response || f.response
 	return true, nil
 }
 
-func (f makeFault) fill(m *flow.Context) (payload.Fault, error) {
+func (f makeFault) fill(mc *flow.Context) (payload.Fault, error) {
 	fault := f.fixed
-	code, err := f.code.Name(m.Input)
+	code, err := f.code.Name(mc.Input)
 	if err != nil {
 		return fault, err
 	}
@@ -95,10 +95,10 @@ func (f makeFault) fill(m *flow.Context) (payload.Fault, error) {
 	} else if code != "" {
 		fault.Code, fault.CodeSpace = code, ""
 	}
-	if fault.Reason, err = f.reason.Text(m.Input); err != nil {
+	if fault.Reason, err = f.reason.Text(mc.Input); err != nil {
 		return fault, err
 	}
-	detail, err := f.detail.Eval(m.Input)
+	detail, err := f.detail.Eval(mc.Input)
 	if elements := detail.Elements(); elements != nil {
 		fault.Detail = elements
 	} else {

@@ -85,14 +85,14 @@ func buildArg(e *config.Element) factoryArg {
 	return arg
 }
 
-func (f payloadFactory) Mediate(_ context.Context, m *flow.Context) (bool, error) {
-	compiled, err := f.format(m)
+func (f payloadFactory) Mediate(_ context.Context, mc *flow.Context) (bool, error) {
+	compiled, err := f.format(mc)
 	if err != nil {
 		return false, err
 	}
 	args := make([]format.Arg, len(f.args))
 	for i, arg := range f.args {
-		result, err := arg.value.Eval(m.Input)
+		result, err := arg.value.Eval(mc.Input)
 		if err != nil {
 			return false, err
 		}
@@ -107,23 +107,23 @@ func (f payloadFactory) Mediate(_ context.Context, m *flow.Context) (bool, error
 		if err != nil {
 			return false, err
 		}
-		body = m.WithContent(elements)
+		body = mc.WithContent(elements)
 	} else if body, err = compiled.Text(args); err != nil {
 		return false, err
 	}
 	// As in Synapse, the format decides the type, and a SOAP type is kept for XML.
-	if chosen := payload.KindOf(m.Text(message.Axis2, message.MessageType)); !chosen.IsXML() || f.kind != payload.XML {
-		m.RemoveProperty(message.Axis2, message.MessageType)
+	if chosen := payload.KindOf(mc.Text(message.Axis2, message.MessageType)); !chosen.IsXML() || f.kind != payload.XML {
+		mc.RemoveProperty(message.Axis2, message.MessageType)
 	}
-	m.Replace(body)
+	mc.Replace(body)
 	return true, nil
 }
 
-func (f payloadFactory) format(m *flow.Context) (*format.Format, error) {
+func (f payloadFactory) format(mc *flow.Context) (*format.Format, error) {
 	if f.inline != nil {
 		return f.inline, nil
 	}
-	entry, err := f.key.value(m.Input)
+	entry, err := f.key.value(mc.Input)
 	if err != nil {
 		return nil, err
 	}

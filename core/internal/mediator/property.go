@@ -138,22 +138,22 @@ func typed(kind string, v message.Value) (message.Value, error) {
 	return message.Value{Type: kind, Text: text}, nil
 }
 
-func (p property) Mediate(_ context.Context, m *flow.Context) (bool, error) {
-	name, err := p.name.Name(m.Input)
+func (p property) Mediate(_ context.Context, mc *flow.Context) (bool, error) {
+	name, err := p.name.Name(mc.Input)
 	switch {
 	case err != nil:
 	case p.value != nil:
-		err = p.set(m, name)
+		err = p.set(mc, name)
 	case p.transport:
-		m.Header.Del(name)
+		mc.Header.Del(name)
 	default:
-		m.RemoveProperty(p.scope, name)
+		mc.RemoveProperty(p.scope, name)
 	}
 	return err == nil, err
 }
 
-func (p property) set(m *flow.Context, name string) error {
-	result, err := p.value.Eval(m.Input)
+func (p property) set(mc *flow.Context, name string) error {
+	result, err := p.value.Eval(mc.Input)
 	if err != nil {
 		return err
 	}
@@ -171,9 +171,9 @@ func (p property) set(m *flow.Context, name string) error {
 		}
 	}
 	if p.transport {
-		err := m.TrySetHeader(name, value.Text)
+		err := mc.TrySetHeader(name, value.Text)
 		if err == nil && p.kind != "STRING" {
-			m.SetHeaderForm(name, p.kind)
+			mc.SetHeaderForm(name, p.kind)
 		}
 		return err
 	}
@@ -189,7 +189,7 @@ func (p property) set(m *flow.Context, name string) error {
 		}
 		value = message.Plain(postfix)
 	}
-	m.SetProperty(p.scope, name, value)
+	mc.SetProperty(p.scope, name, value)
 	return nil
 }
 

@@ -79,15 +79,15 @@ func expansion(java string) string {
 	})
 }
 
-func (r rewrite) Mediate(_ context.Context, m *flow.Context) (bool, error) {
-	text, callers := m.Address("To"), m.CallerChoseTo()
+func (r rewrite) Mediate(_ context.Context, mc *flow.Context) (bool, error) {
+	text, callers := mc.Address("To"), mc.CallerChoseTo()
 	if r.in != "" {
-		text, callers = m.Text(message.Default, r.in), false
+		text, callers = mc.Text(message.Default, r.in), false
 	}
 	u := splitURL(text)
 	for _, rule := range r.rules {
 		if rule.condition != nil {
-			if holds, err := rule.condition(m, u); err != nil {
+			if holds, err := rule.condition(mc, u); err != nil {
 				return false, err
 			} else if !holds {
 				continue
@@ -95,7 +95,7 @@ func (r rewrite) Mediate(_ context.Context, m *flow.Context) (bool, error) {
 		}
 		for _, a := range rule.actions {
 			host := u.host
-			if err := a.apply(m, &u); err != nil {
+			if err := a.apply(mc, &u); err != nil {
 				return false, err
 			}
 			// A host that is set outright, or given to an address that had none, is the configuration's choice.
@@ -105,18 +105,18 @@ func (r rewrite) Mediate(_ context.Context, m *flow.Context) (bool, error) {
 		}
 	}
 	if r.out != "" {
-		m.SetText(message.Default, r.out, u.String())
+		mc.SetText(message.Default, r.out, u.String())
 	} else {
-		m.SetTo(u.String(), callers)
+		mc.SetTo(u.String(), callers)
 	}
 	return true, nil
 }
 
-func (a rewriteAction) apply(m *flow.Context, u *urlParts) error {
+func (a rewriteAction) apply(mc *flow.Context, u *urlParts) error {
 	if text, fixed := a.value.IsFixed(); fixed {
 		return a.write(text, u)
 	}
-	result, err := a.value.Eval(m.Input)
+	result, err := a.value.Eval(mc.Input)
 	if err != nil {
 		return err
 	}

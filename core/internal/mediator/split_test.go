@@ -35,6 +35,8 @@ func TestIterateAndAggregateSplitAndJoin(t *testing.T) {
 		"JSON": {iterate(`expression="json-eval($.l)"`, joinJSON), jsonType, `{"l":[{"a":1.50},2,"x"]}`, jsonType, `[{"a":1.50},2,"x"]`},
 		"JSON in its place": {iterate(`expression="json-eval($.l)" preservePayload="true" attachPath="json-eval($.l)"`, joinJSON),
 			jsonType, `{"id":7,"l":[1,2]}`, jsonType, `[{"id":7,"l":1},{"id":7,"l":2}]`},
+		"JSON with no place to attach": {iterate(`expression="json-eval($.l)" preservePayload="true"`, joinJSON),
+			jsonType, `{"id":7,"l":[1,2]}`, jsonType, `[1,2]`},
 		"JSON merged": {iterate(`expression="json-eval($)"`, strings.Replace(joinJSON, `<onComplete`, `<onComplete aggregateElementType="child"`, 1)),
 			jsonType, `[{"a":1},{"b":2}]`, jsonType, `{"a":1,"b":2}`},
 		"nested, each by its id": {iterate(`id="out" expression="json-eval($)"`, iterate(`id="in" expression="json-eval($)"`,

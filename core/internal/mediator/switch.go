@@ -32,16 +32,16 @@ func buildSwitch(b *Builder, e *config.Element) flow.Mediator {
 	return s
 }
 
-func (s switchOn) Mediate(ctx context.Context, m *flow.Context) (bool, error) {
-	value, err := s.source.Eval(m.Input)
+func (s switchOn) Mediate(ctx context.Context, mc *flow.Context) (bool, error) {
+	value, err := s.source.Eval(mc.Input)
 	if err != nil {
 		return false, err
 	}
 	text := value.String()
 	for _, c := range s.cases {
 		if !value.Null && c.pattern.MatchString(text) {
-			return c.steps.Mediate(ctx, m)
+			return c.steps.Mediate(ctx, mc)
 		}
 	}
-	return s.otherwise.Mediate(ctx, m)
+	return s.otherwise.Mediate(ctx, mc)
 }

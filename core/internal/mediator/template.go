@@ -48,19 +48,19 @@ func buildCallTemplate(b *Builder, e *config.Element) flow.Mediator {
 	return &flow.Sequence{OnError: b.named(e.Attr("onError")), Steps: flow.Steps{flow.StepAt(e, c)}}
 }
 
-func (c callTemplate) Mediate(ctx context.Context, m *flow.Context) (bool, error) {
-	name, err := c.target.Name(m.Input)
-	template := m.Templates[name]
+func (c callTemplate) Mediate(ctx context.Context, mc *flow.Context) (bool, error) {
+	name, err := c.target.Name(mc.Input)
+	template := mc.Env.Templates[name]
 	if err != nil || template == nil {
 		return false, cmp.Or(err, fmt.Errorf("no sequence template %.200q", name))
 	}
-	frame := &expr.Frame{Outer: m.Frame, Arguments: make(map[string]expr.Argument, len(template.Parameters))}
+	frame := &expr.Frame{Outer: mc.Frame, Arguments: make(map[string]expr.Argument, len(template.Parameters))}
 	for _, p := range template.Parameters {
 		switch a, given := c.arguments[p.Name]; {
 		case given && a.lazy:
 			frame.Arguments[p.Name] = a.LazyArgument()
 		case given:
-			value, err := a.Argument(m.Input)
+			value, err := a.Argument(mc.Input)
 			if err != nil {
 				return false, fmt.Errorf("the parameter %q: %w", p.Name, err)
 			}
@@ -71,7 +71,7 @@ func (c callTemplate) Mediate(ctx context.Context, m *flow.Context) (bool, error
 			return false, flow.Faultf(flow.CodeMissingParameter, "the template %q needs the parameter %q", name, p.Name)
 		}
 	}
-	m.Frame = frame
-	defer func() { m.Frame = frame.Outer }()
-	return template.Mediate(ctx, m)
+	mc.Frame = frame
+	defer func() { mc.Frame = frame.Outer }()
+	return template.Mediate(ctx, mc)
 }

@@ -84,7 +84,8 @@ func CanAttach(expression, attach *expr.Expr) bool {
 	return (expression.Places() == nil) == (attach.Places() == nil)
 }
 
-// Preserve has each part come inside the rest of the body, at attach or else where the first was.
+// Preserve has each part come inside the rest of the body, at attach. For XML that may be nil,
+// which means where the first part was.
 func (p *Parts) Preserve(m expr.Input, attach *expr.Expr) error {
 	if p.Len() == 0 {
 		return nil
@@ -194,7 +195,7 @@ func (p *Parts) preserveJSON(m expr.Input, attach *expr.Expr) error {
 			*at.Value = jsontree.Value{Kind: jsontree.Array}
 		}
 	}
-	place := cmp.Or(attach, p.expression).Places()
+	place := attach.Places()
 	p.wrap = func(m expr.Input, i int) (payload.Payload, error) {
 		root := rest.Copy()
 		targets, err := place.Locate(m, root)
