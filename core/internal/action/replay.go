@@ -3,8 +3,11 @@ package action
 import (
 	"context"
 	"fmt"
+	"maps"
 	"slices"
 
+	"github.com/esb/esb/core/internal/credential"
+	"github.com/esb/esb/core/internal/failure"
 	"github.com/esb/esb/core/internal/flow"
 	"github.com/esb/esb/core/internal/message"
 	"github.com/esb/esb/core/internal/store"
@@ -35,6 +38,9 @@ func Replay(ctx context.Context, enter store.Enter, in Inbound, r *sdk.Record) e
 	if in.Name != "" {
 		start.Sequence = flow.Named(in.Sequence)
 		in.prepare(&start)
+	} else if failure.PredatesCodes(r) {
+		// The first release parked a reply with its request's credentials, which were for one backend.
+		maps.DeleteFunc(start.Message.Header, func(name string, _ []string) bool { return credential.IsHeader(name) })
 	}
 	outcome := env.Run(ctx, start)
 	defer outcome.Release()

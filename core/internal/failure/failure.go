@@ -24,11 +24,15 @@ func CodeOf(r *sdk.Record) sdk.FailureCode {
 	if r.Failure == nil {
 		return ""
 	}
-	i := slices.IndexFunc(r.Properties, isCode)
-	if i < 0 {
+	if PredatesCodes(r) {
 		return codeOfText(r.Failure.Error)
 	}
-	return sdk.FailureCode(r.Properties[i].Value)
+	return sdk.FailureCode(r.Properties[slices.IndexFunc(r.Properties, isCode)].Value)
+}
+
+// PredatesCodes reports whether a record was parked by the first release, which stored no code.
+func PredatesCodes(r *sdk.Record) bool {
+	return r.Failure != nil && !slices.ContainsFunc(r.Properties, isCode)
 }
 
 // codeOfText migrates a record that was parked before failures had codes. The texts are what those
