@@ -152,7 +152,8 @@ func (a *Actions) runFaultSequence(ctx context.Context, env *flow.Env, attempt d
 	// These are the replies that Synapse shows to the sequence. After any other it sees the request.
 	if r := fault.Reply; r != nil && !r.Shortened && !m.OneWay() && flow.IsBlockingReply(r.Status) {
 		m.BecomeReply(r.Status, r.Header, r.Body)
-		start.HandOffID = replyID(m)
+		// The reply to a later attempt is no repeat of this one.
+		start.HandOffID = flow.DeriveID(m.ID, "refusal")
 	}
 	m.ForgetStatus()
 	flow.SetError(m, fault)
@@ -160,8 +161,9 @@ func (a *Actions) runFaultSequence(ctx context.Context, env *flow.Env, attempt d
 	a.runAside(ctx, env, start, "fault sequence failed")
 }
 
-// runAside runs a sequence whose outcome changes nothing, and logs its fault.
+// runAside runs a sequence that is told of a failure, and logs its fault. Its outcome changes nothing.
 func (a *Actions) runAside(ctx context.Context, env *flow.Env, start flow.Start, failed string) {
+	start.Reports = true
 	outcome := env.Run(ctx, start)
 	defer outcome.Release()
 	if outcome.Fault != nil {

@@ -51,6 +51,8 @@ type Context struct {
 	awaitedReply bool
 	// fetched is set once any backend's reply has been read.
 	fetched bool
+	// keptCallersID is set if the message had its caller's ESB-Message-Id until a reply replaced its headers.
+	keptCallersID bool
 	// converted is set once an endpoint's format has changed the kind of the request.
 	converted bool
 	replyHold *budget.Hold

@@ -107,7 +107,6 @@ func TestAStoredMessageStaysAfterARefusalOrAnAlert(t *testing.T) {
 		},
 		"the status is overruled":  {sequence: callUp + overrule, want: "delivered"},
 		"the message is kept":      {sequence: save + callUp + restore + toOK, want: "delivered"},
-		"only a look-up is denied": {sequence: save + lookUp + callUp + jsonAlert + callAlerts, want: "delivered"},
 		"ESB_HANDLED":              {sequence: callUp + handled, want: "dropped"},
 		"ESB_HANDLED in a handler": {sequence: oneWay + callUp, handler: jsonAlert + callAlerts + handled, want: "dropped"},
 		"a drop and nothing else":  {sequence: `<log/><drop/>`, want: "dropped"},

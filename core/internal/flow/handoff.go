@@ -128,11 +128,12 @@ func (mc *Context) Send(ctx context.Context, to Endpoint, request *message.Messa
 		mc.replaceRefusals()
 	}
 	if !IsSuccess(reply.Status) && !call.Attempt {
-		mc.noteRefusal(request, reply)
+		mc.noteRefusal(h, request, reply)
 		return reply, nil
 	}
-	if reply.WithoutBody && !request.Payload.Empty() {
-		h.settles = nil
+	if reply.WithoutBody || request.Payload.Empty() {
+		// A request with no body carries only a message that began with none.
+		h.settles = those(h.settles, func(d *debt) bool { return request.Payload.Empty() && d.began[0].Empty() })
 	}
 	mc.handOffWorked(h)
 	return reply, nil
@@ -163,6 +164,7 @@ func (mc *Context) sendFailed(ctx context.Context, h handOff, call Call, err err
 
 // TakeReply makes a backend's reply the message.
 func (mc *Context) TakeReply(r *Reply, call Call) {
+	mc.keptCallersID = mc.hasCallersID(mc.Message)
 	mc.BecomeReply(r.Status, r.Header, r.Body)
 	mc.replyStatus = r.Status
 	mc.converted = mc.converted || r.Converted

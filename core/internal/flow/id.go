@@ -3,6 +3,7 @@ package flow
 import (
 	"cmp"
 	"encoding/binary"
+	"slices"
 	"sync"
 
 	"github.com/google/uuid"
@@ -87,24 +88,27 @@ type destination struct {
 // steps of one flow, so that it takes no second message for one.
 //
 // carried is the open debts whose message it holds. A fault handler that takes care of the message
-// only tries it again, so that keeps the ID of the hand-off that failed.
+// only tries it again, so that keeps the ID of the last hand-off that failed.
 func (mc *Context) handOffID(m *message.Message, to destination, carried []*debt) string {
 	takesCare := mc.handling != nil && len(carried) > 0
 	returns := takesCare && mc.returnsToItsStore(m, to)
 	if takesCare && !returns {
-		for _, d := range carried {
+		for _, d := range slices.Backward(carried) {
 			if d.handOffID != "" && d.part == mc.part {
 				return d.handOffID
 			}
 		}
 	}
 	own := mc.isOnlyHandOff(to) && (mc.handling == nil || takesCare)
+	if own && mc.run.Reports {
+		own = m.Fingerprint().Holds(mc.began[0])
+	}
 
 	ids := &mc.run.ids
 	ids.mu.Lock()
 	defer ids.mu.Unlock()
 	base := ids.base
-	if to.store == "" && mc.run.Attempt == 0 && ids.callers != "" && m.Header.Get(IDHeader) == ids.callers {
+	if to.store == "" && mc.run.Attempt == 0 && mc.hasCallersID(m) {
 		// The caller may be another esb, whose retries must look alike to the backend too.
 		base = ids.callers
 	}
@@ -113,6 +117,12 @@ func (mc *Context) handOffID(m *message.Message, to destination, carried []*debt
 		return base
 	}
 	return DeriveID(base, mc.here().String())
+}
+
+// hasCallersID reports whether a message came with an ESB-Message-Id that the configuration has left to it.
+func (mc *Context) hasCallersID(m *message.Message) bool {
+	callers := mc.run.ids.callers
+	return mc.keptCallersID || callers != "" && m.Header.Get(IDHeader) == callers
 }
 
 // returnsToItsStore reports whether a stored message goes back as it came. The same flow will

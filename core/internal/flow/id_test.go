@@ -4,7 +4,11 @@ import (
 	"slices"
 	"testing"
 
+	"github.com/esb/esb/core/internal/action"
 	"github.com/esb/esb/core/internal/bustest"
+	"github.com/esb/esb/core/internal/delivery"
+	"github.com/esb/esb/core/internal/flow"
+	"github.com/esb/esb/sdk"
 )
 
 // idsOf takes a stored message through the sequence s, and returns the ID of each request by its URI.
@@ -71,11 +75,77 @@ func TestThePartsOfAnotherESBsMessageHaveIDsOfTheirOwnThatItsRetriesKeep(t *test
 	bus := bustest.Start(t, bustest.Proxy(`<iterate expression="json-eval($.lines)" sequential="true"><target><sequence>`+callTo("erp")+`</sequence></target></iterate>`))
 	bus.Post(jsonType, order, "ESB-Message-Id", "theirs")
 	bus.Post(jsonType, order, "ESB-Message-Id", "theirs")
-	var ids []string
+	if ids := receivedIDs(bus); len(ids) != 4 || ids[0] == ids[1] || !slices.Equal(ids[:2], ids[2:]) {
+		t.Errorf("the IDs are %v", ids)
+	}
+}
+
+func receivedIDs(bus *bustest.Bus) (ids []string) {
 	for _, r := range bus.Received() {
 		ids = append(ids, r.Header.Get("ESB-Message-Id"))
 	}
-	if len(ids) != 4 || ids[0] == ids[1] || !slices.Equal(ids[:2], ids[2:]) {
-		t.Errorf("the IDs are %v", ids)
+	return ids
+}
+
+func TestAnotherESBsRetriesKeepTheirIDsAfterAReply(t *testing.T) {
+	const forget = `<header name="ESB-Message-Id" scope="transport" action="remove"/>`
+	for before, same := range map[string]bool{"": true, forget: false} {
+		bus := bustest.Start(t, bustest.Proxy(before+save+get("200")+restore+post("200")+post("200")))
+		answerByPath(bus)
+		bus.Post(jsonType, order, "ESB-Message-Id", "theirs")
+		bus.Post(jsonType, order, "ESB-Message-Id", "theirs")
+		ids := receivedIDs(bus)
+		for i := range 3 {
+			if (ids[i] == ids[i+3]) != same || ids[i] == ids[(i+1)%3] {
+				t.Errorf("after %q the IDs are %v", before, ids)
+			}
+		}
+	}
+}
+
+func TestAHandlersSecondTryHasTheIDOfTheLastHandOffThatFailed(t *testing.T) {
+	const raise = `<throwError type="E" errorMessage="refused"/>`
+	for name, sequence := range map[string]string{
+		"a refusal":            save + post("503") + raise,
+		"two refusals":         save + post("404") + restore + post("503") + raise,
+		"a refusal, a failure": save + post("404") + restore + oneWay + post("503"),
+	} {
+		bus := bustest.Start(t, stores+`<sequence name="s" onError="h">`+sequence+`</sequence><sequence name="h">`+restore+toOK+`</sequence>`)
+		answerByPath(bus)
+		bus.Inject("s", storedOrder())
+		if ids, got := receivedIDs(bus), bus.Stored("ok")[0].ID; got != ids[len(ids)-1] {
+			t.Errorf("%s: it was sent as %v, and stored as %s", name, ids, got)
+		}
+	}
+}
+
+func TestAProcessorsAlertIsNoRepeatOfItsMessageOrReply(t *testing.T) {
+	bus := bustest.Start(t, stores+`<endpoint name="503"><address uri="$BACKEND/503"/></endpoint>`+
+		`<endpoint name="500"><address uri="$BACKEND/500"/></endpoint><endpoint name="200"><address uri="$BACKEND/200"/></endpoint>`+
+		`<sequence name="alert">`+notice+toOK+`</sequence><sequence name="keep">`+toOK+`</sequence>`)
+	answerByPath(bus)
+	actions := action.Actions{
+		Params: sdk.Params{"message.processor.deactivate.sequence": "alert"},
+		Enter:  func() (*flow.Env, func()) { return bus.Env, func() {} },
+	}
+	lastID := func() string { return bus.Stored("ok")[len(bus.Stored("ok"))-1].ID }
+	storedBy := func(endpoint, sequence string) string {
+		d := sdk.Send(endpoint).OnReply(sequence)
+		d.FaultSequence = sequence
+		actions.Perform(t.Context(), delivery.Attempt{Decision: d, Record: storedOrder(), Number: 1})
+		return lastID()
+	}
+	own := storedOrder().ID
+	if got := storedBy("503", "keep"); got != own {
+		t.Errorf("the message itself was stored as %s", got)
+	}
+	if storedBy("503", "alert") == own {
+		t.Error("the fault sequence's alert has the message's ID")
+	}
+	if actions.Deactivated(t.Context(), storedOrder(), "down"); lastID() == own {
+		t.Error("the deactivate sequence's alert has the message's ID")
+	}
+	if storedBy("500", "keep") == storedBy("200", "keep") {
+		t.Error("the reply has the ID of an earlier attempt's complaint")
 	}
 }

@@ -4,6 +4,8 @@ import (
 	"context"
 	"fmt"
 	"slices"
+
+	"github.com/esb/esb/core/internal/message"
 )
 
 // Loop is a foreach: a sequence that runs on each element of a message in turn.
@@ -27,22 +29,35 @@ func (mc *Context) ForEach(ctx context.Context, loop Loop) (bool, error) {
 	}
 	// Each element answers for its own debts, which no later element's success may settle.
 	inherited := slices.Clip(mc.owes)
-	owes, refusals := inherited, slices.Clip(mc.heldRefusals)
+	owes := inherited
+	// earlier is the refusals from before the loop, until an element's reply replaces them.
+	earlier := mc.heldRefusals
+	var refusals []*debt
+	allHandled := mc.Flag(message.Default, message.Handled)
 	defer func() {
 		mc.RestoreBody(before)
 		mc.part, mc.whole, mc.began = part, whole, began
 		mc.owes = owes
-		mc.holdRefusals(refusals)
+		mc.holdRefusals(appended(earlier, refusals...))
 	}()
 	for i := range loop.Total {
 		mc.RestoreBody(before)
 		mc.part, mc.began = numbered(name, i), began
-		mc.owes, mc.heldRefusals = inherited, nil
+		mc.owes, mc.heldRefusals = inherited, earlier
 		goOn, err := mc.runElement(ctx, loop, i)
 		mc.reviewRefusals()
 		own := mc.owes[min(len(inherited), len(mc.owes)):]
+		if !allHandled && mc.Flag(message.Default, message.Handled) {
+			// An element's ESB_HANDLED speaks for no other, nor for the whole.
+			mc.giveUp(func(d *debt) bool { return slices.Contains(own, d) })
+			mc.RemoveProperty(message.Default, message.Handled)
+		}
 		owes = append(owes, mc.run.ledger.stillOpen(own)...)
-		refusals = append(refusals, mc.heldRefusals...)
+		// A reply replaces all that are held, so the earlier ones are still first or are gone.
+		if len(earlier) > 0 && !slices.Contains(mc.heldRefusals, earlier[0]) {
+			earlier = nil
+		}
+		refusals = append(refusals, mc.heldRefusals[min(len(earlier), len(mc.heldRefusals)):]...)
 		if !goOn {
 			return false, err
 		}

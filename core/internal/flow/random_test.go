@@ -137,10 +137,6 @@ func (r trial) madeUpFor(failed offer, later []offer) bool {
 		if o.taken && (holds(o.body, failed.body) || failed.holdsABeginning(o.body)) {
 			return true
 		}
-		// The flow has looked something up, and has gone on to another call.
-		if isReply && !failed.holdsABeginning(failed.body) && !o.toStore && !o.oneWay && o.status != 0 {
-			return true
-		}
 	}
 	switch {
 	case isReply && r.setsStatus && (r.inHandler[failed.step] || anyFailed(later)):

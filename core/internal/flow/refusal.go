@@ -12,13 +12,16 @@ const ReplyStart = 1024
 
 // noteRefusal opens a debt for a reply other than 2xx. No handler runs for it, since a handler
 // would store the reply and take it for the request.
-func (mc *Context) noteRefusal(request *message.Message, reply *Reply) {
+func (mc *Context) noteRefusal(h handOff, request *message.Message, reply *Reply) {
 	f := Faultf(reply.Status, "a backend answered %d %s, and the flow did not deal with that", reply.Status, http.StatusText(reply.Status))
 	f.Reply = reply.start()
 	f.Reply.Header = reply.Header.Clone() // the message is about to own the reply's
 	f.debt = &debt{cause: refused, fault: f, began: mc.began}
-	if !reply.WithoutBody {
+	// A request with a body may be the message, transformed. One with none is a look-up, unless
+	// the message has none either.
+	if !reply.WithoutBody || mc.began[0].Empty() {
 		f.debt.failed = request.Fingerprint()
+		f.debt.handOffID, f.debt.part = h.id, mc.part
 	}
 	mc.run.ledger.add(f.debt)
 	mc.fail(f, refused)
@@ -45,12 +48,10 @@ func (mc *Context) reviewRefusals() {
 }
 
 // replaceRefusals is called when another reply takes the place of the refusals that the message
-// holds. A flow that looks something up, and then goes on, has dealt with the answer. But if it
-// was the message itself that was refused, that is still nowhere.
+// holds. A flow that looks something up, and then goes on, has dealt with the answer. But a
+// message that was refused is still nowhere, and the later call may be only an alert.
 func (mc *Context) replaceRefusals() {
-	lookUps := those(mc.heldRefusals, func(d *debt) bool {
-		return d.failed == nil || !slices.ContainsFunc(d.began, d.failed.Holds)
-	})
+	lookUps := those(mc.heldRefusals, func(d *debt) bool { return d.failed == nil })
 	if len(lookUps) > 0 {
 		mc.run.ledger.settle(lookUps, waived)
 	}

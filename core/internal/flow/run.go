@@ -42,6 +42,9 @@ type Start struct {
 	Failure *sdk.Failure
 	// HandOffID, if set, stands for the message's ID in those of its hand-offs.
 	HandOffID string
+	// Reports says that the sequence is told of a failure, as a fault handler is. What it hands
+	// off has the message's own ID only if it is that message.
+	Reports bool
 
 	// Caller, if set, ends when the caller hangs up.
 	Caller context.Context

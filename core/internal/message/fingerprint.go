@@ -40,6 +40,9 @@ type field struct{ name, value string }
 // Fingerprint returns the body as it is now.
 func (m *Message) Fingerprint() *Fingerprint { return &Fingerprint{body: m.Payload} }
 
+// Empty reports whether there is no body.
+func (f *Fingerprint) Empty() bool { return f.body.Empty() }
+
 // Same reports whether two bodies say the same, converted or not.
 func (f *Fingerprint) Same(other *Fingerprint) bool { return f.Holds(other) && other.Holds(f) }
 
