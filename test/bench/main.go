@@ -22,7 +22,7 @@ import (
 type settings struct {
 	messages, backlog, size, connections, clients, rounds int
 	timeout, soakFor, rest                                time.Duration
-	chart, dir                                            string
+	chart, dir, against                                   string
 	scenarios                                             []scenario
 }
 
@@ -60,6 +60,7 @@ func parse(args []string) (settings, error) {
 	flags.DurationVar(&s.timeout, "timeout", time.Hour, "longest time that one server may run, besides -soak")
 	flags.StringVar(&s.dir, "dir", os.TempDir(), "where the stores go; on tmpfs a sync costs nothing")
 	flags.StringVar(&s.chart, "chart", "", "an SVG file to draw "+chartedScenario+" in")
+	flags.StringVar(&s.against, "against", "", "another esb binary, such as the last release, to be each scenario's yardstick")
 	_ = flags.Parse(args) // It exits on an error.
 	switch {
 	case flags.NArg() > 0:
@@ -74,7 +75,14 @@ func parse(args []string) (settings, error) {
 		if i < 0 {
 			return s, fmt.Errorf("no scenario %q; there are %s", name, strings.Join(known, ", "))
 		}
-		s.scenarios = append(s.scenarios, scenarios[i])
+		sc := scenarios[i]
+		if s.against != "" {
+			var err error
+			if sc, err = sc.against(s.against); err != nil {
+				return s, err
+			}
+		}
+		s.scenarios = append(s.scenarios, sc)
 	}
 	if s.chart != "" && !slices.ContainsFunc(s.scenarios, func(sc scenario) bool { return sc.name == chartedScenario }) {
 		return s, fmt.Errorf("-chart needs the scenario %s", chartedScenario)

@@ -61,6 +61,22 @@ var scenarios = []scenario{
 	{name: "soak", run: (*bench).soak, subjects: []subject{esb(durable(16))}},
 }
 
+// against compares the scenario's last subject with the same work done by another esb binary.
+func (sc scenario) against(program string) (scenario, error) {
+	own := sc.subjects[len(sc.subjects)-1]
+	if sc.run != nil || own.pkg != esbPackage {
+		return sc, fmt.Errorf("-against does not work with the scenario %s", sc.name)
+	}
+	program, err := filepath.Abs(program)
+	other := own.called(filepath.Base(program))
+	other.start = func(l launch) (*harness.Process, error) {
+		l.program = program
+		return own.start(l)
+	}
+	sc.subjects = []subject{other, own}
+	return sc, err
+}
+
 // subject is a program that takes messages at [intakePath] and delivers them to a backend.
 type subject struct {
 	name string
