@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"encoding/binary"
 	"slices"
+	"strings"
 	"sync"
 
 	"github.com/google/uuid"
@@ -17,6 +18,16 @@ const IDHeader = "Esb-Message-Id"
 // DeriveID returns an ID that is the same whenever it is made from the same two values.
 func DeriveID(id, part string) string {
 	return uuid.NewSHA1(uuid.NameSpaceURL, []byte(id+"#"+part)).String()
+}
+
+// plainID returns a caller's ID as it is if an operator could read and type it, and else one that is
+// made from it. A fault handler may store the message under that ID.
+func plainID(id string) string {
+	const maxLength = 128
+	if len(id) > maxLength || strings.ContainsFunc(id, func(r rune) bool { return r <= ' ' || r > '~' }) {
+		return DeriveID(id, "caller")
+	}
+	return id
 }
 
 // ids is what a flow makes the IDs of its hand-offs from.
@@ -110,7 +121,7 @@ func (mc *Context) handOffID(m *message.Message, to destination, carried []*debt
 	base := ids.base
 	if to.store == "" && mc.run.Attempt == 0 && mc.hasCallersID(m) {
 		// The caller may be another esb, whose retries must look alike to the backend too.
-		base = ids.callers
+		base = plainID(ids.callers)
 	}
 	if returns || own && !ids.ownTaken {
 		ids.ownTaken = true

@@ -2,6 +2,7 @@ package flow_test
 
 import (
 	"slices"
+	"strings"
 	"testing"
 
 	"github.com/esb/esb/core/internal/action"
@@ -147,5 +148,18 @@ func TestAProcessorsAlertIsNoRepeatOfItsMessageOrReply(t *testing.T) {
 	}
 	if storedBy("500", "keep") == storedBy("200", "keep") {
 		t.Error("the reply has the ID of an earlier attempt's complaint")
+	}
+}
+
+func TestACallersIDIsStoredOnlyIfItIsPlain(t *testing.T) {
+	for id, kept := range map[string]bool{"ID:host-1:2": true, "a b": false, "a\xff": false, strings.Repeat("x", 129): false} {
+		bus := bustest.Start(t, stores+`<sequence name="s" onError="h">`+oneWay+post("503")+`</sequence><sequence name="h">`+toOK+`</sequence>`+bustest.Proxy(`<sequence key="s"/>`))
+		answerByPath(bus)
+		bus.Post(jsonType, order, "ESB-Message-Id", id)
+		bus.Post(jsonType, order, "ESB-Message-Id", id)
+		stored := bus.Stored("ok")[0].ID
+		if sent := receivedIDs(bus); (stored == id) != kept || !slices.Equal(sent, []string{stored, stored}) {
+			t.Errorf("%q was sent as %q, and stored as %q", id, sent, stored)
+		}
 	}
 }
