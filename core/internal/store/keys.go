@@ -4,10 +4,14 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/beevik/etree"
+
 	"github.com/esb/esb/core/internal/expr"
 	"github.com/esb/esb/core/internal/flow"
 	"github.com/esb/esb/core/internal/message"
 	"github.com/esb/esb/internal/jsontree"
+	"github.com/esb/esb/internal/payload"
+	"github.com/esb/esb/internal/xmltree"
 	"github.com/esb/esb/sdk"
 )
 
@@ -44,11 +48,22 @@ func isNoKey(text string) bool {
 	if text == "" || text == "null" {
 		return true
 	}
+	// The string value of an element with no text is its markup, such as <id/>.
+	if elements := payload.ParseElements(text); elements != nil {
+		return !slices.ContainsFunc(elements, hasContent)
+	}
 	if text[0] != '[' && text[0] != '{' {
 		return false
 	}
 	v, err := jsontree.Parse([]byte(text))
 	return err == nil && isEmpty(v)
+}
+
+// hasContent reports whether an element has text or an attribute, at any depth. xsi:nil does not count.
+func hasContent(e *etree.Element) bool {
+	isContent := func(a etree.Attr) bool { return !xmltree.IsDeclaration(a) && a.Key != "nil" }
+	return strings.TrimSpace(xmltree.OwnText(e)) != "" ||
+		slices.ContainsFunc(e.Attr, isContent) || slices.ContainsFunc(e.ChildElements(), hasContent)
 }
 
 // isEmpty looks into arrays because a path such as $..id gives a list of its matches, even of none.

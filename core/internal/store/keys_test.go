@@ -85,3 +85,27 @@ func TestAPanicInAKeyExpressionIsNoKey(t *testing.T) {
 	r.holds("orders", itemA, itemA)
 	r.wantLines("recovered from a panic", 2)
 }
+
+func TestAnEmptyElementIsNoKey(t *testing.T) {
+	r := newRig(t, "idempotency.key=//id")
+	twice := slices.Repeat(keyless, 2)
+	for _, body := range twice {
+		r.post("", body)
+	}
+	r.holds("orders", twice...)
+}
+
+func TestMarkupIsAKeyOnlyIfItHasContent(t *testing.T) {
+	r := newRig(t, byHeader)
+	for key, stored := range map[string]int64{
+		`<id xmlns="urn:a"> </id>`: 2, `<id xmlns:i="urn:i" i:nil="true"/>`: 2, `<id><a/><b/></id>`: 2,
+		`<id value="7"/>`: 1, `<id><a/><b>7</b></id>`: 1, `<7@shop>`: 1,
+	} {
+		before := r.Accepted("orders")
+		r.post(key, itemA)
+		r.post(key, itemA)
+		if got := r.Accepted("orders") - before; got != stored {
+			t.Errorf("of two requests with the key %s, %d are stored, want %d", key, got, stored)
+		}
+	}
+}

@@ -23,7 +23,7 @@ type note struct {
 	request digest
 	// whole is the digest of the body before the split, or zero outside any.
 	whole digest
-	// body is the digest of the body that was stored.
+	// body is the digest of the body that was stored, or of the address if there was none.
 	body digest
 }
 

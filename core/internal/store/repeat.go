@@ -65,6 +65,10 @@ func (s *Set) storeOnce(ctx context.Context, d Definition, w flow.Write, key str
 func noteOf(w flow.Write, state *requestState) note {
 	part := digestOfTexts(w.Part)
 	n := note{part: [8]byte(part[:]), body: digestOf(w.Record.Body)}
+	if len(w.Record.Body) == 0 {
+		// All empty bodies are alike, so they are no proof that two messages are.
+		n.body = digestOfTexts("address", w.Record.To)
+	}
 	if len(w.Request.ID) <= maxNoteID {
 		n.id = w.Request.ID
 	}

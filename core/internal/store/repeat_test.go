@@ -342,3 +342,19 @@ func TestValidateWarnsOfIdempotencyThatHasNoEffect(t *testing.T) {
 		}
 	}
 }
+
+func TestRequestsThatAreStoredWithNoBodyAreComparedByTheirAddress(t *testing.T) {
+	r := newRig(t, byHeader)
+	for _, to := range []string{"/cancel/1", "/cancel/1", "/cancel/2", "/cancel/3"} {
+		q := r.request("k", "")
+		record := q.record("")
+		record.To = to
+		_, err := r.Store(t.Context(), "orders", flow.Write{Record: record, Request: q.flow})
+		check(t, err)
+	}
+	r.holds("orders", "")
+	parked := r.holds("orders.failed", "", "")
+	if len(parked) != 2 || parked[0].To != "/cancel/2" || parked[1].To != "/cancel/3" || parked[0].ID == parked[1].ID {
+		t.Errorf("want /cancel/2 and /cancel/3 parked, each under its own ID: %+v", parked)
+	}
+}
