@@ -10,6 +10,7 @@ import (
 	"github.com/esb/esb/core/internal/config"
 	"github.com/esb/esb/core/internal/flow"
 	"github.com/esb/esb/core/internal/message"
+	"github.com/esb/esb/internal/payload"
 )
 
 func (b Builder) buildAddress(name string, e *config.Element) flow.Endpoint {
@@ -126,11 +127,27 @@ func withPostfix(base *url.URL, postfix string) (*url.URL, error) {
 			return nil, ErrDotSegment
 		}
 	}
+	query = withoutParametersOf(u.RawQuery, query)
 	if query != "" && u.RawQuery != "" {
 		u.RawQuery += "&"
 	}
 	u.RawQuery += escapeUnsafe(query, "")
 	return &u, nil
+}
+
+// withoutParametersOf returns a query less the parameters that an address's own query sets. Many
+// backends take the last of two, which would let a caller overrule the address.
+func withoutParametersOf(own, query string) string {
+	if own == "" || query == "" {
+		return query
+	}
+	set := map[string]bool{}
+	payload.EachPair(own, func(name, _ string) { set[name] = true })
+	pairs := slices.DeleteFunc(strings.Split(query, "&"), func(pair string) (isSet bool) {
+		payload.EachPair(pair, func(name, _ string) { isSet = set[name] })
+		return isSet
+	})
+	return strings.Join(pairs, "&")
 }
 
 const unsafeInPath = "\"<>\\^`{|}"

@@ -119,6 +119,9 @@ func fillAddress(text string, mc *flow.Context) (*url.URL, error) {
 		if err != nil {
 			return nil, fmt.Errorf("the property %q %w", name, err)
 		}
+		if message.EmptiesSegment(filled, value, after) {
+			return nil, fmt.Errorf("the property %q: %w", name, message.ErrEmptySegment)
+		}
 		filled += value
 		done = at[1]
 	}

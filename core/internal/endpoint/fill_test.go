@@ -163,3 +163,36 @@ func TestAValueThatConcatPutsInAURLFillsItsOwnPlace(t *testing.T) {
 		{`$ctx:v, '/orders'`, "http://HOST/api", "/api/orders"},
 	})
 }
+
+func TestAnEmptyValueLeavesNoEmptySegmentInsideAPath(t *testing.T) {
+	address := func(uri string) string { return `<call><endpoint><address uri="` + uri + `"/></endpoint></call>` }
+	template := func(uri string) string { return `<call><endpoint><http uri-template="` + uri + `"/></endpoint></call>` }
+	const empty = `<property name="v" expression="string(//none)"/><property name="uri.var.v" expression="$ctx:v"/>`
+	checkURLs(t, func(mediators string) string { return empty + mediators }, []urlCase{
+		{address("http://HOST/orders/${v}/notes"), "", ""},
+		{address("http://HOST/orders/${v}${v}/notes"), "", ""},
+		{template("http://HOST/orders/{uri.var.v}/notes"), "", ""},
+		{template("http://HOST/orders/{+uri.var.v}/notes"), "", ""},
+		{template("http://HOST/orders{/uri.var.v}/notes"), "", ""},
+		{`<header name="To" expression="concat('http://HOST/orders/', $ctx:v, '/notes')"/><call/>`, "", ""},
+		{`<header name="To" value="http://HOST/orders/ID/notes"/>
+			<rewrite><rewriterule><action type="replace" fragment="path" regex="ID" xpath="$ctx:v"/></rewriterule></rewrite><call/>`, "", ""},
+		{address("http://HOST/orders/${v}"), "", "/orders/"},
+		{address("http://HOST/orders${v}/notes"), "", "/orders/notes"},
+		{address("http://HOST/orders?in=/${v}/"), "", "/orders?in=//"},
+	})
+}
+
+func TestACallersQueryCannotRepeatAParameterOfTheAddress(t *testing.T) {
+	bus := bustest.Start(t, bustest.Proxy(`<call><endpoint><address uri="$BACKEND/orders?role=user&amp;dry"/></endpoint></call><respond/>`))
+	for i, c := range []struct{ query, want string }{
+		{"role=admin", ""},
+		{"a=1&r%6Fle=admin&dry=0&role&a=%32", "&a=1&a=%32"},
+		{"roles=a&b=role", "&roles=a&b=role"},
+	} {
+		bus.Do(http.MethodGet, "/services/P?"+c.query, "")
+		if got := bus.Received()[i].URI; got != "/orders?role=user&dry"+c.want {
+			t.Errorf("?%s calls %s", c.query, got)
+		}
+	}
+}

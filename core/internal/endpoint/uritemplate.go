@@ -91,8 +91,15 @@ func splitTemplate(at config.Value, text string) (variables []variable, tail str
 // fill returns what the variable adds to the part of the URL that comes before it.
 func (v variable) fill(mc *flow.Context, before string) (string, error) {
 	value, err := v.expand(mc)
-	if err != nil || v.operator != "+" {
-		return value, err
+	if err != nil {
+		return "", err
+	}
+	// {/name} brings its own slash.
+	if message.EmptiesSegment(before, value, v.rest) || v.operator == "/" && value == "/" && message.EmptiesSegment(before+value, "", v.rest) {
+		return "", fmt.Errorf("the property %q: %w", v.names[0], message.ErrEmptySegment)
+	}
+	if v.operator != "+" {
+		return value, nil
 	}
 	value, err = confineReserved(before, value, v.rest)
 	if err != nil {

@@ -179,6 +179,8 @@ func (a rewriteAction) escape(value message.Value, before, after string) (string
 	switch {
 	case a.kind == "remove":
 		return "", nil
+	case !value.HasWrittenText() && (a.fragment == "path" || a.fragment == "full") && message.EmptiesSegment(before, value.Text, after):
+		return "", message.ErrEmptySegment
 	case value.HasWrittenText() && a.fragment == "query":
 		return value.InURL("?" + before)
 	case value.HasWrittenText():

@@ -33,6 +33,16 @@ func startsWithEscape(text string) bool {
 	return err == nil
 }
 
+// ErrEmptySegment refuses a value that [EmptiesSegment].
+var ErrEmptySegment = errors.New("an empty value leaves // in the URL's path")
+
+// EmptiesSegment reports whether a value leaves nothing between two slashes of a path. Many servers
+// merge those, and so would take /orders//notes for the order "notes".
+func EmptiesSegment(before, value, after string) bool {
+	inPath := !strings.Contains(before, "?") && !strings.HasSuffix(before, "://")
+	return value == "" && inPath && strings.HasSuffix(before, "/") && strings.HasPrefix(after, "/")
+}
+
 // shapesURL reports whether a piece is syntax that gives the others their places in a URL.
 func (v Value) shapesURL() bool { return v.isSyntax() && strings.ContainsAny(v.Text, "/?&=") }
 
@@ -67,6 +77,9 @@ var errLeavesHost = errors.New("a value beside the URL's host would lead to anot
 // fillURL returns a value in the form that keeps it in its place, after some of a URL.
 func fillURL(before, value string, after []Value) (string, error) {
 	isLast := len(after) == 0
+	if !isLast && after[0].written && EmptiesSegment(before, value, after[0].Text) {
+		return "", ErrEmptySegment
+	}
 	if strings.Contains(before, "?") {
 		// concat('/orders?', $ctx:query) takes a whole query.
 		if isLast && strings.HasSuffix(before, "?") {
