@@ -11,6 +11,7 @@ import (
 	"github.com/esb/esb/core/internal/credential"
 	"github.com/esb/esb/core/internal/expr"
 	"github.com/esb/esb/core/internal/flow"
+	"github.com/esb/esb/core/internal/message"
 	"github.com/esb/esb/internal/payload"
 	"github.com/esb/esb/internal/xmltree"
 )
@@ -65,9 +66,9 @@ func buildLog(_ *Builder, e *config.Element) flow.Mediator {
 		separator: ", ", id: e.Attr("logMessageID").Bool(false),
 	}
 	level := "simple"
-	if message := e.ChildText("message"); message.Set {
-		if level, l.message = "custom", message.Trimmed(); strings.Contains(l.message, "${") {
-			message.Unsupported(`${…} expressions are not supported; write <property name="…" expression="…"/>`)
+	if text := e.ChildText("message"); text.Set {
+		if level, l.message = "custom", text.Trimmed(); strings.Contains(l.message, "${") {
+			text.Unsupported(`${…} expressions are not supported; write <property name="…" expression="…"/>`)
 		}
 	}
 	level = e.Attr("level").OneOf(level, "simple", "full", "custom", "headers")
@@ -143,7 +144,7 @@ func (l log) parts(mc *flow.Context) (parts []string, err error) {
 	return append(parts, known.Mask(body)), err
 }
 
-// credentialsOf returns those that a message carries in its headers and its query.
+// credentialsOf returns those that a message carries in its query, its headers and its properties.
 func credentialsOf(mc *flow.Context) *credential.Known {
 	known := &credential.Known{}
 	known.AddQuery(mc.To)
@@ -152,6 +153,7 @@ func credentialsOf(mc *flow.Context) *credential.Known {
 			known.Add(name, value)
 		}
 	}
+	mc.EachProperty(func(name string, v message.Value) { known.Add(name, v.Text) })
 	return known
 }
 

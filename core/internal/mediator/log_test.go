@@ -44,3 +44,12 @@ func TestAFaultsTextShowsNoCredential(t *testing.T) {
 		t.Errorf("the caller got %s", got)
 	}
 }
+
+func TestALogShowsNoCopyOfACredentialThatAPropertyHolds(t *testing.T) {
+	bus := bustest.Start(t, bustest.Proxy(`<property name="access_token" expression="json-eval($.v)"/><property name="copy" expression="$ctx:access_token"/>
+		<log level="custom"><property name="a" expression="concat('using ', $ctx:access_token)"/><property name="b" expression="$ctx:copy"/></log><respond/>`))
+	bus.Post("application/json", `{"v":"hunter1-hunter1"}`)
+	if got := bus.Log(); !strings.Contains(got, "a = using ********, b = ********") {
+		t.Errorf("the log is %s", got)
+	}
+}

@@ -100,6 +100,17 @@ func (m *Message) scope(scope Scope) *map[string]Value {
 	return &m.properties[scope]
 }
 
+// EachProperty visits the properties of all scopes. visit must not use the message.
+func (m *Message) EachProperty(visit func(name string, v Value)) {
+	m.shared.mu.Lock()
+	defer m.shared.mu.Unlock()
+	for scope := range scopes {
+		for name, v := range *m.scope(scope) {
+			visit(name, v)
+		}
+	}
+}
+
 // Text returns a property without the spaces around it, or "".
 func (m *Message) Text(scope Scope, name string) string {
 	v, _ := m.Property(scope, name)
