@@ -2,6 +2,8 @@ package xmltree
 
 import (
 	"slices"
+	"strconv"
+	"strings"
 
 	"github.com/beevik/etree"
 )
@@ -18,6 +20,62 @@ func Note(t etree.Token) string {
 		return note.Data
 	}
 	return ""
+}
+
+// ListNotes returns the notes within elements, for [RestoreNotes], or nil if there are none. Each is
+// a number, a space and the note. The number counts the start and end tags before it, which unlike
+// text nodes are the same once the elements have been written and parsed. Stores keep such lists.
+func ListNotes(elements []*etree.Element) []string {
+	var list []string
+	tags := 0
+	var visit func(e *etree.Element)
+	visit = func(e *etree.Element) {
+		tags++
+		for _, t := range e.Child {
+			if child, is := t.(*etree.Element); is {
+				visit(child)
+			} else if note := Note(t); note != "" {
+				list = append(list, strconv.Itoa(tags)+" "+note)
+			}
+		}
+		tags++
+	}
+	for _, e := range elements {
+		visit(e)
+	}
+	return list
+}
+
+// RestoreNotes puts notes back into elements that were written without them.
+func RestoreNotes(elements []*etree.Element, list []string) {
+	tags := 0
+	passTag := func(inside *etree.Element) {
+		tags++
+		for place := strconv.Itoa(tags) + " "; len(list) > 0 && strings.HasPrefix(list[0], place); list = list[1:] {
+			if inside != nil {
+				AddNote(inside, list[0][len(place):])
+			}
+		}
+	}
+	var visit func(e, parent *etree.Element)
+	visit = func(e, parent *etree.Element) {
+		// Children are added only at the end, since etree renumbers all that follow an insertion.
+		children := slices.Clone(e.Child)
+		Clear(e)
+		passTag(e)
+		for _, t := range children {
+			e.AddChild(t)
+			if child, is := t.(*etree.Element); is {
+				visit(child, e)
+			}
+		}
+		passTag(parent)
+	}
+	for _, e := range elements {
+		if len(list) > 0 {
+			visit(e, nil)
+		}
+	}
 }
 
 // withoutNotes returns an element that is fit only to be written. It shares all that has no notes.

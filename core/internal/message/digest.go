@@ -4,14 +4,24 @@ import (
 	"bytes"
 	"maps"
 	"net/http"
+	"regexp"
 	"slices"
 )
 
 // digestHeaders vouch for a body's exact bytes, so they are false of any other body.
 var digestHeaders = []string{
-	"Content-Md5", "Content-Digest", "Repr-Digest", "Digest", "Etag",
+	"Content-Md5", "Content-Digest", "Repr-Digest", "Digest", "Etag", "Content-Range",
 	"X-Amz-Content-Sha256", "X-Amz-Checksum-Crc32", "X-Amz-Checksum-Crc32c", "X-Amz-Checksum-Crc64nvme",
 	"X-Amz-Checksum-Sha1", "X-Amz-Checksum-Sha256", "X-Goog-Hash", "X-Ms-Content-Crc64", "X-Ms-Content-Sha256",
+}
+
+// byteRange matches a Content-Range that places the body's bytes. Any other, such as "items 0-24/319"
+// or "bytes */512", is true however the body is written.
+var byteRange = regexp.MustCompile(`(?i)^bytes[ =]+[0-9]`)
+
+// vouches reports whether a header of digestHeaders is there, and speaks of the body's bytes.
+func vouches(h http.Header, name string) bool {
+	return h[name] != nil && (name != "Content-Range" || byteRange.MatchString(h.Get(name)))
 }
 
 // digests remembers which bytes each digest header was given for. Comparing them as the message
@@ -49,7 +59,7 @@ func (m *Message) withoutStaleDigests(body []byte) *Message {
 		if !set {
 			described = m.digests.arrived
 		}
-		if m.Header[name] == nil || bytes.Equal(body, described) {
+		if !vouches(m.Header, name) || bytes.Equal(body, described) {
 			continue
 		}
 		if out == m {
@@ -63,6 +73,8 @@ func (m *Message) withoutStaleDigests(body []byte) *Message {
 // RemoveDigests removes the digests from the headers of a message that leaves without its body.
 func RemoveDigests(h http.Header) {
 	for _, name := range digestHeaders {
-		delete(h, name)
+		if vouches(h, name) {
+			delete(h, name)
+		}
 	}
 }

@@ -82,3 +82,18 @@ func TestAChangedBodyIsStoredWithoutItsOldDigest(t *testing.T) {
 		t.Errorf("the records have a digest: %v; want only the first to", kept)
 	}
 }
+
+func TestAChangedBodyLosesItsRangeOfBytes(t *testing.T) {
+	for _, c := range []struct{ mediators, given, want string }{
+		{"", "bytes 0-3/100", "bytes 0-3/100"},
+		{changeBody, "bytes 0-3/100", ""},
+		{changeBody, "items 0-24/319", "items 0-24/319"},
+		{changeBody, "bytes */100", "bytes */100"},
+	} {
+		bus := bustest.Start(t, bustest.Proxy(c.mediators+send("", "")))
+		bus.Post("application/xml", "<a/>", "Content-Range", c.given)
+		if got := bus.Received()[0].Header.Get("Content-Range"); got != c.want {
+			t.Errorf("after %q, %q leaves as %q", c.mediators, c.given, got)
+		}
+	}
+}

@@ -10,7 +10,7 @@ import (
 )
 
 // structureMark names the property by which a record says which of its STRING properties are XML or
-// JSON. A record has it only if some STRING looks like either or has pieces, so most have none.
+// JSON. A record has it only if some property is more than its type and text say.
 //
 // A record that has such a STRING and no mark is from the first release, which took all well-formed
 // text for structure. It is read that way, and so delivers as it would have.
@@ -26,9 +26,12 @@ type structure struct {
 	Version int `json:"version"`
 	// Properties are those that are XML or JSON, in order.
 	Properties []string `json:"properties"`
-	// Pieces has, for each text that [Concat] has left unfinished, a letter and a length in bytes for
-	// each piece: w for what the configuration wrote, s for XML or JSON, and t for other text.
+	// Pieces has, for each text that [Concat] has left unfinished or could take for syntax, a letter and
+	// a length in bytes for each piece: w for what the configuration wrote, s for XML or JSON, and t for
+	// other text.
 	Pieces map[string][]string `json:"pieces,omitempty"`
+	// Notes has, for XML that stands for JSON, what its text leaves out, as [xmltree.ListNotes] gives it.
+	Notes map[string][]string `json:"notes,omitempty"`
 }
 
 func markName(p sdk.Property) string { return p.Scope + ":" + p.Name }
@@ -38,20 +41,34 @@ func IsBookkeeping(p sdk.Property) bool { return p.Scope == OwnScope && p.Name =
 
 // note takes in a property of a record that is being written.
 func (s *structure) note(p sdk.Property, v Value) {
+	if v.content != nil && v.content.notes != nil {
+		s.Version = structureVersion
+		s.Notes = withEntry(s.Notes, markName(p), v.content.notes)
+	}
 	switch {
 	case v.Type != "":
 		return
 	case v.isStructure():
 		s.Properties = append(s.Properties, markName(p))
-	case v.isUnfinished():
-		if s.Pieces == nil {
-			s.Pieces = map[string][]string{}
-		}
-		s.Pieces[markName(p)] = describe(flatten(nil, v.content.pieces))
+	case v.mayShape() && !isTypeOfBody(p):
+		s.Pieces = withEntry(s.Pieces, markName(p), describe(flatten(nil, []Value{v})))
 	case resembles(v.Text) == TextKind:
 		return
 	}
 	s.Version = structureVersion
+}
+
+// isTypeOfBody spares the many records whose only such text is a media type from having a mark.
+func isTypeOfBody(p sdk.Property) bool {
+	return p.Scope == scopeNames[Axis2] && (p.Name == MessageType || p.Name == ContentType)
+}
+
+func withEntry(lists map[string][]string, name string, list []string) map[string][]string {
+	if lists == nil {
+		lists = map[string][]string{}
+	}
+	lists[name] = list
+	return lists
 }
 
 func describe(pieces []Value) []string {
@@ -95,7 +112,7 @@ func markOf(r *sdk.Record) *structure {
 
 // storedValue returns a record's property, given what [markOf] returned.
 func storedValue(r *sdk.Record, p sdk.Property, mark *structure) Value {
-	if p.Type == "" && mark != nil {
+	if mark != nil {
 		return mark.valueOf(p)
 	}
 	if p.Type == "" && resembles(p.Value) != TextKind && !isFromProducer(r, p) {
@@ -107,9 +124,24 @@ func storedValue(r *sdk.Record, p sdk.Property, mark *structure) Value {
 }
 
 func (s *structure) valueOf(p sdk.Property) Value {
-	if _, named := slices.BinarySearch(s.Properties, markName(p)); named {
-		return asStructure(p.Value)
+	var v Value
+	switch _, named := slices.BinarySearch(s.Properties, markName(p)); {
+	case p.Type != "":
+		v = Plain(p.Value)
+		v.Type = p.Type
+	case named:
+		v = asStructure(p.Value)
+	default:
+		return s.textOf(p)
 	}
+	if v.content != nil {
+		v.content.notes = s.Notes[markName(p)]
+	}
+	return v
+}
+
+// textOf returns a STRING that is neither XML nor JSON, with its pieces if they fit its text.
+func (s *structure) textOf(p sdk.Property) Value {
 	var pieces []Value
 	rest := p.Value
 	for _, described := range s.Pieces[markName(p)] {
@@ -126,6 +158,9 @@ func (s *structure) valueOf(p sdk.Property) Value {
 	}
 	if pieces == nil || rest != "" {
 		return Plain(p.Value)
+	}
+	if len(pieces) == 1 && pieces[0].written {
+		return pieces[0]
 	}
 	return unfinished(p.Value, pieces)
 }

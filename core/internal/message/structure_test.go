@@ -5,6 +5,7 @@ import (
 	"testing"
 
 	"github.com/esb/esb/core/internal/message"
+	"github.com/esb/esb/internal/payload"
 	"github.com/esb/esb/sdk"
 )
 
@@ -108,5 +109,57 @@ func TestAFlowCarriesWhatALaterReleaseStoredButNotWhyItWasParked(t *testing.T) {
 	m := restored(sdk.Property{Scope: "esb", Name: "failure-code", Value: "x"}, later, sdk.Property{Scope: "esb", Name: "reply-sequence", Value: "s"})
 	if got := storedProperties(t, m.Copy()); !slices.Equal(got, []sdk.Property{later}) {
 		t.Errorf("got %v", got)
+	}
+}
+
+func TestWrittenTextIsStillSyntaxAfterAStore(t *testing.T) {
+	m := message.New(1 << 20)
+	m.SetProperty(message.Default, "base", message.Written("/a/b/"))
+	m.SetProperty(message.Default, "word", message.Written("plain"))
+	m.SetProperty(message.Axis2, message.MessageType, message.Written("text/plain"))
+	want := []sdk.Property{
+		{Name: "base", Value: "/a/b/"}, {Name: "word", Value: "plain"}, {Scope: "axis2", Name: "messageType", Value: "text/plain"},
+		mark(`{"version":1,"properties":[],"pieces":{":base":["w5"]}}`),
+	}
+	for _, m := range []*message.Message{m, restored(want...)} {
+		if got := storedProperties(t, m); !slices.Equal(got, want) {
+			t.Errorf("got %v", got)
+		}
+		base, _ := m.Property(message.Default, "base")
+		path, _ := message.Concat(base, message.Plain("7/cancel"))
+		if got, err := path.InURL(""); got != "/a/b/7%2Fcancel" {
+			t.Errorf("the path is %q, %v", got, err)
+		}
+	}
+}
+
+func TestJSONThatIsKeptAsXMLKeepsItsTypesThroughAStore(t *testing.T) {
+	asXML := func(text string) *message.Message {
+		tree, err := payload.ParseJSON(text)
+		if err != nil {
+			t.Fatal(err)
+		}
+		m := message.New(1 << 20)
+		v := message.OfElements(payload.FromJSON(tree))
+		m.SetProperty(message.Default, "om", v)
+		m.SetProperty(message.Default, "string", v.WithType(""))
+		return m
+	}
+	const notes = `["2 \"","3 eb"]`
+	want := mark(`{"version":1,"properties":[":string"],"notes":{":om":` + notes + `,":string":` + notes + `}}`)
+	if got := storedProperties(t, asXML(`{"a":"1","b":[]}`)); !slices.Contains(got, want) {
+		t.Errorf("got %v", got)
+	}
+	for _, text := range []string{
+		`{"zip":"12345","blank":"","none":null,"no":[],"empty":{},"one":["a"],"deep":[[],[{"n":"1"}]],"@id":"7","$":"1","zip":1}`,
+		`[]`, `["1"]`, `"true"`,
+	} {
+		m := restored(storedProperties(t, restored(storedProperties(t, asXML(text))...))...)
+		for _, name := range []string{"om", "string"} {
+			v, _ := m.Property(message.Default, name)
+			if got := payload.ToJSON(v.Elements()).String(); got != text {
+				t.Errorf("%s: %s came back as %s", name, text, got)
+			}
+		}
 	}
 }

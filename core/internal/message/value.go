@@ -55,6 +55,8 @@ type content struct {
 	body *payload.Payload
 	// pieces are those of a text that [Concat] has left unfinished.
 	pieces []Value
+	// notes are those of XML that stands for JSON. Its text lacks them, so a store keeps them apart.
+	notes []string
 
 	// Until xmlOnce has run, elements are the ones that the value was made from, if any.
 	xmlOnce  sync.Once
@@ -117,7 +119,8 @@ func Integer(n int) Value { return Value{Type: "INTEGER", Text: strconv.Itoa(n)}
 
 // OfElements returns elements as a value of the type OM. Nobody may change them afterwards.
 func OfElements(elements ...*etree.Element) Value {
-	return Value{Type: XMLType, Text: xmltree.String(elements...), content: &content{elements: elements}}
+	c := &content{elements: elements, notes: xmltree.ListNotes(elements)}
+	return Value{Type: XMLType, Text: xmltree.String(elements...), content: c}
 }
 
 // OfJSON returns a STRING that is an object or an array, or else the text of a string, a number, a
@@ -174,6 +177,7 @@ func (v Value) ParseXML() []*etree.Element {
 		source := c.elements
 		if source == nil {
 			source = payload.ParseElements(v.Text)
+			xmltree.RestoreNotes(source, c.notes)
 		}
 		c.elements = nil
 		for _, e := range source {
