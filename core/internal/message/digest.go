@@ -19,10 +19,14 @@ var digestHeaders = []string{
 // or "bytes */512", is true however the body is written.
 var byteRange = regexp.MustCompile(`(?i)^bytes[ =]+[0-9]`)
 
-// vouches reports whether a header of digestHeaders is there, and speaks of the body's bytes.
-func vouches(h http.Header, name string) bool {
-	return h[name] != nil && (name != "Content-Range" || byteRange.MatchString(h.Get(name)))
+// IsDigest reports whether a header vouches for a body's exact bytes.
+func IsDigest(name, value string) bool {
+	name = http.CanonicalHeaderKey(name)
+	return slices.Contains(digestHeaders, name) && (name != "Content-Range" || byteRange.MatchString(value))
 }
+
+// hasDigest takes a name in canonical form.
+func hasDigest(h http.Header, name string) bool { return h[name] != nil && IsDigest(name, h.Get(name)) }
 
 // digests remembers which bytes each digest header was given for. Comparing them as the message
 // leaves covers every way to change a body, and a change that was undone.
@@ -59,7 +63,7 @@ func (m *Message) withoutStaleDigests(body []byte) *Message {
 		if !set {
 			described = m.digests.arrived
 		}
-		if !vouches(m.Header, name) || bytes.Equal(body, described) {
+		if !hasDigest(m.Header, name) || bytes.Equal(body, described) {
 			continue
 		}
 		if out == m {
@@ -73,7 +77,7 @@ func (m *Message) withoutStaleDigests(body []byte) *Message {
 // RemoveDigests removes the digests from the headers of a message that leaves without its body.
 func RemoveDigests(h http.Header) {
 	for _, name := range digestHeaders {
-		if vouches(h, name) {
+		if hasDigest(h, name) {
 			delete(h, name)
 		}
 	}

@@ -187,12 +187,12 @@ func TestNothingLeavesALogFromBehindAMessageThatStays(t *testing.T) {
 	})
 }
 
-func TestACorrectedBodyLosesTheOldOnesEncoding(t *testing.T) {
+func TestACorrectedBodyLosesTheOldOnesEncodingAndDigests(t *testing.T) {
 	withRig(t, func(t *testing.T, r rig) {
 		tag := sdk.Header{Name: "X-Tag", Value: "kept"}
 		check(t, r.Stores.Move(t.Context(), "other", &sdk.Record{
 			ID:      "a",
-			Headers: []sdk.Header{{Name: "content-encoding", Value: "gzip"}, tag},
+			Headers: []sdk.Header{{Name: "content-encoding", Value: "gzip"}, {Name: "Content-MD5", Value: "old"}, tag},
 			Body:    []byte("wrong"),
 			Failure: &sdk.Failure{Store: "orders"},
 		}))

@@ -10,6 +10,7 @@ import (
 
 	"github.com/esb/esb/core/internal/action"
 	"github.com/esb/esb/core/internal/failure"
+	"github.com/esb/esb/core/internal/message"
 	"github.com/esb/esb/sdk"
 )
 
@@ -83,7 +84,9 @@ func (j *job) planReplay(s step) (step, error) {
 	s.record = r
 	if j.Body != nil {
 		r.Body = j.Body
-		r.Headers = slices.DeleteFunc(slices.Clone(r.Headers), func(h sdk.Header) bool { return strings.EqualFold(h.Name, "Content-Encoding") })
+		r.Headers = slices.DeleteFunc(slices.Clone(r.Headers), func(h sdk.Header) bool {
+			return strings.EqualFold(h.Name, "Content-Encoding") || message.IsDigest(h.Name, h.Value)
+		})
 	}
 	inbound := slices.IndexFunc(j.processors, func(p Processor) bool { return parked != nil && p.Inbound.Name != "" && p.Store == parked.Store })
 	mediate := func(in action.Inbound) func(context.Context) error {
