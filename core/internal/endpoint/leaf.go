@@ -116,7 +116,8 @@ func (l *leaf) Send(ctx context.Context, mc *flow.Context, call flow.Call) (*flo
 		fault = soapFault(mc, reply)
 	}
 	if fault == nil {
-		reply.WithoutBody = request.Body == nil && l.format != "get"
+		reply.WithoutBody = l.leavesBodyBehind(request)
+		reply.LookUp = reply.WithoutBody && isReading(request.Method)
 		reply.Converted = formatTypes[l.format] != ""
 		return reply, nil
 	}

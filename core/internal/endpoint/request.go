@@ -64,14 +64,23 @@ func (l *leaf) prepare(mc *flow.Context, call flow.Call) (*http.Request, time.Du
 	}
 	timeout, err := l.timeoutFor(mc)
 	request := l.request(out, method, target, body)
+	id := call.ID
+	if l.leavesBodyBehind(request) {
+		id = cmp.Or(call.IDWithoutBody, id)
+	}
 	if !keepsID(mc) {
-		request.Header[message.Spell(flow.IDHeader)] = []string{call.ID}
+		request.Header[message.Spell(flow.IDHeader)] = []string{id}
 	}
 	if mc.Attempt() > 0 {
 		request.Header[message.Spell("Esb-Attempt")] = []string{strconv.Itoa(mc.Attempt())}
 	}
 	return request, timeout, err
 }
+
+// leavesBodyBehind is false for the format "get", which turns the body into the query.
+func (l *leaf) leavesBodyBehind(r *http.Request) bool { return r.Body == nil && l.format != "get" }
+
+func isReading(method string) bool { return method == http.MethodGet || method == http.MethodHead }
 
 // keepsID reports whether the configuration has chosen the ESB-Message-Id. An attempt always has esb's own.
 func keepsID(mc *flow.Context) bool {
@@ -114,9 +123,8 @@ func (l *leaf) request(m *message.Message, method string, target *url.URL, body 
 		password, _ := target.User.Password()
 		r.SetBasicAuth(target.User.Username(), password)
 	}
-	reading := r.Method == http.MethodGet || r.Method == http.MethodHead
 	// A GET that came with a body keeps it. One that the endpoint made of another request has none.
-	if len(body) == 0 || m.Flag(message.Axis2, message.NoEntityBody) || reading && (l.method != "" || m.Response) {
+	if len(body) == 0 || m.Flag(message.Axis2, message.NoEntityBody) || isReading(method) && (l.method != "" || m.Response) {
 		if !m.Payload.Empty() {
 			message.RemoveDigests(r.Header)
 		}

@@ -66,3 +66,23 @@ func TestNoCredentialFollowsAReplyToAnotherBackend(t *testing.T) {
 		}
 	}
 }
+
+func TestAHandlersAlertHasOnlyTheCredentialsThatTheHandlerSet(t *testing.T) {
+	const own = `<property name="X-API-Key" scope="transport" value="alerts"/>`
+	bus := bustest.Start(t, stores+`<proxy name="P"><target><inSequence>`+backendCredentials+oneWay+post("503")+`</inSequence>`+
+		`<faultSequence>`+post("200")+notice+own+post("200")+post("200")+toOK+`</faultSequence></target></proxy>`)
+	answerByPath(bus)
+	bus.Post(jsonType, order, "Cookie", "mine=1")
+	if retry := bus.Received()[1].Header; retry.Get("Authorization") != "Bearer erp" || retry.Get("Cookie") != "mine=1" {
+		t.Errorf("the message itself went with %v", retry)
+	}
+	stored := http.Header{}
+	for _, h := range bus.Stored("ok")[0].Headers {
+		stored.Add(h.Name, h.Value)
+	}
+	for _, got := range []http.Header{bus.Received()[2].Header, bus.Received()[3].Header, stored} {
+		if got["Authorization"] != nil || got["Cookie"] != nil || got.Get("X-API-Key") != "alerts" || got.Get("X-Trace") != "kept" {
+			t.Errorf("an alert went with %v", got)
+		}
+	}
+}

@@ -17,6 +17,9 @@ type Endpoint interface {
 type Call struct {
 	// ID is the request's ESB-Message-Id. [Context.Send] sets it.
 	ID string
+	// IDWithoutBody, if set, is the ID for a request that leaves the body behind. That is no second
+	// try with the message, and a backend must not take the real one for its repeat.
+	IDWithoutBody string
 	// MayAnswer marks a send with no endpoint, which for most messages is an answer and no hand-off.
 	MayAnswer bool
 	// Accept says which statuses are replies rather than faults. Nil accepts all.
@@ -49,6 +52,8 @@ type Reply struct {
 	Converted bool
 	// WithoutBody says that the request left the message's body behind, as a GET does.
 	WithoutBody bool
+	// LookUp says that it did, and was a GET or a HEAD.
+	LookUp bool
 }
 
 // IsSuccess reports whether a status is 2xx.

@@ -45,8 +45,8 @@ func (mc *Context) handle(ctx context.Context, handler Mediator, err error) erro
 	mc.run.ledger.update(func(*account) { f.debt.failed = body })
 	SetError(mc.Message, f)
 	mc.StatusChosen = false
-	// The credentials were set for the way that has failed, and are not for the handler's answer.
-	mc.MarkHeadersSent()
+	// The credentials were set for the way that has failed, and are not for the handler's answer or alert.
+	mc.MarkFault()
 
 	outer, earlier := mc.handling, mc.splits
 	mc.handling, mc.splits = f.debt, nil

@@ -14,6 +14,8 @@ type handOff struct {
 	id string
 	// settles is the open debts whose message it carries.
 	settles []*debt
+	// message is what is stored or sent.
+	message *message.Message
 }
 
 func (mc *Context) beginHandOff(m *message.Message, to destination) handOff {
@@ -25,7 +27,20 @@ func (mc *Context) beginHandOff(m *message.Message, to destination) handOff {
 		h.settles = those(unpaid, func(d *debt) bool { return d.isCarriedBy(body) })
 	}
 	h.id = mc.handOffID(m, to, h.settles)
+	h.message = m
+	if mc.isAlert(m) {
+		h.message = m.ForAlert()
+	}
 	return h
+}
+
+// isAlert reports whether a fault handler, or a sequence that is told of a failure, is handing off
+// something other than the message.
+func (mc *Context) isAlert(m *message.Message) bool {
+	if mc.handling != nil {
+		return !mc.handling.isCarriedBy(m.Fingerprint())
+	}
+	return mc.run.Reports && !m.Fingerprint().Holds(mc.began[0])
 }
 
 func (mc *Context) handOffWorked(h handOff) {
@@ -69,7 +84,7 @@ func (mc *Context) Store(ctx context.Context, name *expr.Expr, before Mediator) 
 }
 
 func (mc *Context) write(ctx context.Context, store string, h handOff) error {
-	record, err := mc.recordToWrite(h.id, "")
+	record, err := mc.recordToWrite(h.message, h.id, "")
 	if err != nil {
 		return err
 	}
@@ -90,11 +105,11 @@ func (mc *Context) write(ctx context.Context, store string, h handOff) error {
 
 // RecordForBroker returns the message for an endpoint to send to a broker, in a Content-Type that may be empty.
 func (mc *Context) RecordForBroker(call Call, contentType string) (*sdk.Record, error) {
-	return mc.recordToWrite(call.ID, contentType)
+	return mc.recordToWrite(mc.Message, call.ID, contentType)
 }
 
-func (mc *Context) recordToWrite(id, contentType string) (*sdk.Record, error) {
-	record, err := mc.Record(id, contentType)
+func (mc *Context) recordToWrite(m *message.Message, id, contentType string) (*sdk.Record, error) {
+	record, err := m.Record(id, contentType)
 	if err != nil {
 		return nil, err
 	}
@@ -118,7 +133,10 @@ func (mc *Context) recordToWrite(id, contentType string) (*sdk.Record, error) {
 func (mc *Context) Send(ctx context.Context, to Endpoint, request *message.Message, call Call) (*Reply, error) {
 	h := mc.beginHandOff(request, destination{mayAnswer: call.MayAnswer})
 	call.ID = h.id
-	reply, err := mc.sendAs(ctx, to, request, call)
+	if mc.handling != nil && len(h.settles) > 0 && !mc.began[0].Empty() {
+		call.IDWithoutBody = mc.run.ids.derive(mc.here())
+	}
+	reply, err := mc.sendAs(ctx, to, h.message, call)
 	if err != nil {
 		return nil, mc.sendFailed(ctx, h, call, err)
 	}

@@ -163,3 +163,13 @@ func TestACallersIDIsStoredOnlyIfItIsPlain(t *testing.T) {
 		}
 	}
 }
+
+func TestAHandlersLookUpDoesNotTakeTheIDOfItsSecondTry(t *testing.T) {
+	bus := bustest.Start(t, `<sequence name="s" onError="h">`+save+oneWay+post("503")+`</sequence>`+
+		`<sequence name="h">`+get("200")+restore+post("200")+`</sequence>`)
+	answerByPath(bus)
+	bus.Inject("s", storedOrder())
+	if ids := receivedIDs(bus); len(ids) != 3 || ids[1] == ids[0] || ids[2] != ids[0] {
+		t.Errorf("the IDs are %v", ids)
+	}
+}

@@ -17,9 +17,8 @@ func (mc *Context) noteRefusal(h handOff, request *message.Message, reply *Reply
 	f.Reply = reply.start()
 	f.Reply.Header = reply.Header.Clone() // the message is about to own the reply's
 	f.debt = &debt{cause: refused, fault: f, began: mc.began}
-	// A request with a body may be the message, transformed. One with none is a look-up, unless
-	// the message has none either.
-	if !reply.WithoutBody || mc.began[0].Empty() {
+	// Any request but a look-up may stand for the message, and so may a look-up if the message has no body.
+	if !reply.LookUp || mc.began[0].Empty() {
 		f.debt.failed = request.Fingerprint()
 		f.debt.handOffID, f.debt.part = h.id, mc.part
 	}

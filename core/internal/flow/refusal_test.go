@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"net/http"
 	"strconv"
+	"strings"
 	"testing"
 
 	"github.com/esb/esb/core/internal/bustest"
@@ -39,20 +40,21 @@ func TestWhatLetsAStoredMessageGoAfterAFailure(t *testing.T) {
 		noBody            bool
 		want              string
 	}{
-		"a look-up, and a call":              {sequence: save + get("404") + restore + transform + post("200"), want: "delivered"},
-		"a look-up, and calls in a loop":     {sequence: save + get("404") + restore + forEachLine(post("200")), want: "delivered"},
-		"a look-up, and a loop with no call": {sequence: save + get("404") + restore + forEachLine(`<log/>`), want: "failed"},
-		"a search, and the message":          {sequence: save + transform + post("404") + restore + post("200"), want: "delivered"},
-		"transformed, and a second backend":  {sequence: transform + save + post("503") + restore + post("200"), want: "delivered"},
-		"transformed, and an alert":          {sequence: transform + post("503") + jsonAlert + post("200"), want: "failed"},
-		"refused, and alerts in a loop":      {sequence: save + post("503") + restore + forEachLine(notice+post("200")), want: "failed"},
-		"no body, and an alert":              {sequence: get("503") + jsonAlert + post("200"), noBody: true, want: "failed"},
-		"no body, and a second try":          {sequence: callDown, handler: get("200"), noBody: true, want: "delivered"},
-		"an empty reply, and a GET":          {sequence: get("204") + callDown, handler: get("200"), want: "failed"},
-		"an empty reply, and a POST":         {sequence: get("204") + callDown, handler: post("200"), want: "failed"},
-		"ESB_HANDLED for an element":         {sequence: forEachLine(post("404") + handled), want: "dropped"},
-		"ESB_HANDLED before a loop":          {sequence: handled + forEachLine(`<log/>`) + post("503"), want: "dropped"},
-		"ESB_HANDLED, and the whole fails":   {sequence: forEachLine(`<sequence key="try"/>`) + post("503"), want: "failed"},
+		"a look-up, and a call":               {sequence: save + get("404") + restore + transform + post("200"), want: "delivered"},
+		"a look-up, and calls in a loop":      {sequence: save + get("404") + restore + forEachLine(post("200")), want: "delivered"},
+		"a look-up, and a loop with no call":  {sequence: save + get("404") + restore + forEachLine(`<log/>`), want: "failed"},
+		"a DELETE with no body, and an alert": {sequence: `<property name="NO_ENTITY_BODY" scope="axis2" value="true"/>` + strings.Replace(get("503"), "get", "delete", 1) + notice + post("200"), want: "failed"},
+		"a search, and the message":           {sequence: save + transform + post("404") + restore + post("200"), want: "delivered"},
+		"transformed, and a second backend":   {sequence: transform + save + post("503") + restore + post("200"), want: "delivered"},
+		"transformed, and an alert":           {sequence: transform + post("503") + jsonAlert + post("200"), want: "failed"},
+		"refused, and alerts in a loop":       {sequence: save + post("503") + restore + forEachLine(notice+post("200")), want: "failed"},
+		"no body, and an alert":               {sequence: get("503") + jsonAlert + post("200"), noBody: true, want: "failed"},
+		"no body, and a second try":           {sequence: callDown, handler: get("200"), noBody: true, want: "delivered"},
+		"an empty reply, and a GET":           {sequence: get("204") + callDown, handler: get("200"), want: "failed"},
+		"an empty reply, and a POST":          {sequence: get("204") + callDown, handler: post("200"), want: "failed"},
+		"ESB_HANDLED for an element":          {sequence: forEachLine(post("404") + handled), want: "dropped"},
+		"ESB_HANDLED before a loop":           {sequence: handled + forEachLine(`<log/>`) + post("503"), want: "dropped"},
+		"ESB_HANDLED, and the whole fails":    {sequence: forEachLine(`<sequence key="try"/>`) + post("503"), want: "failed"},
 		"ESB_HANDLED, and the next fails": {
 			sequence: forEachLine(`<filter source="json-eval($.sku)" regex="pot"><then>` + post("404") + handled + `</then><else>` + post("503") + `</else></filter>`),
 			want:     "failed",

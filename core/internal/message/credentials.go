@@ -11,9 +11,9 @@ import (
 // where it was meant to. Its slices are shared by copies, and never changed in place.
 type headerOrigins struct {
 	// set names the headers that the configuration has set. The first sent of them have since left
-	// with a request, or been stored for one.
-	set  []string
-	sent int
+	// with a request, or been stored for one, and the first beforeFault were set before the last fault.
+	set               []string
+	sent, beforeFault int
 	// ofReply says that the others are a backend's, and not the request's.
 	ofReply bool
 }
@@ -28,6 +28,9 @@ func (m *Message) noteSet(name string) {
 	if at := slices.Index(o.set, name); at >= 0 {
 		o.set = slices.Delete(o.set, at, at+1)
 		o.sent--
+		if at < o.beforeFault {
+			o.beforeFault--
+		}
 	}
 	o.set = append(o.set, name)
 }
@@ -37,6 +40,37 @@ func (m *Message) WasSet(name string) bool { return slices.Contains(m.origins.se
 
 // MarkHeadersSent notes that the headers which have been set so far were meant for a request.
 func (m *Message) MarkHeadersSent() { m.origins.sent = len(m.origins.set) }
+
+// MarkFault notes that the headers so far were meant for a way that has failed.
+func (m *Message) MarkFault() {
+	m.MarkHeadersSent()
+	m.origins.beforeFault = m.origins.sent
+}
+
+// ForAlert returns the message without the credentials that came with the request, or were set
+// before the fault. It is a copy if there are any.
+func (m *Message) ForAlert() *Message {
+	alert := m
+	for name := range m.Header {
+		if !m.origins.isOfRequest(name, m.origins.beforeFault) || !isRequestCredential(name) {
+			continue
+		}
+		if alert == m {
+			alert = m.Copy()
+		}
+		delete(alert.Header, name)
+	}
+	return alert
+}
+
+// isOfRequest reports whether a header came with the request, or is among the first n that were set.
+func (o headerOrigins) isOfRequest(name string, n int) bool {
+	at := slices.Index(o.set, name)
+	if at < 0 {
+		return !o.ofReply
+	}
+	return at < n
+}
 
 // isRequestCredential reports whether a header, in canonical form, proves who is asking.
 func isRequestCredential(name string) bool {
@@ -51,11 +85,8 @@ func isRequestCredential(name string) bool {
 // credentials that came with the request, and those that were set for a backend.
 func (m *Message) WriteAnswerHeaders(out http.Header) {
 	m.WriteHeaders(out)
-	o := m.origins
 	for name := range m.Header {
-		at := slices.Index(o.set, name)
-		ofRequest := at >= 0 && at < o.sent || at < 0 && !o.ofReply
-		if ofRequest && isRequestCredential(name) {
+		if m.origins.isOfRequest(name, m.origins.sent) && isRequestCredential(name) {
 			delete(out, name)
 		}
 	}

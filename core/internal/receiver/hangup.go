@@ -13,11 +13,13 @@ const watchAfter = 200 * time.Millisecond
 
 // hangUpWatch reads from a connection whose request is whole, to learn whether the caller has left.
 type hangUpWatch struct {
-	timer *time.Timer
-
 	mu sync.Mutex
+	// timer is left running between requests, since to reset it for each would wake the network poller.
+	timer *time.Timer
+	armed bool
 	// wanted is set while a handler runs, and reading, if not nil, is closed when the read has returned.
 	wanted  bool
+	since   time.Time
 	reading chan struct{}
 }
 
@@ -27,17 +29,24 @@ func (c *connection) watchForHangUp() {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	w.wanted = true
+	w.since = time.Now()
 	if w.timer == nil {
 		w.timer = time.AfterFunc(watchAfter, c.awaitHangUp)
-	} else {
+	} else if !w.armed {
 		w.timer.Reset(watchAfter)
 	}
+	w.armed = true
 }
 
 func (c *connection) awaitHangUp() {
 	w := &c.watch
 	w.mu.Lock()
-	if !w.wanted || w.reading != nil {
+	left := watchAfter - time.Since(w.since)
+	w.armed = w.wanted && left > 0
+	if w.armed {
+		w.timer.Reset(left)
+	}
+	if w.armed || !w.wanted || w.reading != nil {
 		w.mu.Unlock()
 		return
 	}
@@ -60,9 +69,6 @@ func (c *connection) stopWatching() {
 	w := &c.watch
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	if w.wanted {
-		w.timer.Stop()
-	}
 	w.wanted = false
 	if w.reading != nil {
 		_ = c.socket.SetReadDeadline(time.Now()) // fails only on a closed connection, as the read then does

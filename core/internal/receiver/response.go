@@ -120,7 +120,7 @@ func (w *response) writeHead(length int64) {
 	head = strconv.AppendInt(append(head, ' '), int64(w.status), 10)
 	head = append(append(head, ' '), cmp.Or(http.StatusText(w.status), "Status")...)
 	if _, dated := w.header["Date"]; !dated {
-		head = time.Now().UTC().AppendFormat(append(head, "\r\nDate: "...), http.TimeFormat)
+		head = append(append(head, "\r\nDate: "...), httpDate()...)
 	}
 	if w.closing {
 		head = append(head, "\r\nConnection: close"...)
