@@ -20,6 +20,9 @@ type Plugin struct {
 	// whose broker is away opens all the same, and returns [ErrUnavailable] until it is back.
 	OpenStore func(context.Context, StoreConfig) (Store, error)
 
+	// Data is set by a store plugin with the capability [KeepsData].
+	Data LocalData
+
 	// NewProcessor is called for each message processor of this class, and again whenever the
 	// plugin restarts. `esb validate` calls it too, so it opens nothing.
 	NewProcessor func(Params) (Processor, error)
@@ -101,6 +104,8 @@ const (
 	AcksAnyOrder Capability = "ack-any-order"
 	// KeepsState stores implement [StateKeeper].
 	KeepsState Capability = "state"
+	// KeepsData stores hold their messages in [StoreConfig].Dir, and their plugin has [LocalData].
+	KeepsData Capability = "data"
 )
 
 // Finding is a problem with a plugin's parameters.

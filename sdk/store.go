@@ -99,8 +99,8 @@ type Lease struct {
 	Receipt Receipt
 	// Record is read and never changed.
 	Record *Record
-	// Unreadable is why the stored bytes could not be decoded. Record.Body then holds them raw,
-	// and esb parks them.
+	// Unreadable is why the stored bytes are damaged or could not be decoded, and esb then parks
+	// Record. That holds what can still be made out, or else the raw bytes as its Body.
 	Unreadable error
 	// Lane is for a store that remembers only how far each of several sequences is acknowledged, such
 	// as partitions. It names the record's.

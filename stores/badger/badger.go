@@ -4,15 +4,17 @@
 // All the stores of a directory share one Badger database and one writer, which commits whatever
 // is waiting in one transaction (writer.go). That transaction also rewrites each changed queue's
 // contents, the set of sequence numbers that it holds (format.go). That set says what is queued,
-// and the presence of a key does not: Badger's garbage collection can bring a deleted key back.
-// idempotency.go keeps repeats out, reclaim.go gives disk space back, and disk.go keeps Badger
-// from running out of it.
+// and the presence of a key does not.
+//
+// Badger repairs whatever it finds when it opens, by cutting and deleting, so inspect.go first makes
+// sure that nothing confirmed would go. Its collector stops writers and drops all that follows a
+// damaged value, so collect.go frees the value logs in its place. reclaim.go gives back the rest of
+// the space, and disk.go keeps Badger from running out of it. idempotency.go keeps repeats out, and
+// data.go serves `esb data`.
 package badger
 
 import (
 	"context"
-	"fmt"
-	"log/slog"
 	"slices"
 	"time"
 
@@ -30,40 +32,38 @@ func Plugin() sdk.Plugin {
 			Version:      "1.0.0",
 			Summary:      "Keeps messages on the local disk, synced before they are accepted.",
 			Params:       append(queue.LimitParams(""), idempotencyParams...),
-			Capabilities: []sdk.Capability{sdk.Durable, sdk.CanCount, sdk.CanBrowse, sdk.AcksAnyOrder},
+			Capabilities: []sdk.Capability{sdk.Durable, sdk.CanCount, sdk.CanBrowse, sdk.AcksAnyOrder, sdk.KeepsData},
 		},
 		Check:     func(p sdk.Params) []sdk.Finding { return append(queue.CheckLimits(p), checkIdempotency(p)...) },
 		OpenStore: openStore,
+		Data:      localData{},
 	}
 }
 
 func openStore(ctx context.Context, c sdk.StoreConfig) (sdk.Store, error) {
-	if c.Logger == nil {
-		c.Logger = slog.Default()
-	}
 	db, err := acquire(ctx, c.Dir, c.Logger)
 	if err != nil {
-		return nil, fmt.Errorf("open the Badger database in %s: %w", c.Dir, err)
+		return nil, err
 	}
-	s := db.shelf(c.Name)
-	return &store{Handle: s.queue.Open(c.Name, db.release), shelf: s, limits: queue.LimitsOf(c), window: windowOf(c)}, nil
+	s := db.partition(c.Name)
+	return &store{Handle: s.queue.Open(c.Name, db.release), partition: s, limits: queue.LimitsOf(c), window: windowOf(c)}, nil
 }
 
 type store struct {
 	*queue.Handle
-	shelf  *shelf
-	limits queue.Limits
-	window time.Duration // 0 if the store takes repeats
+	partition *partition
+	limits    queue.Limits
+	window    time.Duration // 0 if the store takes repeats
 }
 
 func (s *store) Append(ctx context.Context, records []*sdk.Record) []error {
 	results := make([]error, 0, len(records))
 	var marks []mark
 	if s.window > 0 {
-		records, marks = s.shelf.takeMarks(records)
+		records, marks = s.partition.takeMarks(records)
 	}
 	for len(records) > 0 {
-		r := &request{shelf: s.shelf, limits: s.limits, window: s.window}
+		r := &request{partition: s.partition, limits: s.limits, window: s.window}
 		for len(r.records) < len(records) && !r.weight.full() {
 			r.weight.add(int64(records[len(r.records)].Size()))
 			r.records = records[:len(r.records)+1]
@@ -76,7 +76,7 @@ func (s *store) Append(ctx context.Context, records []*sdk.Record) []error {
 		}
 		err := s.Err(ctx)
 		if err == nil {
-			err = s.shelf.db.submit(ctx, r)
+			err = s.partition.db.submit(ctx, r)
 		}
 		if err != nil {
 			return append(results, slices.Repeat([]error{err}, len(records))...)
@@ -90,22 +90,22 @@ func (s *store) Append(ctx context.Context, records []*sdk.Record) []error {
 // in steps, so that it never keeps the database from being reopened for long.
 func (s *store) Find(ctx context.Context, id string) (*sdk.Record, error) {
 	const step = 20_000
-	end := s.shelf.queue.Contents().Next
+	end := s.partition.queue.Contents().Next
 	for from := uint64(0); ; {
 		if err := s.Err(ctx); err != nil {
 			return nil, err
 		}
-		seqs := s.shelf.queue.Held(from, step)
+		seqs := s.partition.queue.Held(from, step)
 		if len(seqs) == 0 || from >= end {
 			return nil, s.NotFound(id)
 		}
 		from = seqs[len(seqs)-1].To
-		candidates, err := s.shelf.match(seqs, id)
+		candidates, err := s.partition.match(seqs, id)
 		if err != nil {
 			return nil, err
 		}
 		for _, seq := range candidates {
-			entries, err := s.shelf.Load(queue.Runs{{From: seq, To: seq + 1}})
+			entries, err := s.partition.Load(queue.Runs{{From: seq, To: seq + 1}})
 			if err != nil {
 				return nil, err
 			}

@@ -8,6 +8,7 @@ import (
 	"path/filepath"
 	"reflect"
 	"slices"
+	"strconv"
 	"strings"
 	"sync"
 	"testing"
@@ -26,26 +27,17 @@ func TestAnUnknownFormatIsRefusedUntouched(t *testing.T) {
 	fill(t, s, 0, 3, 1000)
 	check(t, s.Close())
 	check(t, os.Remove(filepath.Join(dir, ballastFile)))
-	snapshot := func() map[string]string {
-		all := map[string]string{}
-		for _, path := range files(t, dir, "*") {
-			data, err := os.ReadFile(path)
-			check(t, err)
-			all[path] = string(data)
-		}
-		return all
-	}
-	for text, says := range map[string]string{"2\n": "newer esb", "": "does not hold a format version"} {
+	for text, says := range map[string]string{"3\n": "newer esb", "": "does not hold a format version"} {
 		check(t, os.WriteFile(filepath.Join(dir, formatFile), []byte(text), 0o600))
-		before := snapshot()
+		before := snapshot(t, dir)
 		if _, err := tryOpen(dir, "orders"); err == nil || !strings.Contains(err.Error(), says) {
 			t.Errorf("format %q: %v; want an error that says %q", text, err, says)
 		}
-		if !maps.Equal(before, snapshot()) {
+		if !maps.Equal(before, snapshot(t, dir)) {
 			t.Errorf("format %q: the directory was changed", text)
 		}
 	}
-	check(t, os.WriteFile(filepath.Join(dir, formatFile), []byte("1 \r\n"), 0o600))
+	check(t, os.WriteFile(filepath.Join(dir, formatFile), []byte("2 \r\n"), 0o600))
 	wantRange(t, drain(t, open(t, dir)), 0, 3)
 }
 
@@ -71,22 +63,22 @@ func TestFormatOneIsStillRead(t *testing.T) {
 	if _, err := s.Find(t.Context(), "5"); err != nil {
 		t.Error(err)
 	}
-	if got, want := s.shelf.queue.Contents(), (queue.Contents{Next: 9, Held: queue.Runs{{From: 5, To: 6}}, Messages: 1, Bytes: 4}); !reflect.DeepEqual(got, want) {
+	if got, want := s.partition.queue.Contents(), (queue.Contents{Next: 9, Held: queue.Runs{{From: 5, To: 6}}, Messages: 1, Bytes: 4}); !reflect.DeepEqual(got, want) {
 		t.Errorf("contents are %+v; want %+v", got, want)
 	}
 	wantRange(t, drain(t, s), 5, 6)
 }
 
 func TestOpenWaitsBrieflyForTheLock(t *testing.T) {
-	defer func(d time.Duration) { lockPatience = d }(lockPatience)
+	defer func(d time.Duration) { lockTimeout = d }(lockTimeout)
 	dir := t.TempDir()
 	other, err := lockDir(t.Context(), dir)
 	check(t, err)
-	lockPatience = 50 * time.Millisecond
+	lockTimeout = 50 * time.Millisecond
 	if _, err := tryOpen(dir, "orders"); err == nil || !strings.Contains(err.Error(), "another process is using it") {
 		t.Fatalf("opening a locked directory: %v", err)
 	}
-	lockPatience = time.Minute
+	lockTimeout = time.Minute
 	time.AfterFunc(100*time.Millisecond, func() { _ = other.Close() })
 	open(t, dir)
 }
@@ -98,14 +90,11 @@ func TestBadRecordsBecomeUnreadableLeasesAndBlockNothing(t *testing.T) {
 	fill(t, s, 0, 4, 1000)
 	fill(t, s, 4, 5, partSize+1000)
 	fill(t, s, 5, 6, 1000)
-	entries, err := s.shelf.Load(queue.Runs{{From: 0, To: 4}})
-	check(t, err)
-	big, err := s.shelf.Load(queue.Runs{{From: 4, To: 5}})
+	entries, err := s.partition.Load(queue.Runs{{From: 1, To: 2}})
 	check(t, errors.Join(err, s.Close()))
-	edit(t, dir, func(txn *badger.Txn) error {
-		return errors.Join(txn.Set(entries[1].Key, []byte("\x09from the future")), txn.Delete(entries[2].Key), txn.Delete(recordKey(big[0].Key).withPart(1)))
-	})
 	overwrite(t, dir, "*.vlog", []byte("<3><3>"), []byte("rot"))
+	overwrite(t, dir, "*.vlog", []byte("<4><4>"), []byte("rot"))
+	edit(t, dir, func(txn *badger.Txn) error { return txn.Set(entries[0].Key, []byte("\x09from the future")) })
 
 	s = open(t, dir)
 	shown, err := s.Find(t.Context(), "unreadable-1")
@@ -118,46 +107,34 @@ func TestBadRecordsBecomeUnreadableLeasesAndBlockNothing(t *testing.T) {
 	}
 	c := consume(t, s)
 	leases := receive(t, c, 6)
-	if numberOf(t, leases[0]) != 0 || numberOf(t, leases[5]) != 5 {
+	if numberOf(t, leases[0]) != 0 || numberOf(t, leases[2]) != 2 || numberOf(t, leases[5]) != 5 {
 		t.Error("the good records are out of place")
 	}
 	if l := leases[1]; l.Unreadable == nil || !bytes.Equal(l.Record.Body, shown.Body) {
 		t.Errorf("the undecodable record: %v, %q", l.Unreadable, l.Record.Body)
 	}
-	for i, want := range map[int]error{2: errMissing, 3: errDamaged, 4: errDamaged} {
-		if !errors.Is(leases[i].Unreadable, want) {
-			t.Errorf("record %d: %v; want %v", i, leases[i].Unreadable, want)
+	for n, size := range map[int]int{3: 1000, 4: partSize + 1000} {
+		l := leases[n]
+		if !errors.Is(l.Unreadable, errDamaged) || !strings.Contains(l.Unreadable.Error(), "000002.vlog") {
+			t.Errorf("record %d: %v; want damage that names its file", n, l.Unreadable)
+		}
+		if l.Record.ID != strconv.Itoa(n) || len(l.Record.Body) != size || !bytes.Contains(l.Record.Body, []byte("rot")) {
+			t.Errorf("record %d is kept as %q, with %d bytes", n, l.Record.ID, len(l.Record.Body))
 		}
 	}
-	if n := len(leases[4].Record.Body); n != partSize {
-		t.Errorf("%d bytes of the big record were saved; want its first part", n)
-	}
 	check(t, c.Ack(t.Context(), receipts(leases)))
-	if messages, size := s.shelf.queue.Size(); messages != 0 || size != 0 {
+	if messages, size := s.partition.queue.Size(); messages != 0 || size != 0 {
 		t.Errorf("%d messages and %d bytes are left", messages, size)
 	}
 }
 
-func TestDamagedContentsAreRebuilt(t *testing.T) {
-	t.Parallel()
-	dir := t.TempDir()
-	s := open(t, dir)
-	fill(t, s, 0, 9, 1000)
-	c := consume(t, s)
-	check(t, c.Ack(t.Context(), receipts(receive(t, c, 2))))
-	check(t, s.Close())
-	edit(t, dir, func(txn *badger.Txn) error { return txn.Set(s.shelf.contentsKey, nil) })
-	s = open(t, dir)
-	fill(t, s, 9, 10, 1000)
-	wantRange(t, drain(t, s), 2, 10)
-}
-
-func TestAKeyThatComesBackIsNotDeliveredAndIsSwept(t *testing.T) {
+// Badger's collector, which format 1 used, could bring a deleted key back.
+func TestAKeyThatHasComeBackIsNotDelivered(t *testing.T) {
 	t.Parallel()
 	dir := t.TempDir()
 	s := open(t, dir)
 	fill(t, s, 0, 3, 1000)
-	entries, err := s.shelf.Load(queue.Runs{{From: 1, To: 2}})
+	entries, err := s.partition.Load(queue.Runs{{From: 1, To: 2}})
 	check(t, err)
 	c := consume(t, s)
 	check(t, c.Ack(t.Context(), receipts(receive(t, c, 2)[1:])))
@@ -168,10 +145,6 @@ func TestAKeyThatComesBackIsNotDeliveredAndIsSwept(t *testing.T) {
 	s = open(t, dir)
 	if _, err := s.Find(t.Context(), "1"); !errors.Is(err, sdk.ErrNotFound) {
 		t.Errorf("Find: %v", err)
-	}
-	check(t, s.shelf.sweep())
-	if entries, err = s.shelf.Load(queue.Runs{{From: 1, To: 2}}); err != nil || !entries[0].Missing {
-		t.Errorf("the key is still there (%v)", err)
 	}
 	if got := drain(t, s); !slices.Equal(got, []int{0, 2}) {
 		t.Errorf("delivered %v", got)
@@ -218,7 +191,7 @@ func TestAConsumerThatKeepsUpIsServedFromBoundedMemory(t *testing.T) {
 		t.Error("a fresh record was read from disk")
 	}
 	fill(t, s, 1, 200, 100_000)
-	if n := len(s.shelf.db.tail.entries); n*100_000 > tailBytes {
+	if n := len(s.partition.db.tail.entries); n*100_000 > tailBytes {
 		t.Errorf("%d records of 100 kB are in memory", n)
 	}
 }
@@ -241,7 +214,7 @@ func TestWaitingWritersOfAllStoresShareACommit(t *testing.T) {
 		})
 	}
 	writers.Wait()
-	if commits := a.shelf.db.commits.Load(); a.shelf.db != b.shelf.db || commits > 320 || count(t, a) != 320 || count(t, b) != 320 {
+	if commits := a.partition.db.commits.Load(); a.partition.db != b.partition.db || commits > 320 || count(t, a) != 320 || count(t, b) != 320 {
 		t.Errorf("%d commits for %d and %d records", commits, count(t, a), count(t, b))
 	}
 }

@@ -38,7 +38,7 @@ func BenchmarkAppendAndAck(b *testing.B) {
 	}
 	writers.Wait()
 	b.ReportMetric(float64(b.N)/b.Elapsed().Seconds(), "msgs/s")
-	b.ReportMetric(float64(b.N)/float64(s.shelf.db.commits.Load()), "msgs/commit")
+	b.ReportMetric(float64(b.N)/float64(s.partition.db.commits.Load()), "msgs/commit")
 }
 
 // BenchmarkBacklog queues b.N records of 1 KiB, and reports what they cost.

@@ -1,12 +1,11 @@
 package badger
 
 import (
+	"cmp"
 	"context"
-	"crypto/sha256"
-	"encoding/binary"
 	"errors"
+	"fmt"
 	"log/slog"
-	"maps"
 	"os"
 	"slices"
 	"sync"
@@ -20,8 +19,8 @@ import (
 	"github.com/esb/esb/stores/internal/queue"
 )
 
-// lockPatience lets a process that is on its way out finish.
-var lockPatience = 5 * time.Second
+// lockTimeout lets a process that is on its way out finish.
+var lockTimeout = 5 * time.Second
 
 // databases are those open in this process.
 var databases struct {
@@ -40,21 +39,37 @@ type database struct {
 	engineMu sync.RWMutex
 	engine   *badger.DB
 
-	shelvesMu sync.Mutex
-	shelves   map[nameHash]*shelf
-	lastShelf uint32
+	partitionsMu  sync.Mutex
+	partitions    map[nameHash]*partition
+	lastPartition uint32
 
-	disk *disk
-	tail tail
+	disk      *disk
+	tail      tail
+	valueLogs *valueLogs
+	confirmed confirmedCommit
+	damage    atomic.Pointer[sdk.Damage]
 
 	requests chan *request
 	stop     chan struct{}
 	workers  sync.WaitGroup
 
-	committing sync.Mutex   // held by a commit, and by garbage collection
+	// committing is held from a commit's write until its contents are published. It comes before engineMu.
+	committing sync.Mutex
+	lastCommit commit
+	logs       [2]logFile
+
+	checkpointing  sync.Mutex
+	lastCheckpoint []byte
+
+	// readingValues is shared from looking up a value's place until it is read. A value log is deleted
+	// only after those who held it have let go.
+	readingValues sync.RWMutex
+	// exporting is shared by exports, which need the engine to stay open.
+	exporting sync.RWMutex
+
 	flattening sync.Mutex   // held while the tree is flattened
 	written    atomic.Int64 // keys written since the engine was opened
-	freed      atomic.Int64 // bytes acknowledged since the last tidy
+	freed      atomic.Int64 // bytes acknowledged since the tree was flattened
 	commits    atomic.Int64
 }
 
@@ -62,33 +77,29 @@ type database struct {
 func acquire(ctx context.Context, dir string, log *slog.Logger) (*database, error) {
 	databases.Lock()
 	defer databases.Unlock()
-	wanted, err := os.Stat(dir)
+	if d := acquireOpen(dir); d != nil {
+		return d, nil
+	}
+	d, err := openDatabase(ctx, dir, cmp.Or(log, slog.Default()))
 	if err != nil {
-		return nil, err
+		return nil, fmt.Errorf("open the Badger database in %s: %w", dir, err)
 	}
-	for _, d := range databases.open {
-		if info, err := d.lock.Stat(); err == nil && os.SameFile(info, wanted) {
-			d.users++
-			return d, nil
-		}
-	}
-	lock, err := lockDir(ctx, dir)
-	if err != nil {
-		return nil, err
-	}
-	d := &database{
-		dir: dir, log: log, lock: lock, users: 1,
-		shelves:  map[nameHash]*shelf{},
-		requests: make(chan *request),
-		stop:     make(chan struct{}),
-	}
-	if err := d.open(); err != nil {
-		return nil, errors.Join(err, lock.Close())
-	}
-	d.workers.Go(d.write)
-	d.workers.Go(d.reclaim)
 	databases.open = append(databases.open, d)
 	return d, nil
+}
+
+// acquireOpen returns the directory's database if it is open, or else nil. The caller holds databases.
+func acquireOpen(dir string) *database {
+	wanted, _ := os.Stat(dir)
+	for _, d := range databases.open {
+		info, _ := d.lock.Stat()
+		// The path counts too, so that a directory that was removed does not start again as an empty one.
+		if d.dir == dir || os.SameFile(info, wanted) {
+			d.users++
+			return d
+		}
+	}
+	return nil
 }
 
 // lockDir takes the lock that Badger would take, since it must outlast each reopening.
@@ -97,7 +108,7 @@ func lockDir(ctx context.Context, dir string) (*os.File, error) {
 	if err != nil {
 		return nil, err
 	}
-	ctx, cancel := context.WithTimeout(ctx, lockPatience)
+	ctx, cancel := context.WithTimeout(ctx, lockTimeout)
 	defer cancel()
 	for {
 		if err := syscall.Flock(int(f.Fd()), syscall.LOCK_EX|syscall.LOCK_NB); err == nil {
@@ -113,19 +124,69 @@ func lockDir(ctx context.Context, dir string) (*os.File, error) {
 	}
 }
 
-func (d *database) open() (err error) {
-	if err := checkFormat(d.dir); err != nil {
+func openDatabase(ctx context.Context, dir string, log *slog.Logger) (*database, error) {
+	lock, err := lockDir(ctx, dir)
+	if err != nil {
+		return nil, err
+	}
+	d := &database{
+		dir: dir, log: log, lock: lock, users: 1,
+		partitions: map[nameHash]*partition{},
+		requests:   make(chan *request),
+		stop:       make(chan struct{}),
+	}
+	if err := d.open(ctx); err != nil {
+		return nil, errors.Join(err, lock.Close())
+	}
+	d.workers.Go(d.write)
+	d.workers.Go(d.reclaim)
+	return d, nil
+}
+
+func (d *database) open(ctx context.Context) error {
+	found, err := inspect(ctx, d.dir, nil)
+	if err != nil {
 		return err
 	}
-	if d.disk, err = newDisk(d.dir, d.log); err != nil {
+	if len(found.damage) > 0 {
+		return refusal(d.dir, found.damage)
+	}
+	d.lastCommit = found.lastCommit
+	d.valueLogs = found.valueLogs
+	for _, q := range found.queues {
+		d.addPartition(q.key, q.name, q.contents)
+	}
+
+	d.disk, err = newDisk(d.lock, d.log)
+	if err != nil {
 		return err
 	}
-	if d.engine, err = openEngine(d.dir, d.log); err != nil {
+	if found.format < formatVersion {
+		if err := upgradeFormat(d.dir); err != nil {
+			return err
+		}
+	}
+	d.confirmed, err = openConfirmed(d.dir)
+	if err != nil {
 		return err
 	}
-	if err := d.engine.View(d.loadShelves); err != nil {
-		return errors.Join(err, d.engine.Close())
+	if err := d.openEngine(); err != nil {
+		return errors.Join(err, d.confirmed.Close())
 	}
+	return nil
+}
+
+func (d *database) openEngine() error {
+	engine, valueLog, err := openEngine(d.dir, d.log)
+	if err != nil {
+		return err
+	}
+	d.valueLogs.setCurrent(valueLog)
+	d.logs = newLogFiles()
+	if err := d.syncLogNames(); err != nil {
+		return errors.Join(err, engine.Close())
+	}
+	d.engine = engine
 	return nil
 }
 
@@ -133,21 +194,22 @@ func (d *database) open() (err error) {
 func (d *database) release() error {
 	databases.Lock()
 	defer databases.Unlock()
-	if d.users--; d.users > 0 {
+	d.users--
+	if d.users > 0 {
 		return nil
 	}
-	if _, err := d.disk.room(); errors.Is(err, sdk.ErrFull) {
-		// Closing writes a table, which would be a SIGBUS. All is in the logs, so the database
-		// stays open for its next user, or until the process ends.
+	// Closing writes a table, which on a full disk would be a SIGBUS, and compacts, which would spread
+	// damage. All is in the logs, so the database stays open for its next user, or until the process ends.
+	if _, err := d.disk.room(); errors.Is(err, sdk.ErrFull) || d.fault() != nil {
 		return nil
 	}
 	databases.open = slices.DeleteFunc(databases.open, func(other *database) bool { return other == d })
 	close(d.stop)
 	d.workers.Wait()
+	d.tryCheckpoint()
 	d.engineMu.Lock()
 	defer d.engineMu.Unlock()
-	err := d.closeEngine()
-	return errors.Join(err, d.lock.Close())
+	return errors.Join(d.closeEngine(), d.confirmed.Sync(), d.confirmed.Close(), d.lock.Close())
 }
 
 func (d *database) closeEngine() error {
@@ -166,68 +228,4 @@ func (d *database) view(read func(*badger.Txn) error) error {
 		return queue.ErrClosed
 	}
 	return d.engine.View(read)
-}
-
-// loadShelves reads one key for each store that was ever written to, whatever it holds.
-func (d *database) loadShelves(txn *badger.Txn) error {
-	it := txn.NewIterator(badger.IteratorOptions{Prefix: []byte{contentsKind}})
-	defer it.Close()
-	for it.Rewind(); it.Valid(); it.Next() {
-		key := it.Item().Key()
-		if len(key) != prefixLen+sha256.Size {
-			return errors.New("it holds keys that esb did not write")
-		}
-		value, err := it.Item().ValueCopy(nil)
-		if err != nil {
-			return err
-		}
-		id := binary.BigEndian.Uint32(key[1:])
-		contents, ok := decodeContents(value)
-		if !ok {
-			contents = recount(txn, id)
-			d.log.Error("a store's list of messages is damaged and was rebuilt; acknowledged ones may be repeated", "dir", d.dir, "messages", contents.Messages)
-		}
-		d.addShelf(id, nameHash(key[prefixLen:]), contents)
-	}
-	return nil
-}
-
-// recount rebuilds a queue's contents from its keys. Deleted keys count towards Next, so that no
-// number that Badger still knows is used again.
-func recount(txn *badger.Txn, id uint32) (c queue.Contents) {
-	it := txn.NewIterator(badger.IteratorOptions{Prefix: prefix(recordKind, id), AllVersions: true})
-	defer it.Close()
-	for it.Rewind(); it.Valid(); it.Next() {
-		if k := recordKey(it.Item().Key()); k.seq() >= c.Next {
-			if c.Next = k.seq(); it.Item().IsDeletedOrExpired() {
-				c.Next++
-			} else {
-				_, _ = c.Add(k.size(), queue.Limits{})
-			}
-		}
-	}
-	return c
-}
-
-// shelf returns the place of a store. A new one reaches the disk with its first record.
-func (d *database) shelf(name string) *shelf {
-	d.shelvesMu.Lock()
-	defer d.shelvesMu.Unlock()
-	hash := sha256.Sum256([]byte(name))
-	if d.shelves[hash] == nil {
-		d.addShelf(d.lastShelf+1, hash, queue.Contents{})
-	}
-	return d.shelves[hash]
-}
-
-func (d *database) addShelf(id uint32, name nameHash, c queue.Contents) {
-	s := &shelf{db: d, id: id, contentsKey: slices.Concat(prefix(contentsKind, id), name[:])}
-	s.queue = queue.New(s, c)
-	d.shelves[name], d.lastShelf = s, max(d.lastShelf, id)
-}
-
-func (d *database) allShelves() []*shelf {
-	d.shelvesMu.Lock()
-	defer d.shelvesMu.Unlock()
-	return slices.Collect(maps.Values(d.shelves))
 }

@@ -35,6 +35,7 @@ const (
 // disk knows how much room the database has.
 type disk struct {
 	dir      string
+	folder   *os.File // dir, which stays measurable if it is removed
 	log      *slog.Logger
 	maxFiles int64
 
@@ -42,12 +43,15 @@ type disk struct {
 	ballast bool
 	usage   usage
 	warned  time.Time
+	// deletedLogs counts the value logs that are deleted, and that Badger holds open until it is closed.
+	deletedLogs int64
 }
 
 // usage is what the database's files take, in allocated bytes.
 type usage struct {
-	total, tree, largestLog int64
-	files, tables           int64
+	total, tree   int64
+	files, tables int64
+	byName        map[string]int64
 }
 
 // room is what may still be written.
@@ -56,12 +60,13 @@ type room struct {
 	files         int64
 }
 
-func newDisk(dir string, log *slog.Logger) (*disk, error) {
+func newDisk(folder *os.File, log *slog.Logger) (*disk, error) {
+	dir := folder.Name()
 	var limit syscall.Rlimit
 	if err := syscall.Getrlimit(syscall.RLIMIT_NOFILE, &limit); err != nil {
 		return nil, os.NewSyscallError("getrlimit", err)
 	}
-	d := &disk{dir: dir, log: log, maxFiles: int64(min(limit.Cur, maxFiles))}
+	d := &disk{dir: dir, folder: folder, log: log, maxFiles: int64(min(limit.Cur, maxFiles))}
 	path := filepath.Join(dir, ballastFile)
 	if info, err := os.Stat(path); err == nil {
 		if d.ballast = info.Size() == ballastSize; !d.ballast {
@@ -81,6 +86,7 @@ func (d *disk) survey() (u usage, err error) {
 	if err != nil {
 		return u, err
 	}
+	u.byName = make(map[string]int64, len(entries))
 	for _, e := range entries {
 		info, err := e.Info()
 		if errors.Is(err, fs.ErrNotExist) || e.Name() == ballastFile {
@@ -91,12 +97,10 @@ func (d *disk) survey() (u usage, err error) {
 		size := info.Sys().(*syscall.Stat_t).Blocks * 512
 		u.total += size
 		u.files++
-		switch filepath.Ext(e.Name()) {
-		case ".sst":
+		u.byName[e.Name()] = size
+		if filepath.Ext(e.Name()) == tableSuffix {
 			u.tree += size
 			u.tables++
-		case ".vlog":
-			u.largestLog = max(u.largestLog, size)
 		}
 	}
 	d.mu.Lock()
@@ -134,13 +138,13 @@ func (d *disk) room() (room, error) {
 
 func (d *disk) measure() (room, error) {
 	var st syscall.Statfs_t
-	if err := syscall.Statfs(d.dir, &st); err != nil {
+	if err := syscall.Fstatfs(int(d.folder.Fd()), &st); err != nil {
 		return room{}, &fs.PathError{Op: "statfs", Path: d.dir, Err: err}
 	}
 	r := room{
 		free:    int64(st.Bavail * uint64(st.Bsize)),
 		reserve: min(max(int64(st.Blocks*uint64(st.Bsize)/20), minReserve), maxReserve) + 2*d.usage.tree,
-		files:   d.maxFiles - d.usage.files,
+		files:   d.maxFiles - d.usage.files - d.deletedLogs,
 	}
 	if !d.ballast {
 		r.reserve += ballastSize
@@ -150,6 +154,13 @@ func (d *disk) measure() (room, error) {
 	}
 	r.files -= 2*d.usage.tables + spareFiles
 	return r, nil
+}
+
+// setDeletedLogs says how many deleted value logs Badger holds open.
+func (d *disk) setDeletedLogs(n int64) {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	d.deletedLogs = n
 }
 
 // admit returns an error that wraps [sdk.ErrFull] unless so many bytes may be appended.

@@ -33,23 +33,28 @@ func TestDiskIsGivenBackAfterADrain(t *testing.T) {
 			check(t, rest.Ack(t.Context(), receipts(receive(t, rest, c.n-1))))
 			eventually(t, "the disk is given back", func() bool { return used(t, s) < int64(c.size)+idleGarbage })
 			check(t, s.Close())
-			wantRange(t, drain(t, open(t, s.shelf.db.dir)), 0, 1)
+			wantRange(t, drain(t, open(t, s.partition.db.dir)), 0, 1)
 		})
 	}
 }
 
-func TestALargeTreeIsFlattenedOnceWhenTrafficPauses(t *testing.T) {
-	r := reclaimer{busyAt: time.Now().Add(time.Hour), usage: usage{total: 2 * busyGarbage, tree: 2 * smallTree}}
-	want := func(when string, freed int64, wantTidy, wantFlatten bool) {
-		if tidy, flatten := r.plan(room{free: 1 << 40, files: 1000}, 0, freed); tidy != wantTidy || flatten != wantFlatten {
+func TestTrafficIsHeldUpOnlyForAFullDiskOrTooManyFiles(t *testing.T) {
+	const garbage = 1 << 30
+	r := reclaimer{busyAt: time.Now().Add(time.Hour), usage: usage{total: garbage, tree: garbage / 2}}
+	ample := room{free: 1 << 40, files: 10_000}
+	want := func(when string, room room, freed int64, wantTidy, wantFlatten bool) {
+		if tidy, flatten := r.plan(room, 0, freed); tidy != wantTidy || flatten != wantFlatten {
 			t.Errorf("%s: tidy %v, flatten %v; want %v, %v", when, tidy, flatten, wantTidy, wantFlatten)
 		}
 	}
-	want("under traffic", busyGarbage, true, false)
-	want("with nothing more freed", 0, false, false)
+	want("under traffic", ample, garbage, false, false)
+	want("on a disk that is nearly full", room{free: garbage, reserve: garbage / 2, files: 10_000}, garbage, true, true)
+	r.deletedLogs = maxDeletedLogs
+	want("with many deleted files open", ample, garbage, true, false)
+	r.deletedLogs = 0
 	r.busyAt = time.Now().Add(-idleAfter)
-	want("in a pause", 0, true, true)
-	want("later in the pause", 0, false, false)
+	want("in a pause", ample, garbage, true, true)
+	want("later in the pause", ample, 0, false, false)
 }
 
 // onSmallDisk runs the calling test again, on a file system of its own. It is true in that run.

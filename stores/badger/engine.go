@@ -1,15 +1,18 @@
 package badger
 
 import (
+	"errors"
 	"fmt"
+	"io/fs"
 	"log/slog"
 	"os"
 	"path/filepath"
-	"slices"
 	"strings"
 
 	"github.com/dgraph-io/badger/v4"
 	"github.com/dgraph-io/badger/v4/options"
+
+	"github.com/esb/esb/stores/badger/internal/rawfile"
 )
 
 // valueThreshold is the size from which a value goes to the value log. A mark must stay under it.
@@ -21,14 +24,17 @@ const (
 	valueLogSize = 16 << 20
 )
 
-// openEngine opens Badger in a directory that the caller has locked.
-func openEngine(dir string, log *slog.Logger) (*badger.DB, error) {
+// openEngine opens Badger in a directory that the caller has locked, and knows to be intact. It returns
+// the number of the value log that Badger writes to.
+func openEngine(dir string, log *slog.Logger) (*badger.DB, uint32, error) {
 	opts := badger.DefaultOptions(dir).
 		WithLogger(engineLog{log}).
 		WithMetricsEnabled(false).
 		WithBypassLockGuard(true).
 		WithSyncWrites(true).
 		WithVerifyValueChecksum(true).
+		// Otherwise a compaction would give damaged entries a new, valid checksum.
+		WithChecksumVerificationMode(options.OnBlockRead).
 		WithDetectConflicts(false).
 		// Records go to the value log, so that the tree holds little but keys and stays small.
 		WithValueThreshold(valueThreshold).
@@ -40,51 +46,58 @@ func openEngine(dir string, log *slog.Logger) (*badger.DB, error) {
 		WithBlockCacheSize(0).
 		WithCompression(options.None).
 		WithNumCompactors(2).
-		// With four tables Badger may merge level 0 into itself and lose their order, which alone
-		// tells a value's new place from the one that garbage collection has deleted.
+		// With four tables Badger may merge level 0 into itself and lose their order. In data of
+		// format 1, that alone tells a value's new place from the one that its collector has deleted.
 		WithNumLevelZeroTables(1).
 		WithNumLevelZeroTablesStall(3).
 		WithCompactL0OnClose(true)
 	opts.TableSizeMultiplier = 1
 
-	// Badger cuts only the newest value log to its length. One that keeps its mapped size looks too
-	// alive to collect, and holds up the collection of all smaller ones. So an empty newest one goes.
-	if removed, err := removeEmptyValueLog(dir); err != nil {
-		return nil, err
-	} else if removed {
-		// This uses up its number, so that nothing that pointed into it finds another record.
-		db, err := openRepairing(opts)
-		if err == nil {
-			err = db.Close()
-		}
-		if err != nil {
-			return nil, err
-		}
+	newest, err := prepareFiles(dir)
+	if err != nil {
+		return nil, 0, err
 	}
-	return openRepairing(opts)
+	db, err := badger.Open(opts)
+	return db, newest + 1, err
 }
 
-func removeEmptyValueLog(dir string) (bool, error) {
-	entries, err := os.ReadDir(dir)
-	for _, e := range slices.Backward(entries) {
-		if filepath.Ext(e.Name()) == ".vlog" {
-			if info, err := e.Info(); err != nil || info.Size() > 0 {
-				return false, err
-			}
-			return true, os.Remove(filepath.Join(dir, e.Name()))
+// prepareFiles keeps Badger from cutting a value log, and from failing on files that hold nothing of
+// ours. It returns the number of the newest value log.
+func prepareFiles(dir string) (uint32, error) {
+	files, err := listFiles(dir)
+	if err != nil {
+		return 0, err
+	}
+	// Badger cuts the newest value log at its first damaged entry, so it is given an empty one.
+	newest := files.valueLogs.newest() + 1
+	err = os.WriteFile(filepath.Join(dir, valueLogName(newest)), make([]byte, rawfile.LogHeaderLen), 0o600)
+	if err != nil {
+		return 0, err
+	}
+	// These are the encryption keys, of which there are none, and the statistics of Badger's collector.
+	unneeded := []string{"KEYREGISTRY", "DISCARD"}
+	for number, size := range files.valueLogs {
+		if size <= rawfile.LogHeaderLen {
+			unneeded = append(unneeded, valueLogName(number))
 		}
 	}
-	return false, err
-}
-
-func openRepairing(opts badger.Options) (*badger.DB, error) {
-	// A kill can leave log files empty. Each attempt fails on one of them, and repairs it.
-	for attempt := 0; ; attempt++ {
-		db, err := badger.Open(opts)
-		if err == nil || attempt == 100 || !strings.Contains(err.Error(), "Create a new file") {
-			return db, err
+	for number, size := range files.writeAheadLogs {
+		name := writeAheadLogName(number)
+		if size <= rawfile.LogHeaderLen {
+			unneeded = append(unneeded, name)
+			continue
+		}
+		// A kill may have come between a commit's write and its sync, and the next commit builds on it.
+		if err := syncPath(filepath.Join(dir, name)); err != nil {
+			return 0, err
 		}
 	}
+	for _, name := range unneeded {
+		if err := os.Remove(filepath.Join(dir, name)); err != nil && !errors.Is(err, fs.ErrNotExist) {
+			return 0, err
+		}
+	}
+	return newest, nil
 }
 
 // die ends the process, which the host starts again.
@@ -100,7 +113,7 @@ type engineLog struct{ log *slog.Logger }
 // commit would go on to succeed.
 func (l engineLog) Errorf(format string, args ...any) {
 	cause := strings.TrimSpace(fmt.Sprintf(format, args...))
-	// A damaged value becomes an unreadable lease, and a failed Open returns its error.
+	// A value that cannot be read is reported by its reader, and a failed Open returns its error.
 	for _, reported := range []string{"Unable to read: ", "Key: ", "Invalid read: ", "Received err: "} {
 		if strings.HasPrefix(format, reported) {
 			l.log.Debug("Badger reports an error", "error", cause)

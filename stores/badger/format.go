@@ -3,92 +3,107 @@ package badger
 import (
 	"crypto/sha256"
 	"encoding/binary"
-	"errors"
 	"fmt"
 	"hash/crc32"
-	"io/fs"
-	"os"
 	"path/filepath"
-	"strconv"
-	"strings"
 
 	"github.com/esb/esb/stores/internal/queue"
 )
 
 // The keys, with numbers in big-endian order:
 //
-//	'i' shelf:4 sha256(idempotency key):32         -> Unix nanoseconds:8 [version:1 note]
-//	'm' shelf:4 seq:8 hash:4 size:4 parts:1 part:1 -> a part of the encoded record
-//	's' shelf:4 sha256(store name):32              -> the queue's contents
+//	'i' partition:4 sha256(idempotency key):32         -> Unix nanoseconds:8 [version:1 note]
+//	'm' partition:4 seq:8 hash:4 size:4 parts:1 part:1 -> a part of the encoded record
+//	's' partition:4 sha256(store name):32              -> the queue's contents
+//	't'                                                -> the last commit: number:8 digest:8
+//
+// Format 2 adds the key 't' and the files CONFIRMED and STORES, and changes nothing else.
 const (
-	formatVersion = 1
+	formatVersion = 2
 	formatFile    = "FORMAT"
 
 	markKind     = 'i'
 	recordKind   = 'm'
 	contentsKind = 's'
+	commitKind   = 't'
 
-	prefixLen    = 1 + 4
-	recordKeyLen = prefixLen + 8 + 4 + 4 + 1 + 1
+	prefixLen      = 1 + 4
+	recordKeyLen   = prefixLen + 8 + 4 + 4 + 1 + 1
+	contentsKeyLen = prefixLen + sha256.Size
 
 	// A value cannot be larger than a value log file, and those are small so that they die young.
 	partSize  = 4 << 20
 	maxRecord = 250 * partSize
 )
 
-// checkFormat refuses, and leaves as it is, a directory that this release cannot read.
-func checkFormat(dir string) error {
-	path := filepath.Join(dir, formatFile)
-	text, err := os.ReadFile(path)
-	if errors.Is(err, fs.ErrNotExist) {
-		return writeFormat(path)
-	} else if err != nil {
+// upgradeFormat brings a new or intact directory to this release's format. FORMAT comes last, so
+// the upgrade starts over if it is interrupted.
+func upgradeFormat(dir string) error {
+	if err := replaceFile(dir, confirmedFile, encodeConfirmed(0)); err != nil {
 		return err
 	}
-	switch version, err := strconv.Atoi(strings.TrimSpace(string(text))); {
-	case err != nil || version < 1:
-		return fmt.Errorf("the file %s does not hold a format version; restore it from a back-up", formatFile)
-	case version > formatVersion:
-		return fmt.Errorf("its data has format %d and this release reads up to %d; use the newer esb that wrote it", version, formatVersion)
+	if err := replaceFile(dir, formatFile, fmt.Appendln(nil, formatVersion)); err != nil {
+		return err
 	}
-	return nil
+	return syncPath(filepath.Dir(dir))
 }
 
-func writeFormat(path string) error {
-	draft, dir := path+".new", filepath.Dir(path)
-	if err := os.WriteFile(draft, fmt.Appendln(nil, formatVersion), 0o600); err != nil {
-		return err
-	}
-	if err := syncPath(draft); err != nil {
-		return err
-	}
-	return errors.Join(os.Rename(draft, path), syncPath(dir), syncPath(filepath.Dir(dir)))
+var commitKey = []byte{commitKind}
+
+// commit identifies the state that one transaction of the writer left. Numbers have no gaps, which
+// shows whether a transaction is gone. The digest is the sum of [contentsDigest] over all queues,
+// which shows whether one of them is.
+type commit struct {
+	Number uint64 `json:"number"`
+	Digest uint64 `json:"digest"`
 }
 
-func syncPath(path string) error {
-	f, err := os.Open(path)
-	if err != nil {
-		return err
+func (c commit) encode() []byte {
+	return binary.BigEndian.AppendUint64(binary.BigEndian.AppendUint64(nil, c.Number), c.Digest)
+}
+
+// decodeCommit returns the zero commit for a value that is none.
+func decodeCommit(value []byte) commit {
+	if len(value) != 16 {
+		return commit{}
 	}
-	return errors.Join(f.Sync(), f.Close())
+	return commit{Number: binary.BigEndian.Uint64(value), Digest: binary.BigEndian.Uint64(value[8:])}
+}
+
+// contentsDigest is 0 for a queue that was never written to, and so has no key.
+func contentsDigest(key []byte, c queue.Contents) uint64 {
+	if c.Next == 0 {
+		return 0
+	}
+	return uint64(crc32.Update(crc32.ChecksumIEEE(key), crc32.IEEETable, encodeContents(c)))
 }
 
 type nameHash = [sha256.Size]byte
 
-func prefix(kind byte, shelf uint32) []byte {
-	return binary.BigEndian.AppendUint32(append(make([]byte, 0, recordKeyLen), kind), shelf)
+func prefix(kind byte, partition uint32) []byte {
+	return binary.BigEndian.AppendUint32(append(make([]byte, 0, recordKeyLen), kind), partition)
 }
 
+func partitionOf(key []byte) uint32 { return binary.BigEndian.Uint32(key[1:]) }
+
+func contentsKey(partition uint32, name nameHash) []byte {
+	return append(prefix(contentsKind, partition), name[:]...)
+}
+
+func isContentsKey(key []byte) bool { return len(key) == contentsKeyLen && key[0] == contentsKind }
+func isRecordKey(key []byte) bool   { return len(key) == recordKeyLen && key[0] == recordKind }
+func isMarkKey(key []byte) bool     { return len(key) == prefixLen+sha256.Size && key[0] == markKind }
+
 // seekKey sorts just before the keys of a record.
-func seekKey(shelf uint32, seq uint64) []byte {
-	return binary.BigEndian.AppendUint64(prefix(recordKind, shelf), seq)
+func seekKey(partition uint32, seq uint64) []byte {
+	return binary.BigEndian.AppendUint64(prefix(recordKind, partition), seq)
 }
 
 // recordKey carries all that Find and Ack need, so that neither reads a value.
 type recordKey []byte
 
-func newRecordKey(shelf uint32, seq uint64, id string, size int64, encodedLen int) recordKey {
-	k := binary.BigEndian.AppendUint32(seekKey(shelf, seq), hashID(id))
+func newRecordKey(partition uint32, seq uint64, id string, size int64, encodedLen int) recordKey {
+	k := binary.BigEndian.AppendUint32(seekKey(partition, seq), hashID(id))
 	return append(binary.BigEndian.AppendUint32(k, uint32(size)), byte((encodedLen+partSize-1)/partSize), 0)
 }
 

@@ -5,11 +5,13 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"hash/crc32"
 	"log/slog"
 	"os"
 	"os/exec"
 	"path/filepath"
 	"strconv"
+	"syscall"
 	"testing"
 	"time"
 
@@ -139,7 +141,7 @@ func eventually(t testing.TB, what string, holds func() bool) {
 
 func used(t testing.TB, s *store) int64 {
 	t.Helper()
-	u, err := s.shelf.db.disk.survey()
+	u, err := s.partition.db.disk.survey()
 	check(t, err)
 	return u.total
 }
@@ -160,4 +162,30 @@ func child(t *testing.T, dir string, wrapper ...string) *exec.Cmd {
 	cmd := exec.CommandContext(t.Context(), args[0], args[1:]...)
 	cmd.Env = append(os.Environ(), "BADGER_TEST_DIR="+dir)
 	return cmd
+}
+
+// snapshot returns a checksum of each file.
+func snapshot(t testing.TB, dir string) map[string]uint32 {
+	t.Helper()
+	all := map[string]uint32{}
+	for _, path := range files(t, dir, "*") {
+		data, err := os.ReadFile(path)
+		check(t, err)
+		all[path] = crc32.ChecksumIEEE(data)
+	}
+	return all
+}
+
+// largest returns the file that matches and takes the most space.
+func largest(t testing.TB, dir, pattern string) (path string) {
+	t.Helper()
+	most := int64(-1)
+	for _, one := range files(t, dir, pattern) {
+		info, err := os.Stat(one)
+		check(t, err)
+		if size := min(info.Size(), info.Sys().(*syscall.Stat_t).Blocks*512); size > most {
+			most, path = size, one
+		}
+	}
+	return path
 }

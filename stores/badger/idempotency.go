@@ -51,7 +51,7 @@ func windowOf(c sdk.StoreConfig) time.Duration {
 }
 
 // mark says that an idempotency key was seen. Its value is under the engine's threshold, so it
-// lives in the tree, out of the reach of garbage collection.
+// lives in the tree, and in no value log.
 type mark struct {
 	// key is the database key, or "" for a record that has no idempotency key.
 	key  string
@@ -66,7 +66,7 @@ const (
 )
 
 // takeMarks returns the records without their idempotency keys, and a mark for each.
-func (s *shelf) takeMarks(records []*sdk.Record) ([]*sdk.Record, []mark) {
+func (s *partition) takeMarks(records []*sdk.Record) ([]*sdk.Record, []mark) {
 	plain := make([]*sdk.Record, len(records))
 	marks := make([]mark, len(records))
 	for i, r := range records {
@@ -173,10 +173,11 @@ func (d *database) refuseAllButRepeats(r *request, cause error) error {
 	return nil
 }
 
-// expire takes expired marks off the disk, if they are a fair share of the tree. Badger drops them
-// from any table that it compacts, but compacts only those that new keys fall into. So keys that
-// never existed are deleted among them: to delete the marks themselves would race with the writer.
-func (d *database) expire(tree int64) error {
+// expire has the next compaction drop the expired marks, if they are a fair share of the tree, and
+// reports whether they are. Badger drops them from any table that it compacts, but compacts only those
+// that new keys fall into. So keys that never existed are deleted among them: to delete the marks
+// themselves would race with the writer.
+func (d *database) expire(tree int64) (bool, error) {
 	const spacing = 1000 // a table holds many times more
 	var expired, bytes int64
 	var between [][]byte
@@ -194,17 +195,14 @@ func (d *database) expire(tree int64) error {
 		return nil
 	})
 	if err != nil || bytes <= tree/4 || d.stopping() {
-		return err
+		return false, err
 	}
 	batch := d.engine.NewWriteBatch()
 	defer batch.Cancel()
 	for _, key := range between {
 		if err := batch.Delete(key); err != nil {
-			return err
+			return false, err
 		}
 	}
-	if err := batch.Flush(); err != nil {
-		return err
-	}
-	return d.tidy(true)
+	return true, batch.Flush()
 }

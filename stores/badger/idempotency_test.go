@@ -86,8 +86,8 @@ func TestAFullStoreAcceptsARepeatAndKeepsNoKeyOfWhatItRefuses(t *testing.T) {
 	accept(t, s, keyed(9, "a"))
 
 	r := &request{window: s.window}
-	r.records, r.marks = s.shelf.takeMarks([]*sdk.Record{keyed(9, "a"), keyed(1, "b"), keyed(1, "")})
-	check(t, s.shelf.db.refuseAllButRepeats(r, sdk.ErrFull))
+	r.records, r.marks = s.partition.takeMarks([]*sdk.Record{keyed(9, "a"), keyed(1, "b"), keyed(1, "")})
+	check(t, s.partition.db.refuseAllButRepeats(r, sdk.ErrFull))
 	if !isRepeat(r.results[0]) || !slices.Equal(r.results[1:], []error{sdk.ErrFull, sdk.ErrFull}) {
 		t.Errorf("on a full disk: %v", r.results)
 	}
@@ -138,7 +138,7 @@ func TestExpiredKeysLeaveTheDiskWithoutTrafficAndLiveOnesStay(t *testing.T) {
 	lasting = openKeyed(t, sdk.StoreConfig{Name: "bills", Dir: dir})
 	s = openKeyed(t, sdk.StoreConfig{Name: "orders", Dir: dir}, paramWindow, "3s")
 	eventually(t, "the tree is small", func() bool {
-		u, err := s.shelf.db.disk.survey()
+		u, err := s.partition.db.disk.survey()
 		check(t, err)
 		return u.total < 256<<10
 	})

@@ -2,57 +2,101 @@ package badger
 
 import (
 	"errors"
-	"fmt"
 	"io/fs"
 	"os"
 	"path/filepath"
-	"strconv"
-	"strings"
+
+	"github.com/esb/esb/sdk"
 )
 
-// logKinds are how Badger names its write-ahead logs and its value logs.
-var logKinds = [...]struct {
-	format, suffix string
-	size           int64
-}{{"%05d.mem", ".mem", memTableSize}, {"%06d.vlog", ".vlog", valueLogSize}}
+const wasRemoved = "was removed while esb ran"
 
-// logFiles makes the names of new log files durable, which Badger does not. To sync the directory
-// for every commit would add a third sync to its two, so it watches for the next names instead.
-type logFiles [len(logKinds)]struct{ newest, next string }
+// logFile is the newest log of one kind, which Badger is writing to.
+type logFile struct {
+	name   func(uint32) string
+	suffix string
+	size   int64
 
-func (l *logFiles) syncNames(dir *os.File) error {
-	if !l.changed() {
-		return nil
-	}
-	entries, err := os.ReadDir(dir.Name())
-	if err != nil {
-		return err
-	}
-	for i, kind := range logKinds {
-		newest := 0
-		for _, e := range entries {
-			if digits, ok := strings.CutSuffix(e.Name(), kind.suffix); ok {
-				n, _ := strconv.Atoi(digits)
-				newest = max(newest, n)
-			}
-		}
-		if path := filepath.Join(dir.Name(), fmt.Sprintf(kind.format, newest)); path != l[i].newest {
-			l[i].newest = path
-			useSmallPages(path, kind.size)
-		}
-		l[i].next = filepath.Join(dir.Name(), fmt.Sprintf(kind.format, newest+1))
-	}
-	return dir.Sync()
+	number     uint32
+	path, next string
 }
 
-func (l *logFiles) changed() bool {
-	for _, names := range l {
-		if _, err := os.Lstat(names.newest); err != nil {
-			return true
-		}
-		if _, err := os.Lstat(names.next); !errors.Is(err, fs.ErrNotExist) {
-			return true
+func newLogFiles() [2]logFile {
+	return [2]logFile{
+		{name: writeAheadLogName, suffix: writeAheadLogSuffix, size: memTableSize},
+		{name: valueLogName, suffix: valueLogSuffix, size: valueLogSize},
+	}
+}
+
+func isRemoved(path string) bool {
+	_, err := os.Lstat(path)
+	return errors.Is(err, fs.ErrNotExist)
+}
+
+func (l *logFile) changed() bool { return isRemoved(l.path) || !isRemoved(l.next) }
+
+// syncLogNames makes the names of new log files durable, which Badger does not. To sync the directory
+// for every commit would add a third sync to its two, so it watches for the next names instead. It also
+// notices the removal of the files without which the last commit is lost. The caller holds committing.
+func (d *database) syncLogNames() error {
+	for _, name := range []string{manifestFile, confirmedFile} {
+		if isRemoved(filepath.Join(d.dir, name)) {
+			_ = d.fail(sdk.Damage{File: name, Problem: wasRemoved})
 		}
 	}
-	return false
+	if !d.logs[0].changed() && !d.logs[1].changed() {
+		return nil
+	}
+	entries, err := os.ReadDir(d.dir)
+	if err != nil && !errors.Is(err, fs.ErrNotExist) {
+		return err
+	}
+	for i := range d.logs {
+		log := &d.logs[i]
+		var newest uint32
+		for _, e := range entries {
+			if number, ok := numberOfFile(e.Name(), log.suffix); ok {
+				newest = max(newest, number)
+			}
+		}
+		if newest < log.number {
+			_ = d.fail(sdk.Damage{File: log.name(log.number), Problem: wasRemoved})
+		}
+		if newest > log.number {
+			log.number = newest
+			log.path = filepath.Join(d.dir, log.name(newest))
+			log.next = filepath.Join(d.dir, log.name(newest+1))
+			useSmallPages(log.path, log.size)
+		}
+	}
+	return d.lock.Sync()
+}
+
+// findRemoved notices the removal of the other files that the next start needs.
+func (d *database) findRemoved(present map[string]int64) {
+	needed := []string{formatFile, manifestFile, confirmedFile}
+	for _, number := range d.valueLogs.inUse() {
+		needed = append(needed, valueLogName(number))
+	}
+	for _, name := range needed {
+		if _, listed := present[name]; !listed && isRemoved(filepath.Join(d.dir, name)) {
+			_ = d.fail(sdk.Damage{File: name, Problem: wasRemoved})
+		}
+	}
+	// A compaction deletes a table only after the database has let go of it.
+	gone := map[uint64]bool{}
+	for _, table := range d.engine.Tables() {
+		name := tableName(uint32(table.ID))
+		if _, listed := present[name]; !listed && isRemoved(filepath.Join(d.dir, name)) {
+			gone[table.ID] = true
+		}
+	}
+	if len(gone) == 0 {
+		return
+	}
+	for _, table := range d.engine.Tables() {
+		if gone[table.ID] {
+			_ = d.fail(sdk.Damage{File: tableName(uint32(table.ID)), Problem: wasRemoved})
+		}
+	}
 }

@@ -2,41 +2,46 @@ package badger
 
 import (
 	"errors"
+	"fmt"
+	"io/fs"
 	"strings"
 	"time"
 
-	"github.com/dgraph-io/badger/v4"
-
+	"github.com/esb/esb/sdk"
 	"github.com/esb/esb/stores/internal/queue"
 )
 
-// Badger frees a value log file only when asked, when a compaction has seen its keys deleted, and
-// when it is no longer the newest. Steady traffic in small messages sees to the last two. Large
-// messages, a pause and a filling disk need a tidy.
+// The collector frees all value logs but the one that is being written. That one, and the keys of
+// acknowledged records, are freed by a tidy. A tidy holds up writers, so it waits for a pause in the
+// traffic unless the disk is nearly full.
 const (
 	// recordOverhead is about what a record takes on disk beyond its size.
 	recordOverhead = 128
 
 	idleAfter = 2 * time.Second
-	// The garbage that is worth a tidy when idle, and the least that is worth one under traffic.
+	// idleGarbage is the least that is worth a tidy.
 	idleGarbage = 4 << 20
-	busyGarbage = 256 << 20
-	// A tree up to smallTree is flattened so quickly that traffic does not mind.
-	smallTree = 32 << 20
+	// maxDeletedLogs bounds the deleted files that Badger holds open: 16 GiB of traffic with no pause.
+	maxDeletedLogs = 1024
 	// flattenKeys fit in one memtable.
 	flattenKeys = memTableSize / 320
+
+	syncConfirmedEvery = time.Second
+	checkpointEvery    = 5 * time.Second
 )
 
 var reclaimEvery = 250 * time.Millisecond
 
+// reclaimer does the database's work in the background.
 type reclaimer struct {
 	db      *database
 	commits int64
 	busyAt  time.Time
 	usage   usage
-	// unflattened is what was freed before tidies that left the tree as it was.
-	unflattened int64
-	expiredAt   time.Time
+	// deletedLogs counts the value logs that were deleted since the engine was opened.
+	deletedLogs int64
+
+	expiredAt, syncedAt, checkpointedAt time.Time
 }
 
 func (d *database) reclaim() {
@@ -48,12 +53,14 @@ func (d *database) reclaim() {
 		case <-d.stop:
 			return
 		}
-		if err := r.step(); err != nil {
-			d.log.Warn("the Badger store could not give back disk space", "dir", d.dir, "error", err)
-			select {
-			case <-time.After(10 * time.Second):
-			case <-d.stop:
-			}
+		err := r.step()
+		if err == nil || d.fault() != nil || errors.Is(err, queue.ErrClosed) {
+			continue
+		}
+		d.log.Warn("the Badger store could not give back disk space", "dir", d.dir, "error", err)
+		select {
+		case <-time.After(10 * time.Second):
+		case <-d.stop:
 		}
 	}
 }
@@ -61,86 +68,99 @@ func (d *database) reclaim() {
 func (r *reclaimer) step() (err error) {
 	d := r.db
 	if n := d.commits.Load(); n != r.commits {
-		r.commits, r.busyAt = n, time.Now()
+		r.commits = n
+		r.busyAt = time.Now()
 	}
-	if r.usage, err = d.disk.survey(); err != nil {
+	if r.syncedAt.Before(r.busyAt) && time.Since(r.syncedAt) >= syncConfirmedEvery {
+		r.syncedAt = time.Now()
+		if err := d.confirmed.Sync(); err != nil {
+			return err
+		}
+	}
+	r.usage, err = d.disk.survey()
+	if err != nil && !errors.Is(err, fs.ErrNotExist) {
 		return err
 	}
+	d.findRemoved(r.usage.byName)
 	room, full := d.disk.room()
-	if full != nil {
+	if full != nil || d.fault() != nil {
 		return nil
 	}
+	if time.Since(r.checkpointedAt) >= checkpointEvery {
+		r.checkpointedAt = time.Now()
+		d.tryCheckpoint()
+	}
+	// An export reads the files as they were when it began.
+	if !d.exporting.TryLock() {
+		return nil
+	}
+	defer d.exporting.Unlock()
+	return r.giveBack(room)
+}
+
+func (r *reclaimer) giveBack(room room) error {
+	d := r.db
+	deleted, err := d.collect(r.usage.byName, room)
+	r.deletedLogs += deleted
+	d.disk.setDeletedLogs(r.deletedLogs)
+	if err != nil {
+		return err
+	}
+	if deleted > 0 {
+		r.usage, err = d.disk.survey()
+		if err != nil {
+			return err
+		}
+	}
 	var live int64
-	for _, s := range d.allShelves() {
-		messages, bytes := s.queue.Size()
+	for _, p := range d.allPartitions() {
+		messages, bytes := p.queue.Size()
 		live += bytes + messages*recordOverhead
 	}
 	if tidy, flatten := r.plan(room, live, d.freed.Load()); tidy {
-		if err := d.tidy(flatten); err != nil {
-			return err
-		}
+		return r.tidy(flatten)
 	}
-
-	if r.mayExpire(room) {
-		r.expiredAt = time.Now()
-		if err := d.expire(r.usage.tree); err != nil {
-			return err
-		}
+	if !r.mayExpire(room) {
+		return nil
 	}
-
-	// Collecting a file copies what lives in it, which has to fit.
-	dead := 0.5
-	if room.free-room.reserve < valueLogSize {
-		dead = 0.1
+	r.expiredAt = time.Now()
+	expired, err := d.expire(r.usage.tree)
+	if err != nil || !expired {
+		return err
 	}
-	dead = min(max(dead, 1-float64(room.free-2*floor)/float64(r.usage.largestLog+1)), 0.99)
-	for start := time.Now(); time.Since(start) < 4*reclaimEvery && !d.stopping(); {
-		if err := d.collect(dead); errors.Is(err, badger.ErrNoRewrite) {
-			break
-		} else if err != nil && !strings.Contains(err.Error(), "already marked for deletion") {
-			return err
-		}
+	// Under traffic, Badger's own compactions soon reach the keys that expire has written.
+	if !r.isIdle() {
+		return nil
 	}
-	return nil
+	return r.tidy(true)
 }
 
-// collect frees one value log file. Commits wait meanwhile, because Badger's collector reads the
-// memtable's version without a lock, and relies on it to keep deleted keys deleted.
-func (d *database) collect(dead float64) error {
-	d.committing.Lock()
-	defer d.committing.Unlock()
-	return d.engine.RunValueLogGC(dead)
-}
+func (r *reclaimer) isIdle() bool { return time.Since(r.busyAt) >= idleAfter }
 
 // plan decides on a tidy, given the bytes that are queued and those freed since the last one.
 func (r *reclaimer) plan(room room, live, freed int64) (tidy, flatten bool) {
-	// Either measure alone would ask for a tidy that frees nothing: the files for ever, if they
-	// cannot shrink, and the acknowledgements where Badger has kept up by itself.
-	excess, tree := r.usage.total-live, r.usage.tree
-	fresh, garbage := min(excess, freed), min(excess, freed)
-	fits := room.free >= 2*floor+tree
-	if fits {
-		garbage = min(excess, freed+r.unflattened)
-	}
-	idle := time.Since(r.busyAt) >= idleAfter && garbage >= max(idleGarbage, tree)
-	tight := garbage > tree/4 && (garbage >= room.free-room.reserve || room.files <= 0)
-	busy := fresh >= max(busyGarbage, live/4)
-	if room.free < 2*floor || !idle && !tight && !busy {
+	if room.free < 2*floor {
 		return false, false
 	}
-	if fits && (idle || tight || tree <= smallTree) {
-		r.unflattened = 0
-		return true, true
+	// Either measure alone would ask for a tidy that frees nothing: the files for ever, if they
+	// cannot shrink, and the acknowledgements where the collector has kept up.
+	garbage := min(r.usage.total-live, freed)
+	tree := r.usage.tree
+	idle := r.isIdle() && garbage >= max(idleGarbage, tree/2)
+	tight := garbage > tree/4 && garbage >= room.free-room.reserve
+	if idle || tight {
+		// Flattening copies the tree.
+		return true, room.free >= 2*floor+tree
 	}
-	r.unflattened += freed
-	return true, false
+	outOfFiles := r.deletedLogs >= maxDeletedLogs || r.deletedLogs > max(room.files, 0)
+	return outOfFiles, false
 }
 
 // mayExpire says whether it is time to look for expired marks, and the tree could be flattened.
 func (r *reclaimer) mayExpire(room room) bool {
+	const smallTree = 32 << 20 // It is read so quickly that traffic does not mind.
 	tree := r.usage.tree
-	return time.Since(r.expiredAt) >= expireEvery && room.free >= 2*floor+tree &&
-		(tree <= smallTree || time.Since(r.busyAt) >= idleAfter)
+	return time.Since(r.expiredAt) >= expireEvery && room.free >= 2*floor+tree && (tree <= smallTree || r.isIdle())
 }
 
 func (d *database) stopping() bool {
@@ -152,42 +172,52 @@ func (d *database) stopping() bool {
 	}
 }
 
-// tidy makes what has been acknowledged collectable.
-func (d *database) tidy(flatten bool) error {
-	d.reopen()
-	if flatten {
-		d.flattening.Lock()
-		err := d.engine.Flatten(1)
-		d.flattening.Unlock()
-		if err != nil && !strings.Contains(err.Error(), nothingToCompact) {
-			return err
-		}
-	}
-	for _, s := range d.allShelves() {
-		if err := s.sweep(); err != nil {
-			return err
-		}
-	}
-	return nil
-}
-
-// reopen is how Badger is made to flush its memtable and to start a new value log.
-func (d *database) reopen() {
-	d.engineMu.Lock()
-	defer d.engineMu.Unlock()
-	err := d.closeEngine()
-	if err == nil {
-		d.engine, err = openEngine(d.dir, d.log)
-	}
-	if err == nil {
-		// The new write-ahead log may have the old one's name, and so escape the writer's notice.
-		err = d.lock.Sync()
-	}
-	if err != nil {
+func (r *reclaimer) tidy(flatten bool) error {
+	d := r.db
+	if err := d.reopen(); err != nil {
 		die(d.log, err)
 	}
-	d.written.Store(0)
+	r.deletedLogs = 0
+	d.disk.setDeletedLogs(0)
 	d.freed.Store(0)
+	if !flatten {
+		return nil
+	}
+	d.flattening.Lock()
+	defer d.flattening.Unlock()
+	err := d.engine.Flatten(1)
+	if err != nil && strings.Contains(err.Error(), nothingToCompact) {
+		return nil
+	}
+	return err
+}
+
+// reopen is how Badger is made to flush its memtable, to start a new value log, and to let go of
+// the deleted ones.
+func (d *database) reopen() error {
+	d.committing.Lock()
+	defer d.committing.Unlock()
+	d.engineMu.Lock()
+	defer d.engineMu.Unlock()
+	if err := d.closeEngine(); err != nil {
+		return err
+	}
+	// A closed database has no table that its manifest does not list, and opening deletes such a one.
+	files, err := listFiles(d.dir)
+	if err != nil {
+		return err
+	}
+	listed, err := readManifest(d.dir)
+	if err != nil {
+		return fmt.Errorf("%s: %w", manifestFile, err)
+	}
+	for number := range files.tables {
+		if !listed[number] {
+			return refusal(d.dir, []sdk.Damage{tableIsUnlisted(number)})
+		}
+	}
+	d.written.Store(0)
+	return d.openEngine()
 }
 
 // awaitFlatten holds the writer back before it fills a memtable, since Flatten starts over for
@@ -197,31 +227,4 @@ func (d *database) awaitFlatten() {
 		d.flattening.Lock()
 		defer d.flattening.Unlock()
 	}
-}
-
-// sweep deletes the keys of acknowledged records that have come back. Garbage collection copies a
-// value whose deletion is not yet compacted, and the copy can outlive the deletion.
-func (s *shelf) sweep() error {
-	d, contents := s.db, s.queue.Contents()
-	strays := d.engine.NewWriteBatch()
-	defer strays.Cancel()
-	err := d.engine.View(func(txn *badger.Txn) error {
-		it := txn.NewIterator(badger.IteratorOptions{Prefix: prefix(recordKind, s.id)})
-		defer it.Close()
-		var from uint64
-		for _, held := range append(contents.Held, queue.Run{From: contents.Next}) {
-			for it.Seek(seekKey(s.id, from)); it.Valid() && recordKey(it.Item().Key()).seq() < held.From; it.Next() {
-				d.freed.Add(it.Item().EstimatedSize())
-				if err := strays.Delete(it.Item().KeyCopy(nil)); err != nil {
-					return err
-				}
-			}
-			from = held.To
-		}
-		return nil
-	})
-	if err != nil {
-		return err
-	}
-	return strays.Flush()
 }

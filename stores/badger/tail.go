@@ -17,8 +17,8 @@ type tail struct {
 }
 
 type place struct {
-	shelf uint32
-	seq   uint64
+	partition uint32
+	seq       uint64
 }
 
 type charge struct {
@@ -27,17 +27,17 @@ type charge struct {
 }
 
 // update takes in what a commit has added, and forgets what it has removed.
-func (t *tail) update(shelf uint32, added []queue.Entry, removed []queue.Ticket) {
+func (t *tail) update(partition uint32, added []queue.Entry, removed []queue.Ticket) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	if t.entries == nil {
 		t.entries = map[place]queue.Entry{}
 	}
 	for _, ticket := range removed {
-		delete(t.entries, place{shelf, ticket.Seq})
+		delete(t.entries, place{partition, ticket.Seq})
 	}
 	for _, e := range added {
-		c := charge{place{shelf, e.Seq}, e.Size + 384 + 64*int64(len(e.Record.Headers)+len(e.Record.Properties))}
+		c := charge{place{partition, e.Seq}, e.Size + 384 + 64*int64(len(e.Record.Headers)+len(e.Record.Properties))}
 		if c.bytes > tailBytes/4 {
 			continue
 		}
@@ -49,9 +49,9 @@ func (t *tail) update(shelf uint32, added []queue.Entry, removed []queue.Ticket)
 	}
 }
 
-func (t *tail) get(shelf uint32, seq uint64) (queue.Entry, bool) {
+func (t *tail) get(partition uint32, seq uint64) (queue.Entry, bool) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	e, ok := t.entries[place{shelf, seq}]
+	e, ok := t.entries[place{partition, seq}]
 	return e, ok
 }

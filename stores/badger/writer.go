@@ -2,29 +2,37 @@ package badger
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"runtime"
+	"slices"
 	"time"
-
-	"github.com/dgraph-io/badger/v4"
 
 	"github.com/esb/esb/sdk"
 	"github.com/esb/esb/stores/internal/queue"
 )
 
-// request is records to append or tickets to remove, for one commit.
+// request is records to append, tickets to remove or values to move, for one commit.
 type request struct {
-	shelf   *shelf
-	limits  queue.Limits
-	records []*sdk.Record
-	marks   []mark // nil, or one for each record
-	window  time.Duration
-	tickets []queue.Ticket
-	weight  weight
+	partition *partition
+	limits    queue.Limits
+	records   []*sdk.Record
+	marks     []mark // nil, or one for each record
+	window    time.Duration
+	tickets   []queue.Ticket
+	weight    weight
+	// moves are values to write again, so that their value log can go. The partition's contents are
+	// written again too if moving is set, even with no moves.
+	moves  []move
+	moving bool
 
 	results []error // for each record
 	done    chan error
+}
+
+// move is one part of a record, as it is stored.
+type move struct {
+	key   recordKey
+	value []byte
 }
 
 // weight bounds a request, and the group of them that is committed together. Badger's own limit
@@ -98,7 +106,6 @@ func (d *database) gather(r *request) (group []*request) {
 type writer struct {
 	db      *database
 	encoded []byte // the records of this commit
-	logs    logFiles
 }
 
 // change is what one commit does to one queue.
@@ -108,6 +115,8 @@ type change struct {
 	values   [][]byte
 	removed  []queue.Ticket
 	marked   map[string]newMark // by database key
+	moves    []move
+	moving   bool
 }
 
 // commit either writes all that it has not refused in a request's results, or writes nothing.
@@ -121,17 +130,19 @@ func (w *writer) commit(group []*request) error {
 	if w.encoded = w.encoded[:0]; cap(w.encoded) > 1<<20 {
 		w.encoded = nil
 	}
-	changes := map[*shelf]*change{}
+	changes := map[*partition]*change{}
 	for _, r := range group {
-		c := changes[r.shelf]
+		c := changes[r.partition]
 		if c == nil {
-			c = &change{contents: r.shelf.queue.Contents()}
-			changes[r.shelf] = c
+			c = &change{contents: r.partition.queue.Contents()}
+			changes[r.partition] = c
 		}
 		for _, t := range r.tickets {
 			c.contents.Remove(t)
 		}
 		c.removed = append(c.removed, r.tickets...)
+		c.moves = append(c.moves, r.moves...)
+		c.moving = c.moving || r.moving
 		r.results = make([]error, len(r.records))
 		for i, record := range r.records {
 			if r.marks == nil || r.marks[i].key == "" {
@@ -141,29 +152,32 @@ func (w *writer) commit(group []*request) error {
 			}
 		}
 	}
-	for s, c := range changes {
-		if len(c.added)+len(c.removed) == 0 {
-			delete(changes, s)
+	for p, c := range changes {
+		// To move an acknowledged record would bring its key back.
+		c.moves = slices.DeleteFunc(c.moves, func(m move) bool { return !c.contents.Held.Contains(m.key.seq()) })
+		if len(c.added)+len(c.removed) == 0 && !c.moving {
+			delete(changes, p)
 		}
 	}
 	if len(changes) == 0 {
 		return nil
 	}
-	if err := w.persist(changes); err != nil {
+	if err := d.apply(changes); err != nil {
 		die(d.log, err)
 	}
-	for s, c := range changes {
-		d.tail.update(s.id, c.added, c.removed)
-		s.queue.Publish(c.contents)
-		for _, t := range c.removed {
-			d.freed.Add(t.Size + recordOverhead)
+	// The records are delivered if that is still possible, but they cannot be promised.
+	if fault := d.fault(); fault != nil {
+		for _, r := range group {
+			r.results = slices.Repeat([]error{fault}, len(r.records))
 		}
 	}
-	d.commits.Add(1)
 	return nil
 }
 
 func (w *writer) add(c *change, r *request, record *sdk.Record, room room) error {
+	if err := w.db.fault(); err != nil {
+		return err
+	}
 	size := int64(record.Size())
 	if err := room.admit(int64(len(w.encoded)) + size); err != nil {
 		w.db.disk.refused(err)
@@ -182,54 +196,8 @@ func (w *writer) add(c *change, r *request, record *sdk.Record, room room) error
 		return err
 	}
 	w.encoded = all
-	key := newRecordKey(r.shelf.id, seq, record.ID, size, len(value))
+	key := newRecordKey(r.partition.id, seq, record.ID, size, len(value))
 	c.added = append(c.added, queue.Entry{Ticket: queue.Ticket{Seq: seq, Size: size, Key: key}, Record: record})
 	c.values = append(c.values, value)
 	return nil
-}
-
-// persist returns once the changes are durable. Badger syncs the value log, and only then writes
-// and syncs the log entries that point into it, so a crash leaves a transaction whole or absent.
-func (w *writer) persist(changes map[*shelf]*change) error {
-	d := w.db
-	d.committing.Lock()
-	defer d.committing.Unlock()
-	if len(w.encoded) > valueLogSize/2 {
-		// Badger may have to grow the value log's mapping, and moves it under any reader's feet.
-		d.engineMu.Lock()
-		defer d.engineMu.Unlock()
-	} else {
-		d.engineMu.RLock()
-		defer d.engineMu.RUnlock()
-	}
-	err := d.engine.Update(func(txn *badger.Txn) (err error) {
-		var keys int64
-		for s, c := range changes {
-			for i, e := range c.added {
-				key, value := recordKey(e.Key), c.values[i]
-				for part := range key.parts() {
-					err = errors.Join(err, txn.Set(key.withPart(part), value[part*partSize:min(len(value), (part+1)*partSize)]))
-					keys++
-				}
-			}
-			for _, t := range c.removed {
-				for part := 0; t.Key != nil && part < recordKey(t.Key).parts(); part++ {
-					err = errors.Join(err, txn.Delete(recordKey(t.Key).withPart(part)))
-					keys++
-				}
-			}
-			for _, m := range c.marked {
-				err = errors.Join(err, txn.SetEntry(m.entry(time.Now())))
-				keys++
-			}
-			err = errors.Join(err, txn.Set(s.contentsKey, encodeContents(c.contents)))
-			keys++
-		}
-		d.written.Add(keys)
-		return err
-	})
-	if err != nil {
-		return err
-	}
-	return w.logs.syncNames(d.lock)
 }

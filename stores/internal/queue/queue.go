@@ -36,8 +36,7 @@ type Entry struct {
 	Ticket
 	Record     *sdk.Record
 	Unreadable error
-	// Missing is set beside Unreadable if the backend has no such record. It may have been
-	// acknowledged a moment ago, unless the caller was about to lease it.
+	// Missing is set beside Unreadable if the record was acknowledged a moment ago.
 	Missing bool
 }
 

@@ -84,3 +84,32 @@ func (s Runs) All() iter.Seq[uint64] {
 		}
 	}
 }
+
+// Contains reports whether seq is in the set.
+func (s Runs) Contains(seq uint64) bool {
+	i := s.search(seq)
+	return i < len(s) && s[i].From <= seq
+}
+
+// Len is how many numbers the set has.
+func (s Runs) Len() int64 {
+	var n int64
+	for _, r := range s {
+		n += int64(r.To - r.From)
+	}
+	return n
+}
+
+// Intersect returns the numbers that are in both sets.
+func (s Runs) Intersect(other Runs) Runs {
+	var both Runs
+	for _, r := range s {
+		for _, o := range other[other.search(r.From):] {
+			if o.From >= r.To {
+				break
+			}
+			both = append(both, Run{max(r.From, o.From), min(r.To, o.To)})
+		}
+	}
+	return both
+}

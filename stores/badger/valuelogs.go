@@ -1,0 +1,118 @@
+package badger
+
+import (
+	"maps"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/esb/esb/stores/internal/queue"
+)
+
+// valueLogs knows which records each value log was given. A value log with none that is still queued
+// is garbage. The inspection at start fills it in, and the writer keeps it up to date, so nothing of it
+// has to survive a crash.
+type valueLogs struct {
+	mu    sync.Mutex
+	files map[uint32]*valueLog
+	// contentsIn has the value log of each partition whose contents are too large for the tree.
+	contentsIn map[uint32]uint32
+	// current is the latest value log that is known to be written to. Those before it never change.
+	current uint32
+}
+
+// valueLog belongs to the writer until a later one is current, and then to the collector.
+type valueLog struct {
+	// seqs has, by partition, the records with a value here. It may have others too.
+	seqs map[uint32]queue.Runs
+	// liveBytes is the size of the values when liveRecords of seqs were queued.
+	liveRecords, liveBytes int64
+
+	// queued is how many of seqs the collector last found queued, as it has since queuedSince.
+	queued      int64
+	queuedSince time.Time
+	// damaged is set if a value could not be moved. The file then stays until that record has left.
+	damaged bool
+}
+
+func newValueLogs() *valueLogs {
+	return &valueLogs{files: map[uint32]*valueLog{}, contentsIn: map[uint32]uint32{}}
+}
+
+// note records that a value log has so many bytes of a record.
+func (v *valueLogs) note(file, partition uint32, seq uint64, bytes int64) {
+	log := v.files[file]
+	if log == nil {
+		log = &valueLog{seqs: map[uint32]queue.Runs{}}
+		v.files[file] = log
+	}
+	log.liveBytes += bytes
+	seqs := log.seqs[partition]
+	if !seqs.Contains(seq) {
+		seqs.Add(queue.Run{From: seq, To: seq + 1})
+		log.seqs[partition] = seqs
+		log.liveRecords++
+	}
+}
+
+// noteCommit records what a commit wrote to a value log. The file is 0 if it wrote to none.
+func (v *valueLogs) noteCommit(file uint32, p *partition, c *change, contentsInValueLog bool) {
+	v.mu.Lock()
+	defer v.mu.Unlock()
+	delete(v.contentsIn, p.id)
+	if file == 0 {
+		return
+	}
+	v.current = file
+	if contentsInValueLog {
+		v.contentsIn[p.id] = file
+	}
+	for i, e := range c.added {
+		if len(c.values[i]) >= valueThreshold {
+			v.note(file, p.id, e.Seq, int64(len(c.values[i]))+entryOverhead)
+		}
+	}
+	for _, m := range c.moves {
+		v.note(file, p.id, m.key.seq(), int64(len(m.value))+entryOverhead)
+	}
+}
+
+func (v *valueLogs) setCurrent(file uint32) {
+	v.mu.Lock()
+	defer v.mu.Unlock()
+	v.current = file
+}
+
+func (v *valueLogs) getCurrent() uint32 {
+	v.mu.Lock()
+	defer v.mu.Unlock()
+	return v.current
+}
+
+// get returns what a value log before the current one was given, and the partitions whose contents it has.
+func (v *valueLogs) get(file uint32) (log *valueLog, contentsOf []uint32) {
+	v.mu.Lock()
+	defer v.mu.Unlock()
+	for partition, in := range v.contentsIn {
+		if in == file {
+			contentsOf = append(contentsOf, partition)
+		}
+	}
+	if v.files[file] == nil {
+		return &valueLog{}, contentsOf
+	}
+	return v.files[file], contentsOf
+}
+
+func (v *valueLogs) forget(file uint32) {
+	v.mu.Lock()
+	defer v.mu.Unlock()
+	delete(v.files, file)
+}
+
+// inUse returns the value logs that were given something, and are not yet deleted.
+func (v *valueLogs) inUse() []uint32 {
+	v.mu.Lock()
+	defer v.mu.Unlock()
+	return slices.AppendSeq(slices.Collect(maps.Keys(v.files)), maps.Values(v.contentsIn))
+}
