@@ -51,15 +51,7 @@ func edit(t *testing.T, dir string, change func(*badger.Txn) error) {
 
 func TestFormatOneIsStillRead(t *testing.T) {
 	t.Parallel()
-	dir := t.TempDir()
-	check(t, os.WriteFile(filepath.Join(dir, formatFile), []byte("1\n"), 0o600))
-	edit(t, dir, func(txn *badger.Txn) error {
-		return errors.Join(
-			txn.Set([]byte("s\x00\x00\x00\x07\x1c\x16\x8a\xdb\x00\xd2\x08\xe4\x2f\x93\x31\x45\x29\xf1\xfa\x9c\x04\x27\xeb\x63\x23\x3c\xed\xa9\x5a\x5d\xb5\x2b\x70\x12\xa7\x19"), []byte("\x09\x04\x05\x01")),
-			txn.Set([]byte("m\x00\x00\x00\x07\x00\x00\x00\x00\x00\x00\x00\x05\x84\xb1\x2b\xae\x00\x00\x00\x04\x01\x00"), []byte("\x01\x0a\x015\x42\x03<5>")),
-		)
-	})
-	s := open(t, dir)
+	s := open(t, formatOne(t))
 	if _, err := s.Find(t.Context(), "5"); err != nil {
 		t.Error(err)
 	}
@@ -92,9 +84,9 @@ func TestBadRecordsBecomeUnreadableLeasesAndBlockNothing(t *testing.T) {
 	fill(t, s, 5, 6, 1000)
 	entries, err := s.partition.Load(queue.Runs{{From: 1, To: 2}})
 	check(t, errors.Join(err, s.Close()))
+	edit(t, dir, func(txn *badger.Txn) error { return txn.Set(entries[0].Key, []byte("\x09from the future")) })
 	overwrite(t, dir, "*.vlog", []byte("<3><3>"), []byte("rot"))
 	overwrite(t, dir, "*.vlog", []byte("<4><4>"), []byte("rot"))
-	edit(t, dir, func(txn *badger.Txn) error { return txn.Set(entries[0].Key, []byte("\x09from the future")) })
 
 	s = open(t, dir)
 	shown, err := s.Find(t.Context(), "unreadable-1")

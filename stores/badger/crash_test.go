@@ -13,6 +13,7 @@ import (
 	"strconv"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/esb/esb/sdk"
 	"github.com/esb/esb/test/need"
@@ -117,13 +118,17 @@ func crashed(t *testing.T, dir string) string {
 		data, err := os.ReadFile(path)
 		check(t, err)
 		to := filepath.Join(copied, filepath.Base(path))
-		end := len(data)
-		for end >= 4096 && bytes.Equal(data[end-4096:end], make([]byte, 4096)) {
-			end -= 4096
-		}
-		check(t, errors.Join(os.WriteFile(to, data[:end], 0o600), os.Truncate(to, int64(len(data)))))
+		check(t, errors.Join(os.WriteFile(to, trimZeros(data), 0o600), os.Truncate(to, int64(len(data)))))
 	}
 	return copied
+}
+
+// trimZeros cuts off the part of a log that has not been written, which is most of it.
+func trimZeros(data []byte) []byte {
+	for page := make([]byte, 4096); bytes.HasSuffix(data, page); {
+		data = data[:len(data)-len(page)]
+	}
+	return bytes.TrimRight(data, "\x00")
 }
 
 // overwrite replaces bytes of the largest file that matches, from the last place that holds a text.
@@ -181,6 +186,7 @@ const straceProbe = "to watch system calls"
 
 func TestWritesAndNewFileNamesAreSyncedBeforeTheyAreConfirmed(t *testing.T) {
 	if childDir != "" {
+		reclaimEvery = time.Hour // Its syncs are no step's.
 		s := open(t, childDir)
 		for n, size := range []int{1000, 1000, valueLogSize, 1000} {
 			fmt.Println("begin")
@@ -221,7 +227,7 @@ func TestWritesAndNewFileNamesAreSyncedBeforeTheyAreConfirmed(t *testing.T) {
 		}
 		got = append(got, strings.Join(slices.Compact(syncs), " "))
 	}
-	if want := []string{"values keys", "values keys", "values keys names", "values keys", "values keys"}; !slices.Equal(got, want) {
+	if want := []string{"names values keys", "values keys", "values keys names", "values keys", "values keys"}; !slices.Equal(got, want) {
 		t.Errorf("the syncs of each step are %q; want %q", got, want)
 	}
 }

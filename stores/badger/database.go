@@ -151,10 +151,11 @@ func (d *database) open(ctx context.Context) error {
 	if len(found.damage) > 0 {
 		return refusal(d.dir, found.damage)
 	}
-	d.lastCommit = found.lastCommit
+	// The digest is added up here, since data of format 1 has none.
+	d.lastCommit = commit{Number: found.lastCommit.Number}
 	d.valueLogs = found.valueLogs
 	for _, q := range found.queues {
-		d.addPartition(q.key, q.name, q.contents)
+		d.lastCommit.Digest += d.addPartition(q.key, q.name, q.contents).digest
 	}
 
 	d.disk, err = newDisk(d.lock, d.log)

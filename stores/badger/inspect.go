@@ -203,7 +203,7 @@ func (in *inspection) loadQueues(t tree) error {
 	defer values.close()
 	for _, key := range slices.Sorted(maps.Keys(t.latest)) {
 		e := t.latest[key]
-		if !isContentsKey(e.Key) {
+		if !isContentsKey(e.Key) || e.Deleted() {
 			continue
 		}
 		value, err := values.read(e)

@@ -33,3 +33,28 @@ func TestRunsAreASetInTheFewestRuns(t *testing.T) {
 		}
 	}
 }
+
+func TestIntersectContainsAndLenAgreeWithPlainSets(t *testing.T) {
+	random := rand.New(rand.NewPCG(3, 4))
+	for range 200 {
+		var a, b, both Runs
+		var count int64
+		for seq := range uint64(40) {
+			inA, inB := random.IntN(3) > 0, random.IntN(3) > 0
+			for set, in := range map[*Runs]bool{&a: inA, &b: inB, &both: inA && inB} {
+				if in {
+					set.Add(Run{seq, seq + 1})
+				}
+				if set.Contains(seq) != in {
+					t.Fatalf("%v contains %d: %v", *set, seq, !in)
+				}
+			}
+			if inA && inB {
+				count++
+			}
+		}
+		if got := a.Intersect(b); !slices.Equal(got, both) || got.Len() != count {
+			t.Fatalf("%v and %v share %v; want %v", a, b, got, both)
+		}
+	}
+}
