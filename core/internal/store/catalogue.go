@@ -32,7 +32,10 @@ type entry struct {
 }
 
 func readCatalogue(dir *datadir.Dir) ([]entry, error) {
-	path := dir.File(catalogueFile)
+	return readCatalogueAt(dir.File(catalogueFile))
+}
+
+func readCatalogueAt(path string) ([]entry, error) {
 	data, err := os.ReadFile(path)
 	if errors.Is(err, fs.ErrNotExist) {
 		return nil, nil
