@@ -16,6 +16,7 @@ import (
 	"context"
 	"io/fs"
 	"log/slog"
+	"slices"
 	"sync"
 	"sync/atomic"
 
@@ -100,6 +101,9 @@ func newPlugin(m manifest, origin, path string, logger *slog.Logger) *Plugin {
 	switch p.Kind {
 	case sdk.KindStore:
 		p.OpenStore = s.openStore
+		if slices.Contains(p.Capabilities, sdk.KeepsData) {
+			p.Data = localData{s}
+		}
 	case sdk.KindProcessor:
 		p.NewProcessor = s.newProcessor
 	}

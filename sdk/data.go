@@ -14,7 +14,8 @@ type LocalData interface {
 	// Stores lists the stores that hold messages. OpenStore takes each name, with no parameters.
 	Stores(context.Context, DataConfig) ([]StoreReport, error)
 	// Export writes all that can be read, as it was at one moment, and reports what cannot. Damage is
-	// no error. It changes no file and stops no writer. With a nil writer it only checks.
+	// no error. That moment is before its first write, and before it first tells its progress. It changes
+	// no file and stops no writer. With a nil writer it only checks.
 	Export(context.Context, DataConfig, io.Writer) (DataReport, error)
 	// Import fills an empty folder from what this release or an earlier one exported. Nil means that
 	// all of it is durable. After an error, esb removes the folder.

@@ -11,6 +11,7 @@ import (
 	"os"
 	"os/signal"
 	"runtime/debug"
+	"slices"
 	"sync"
 	"syscall"
 
@@ -29,6 +30,10 @@ func Serve(p Plugin) {
 		exitf("%s is a mediator, which runs as Wasm; give `esb plugin install` the folder of its source", p.Name)
 	case p.Kind == KindStore && p.OpenStore == nil:
 		exitf("plugin %q is a store, so it needs OpenStore", p.Name)
+	case slices.Contains(p.Capabilities, KeepsData) && p.Data == nil:
+		exitf("plugin %q declares the capability %q, so it needs Data", p.Name, KeepsData)
+	case !slices.Contains(p.Capabilities, KeepsData) && p.Data != nil:
+		exitf("plugin %q has Data, so it needs the capability %q", p.Name, KeepsData)
 	case p.Kind == KindProcessor && p.NewProcessor == nil:
 		exitf("plugin %q is a processor, so it needs NewProcessor", p.Name)
 	}

@@ -1177,6 +1177,368 @@ func (x *StateResponse) GetState() []byte {
 	return nil
 }
 
+type DataRequest struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	Dir   []byte                 `protobuf:"bytes,1,opt,name=dir,proto3" json:"dir,omitempty"`
+	Names [][]byte               `protobuf:"bytes,2,rep,name=names,proto3" json:"names,omitempty"`
+	// Export only checks, and sends no bytes.
+	CheckOnly     bool `protobuf:"varint,3,opt,name=check_only,json=checkOnly,proto3" json:"check_only,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *DataRequest) Reset() {
+	*x = DataRequest{}
+	mi := &file_esb_plugin_proto_msgTypes[17]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *DataRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*DataRequest) ProtoMessage() {}
+
+func (x *DataRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_esb_plugin_proto_msgTypes[17]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use DataRequest.ProtoReflect.Descriptor instead.
+func (*DataRequest) Descriptor() ([]byte, []int) {
+	return file_esb_plugin_proto_rawDescGZIP(), []int{17}
+}
+
+func (x *DataRequest) GetDir() []byte {
+	if x != nil {
+		return x.Dir
+	}
+	return nil
+}
+
+func (x *DataRequest) GetNames() [][]byte {
+	if x != nil {
+		return x.Names
+	}
+	return nil
+}
+
+func (x *DataRequest) GetCheckOnly() bool {
+	if x != nil {
+		return x.CheckOnly
+	}
+	return false
+}
+
+type StoreReport struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Name          []byte                 `protobuf:"bytes,1,opt,name=name,proto3" json:"name,omitempty"`
+	Messages      int64                  `protobuf:"varint,2,opt,name=messages,proto3" json:"messages,omitempty"`
+	Lost          int64                  `protobuf:"varint,3,opt,name=lost,proto3" json:"lost,omitempty"`
+	LostIds       [][]byte               `protobuf:"bytes,4,rep,name=lost_ids,json=lostIds,proto3" json:"lost_ids,omitempty"`
+	Uncertain     bool                   `protobuf:"varint,5,opt,name=uncertain,proto3" json:"uncertain,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *StoreReport) Reset() {
+	*x = StoreReport{}
+	mi := &file_esb_plugin_proto_msgTypes[18]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *StoreReport) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*StoreReport) ProtoMessage() {}
+
+func (x *StoreReport) ProtoReflect() protoreflect.Message {
+	mi := &file_esb_plugin_proto_msgTypes[18]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use StoreReport.ProtoReflect.Descriptor instead.
+func (*StoreReport) Descriptor() ([]byte, []int) {
+	return file_esb_plugin_proto_rawDescGZIP(), []int{18}
+}
+
+func (x *StoreReport) GetName() []byte {
+	if x != nil {
+		return x.Name
+	}
+	return nil
+}
+
+func (x *StoreReport) GetMessages() int64 {
+	if x != nil {
+		return x.Messages
+	}
+	return 0
+}
+
+func (x *StoreReport) GetLost() int64 {
+	if x != nil {
+		return x.Lost
+	}
+	return 0
+}
+
+func (x *StoreReport) GetLostIds() [][]byte {
+	if x != nil {
+		return x.LostIds
+	}
+	return nil
+}
+
+func (x *StoreReport) GetUncertain() bool {
+	if x != nil {
+		return x.Uncertain
+	}
+	return false
+}
+
+type ListStoresResponse struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Error         *Error                 `protobuf:"bytes,1,opt,name=error,proto3" json:"error,omitempty"`
+	Stores        []*StoreReport         `protobuf:"bytes,2,rep,name=stores,proto3" json:"stores,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *ListStoresResponse) Reset() {
+	*x = ListStoresResponse{}
+	mi := &file_esb_plugin_proto_msgTypes[19]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ListStoresResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ListStoresResponse) ProtoMessage() {}
+
+func (x *ListStoresResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_esb_plugin_proto_msgTypes[19]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ListStoresResponse.ProtoReflect.Descriptor instead.
+func (*ListStoresResponse) Descriptor() ([]byte, []int) {
+	return file_esb_plugin_proto_rawDescGZIP(), []int{19}
+}
+
+func (x *ListStoresResponse) GetError() *Error {
+	if x != nil {
+		return x.Error
+	}
+	return nil
+}
+
+func (x *ListStoresResponse) GetStores() []*StoreReport {
+	if x != nil {
+		return x.Stores
+	}
+	return nil
+}
+
+// ExportResponse has one of its fields.
+type ExportResponse struct {
+	state         protoimpl.MessageState   `protogen:"open.v1"`
+	Error         *Error                   `protobuf:"bytes,1,opt,name=error,proto3" json:"error,omitempty"`
+	Progress      *ExportResponse_Progress `protobuf:"bytes,2,opt,name=progress,proto3" json:"progress,omitempty"`
+	Report        *ExportResponse_Report   `protobuf:"bytes,3,opt,name=report,proto3" json:"report,omitempty"`
+	Data          []byte                   `protobuf:"bytes,15,opt,name=data,proto3" json:"data,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *ExportResponse) Reset() {
+	*x = ExportResponse{}
+	mi := &file_esb_plugin_proto_msgTypes[20]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ExportResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ExportResponse) ProtoMessage() {}
+
+func (x *ExportResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_esb_plugin_proto_msgTypes[20]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ExportResponse.ProtoReflect.Descriptor instead.
+func (*ExportResponse) Descriptor() ([]byte, []int) {
+	return file_esb_plugin_proto_rawDescGZIP(), []int{20}
+}
+
+func (x *ExportResponse) GetError() *Error {
+	if x != nil {
+		return x.Error
+	}
+	return nil
+}
+
+func (x *ExportResponse) GetProgress() *ExportResponse_Progress {
+	if x != nil {
+		return x.Progress
+	}
+	return nil
+}
+
+func (x *ExportResponse) GetReport() *ExportResponse_Report {
+	if x != nil {
+		return x.Report
+	}
+	return nil
+}
+
+func (x *ExportResponse) GetData() []byte {
+	if x != nil {
+		return x.Data
+	}
+	return nil
+}
+
+type ImportRequest struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Folder        *DataRequest           `protobuf:"bytes,1,opt,name=folder,proto3" json:"folder,omitempty"`
+	End           bool                   `protobuf:"varint,2,opt,name=end,proto3" json:"end,omitempty"`
+	Data          []byte                 `protobuf:"bytes,15,opt,name=data,proto3" json:"data,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *ImportRequest) Reset() {
+	*x = ImportRequest{}
+	mi := &file_esb_plugin_proto_msgTypes[21]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ImportRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ImportRequest) ProtoMessage() {}
+
+func (x *ImportRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_esb_plugin_proto_msgTypes[21]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ImportRequest.ProtoReflect.Descriptor instead.
+func (*ImportRequest) Descriptor() ([]byte, []int) {
+	return file_esb_plugin_proto_rawDescGZIP(), []int{21}
+}
+
+func (x *ImportRequest) GetFolder() *DataRequest {
+	if x != nil {
+		return x.Folder
+	}
+	return nil
+}
+
+func (x *ImportRequest) GetEnd() bool {
+	if x != nil {
+		return x.End
+	}
+	return false
+}
+
+func (x *ImportRequest) GetData() []byte {
+	if x != nil {
+		return x.Data
+	}
+	return nil
+}
+
+type ImportResponse struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Error         *Error                 `protobuf:"bytes,1,opt,name=error,proto3" json:"error,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *ImportResponse) Reset() {
+	*x = ImportResponse{}
+	mi := &file_esb_plugin_proto_msgTypes[22]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ImportResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ImportResponse) ProtoMessage() {}
+
+func (x *ImportResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_esb_plugin_proto_msgTypes[22]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ImportResponse.ProtoReflect.Descriptor instead.
+func (*ImportResponse) Descriptor() ([]byte, []int) {
+	return file_esb_plugin_proto_rawDescGZIP(), []int{22}
+}
+
+func (x *ImportResponse) GetError() *Error {
+	if x != nil {
+		return x.Error
+	}
+	return nil
+}
+
 type ProcessorRequest struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// Chosen by esb, to name the processor in Decide.
@@ -1188,7 +1550,7 @@ type ProcessorRequest struct {
 
 func (x *ProcessorRequest) Reset() {
 	*x = ProcessorRequest{}
-	mi := &file_esb_plugin_proto_msgTypes[17]
+	mi := &file_esb_plugin_proto_msgTypes[23]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1200,7 +1562,7 @@ func (x *ProcessorRequest) String() string {
 func (*ProcessorRequest) ProtoMessage() {}
 
 func (x *ProcessorRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_esb_plugin_proto_msgTypes[17]
+	mi := &file_esb_plugin_proto_msgTypes[23]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1213,7 +1575,7 @@ func (x *ProcessorRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ProcessorRequest.ProtoReflect.Descriptor instead.
 func (*ProcessorRequest) Descriptor() ([]byte, []int) {
-	return file_esb_plugin_proto_rawDescGZIP(), []int{17}
+	return file_esb_plugin_proto_rawDescGZIP(), []int{23}
 }
 
 func (x *ProcessorRequest) GetHandle() uint64 {
@@ -1240,7 +1602,7 @@ type ProcessorResponse struct {
 
 func (x *ProcessorResponse) Reset() {
 	*x = ProcessorResponse{}
-	mi := &file_esb_plugin_proto_msgTypes[18]
+	mi := &file_esb_plugin_proto_msgTypes[24]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1252,7 +1614,7 @@ func (x *ProcessorResponse) String() string {
 func (*ProcessorResponse) ProtoMessage() {}
 
 func (x *ProcessorResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_esb_plugin_proto_msgTypes[18]
+	mi := &file_esb_plugin_proto_msgTypes[24]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1265,7 +1627,7 @@ func (x *ProcessorResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ProcessorResponse.ProtoReflect.Descriptor instead.
 func (*ProcessorResponse) Descriptor() ([]byte, []int) {
-	return file_esb_plugin_proto_rawDescGZIP(), []int{18}
+	return file_esb_plugin_proto_rawDescGZIP(), []int{24}
 }
 
 func (x *ProcessorResponse) GetError() *Error {
@@ -1296,7 +1658,7 @@ type Plan struct {
 
 func (x *Plan) Reset() {
 	*x = Plan{}
-	mi := &file_esb_plugin_proto_msgTypes[19]
+	mi := &file_esb_plugin_proto_msgTypes[25]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1308,7 +1670,7 @@ func (x *Plan) String() string {
 func (*Plan) ProtoMessage() {}
 
 func (x *Plan) ProtoReflect() protoreflect.Message {
-	mi := &file_esb_plugin_proto_msgTypes[19]
+	mi := &file_esb_plugin_proto_msgTypes[25]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1321,7 +1683,7 @@ func (x *Plan) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Plan.ProtoReflect.Descriptor instead.
 func (*Plan) Descriptor() ([]byte, []int) {
-	return file_esb_plugin_proto_rawDescGZIP(), []int{19}
+	return file_esb_plugin_proto_rawDescGZIP(), []int{25}
 }
 
 func (x *Plan) GetWorkers() int64 {
@@ -1383,7 +1745,7 @@ type Decision struct {
 
 func (x *Decision) Reset() {
 	*x = Decision{}
-	mi := &file_esb_plugin_proto_msgTypes[20]
+	mi := &file_esb_plugin_proto_msgTypes[26]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1395,7 +1757,7 @@ func (x *Decision) String() string {
 func (*Decision) ProtoMessage() {}
 
 func (x *Decision) ProtoReflect() protoreflect.Message {
-	mi := &file_esb_plugin_proto_msgTypes[20]
+	mi := &file_esb_plugin_proto_msgTypes[26]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1408,7 +1770,7 @@ func (x *Decision) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Decision.ProtoReflect.Descriptor instead.
 func (*Decision) Descriptor() ([]byte, []int) {
-	return file_esb_plugin_proto_rawDescGZIP(), []int{20}
+	return file_esb_plugin_proto_rawDescGZIP(), []int{26}
 }
 
 func (x *Decision) GetAction() []byte {
@@ -1480,7 +1842,7 @@ type Delivery struct {
 
 func (x *Delivery) Reset() {
 	*x = Delivery{}
-	mi := &file_esb_plugin_proto_msgTypes[21]
+	mi := &file_esb_plugin_proto_msgTypes[27]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1492,7 +1854,7 @@ func (x *Delivery) String() string {
 func (*Delivery) ProtoMessage() {}
 
 func (x *Delivery) ProtoReflect() protoreflect.Message {
-	mi := &file_esb_plugin_proto_msgTypes[21]
+	mi := &file_esb_plugin_proto_msgTypes[27]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1505,7 +1867,7 @@ func (x *Delivery) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Delivery.ProtoReflect.Descriptor instead.
 func (*Delivery) Descriptor() ([]byte, []int) {
-	return file_esb_plugin_proto_rawDescGZIP(), []int{21}
+	return file_esb_plugin_proto_rawDescGZIP(), []int{27}
 }
 
 func (x *Delivery) GetProcessor() uint64 {
@@ -1556,7 +1918,7 @@ type Question struct {
 
 func (x *Question) Reset() {
 	*x = Question{}
-	mi := &file_esb_plugin_proto_msgTypes[22]
+	mi := &file_esb_plugin_proto_msgTypes[28]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1568,7 +1930,7 @@ func (x *Question) String() string {
 func (*Question) ProtoMessage() {}
 
 func (x *Question) ProtoReflect() protoreflect.Message {
-	mi := &file_esb_plugin_proto_msgTypes[22]
+	mi := &file_esb_plugin_proto_msgTypes[28]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1581,7 +1943,7 @@ func (x *Question) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Question.ProtoReflect.Descriptor instead.
 func (*Question) Descriptor() ([]byte, []int) {
-	return file_esb_plugin_proto_rawDescGZIP(), []int{22}
+	return file_esb_plugin_proto_rawDescGZIP(), []int{28}
 }
 
 func (x *Question) GetAbout() isQuestion_About {
@@ -1705,7 +2067,7 @@ type DecideRequest struct {
 
 func (x *DecideRequest) Reset() {
 	*x = DecideRequest{}
-	mi := &file_esb_plugin_proto_msgTypes[23]
+	mi := &file_esb_plugin_proto_msgTypes[29]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1717,7 +2079,7 @@ func (x *DecideRequest) String() string {
 func (*DecideRequest) ProtoMessage() {}
 
 func (x *DecideRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_esb_plugin_proto_msgTypes[23]
+	mi := &file_esb_plugin_proto_msgTypes[29]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1730,7 +2092,7 @@ func (x *DecideRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use DecideRequest.ProtoReflect.Descriptor instead.
 func (*DecideRequest) Descriptor() ([]byte, []int) {
-	return file_esb_plugin_proto_rawDescGZIP(), []int{23}
+	return file_esb_plugin_proto_rawDescGZIP(), []int{29}
 }
 
 func (x *DecideRequest) GetDelivery() *Delivery {
@@ -1768,7 +2130,7 @@ type DecideResponse struct {
 
 func (x *DecideResponse) Reset() {
 	*x = DecideResponse{}
-	mi := &file_esb_plugin_proto_msgTypes[24]
+	mi := &file_esb_plugin_proto_msgTypes[30]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1780,7 +2142,7 @@ func (x *DecideResponse) String() string {
 func (*DecideResponse) ProtoMessage() {}
 
 func (x *DecideResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_esb_plugin_proto_msgTypes[24]
+	mi := &file_esb_plugin_proto_msgTypes[30]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1793,7 +2155,7 @@ func (x *DecideResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use DecideResponse.ProtoReflect.Descriptor instead.
 func (*DecideResponse) Descriptor() ([]byte, []int) {
-	return file_esb_plugin_proto_rawDescGZIP(), []int{24}
+	return file_esb_plugin_proto_rawDescGZIP(), []int{30}
 }
 
 func (x *DecideResponse) GetStep() isDecideResponse_Step {
@@ -1862,7 +2224,7 @@ type Record_Header struct {
 
 func (x *Record_Header) Reset() {
 	*x = Record_Header{}
-	mi := &file_esb_plugin_proto_msgTypes[25]
+	mi := &file_esb_plugin_proto_msgTypes[31]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1874,7 +2236,7 @@ func (x *Record_Header) String() string {
 func (*Record_Header) ProtoMessage() {}
 
 func (x *Record_Header) ProtoReflect() protoreflect.Message {
-	mi := &file_esb_plugin_proto_msgTypes[25]
+	mi := &file_esb_plugin_proto_msgTypes[31]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1916,7 +2278,7 @@ type Record_Property struct {
 
 func (x *Record_Property) Reset() {
 	*x = Record_Property{}
-	mi := &file_esb_plugin_proto_msgTypes[26]
+	mi := &file_esb_plugin_proto_msgTypes[32]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1928,7 +2290,7 @@ func (x *Record_Property) String() string {
 func (*Record_Property) ProtoMessage() {}
 
 func (x *Record_Property) ProtoReflect() protoreflect.Message {
-	mi := &file_esb_plugin_proto_msgTypes[26]
+	mi := &file_esb_plugin_proto_msgTypes[32]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1987,7 +2349,7 @@ type Record_Failure struct {
 
 func (x *Record_Failure) Reset() {
 	*x = Record_Failure{}
-	mi := &file_esb_plugin_proto_msgTypes[27]
+	mi := &file_esb_plugin_proto_msgTypes[33]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1999,7 +2361,7 @@ func (x *Record_Failure) String() string {
 func (*Record_Failure) ProtoMessage() {}
 
 func (x *Record_Failure) ProtoReflect() protoreflect.Message {
-	mi := &file_esb_plugin_proto_msgTypes[27]
+	mi := &file_esb_plugin_proto_msgTypes[33]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2075,7 +2437,7 @@ type CheckResponse_Finding struct {
 
 func (x *CheckResponse_Finding) Reset() {
 	*x = CheckResponse_Finding{}
-	mi := &file_esb_plugin_proto_msgTypes[29]
+	mi := &file_esb_plugin_proto_msgTypes[35]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2087,7 +2449,7 @@ func (x *CheckResponse_Finding) String() string {
 func (*CheckResponse_Finding) ProtoMessage() {}
 
 func (x *CheckResponse_Finding) ProtoReflect() protoreflect.Message {
-	mi := &file_esb_plugin_proto_msgTypes[29]
+	mi := &file_esb_plugin_proto_msgTypes[35]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2140,7 +2502,7 @@ type StoreRequest_Open struct {
 
 func (x *StoreRequest_Open) Reset() {
 	*x = StoreRequest_Open{}
-	mi := &file_esb_plugin_proto_msgTypes[30]
+	mi := &file_esb_plugin_proto_msgTypes[36]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2152,7 +2514,7 @@ func (x *StoreRequest_Open) String() string {
 func (*StoreRequest_Open) ProtoMessage() {}
 
 func (x *StoreRequest_Open) ProtoReflect() protoreflect.Message {
-	mi := &file_esb_plugin_proto_msgTypes[30]
+	mi := &file_esb_plugin_proto_msgTypes[36]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2229,7 +2591,7 @@ type ConsumeRequest_Open struct {
 
 func (x *ConsumeRequest_Open) Reset() {
 	*x = ConsumeRequest_Open{}
-	mi := &file_esb_plugin_proto_msgTypes[33]
+	mi := &file_esb_plugin_proto_msgTypes[39]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2241,7 +2603,7 @@ func (x *ConsumeRequest_Open) String() string {
 func (*ConsumeRequest_Open) ProtoMessage() {}
 
 func (x *ConsumeRequest_Open) ProtoReflect() protoreflect.Message {
-	mi := &file_esb_plugin_proto_msgTypes[33]
+	mi := &file_esb_plugin_proto_msgTypes[39]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2285,6 +2647,162 @@ func (x *ConsumeRequest_Open) GetMaxRepeats() int64 {
 	return 0
 }
 
+type ExportResponse_Progress struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Done          int64                  `protobuf:"varint,1,opt,name=done,proto3" json:"done,omitempty"`
+	Total         int64                  `protobuf:"varint,2,opt,name=total,proto3" json:"total,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *ExportResponse_Progress) Reset() {
+	*x = ExportResponse_Progress{}
+	mi := &file_esb_plugin_proto_msgTypes[41]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ExportResponse_Progress) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ExportResponse_Progress) ProtoMessage() {}
+
+func (x *ExportResponse_Progress) ProtoReflect() protoreflect.Message {
+	mi := &file_esb_plugin_proto_msgTypes[41]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ExportResponse_Progress.ProtoReflect.Descriptor instead.
+func (*ExportResponse_Progress) Descriptor() ([]byte, []int) {
+	return file_esb_plugin_proto_rawDescGZIP(), []int{20, 0}
+}
+
+func (x *ExportResponse_Progress) GetDone() int64 {
+	if x != nil {
+		return x.Done
+	}
+	return 0
+}
+
+func (x *ExportResponse_Progress) GetTotal() int64 {
+	if x != nil {
+		return x.Total
+	}
+	return 0
+}
+
+type ExportResponse_Damage struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	File          []byte                 `protobuf:"bytes,1,opt,name=file,proto3" json:"file,omitempty"`
+	Problem       []byte                 `protobuf:"bytes,2,opt,name=problem,proto3" json:"problem,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *ExportResponse_Damage) Reset() {
+	*x = ExportResponse_Damage{}
+	mi := &file_esb_plugin_proto_msgTypes[42]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ExportResponse_Damage) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ExportResponse_Damage) ProtoMessage() {}
+
+func (x *ExportResponse_Damage) ProtoReflect() protoreflect.Message {
+	mi := &file_esb_plugin_proto_msgTypes[42]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ExportResponse_Damage.ProtoReflect.Descriptor instead.
+func (*ExportResponse_Damage) Descriptor() ([]byte, []int) {
+	return file_esb_plugin_proto_rawDescGZIP(), []int{20, 1}
+}
+
+func (x *ExportResponse_Damage) GetFile() []byte {
+	if x != nil {
+		return x.File
+	}
+	return nil
+}
+
+func (x *ExportResponse_Damage) GetProblem() []byte {
+	if x != nil {
+		return x.Problem
+	}
+	return nil
+}
+
+type ExportResponse_Report struct {
+	state         protoimpl.MessageState   `protogen:"open.v1"`
+	Stores        []*StoreReport           `protobuf:"bytes,1,rep,name=stores,proto3" json:"stores,omitempty"`
+	Damage        []*ExportResponse_Damage `protobuf:"bytes,2,rep,name=damage,proto3" json:"damage,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *ExportResponse_Report) Reset() {
+	*x = ExportResponse_Report{}
+	mi := &file_esb_plugin_proto_msgTypes[43]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ExportResponse_Report) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ExportResponse_Report) ProtoMessage() {}
+
+func (x *ExportResponse_Report) ProtoReflect() protoreflect.Message {
+	mi := &file_esb_plugin_proto_msgTypes[43]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ExportResponse_Report.ProtoReflect.Descriptor instead.
+func (*ExportResponse_Report) Descriptor() ([]byte, []int) {
+	return file_esb_plugin_proto_rawDescGZIP(), []int{20, 2}
+}
+
+func (x *ExportResponse_Report) GetStores() []*StoreReport {
+	if x != nil {
+		return x.Stores
+	}
+	return nil
+}
+
+func (x *ExportResponse_Report) GetDamage() []*ExportResponse_Damage {
+	if x != nil {
+		return x.Damage
+	}
+	return nil
+}
+
 type Delivery_Outcome struct {
 	state      protoimpl.MessageState `protogen:"open.v1"`
 	Action     []byte                 `protobuf:"bytes,1,opt,name=action,proto3" json:"action,omitempty"`
@@ -2299,7 +2817,7 @@ type Delivery_Outcome struct {
 
 func (x *Delivery_Outcome) Reset() {
 	*x = Delivery_Outcome{}
-	mi := &file_esb_plugin_proto_msgTypes[36]
+	mi := &file_esb_plugin_proto_msgTypes[45]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2311,7 +2829,7 @@ func (x *Delivery_Outcome) String() string {
 func (*Delivery_Outcome) ProtoMessage() {}
 
 func (x *Delivery_Outcome) ProtoReflect() protoreflect.Message {
-	mi := &file_esb_plugin_proto_msgTypes[36]
+	mi := &file_esb_plugin_proto_msgTypes[45]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2324,7 +2842,7 @@ func (x *Delivery_Outcome) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Delivery_Outcome.ProtoReflect.Descriptor instead.
 func (*Delivery_Outcome) Descriptor() ([]byte, []int) {
-	return file_esb_plugin_proto_rawDescGZIP(), []int{21, 0}
+	return file_esb_plugin_proto_rawDescGZIP(), []int{27, 0}
 }
 
 func (x *Delivery_Outcome) GetAction() []byte {
@@ -2490,7 +3008,41 @@ const file_esb_plugin_proto_rawDesc = "" +
 	"\x05state\x18\x03 \x01(\fR\x05state\"Q\n" +
 	"\rStateResponse\x12*\n" +
 	"\x05error\x18\x01 \x01(\v2\x14.esb.plugin.v1.ErrorR\x05error\x12\x14\n" +
-	"\x05state\x18\x02 \x01(\fR\x05state\"\xaa\x01\n" +
+	"\x05state\x18\x02 \x01(\fR\x05state\"T\n" +
+	"\vDataRequest\x12\x10\n" +
+	"\x03dir\x18\x01 \x01(\fR\x03dir\x12\x14\n" +
+	"\x05names\x18\x02 \x03(\fR\x05names\x12\x1d\n" +
+	"\n" +
+	"check_only\x18\x03 \x01(\bR\tcheckOnly\"\x8a\x01\n" +
+	"\vStoreReport\x12\x12\n" +
+	"\x04name\x18\x01 \x01(\fR\x04name\x12\x1a\n" +
+	"\bmessages\x18\x02 \x01(\x03R\bmessages\x12\x12\n" +
+	"\x04lost\x18\x03 \x01(\x03R\x04lost\x12\x19\n" +
+	"\blost_ids\x18\x04 \x03(\fR\alostIds\x12\x1c\n" +
+	"\tuncertain\x18\x05 \x01(\bR\tuncertain\"t\n" +
+	"\x12ListStoresResponse\x12*\n" +
+	"\x05error\x18\x01 \x01(\v2\x14.esb.plugin.v1.ErrorR\x05error\x122\n" +
+	"\x06stores\x18\x02 \x03(\v2\x1a.esb.plugin.v1.StoreReportR\x06stores\"\xbc\x03\n" +
+	"\x0eExportResponse\x12*\n" +
+	"\x05error\x18\x01 \x01(\v2\x14.esb.plugin.v1.ErrorR\x05error\x12B\n" +
+	"\bprogress\x18\x02 \x01(\v2&.esb.plugin.v1.ExportResponse.ProgressR\bprogress\x12<\n" +
+	"\x06report\x18\x03 \x01(\v2$.esb.plugin.v1.ExportResponse.ReportR\x06report\x12\x12\n" +
+	"\x04data\x18\x0f \x01(\fR\x04data\x1a4\n" +
+	"\bProgress\x12\x12\n" +
+	"\x04done\x18\x01 \x01(\x03R\x04done\x12\x14\n" +
+	"\x05total\x18\x02 \x01(\x03R\x05total\x1a6\n" +
+	"\x06Damage\x12\x12\n" +
+	"\x04file\x18\x01 \x01(\fR\x04file\x12\x18\n" +
+	"\aproblem\x18\x02 \x01(\fR\aproblem\x1az\n" +
+	"\x06Report\x122\n" +
+	"\x06stores\x18\x01 \x03(\v2\x1a.esb.plugin.v1.StoreReportR\x06stores\x12<\n" +
+	"\x06damage\x18\x02 \x03(\v2$.esb.plugin.v1.ExportResponse.DamageR\x06damage\"i\n" +
+	"\rImportRequest\x122\n" +
+	"\x06folder\x18\x01 \x01(\v2\x1a.esb.plugin.v1.DataRequestR\x06folder\x12\x10\n" +
+	"\x03end\x18\x02 \x01(\bR\x03end\x12\x12\n" +
+	"\x04data\x18\x0f \x01(\fR\x04data\"<\n" +
+	"\x0eImportResponse\x12*\n" +
+	"\x05error\x18\x01 \x01(\v2\x14.esb.plugin.v1.ErrorR\x05error\"\xaa\x01\n" +
 	"\x10ProcessorRequest\x12\x16\n" +
 	"\x06handle\x18\x01 \x01(\x04R\x06handle\x12C\n" +
 	"\x06params\x18\x02 \x03(\v2+.esb.plugin.v1.ProcessorRequest.ParamsEntryR\x06params\x1a9\n" +
@@ -2562,7 +3114,7 @@ const file_esb_plugin_proto_rawDesc = "" +
 	"OP_RELEASE\x10\x04\x12\f\n" +
 	"\bOP_CLOSE\x10\x05\x12\x0e\n" +
 	"\n" +
-	"OP_REVOKED\x10\x062\xaa\x06\n" +
+	"OP_REVOKED\x10\x062\x87\b\n" +
 	"\x06Plugin\x12K\n" +
 	"\bDescribe\x12\x1e.esb.plugin.v1.DescribeRequest\x1a\x1f.esb.plugin.v1.DescribeResponse\x12B\n" +
 	"\x05Check\x12\x1b.esb.plugin.v1.CheckRequest\x1a\x1c.esb.plugin.v1.CheckResponse\x12F\n" +
@@ -2572,7 +3124,11 @@ const file_esb_plugin_proto_rawDesc = "" +
 	"\x06Browse\x12\x1c.esb.plugin.v1.BrowseRequest\x1a\x1d.esb.plugin.v1.BrowseResponse\x12A\n" +
 	"\x04Find\x12\x1a.esb.plugin.v1.FindRequest\x1a\x1d.esb.plugin.v1.BrowseResponse\x12F\n" +
 	"\tSaveState\x12\x1b.esb.plugin.v1.StateRequest\x1a\x1c.esb.plugin.v1.StateResponse\x12F\n" +
-	"\tLoadState\x12\x1b.esb.plugin.v1.StateRequest\x1a\x1c.esb.plugin.v1.StateResponse\x12P\n" +
+	"\tLoadState\x12\x1b.esb.plugin.v1.StateRequest\x1a\x1c.esb.plugin.v1.StateResponse\x12K\n" +
+	"\n" +
+	"ListStores\x12\x1a.esb.plugin.v1.DataRequest\x1a!.esb.plugin.v1.ListStoresResponse\x12E\n" +
+	"\x06Export\x12\x1a.esb.plugin.v1.DataRequest\x1a\x1d.esb.plugin.v1.ExportResponse0\x01\x12G\n" +
+	"\x06Import\x12\x1c.esb.plugin.v1.ImportRequest\x1a\x1d.esb.plugin.v1.ImportResponse(\x01\x12P\n" +
 	"\tProcessor\x12\x1f.esb.plugin.v1.ProcessorRequest\x1a .esb.plugin.v1.ProcessorResponse0\x01\x12I\n" +
 	"\x06Decide\x12\x1c.esb.plugin.v1.DecideRequest\x1a\x1d.esb.plugin.v1.DecideResponse(\x010\x01B/Z-github.com/esb/esb/plugins/protocolb\x06proto3"
 
@@ -2589,107 +3145,131 @@ func file_esb_plugin_proto_rawDescGZIP() []byte {
 }
 
 var file_esb_plugin_proto_enumTypes = make([]protoimpl.EnumInfo, 1)
-var file_esb_plugin_proto_msgTypes = make([]protoimpl.MessageInfo, 38)
+var file_esb_plugin_proto_msgTypes = make([]protoimpl.MessageInfo, 47)
 var file_esb_plugin_proto_goTypes = []any{
-	(Op)(0),                       // 0: esb.plugin.v1.Op
-	(*Record)(nil),                // 1: esb.plugin.v1.Record
-	(*Error)(nil),                 // 2: esb.plugin.v1.Error
-	(*DescribeRequest)(nil),       // 3: esb.plugin.v1.DescribeRequest
-	(*DescribeResponse)(nil),      // 4: esb.plugin.v1.DescribeResponse
-	(*CheckRequest)(nil),          // 5: esb.plugin.v1.CheckRequest
-	(*CheckResponse)(nil),         // 6: esb.plugin.v1.CheckResponse
-	(*StoreRequest)(nil),          // 7: esb.plugin.v1.StoreRequest
-	(*StoreResponse)(nil),         // 8: esb.plugin.v1.StoreResponse
-	(*ConsumeRequest)(nil),        // 9: esb.plugin.v1.ConsumeRequest
-	(*ConsumeResponse)(nil),       // 10: esb.plugin.v1.ConsumeResponse
-	(*CountRequest)(nil),          // 11: esb.plugin.v1.CountRequest
-	(*CountResponse)(nil),         // 12: esb.plugin.v1.CountResponse
-	(*BrowseRequest)(nil),         // 13: esb.plugin.v1.BrowseRequest
-	(*FindRequest)(nil),           // 14: esb.plugin.v1.FindRequest
-	(*BrowseResponse)(nil),        // 15: esb.plugin.v1.BrowseResponse
-	(*StateRequest)(nil),          // 16: esb.plugin.v1.StateRequest
-	(*StateResponse)(nil),         // 17: esb.plugin.v1.StateResponse
-	(*ProcessorRequest)(nil),      // 18: esb.plugin.v1.ProcessorRequest
-	(*ProcessorResponse)(nil),     // 19: esb.plugin.v1.ProcessorResponse
-	(*Plan)(nil),                  // 20: esb.plugin.v1.Plan
-	(*Decision)(nil),              // 21: esb.plugin.v1.Decision
-	(*Delivery)(nil),              // 22: esb.plugin.v1.Delivery
-	(*Question)(nil),              // 23: esb.plugin.v1.Question
-	(*DecideRequest)(nil),         // 24: esb.plugin.v1.DecideRequest
-	(*DecideResponse)(nil),        // 25: esb.plugin.v1.DecideResponse
-	(*Record_Header)(nil),         // 26: esb.plugin.v1.Record.Header
-	(*Record_Property)(nil),       // 27: esb.plugin.v1.Record.Property
-	(*Record_Failure)(nil),        // 28: esb.plugin.v1.Record.Failure
-	nil,                           // 29: esb.plugin.v1.CheckRequest.ParamsEntry
-	(*CheckResponse_Finding)(nil), // 30: esb.plugin.v1.CheckResponse.Finding
-	(*StoreRequest_Open)(nil),     // 31: esb.plugin.v1.StoreRequest.Open
-	nil,                           // 32: esb.plugin.v1.StoreRequest.Open.ParamsEntry
-	nil,                           // 33: esb.plugin.v1.StoreResponse.RefusedEntry
-	(*ConsumeRequest_Open)(nil),   // 34: esb.plugin.v1.ConsumeRequest.Open
-	nil,                           // 35: esb.plugin.v1.ConsumeResponse.UnreadableEntry
-	nil,                           // 36: esb.plugin.v1.ProcessorRequest.ParamsEntry
-	(*Delivery_Outcome)(nil),      // 37: esb.plugin.v1.Delivery.Outcome
-	nil,                           // 38: esb.plugin.v1.Question.NamespacesEntry
+	(Op)(0),                         // 0: esb.plugin.v1.Op
+	(*Record)(nil),                  // 1: esb.plugin.v1.Record
+	(*Error)(nil),                   // 2: esb.plugin.v1.Error
+	(*DescribeRequest)(nil),         // 3: esb.plugin.v1.DescribeRequest
+	(*DescribeResponse)(nil),        // 4: esb.plugin.v1.DescribeResponse
+	(*CheckRequest)(nil),            // 5: esb.plugin.v1.CheckRequest
+	(*CheckResponse)(nil),           // 6: esb.plugin.v1.CheckResponse
+	(*StoreRequest)(nil),            // 7: esb.plugin.v1.StoreRequest
+	(*StoreResponse)(nil),           // 8: esb.plugin.v1.StoreResponse
+	(*ConsumeRequest)(nil),          // 9: esb.plugin.v1.ConsumeRequest
+	(*ConsumeResponse)(nil),         // 10: esb.plugin.v1.ConsumeResponse
+	(*CountRequest)(nil),            // 11: esb.plugin.v1.CountRequest
+	(*CountResponse)(nil),           // 12: esb.plugin.v1.CountResponse
+	(*BrowseRequest)(nil),           // 13: esb.plugin.v1.BrowseRequest
+	(*FindRequest)(nil),             // 14: esb.plugin.v1.FindRequest
+	(*BrowseResponse)(nil),          // 15: esb.plugin.v1.BrowseResponse
+	(*StateRequest)(nil),            // 16: esb.plugin.v1.StateRequest
+	(*StateResponse)(nil),           // 17: esb.plugin.v1.StateResponse
+	(*DataRequest)(nil),             // 18: esb.plugin.v1.DataRequest
+	(*StoreReport)(nil),             // 19: esb.plugin.v1.StoreReport
+	(*ListStoresResponse)(nil),      // 20: esb.plugin.v1.ListStoresResponse
+	(*ExportResponse)(nil),          // 21: esb.plugin.v1.ExportResponse
+	(*ImportRequest)(nil),           // 22: esb.plugin.v1.ImportRequest
+	(*ImportResponse)(nil),          // 23: esb.plugin.v1.ImportResponse
+	(*ProcessorRequest)(nil),        // 24: esb.plugin.v1.ProcessorRequest
+	(*ProcessorResponse)(nil),       // 25: esb.plugin.v1.ProcessorResponse
+	(*Plan)(nil),                    // 26: esb.plugin.v1.Plan
+	(*Decision)(nil),                // 27: esb.plugin.v1.Decision
+	(*Delivery)(nil),                // 28: esb.plugin.v1.Delivery
+	(*Question)(nil),                // 29: esb.plugin.v1.Question
+	(*DecideRequest)(nil),           // 30: esb.plugin.v1.DecideRequest
+	(*DecideResponse)(nil),          // 31: esb.plugin.v1.DecideResponse
+	(*Record_Header)(nil),           // 32: esb.plugin.v1.Record.Header
+	(*Record_Property)(nil),         // 33: esb.plugin.v1.Record.Property
+	(*Record_Failure)(nil),          // 34: esb.plugin.v1.Record.Failure
+	nil,                             // 35: esb.plugin.v1.CheckRequest.ParamsEntry
+	(*CheckResponse_Finding)(nil),   // 36: esb.plugin.v1.CheckResponse.Finding
+	(*StoreRequest_Open)(nil),       // 37: esb.plugin.v1.StoreRequest.Open
+	nil,                             // 38: esb.plugin.v1.StoreRequest.Open.ParamsEntry
+	nil,                             // 39: esb.plugin.v1.StoreResponse.RefusedEntry
+	(*ConsumeRequest_Open)(nil),     // 40: esb.plugin.v1.ConsumeRequest.Open
+	nil,                             // 41: esb.plugin.v1.ConsumeResponse.UnreadableEntry
+	(*ExportResponse_Progress)(nil), // 42: esb.plugin.v1.ExportResponse.Progress
+	(*ExportResponse_Damage)(nil),   // 43: esb.plugin.v1.ExportResponse.Damage
+	(*ExportResponse_Report)(nil),   // 44: esb.plugin.v1.ExportResponse.Report
+	nil,                             // 45: esb.plugin.v1.ProcessorRequest.ParamsEntry
+	(*Delivery_Outcome)(nil),        // 46: esb.plugin.v1.Delivery.Outcome
+	nil,                             // 47: esb.plugin.v1.Question.NamespacesEntry
 }
 var file_esb_plugin_proto_depIdxs = []int32{
-	26, // 0: esb.plugin.v1.Record.headers:type_name -> esb.plugin.v1.Record.Header
-	27, // 1: esb.plugin.v1.Record.properties:type_name -> esb.plugin.v1.Record.Property
-	28, // 2: esb.plugin.v1.Record.failure:type_name -> esb.plugin.v1.Record.Failure
-	29, // 3: esb.plugin.v1.CheckRequest.params:type_name -> esb.plugin.v1.CheckRequest.ParamsEntry
-	30, // 4: esb.plugin.v1.CheckResponse.findings:type_name -> esb.plugin.v1.CheckResponse.Finding
+	32, // 0: esb.plugin.v1.Record.headers:type_name -> esb.plugin.v1.Record.Header
+	33, // 1: esb.plugin.v1.Record.properties:type_name -> esb.plugin.v1.Record.Property
+	34, // 2: esb.plugin.v1.Record.failure:type_name -> esb.plugin.v1.Record.Failure
+	35, // 3: esb.plugin.v1.CheckRequest.params:type_name -> esb.plugin.v1.CheckRequest.ParamsEntry
+	36, // 4: esb.plugin.v1.CheckResponse.findings:type_name -> esb.plugin.v1.CheckResponse.Finding
 	2,  // 5: esb.plugin.v1.CheckResponse.error:type_name -> esb.plugin.v1.Error
-	31, // 6: esb.plugin.v1.StoreRequest.open:type_name -> esb.plugin.v1.StoreRequest.Open
+	37, // 6: esb.plugin.v1.StoreRequest.open:type_name -> esb.plugin.v1.StoreRequest.Open
 	2,  // 7: esb.plugin.v1.StoreResponse.error:type_name -> esb.plugin.v1.Error
-	33, // 8: esb.plugin.v1.StoreResponse.refused:type_name -> esb.plugin.v1.StoreResponse.RefusedEntry
+	39, // 8: esb.plugin.v1.StoreResponse.refused:type_name -> esb.plugin.v1.StoreResponse.RefusedEntry
 	0,  // 9: esb.plugin.v1.ConsumeRequest.op:type_name -> esb.plugin.v1.Op
-	34, // 10: esb.plugin.v1.ConsumeRequest.open:type_name -> esb.plugin.v1.ConsumeRequest.Open
+	40, // 10: esb.plugin.v1.ConsumeRequest.open:type_name -> esb.plugin.v1.ConsumeRequest.Open
 	0,  // 11: esb.plugin.v1.ConsumeResponse.op:type_name -> esb.plugin.v1.Op
 	2,  // 12: esb.plugin.v1.ConsumeResponse.error:type_name -> esb.plugin.v1.Error
-	35, // 13: esb.plugin.v1.ConsumeResponse.unreadable:type_name -> esb.plugin.v1.ConsumeResponse.UnreadableEntry
+	41, // 13: esb.plugin.v1.ConsumeResponse.unreadable:type_name -> esb.plugin.v1.ConsumeResponse.UnreadableEntry
 	2,  // 14: esb.plugin.v1.CountResponse.error:type_name -> esb.plugin.v1.Error
 	2,  // 15: esb.plugin.v1.BrowseResponse.error:type_name -> esb.plugin.v1.Error
 	2,  // 16: esb.plugin.v1.StateResponse.error:type_name -> esb.plugin.v1.Error
-	36, // 17: esb.plugin.v1.ProcessorRequest.params:type_name -> esb.plugin.v1.ProcessorRequest.ParamsEntry
-	2,  // 18: esb.plugin.v1.ProcessorResponse.error:type_name -> esb.plugin.v1.Error
-	20, // 19: esb.plugin.v1.ProcessorResponse.plan:type_name -> esb.plugin.v1.Plan
-	21, // 20: esb.plugin.v1.Plan.first:type_name -> esb.plugin.v1.Decision
-	37, // 21: esb.plugin.v1.Delivery.last:type_name -> esb.plugin.v1.Delivery.Outcome
-	38, // 22: esb.plugin.v1.Question.namespaces:type_name -> esb.plugin.v1.Question.NamespacesEntry
-	22, // 23: esb.plugin.v1.DecideRequest.delivery:type_name -> esb.plugin.v1.Delivery
-	2,  // 24: esb.plugin.v1.DecideRequest.error:type_name -> esb.plugin.v1.Error
-	23, // 25: esb.plugin.v1.DecideResponse.question:type_name -> esb.plugin.v1.Question
-	21, // 26: esb.plugin.v1.DecideResponse.decision:type_name -> esb.plugin.v1.Decision
-	2,  // 27: esb.plugin.v1.DecideResponse.error:type_name -> esb.plugin.v1.Error
-	32, // 28: esb.plugin.v1.StoreRequest.Open.params:type_name -> esb.plugin.v1.StoreRequest.Open.ParamsEntry
-	2,  // 29: esb.plugin.v1.StoreResponse.RefusedEntry.value:type_name -> esb.plugin.v1.Error
-	2,  // 30: esb.plugin.v1.ConsumeResponse.UnreadableEntry.value:type_name -> esb.plugin.v1.Error
-	3,  // 31: esb.plugin.v1.Plugin.Describe:input_type -> esb.plugin.v1.DescribeRequest
-	5,  // 32: esb.plugin.v1.Plugin.Check:input_type -> esb.plugin.v1.CheckRequest
-	7,  // 33: esb.plugin.v1.Plugin.Store:input_type -> esb.plugin.v1.StoreRequest
-	9,  // 34: esb.plugin.v1.Plugin.Consume:input_type -> esb.plugin.v1.ConsumeRequest
-	11, // 35: esb.plugin.v1.Plugin.Count:input_type -> esb.plugin.v1.CountRequest
-	13, // 36: esb.plugin.v1.Plugin.Browse:input_type -> esb.plugin.v1.BrowseRequest
-	14, // 37: esb.plugin.v1.Plugin.Find:input_type -> esb.plugin.v1.FindRequest
-	16, // 38: esb.plugin.v1.Plugin.SaveState:input_type -> esb.plugin.v1.StateRequest
-	16, // 39: esb.plugin.v1.Plugin.LoadState:input_type -> esb.plugin.v1.StateRequest
-	18, // 40: esb.plugin.v1.Plugin.Processor:input_type -> esb.plugin.v1.ProcessorRequest
-	24, // 41: esb.plugin.v1.Plugin.Decide:input_type -> esb.plugin.v1.DecideRequest
-	4,  // 42: esb.plugin.v1.Plugin.Describe:output_type -> esb.plugin.v1.DescribeResponse
-	6,  // 43: esb.plugin.v1.Plugin.Check:output_type -> esb.plugin.v1.CheckResponse
-	8,  // 44: esb.plugin.v1.Plugin.Store:output_type -> esb.plugin.v1.StoreResponse
-	10, // 45: esb.plugin.v1.Plugin.Consume:output_type -> esb.plugin.v1.ConsumeResponse
-	12, // 46: esb.plugin.v1.Plugin.Count:output_type -> esb.plugin.v1.CountResponse
-	15, // 47: esb.plugin.v1.Plugin.Browse:output_type -> esb.plugin.v1.BrowseResponse
-	15, // 48: esb.plugin.v1.Plugin.Find:output_type -> esb.plugin.v1.BrowseResponse
-	17, // 49: esb.plugin.v1.Plugin.SaveState:output_type -> esb.plugin.v1.StateResponse
-	17, // 50: esb.plugin.v1.Plugin.LoadState:output_type -> esb.plugin.v1.StateResponse
-	19, // 51: esb.plugin.v1.Plugin.Processor:output_type -> esb.plugin.v1.ProcessorResponse
-	25, // 52: esb.plugin.v1.Plugin.Decide:output_type -> esb.plugin.v1.DecideResponse
-	42, // [42:53] is the sub-list for method output_type
-	31, // [31:42] is the sub-list for method input_type
-	31, // [31:31] is the sub-list for extension type_name
-	31, // [31:31] is the sub-list for extension extendee
-	0,  // [0:31] is the sub-list for field type_name
+	2,  // 17: esb.plugin.v1.ListStoresResponse.error:type_name -> esb.plugin.v1.Error
+	19, // 18: esb.plugin.v1.ListStoresResponse.stores:type_name -> esb.plugin.v1.StoreReport
+	2,  // 19: esb.plugin.v1.ExportResponse.error:type_name -> esb.plugin.v1.Error
+	42, // 20: esb.plugin.v1.ExportResponse.progress:type_name -> esb.plugin.v1.ExportResponse.Progress
+	44, // 21: esb.plugin.v1.ExportResponse.report:type_name -> esb.plugin.v1.ExportResponse.Report
+	18, // 22: esb.plugin.v1.ImportRequest.folder:type_name -> esb.plugin.v1.DataRequest
+	2,  // 23: esb.plugin.v1.ImportResponse.error:type_name -> esb.plugin.v1.Error
+	45, // 24: esb.plugin.v1.ProcessorRequest.params:type_name -> esb.plugin.v1.ProcessorRequest.ParamsEntry
+	2,  // 25: esb.plugin.v1.ProcessorResponse.error:type_name -> esb.plugin.v1.Error
+	26, // 26: esb.plugin.v1.ProcessorResponse.plan:type_name -> esb.plugin.v1.Plan
+	27, // 27: esb.plugin.v1.Plan.first:type_name -> esb.plugin.v1.Decision
+	46, // 28: esb.plugin.v1.Delivery.last:type_name -> esb.plugin.v1.Delivery.Outcome
+	47, // 29: esb.plugin.v1.Question.namespaces:type_name -> esb.plugin.v1.Question.NamespacesEntry
+	28, // 30: esb.plugin.v1.DecideRequest.delivery:type_name -> esb.plugin.v1.Delivery
+	2,  // 31: esb.plugin.v1.DecideRequest.error:type_name -> esb.plugin.v1.Error
+	29, // 32: esb.plugin.v1.DecideResponse.question:type_name -> esb.plugin.v1.Question
+	27, // 33: esb.plugin.v1.DecideResponse.decision:type_name -> esb.plugin.v1.Decision
+	2,  // 34: esb.plugin.v1.DecideResponse.error:type_name -> esb.plugin.v1.Error
+	38, // 35: esb.plugin.v1.StoreRequest.Open.params:type_name -> esb.plugin.v1.StoreRequest.Open.ParamsEntry
+	2,  // 36: esb.plugin.v1.StoreResponse.RefusedEntry.value:type_name -> esb.plugin.v1.Error
+	2,  // 37: esb.plugin.v1.ConsumeResponse.UnreadableEntry.value:type_name -> esb.plugin.v1.Error
+	19, // 38: esb.plugin.v1.ExportResponse.Report.stores:type_name -> esb.plugin.v1.StoreReport
+	43, // 39: esb.plugin.v1.ExportResponse.Report.damage:type_name -> esb.plugin.v1.ExportResponse.Damage
+	3,  // 40: esb.plugin.v1.Plugin.Describe:input_type -> esb.plugin.v1.DescribeRequest
+	5,  // 41: esb.plugin.v1.Plugin.Check:input_type -> esb.plugin.v1.CheckRequest
+	7,  // 42: esb.plugin.v1.Plugin.Store:input_type -> esb.plugin.v1.StoreRequest
+	9,  // 43: esb.plugin.v1.Plugin.Consume:input_type -> esb.plugin.v1.ConsumeRequest
+	11, // 44: esb.plugin.v1.Plugin.Count:input_type -> esb.plugin.v1.CountRequest
+	13, // 45: esb.plugin.v1.Plugin.Browse:input_type -> esb.plugin.v1.BrowseRequest
+	14, // 46: esb.plugin.v1.Plugin.Find:input_type -> esb.plugin.v1.FindRequest
+	16, // 47: esb.plugin.v1.Plugin.SaveState:input_type -> esb.plugin.v1.StateRequest
+	16, // 48: esb.plugin.v1.Plugin.LoadState:input_type -> esb.plugin.v1.StateRequest
+	18, // 49: esb.plugin.v1.Plugin.ListStores:input_type -> esb.plugin.v1.DataRequest
+	18, // 50: esb.plugin.v1.Plugin.Export:input_type -> esb.plugin.v1.DataRequest
+	22, // 51: esb.plugin.v1.Plugin.Import:input_type -> esb.plugin.v1.ImportRequest
+	24, // 52: esb.plugin.v1.Plugin.Processor:input_type -> esb.plugin.v1.ProcessorRequest
+	30, // 53: esb.plugin.v1.Plugin.Decide:input_type -> esb.plugin.v1.DecideRequest
+	4,  // 54: esb.plugin.v1.Plugin.Describe:output_type -> esb.plugin.v1.DescribeResponse
+	6,  // 55: esb.plugin.v1.Plugin.Check:output_type -> esb.plugin.v1.CheckResponse
+	8,  // 56: esb.plugin.v1.Plugin.Store:output_type -> esb.plugin.v1.StoreResponse
+	10, // 57: esb.plugin.v1.Plugin.Consume:output_type -> esb.plugin.v1.ConsumeResponse
+	12, // 58: esb.plugin.v1.Plugin.Count:output_type -> esb.plugin.v1.CountResponse
+	15, // 59: esb.plugin.v1.Plugin.Browse:output_type -> esb.plugin.v1.BrowseResponse
+	15, // 60: esb.plugin.v1.Plugin.Find:output_type -> esb.plugin.v1.BrowseResponse
+	17, // 61: esb.plugin.v1.Plugin.SaveState:output_type -> esb.plugin.v1.StateResponse
+	17, // 62: esb.plugin.v1.Plugin.LoadState:output_type -> esb.plugin.v1.StateResponse
+	20, // 63: esb.plugin.v1.Plugin.ListStores:output_type -> esb.plugin.v1.ListStoresResponse
+	21, // 64: esb.plugin.v1.Plugin.Export:output_type -> esb.plugin.v1.ExportResponse
+	23, // 65: esb.plugin.v1.Plugin.Import:output_type -> esb.plugin.v1.ImportResponse
+	25, // 66: esb.plugin.v1.Plugin.Processor:output_type -> esb.plugin.v1.ProcessorResponse
+	31, // 67: esb.plugin.v1.Plugin.Decide:output_type -> esb.plugin.v1.DecideResponse
+	54, // [54:68] is the sub-list for method output_type
+	40, // [40:54] is the sub-list for method input_type
+	40, // [40:40] is the sub-list for extension type_name
+	40, // [40:40] is the sub-list for extension extendee
+	0,  // [0:40] is the sub-list for field type_name
 }
 
 func init() { file_esb_plugin_proto_init() }
@@ -2697,7 +3277,7 @@ func file_esb_plugin_proto_init() {
 	if File_esb_plugin_proto != nil {
 		return
 	}
-	file_esb_plugin_proto_msgTypes[22].OneofWrappers = []any{
+	file_esb_plugin_proto_msgTypes[28].OneofWrappers = []any{
 		(*Question_Body)(nil),
 		(*Question_Property)(nil),
 		(*Question_Axis2Property)(nil),
@@ -2705,7 +3285,7 @@ func file_esb_plugin_proto_init() {
 		(*Question_Xpath)(nil),
 		(*Question_JsonPath)(nil),
 	}
-	file_esb_plugin_proto_msgTypes[24].OneofWrappers = []any{
+	file_esb_plugin_proto_msgTypes[30].OneofWrappers = []any{
 		(*DecideResponse_Question)(nil),
 		(*DecideResponse_Decision)(nil),
 		(*DecideResponse_Error)(nil),
@@ -2716,7 +3296,7 @@ func file_esb_plugin_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_esb_plugin_proto_rawDesc), len(file_esb_plugin_proto_rawDesc)),
 			NumEnums:      1,
-			NumMessages:   38,
+			NumMessages:   47,
 			NumExtensions: 0,
 			NumServices:   1,
 		},

@@ -24,17 +24,20 @@ import (
 const _ = grpc.SupportPackageIsVersion9
 
 const (
-	Plugin_Describe_FullMethodName  = "/esb.plugin.v1.Plugin/Describe"
-	Plugin_Check_FullMethodName     = "/esb.plugin.v1.Plugin/Check"
-	Plugin_Store_FullMethodName     = "/esb.plugin.v1.Plugin/Store"
-	Plugin_Consume_FullMethodName   = "/esb.plugin.v1.Plugin/Consume"
-	Plugin_Count_FullMethodName     = "/esb.plugin.v1.Plugin/Count"
-	Plugin_Browse_FullMethodName    = "/esb.plugin.v1.Plugin/Browse"
-	Plugin_Find_FullMethodName      = "/esb.plugin.v1.Plugin/Find"
-	Plugin_SaveState_FullMethodName = "/esb.plugin.v1.Plugin/SaveState"
-	Plugin_LoadState_FullMethodName = "/esb.plugin.v1.Plugin/LoadState"
-	Plugin_Processor_FullMethodName = "/esb.plugin.v1.Plugin/Processor"
-	Plugin_Decide_FullMethodName    = "/esb.plugin.v1.Plugin/Decide"
+	Plugin_Describe_FullMethodName   = "/esb.plugin.v1.Plugin/Describe"
+	Plugin_Check_FullMethodName      = "/esb.plugin.v1.Plugin/Check"
+	Plugin_Store_FullMethodName      = "/esb.plugin.v1.Plugin/Store"
+	Plugin_Consume_FullMethodName    = "/esb.plugin.v1.Plugin/Consume"
+	Plugin_Count_FullMethodName      = "/esb.plugin.v1.Plugin/Count"
+	Plugin_Browse_FullMethodName     = "/esb.plugin.v1.Plugin/Browse"
+	Plugin_Find_FullMethodName       = "/esb.plugin.v1.Plugin/Find"
+	Plugin_SaveState_FullMethodName  = "/esb.plugin.v1.Plugin/SaveState"
+	Plugin_LoadState_FullMethodName  = "/esb.plugin.v1.Plugin/LoadState"
+	Plugin_ListStores_FullMethodName = "/esb.plugin.v1.Plugin/ListStores"
+	Plugin_Export_FullMethodName     = "/esb.plugin.v1.Plugin/Export"
+	Plugin_Import_FullMethodName     = "/esb.plugin.v1.Plugin/Import"
+	Plugin_Processor_FullMethodName  = "/esb.plugin.v1.Plugin/Processor"
+	Plugin_Decide_FullMethodName     = "/esb.plugin.v1.Plugin/Decide"
 )
 
 // PluginClient is the client API for Plugin service.
@@ -57,6 +60,12 @@ type PluginClient interface {
 	Find(ctx context.Context, in *FindRequest, opts ...grpc.CallOption) (*BrowseResponse, error)
 	SaveState(ctx context.Context, in *StateRequest, opts ...grpc.CallOption) (*StateResponse, error)
 	LoadState(ctx context.Context, in *StateRequest, opts ...grpc.CallOption) (*StateResponse, error)
+	// These three work on the folder of a store plugin with the capability "data".
+	ListStores(ctx context.Context, in *DataRequest, opts ...grpc.CallOption) (*ListStoresResponse, error)
+	// Export sends bytes and progress, and last of all a report or an error.
+	Export(ctx context.Context, in *DataRequest, opts ...grpc.CallOption) (grpc.ServerStreamingClient[ExportResponse], error)
+	// Import takes a folder, then bytes, and then `end`. Without `end` the bytes are cut short.
+	Import(ctx context.Context, opts ...grpc.CallOption) (grpc.ClientStreamingClient[ImportRequest, ImportResponse], error)
 	// Processor makes a processor, answers once, and keeps it until esb cancels the stream.
 	Processor(ctx context.Context, in *ProcessorRequest, opts ...grpc.CallOption) (grpc.ServerStreamingClient[ProcessorResponse], error)
 	// Decide is one decision: a delivery, any number of questions with their answers, and a result.
@@ -167,9 +176,51 @@ func (c *pluginClient) LoadState(ctx context.Context, in *StateRequest, opts ...
 	return out, nil
 }
 
+func (c *pluginClient) ListStores(ctx context.Context, in *DataRequest, opts ...grpc.CallOption) (*ListStoresResponse, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(ListStoresResponse)
+	err := c.cc.Invoke(ctx, Plugin_ListStores_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
+func (c *pluginClient) Export(ctx context.Context, in *DataRequest, opts ...grpc.CallOption) (grpc.ServerStreamingClient[ExportResponse], error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	stream, err := c.cc.NewStream(ctx, &Plugin_ServiceDesc.Streams[2], Plugin_Export_FullMethodName, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	x := &grpc.GenericClientStream[DataRequest, ExportResponse]{ClientStream: stream}
+	if err := x.ClientStream.SendMsg(in); err != nil {
+		return nil, err
+	}
+	if err := x.ClientStream.CloseSend(); err != nil {
+		return nil, err
+	}
+	return x, nil
+}
+
+// This type alias is provided for backwards compatibility with existing code that references the prior non-generic stream type by name.
+type Plugin_ExportClient = grpc.ServerStreamingClient[ExportResponse]
+
+func (c *pluginClient) Import(ctx context.Context, opts ...grpc.CallOption) (grpc.ClientStreamingClient[ImportRequest, ImportResponse], error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	stream, err := c.cc.NewStream(ctx, &Plugin_ServiceDesc.Streams[3], Plugin_Import_FullMethodName, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	x := &grpc.GenericClientStream[ImportRequest, ImportResponse]{ClientStream: stream}
+	return x, nil
+}
+
+// This type alias is provided for backwards compatibility with existing code that references the prior non-generic stream type by name.
+type Plugin_ImportClient = grpc.ClientStreamingClient[ImportRequest, ImportResponse]
+
 func (c *pluginClient) Processor(ctx context.Context, in *ProcessorRequest, opts ...grpc.CallOption) (grpc.ServerStreamingClient[ProcessorResponse], error) {
 	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
-	stream, err := c.cc.NewStream(ctx, &Plugin_ServiceDesc.Streams[2], Plugin_Processor_FullMethodName, cOpts...)
+	stream, err := c.cc.NewStream(ctx, &Plugin_ServiceDesc.Streams[4], Plugin_Processor_FullMethodName, cOpts...)
 	if err != nil {
 		return nil, err
 	}
@@ -188,7 +239,7 @@ type Plugin_ProcessorClient = grpc.ServerStreamingClient[ProcessorResponse]
 
 func (c *pluginClient) Decide(ctx context.Context, opts ...grpc.CallOption) (grpc.BidiStreamingClient[DecideRequest, DecideResponse], error) {
 	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
-	stream, err := c.cc.NewStream(ctx, &Plugin_ServiceDesc.Streams[3], Plugin_Decide_FullMethodName, cOpts...)
+	stream, err := c.cc.NewStream(ctx, &Plugin_ServiceDesc.Streams[5], Plugin_Decide_FullMethodName, cOpts...)
 	if err != nil {
 		return nil, err
 	}
@@ -219,6 +270,12 @@ type PluginServer interface {
 	Find(context.Context, *FindRequest) (*BrowseResponse, error)
 	SaveState(context.Context, *StateRequest) (*StateResponse, error)
 	LoadState(context.Context, *StateRequest) (*StateResponse, error)
+	// These three work on the folder of a store plugin with the capability "data".
+	ListStores(context.Context, *DataRequest) (*ListStoresResponse, error)
+	// Export sends bytes and progress, and last of all a report or an error.
+	Export(*DataRequest, grpc.ServerStreamingServer[ExportResponse]) error
+	// Import takes a folder, then bytes, and then `end`. Without `end` the bytes are cut short.
+	Import(grpc.ClientStreamingServer[ImportRequest, ImportResponse]) error
 	// Processor makes a processor, answers once, and keeps it until esb cancels the stream.
 	Processor(*ProcessorRequest, grpc.ServerStreamingServer[ProcessorResponse]) error
 	// Decide is one decision: a delivery, any number of questions with their answers, and a result.
@@ -259,6 +316,15 @@ func (UnimplementedPluginServer) SaveState(context.Context, *StateRequest) (*Sta
 }
 func (UnimplementedPluginServer) LoadState(context.Context, *StateRequest) (*StateResponse, error) {
 	return nil, status.Error(codes.Unimplemented, "method LoadState not implemented")
+}
+func (UnimplementedPluginServer) ListStores(context.Context, *DataRequest) (*ListStoresResponse, error) {
+	return nil, status.Error(codes.Unimplemented, "method ListStores not implemented")
+}
+func (UnimplementedPluginServer) Export(*DataRequest, grpc.ServerStreamingServer[ExportResponse]) error {
+	return status.Error(codes.Unimplemented, "method Export not implemented")
+}
+func (UnimplementedPluginServer) Import(grpc.ClientStreamingServer[ImportRequest, ImportResponse]) error {
+	return status.Error(codes.Unimplemented, "method Import not implemented")
 }
 func (UnimplementedPluginServer) Processor(*ProcessorRequest, grpc.ServerStreamingServer[ProcessorResponse]) error {
 	return status.Error(codes.Unimplemented, "method Processor not implemented")
@@ -427,6 +493,42 @@ func _Plugin_LoadState_Handler(srv interface{}, ctx context.Context, dec func(in
 	return interceptor(ctx, in, info, handler)
 }
 
+func _Plugin_ListStores_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(DataRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(PluginServer).ListStores(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: Plugin_ListStores_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(PluginServer).ListStores(ctx, req.(*DataRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
+func _Plugin_Export_Handler(srv interface{}, stream grpc.ServerStream) error {
+	m := new(DataRequest)
+	if err := stream.RecvMsg(m); err != nil {
+		return err
+	}
+	return srv.(PluginServer).Export(m, &grpc.GenericServerStream[DataRequest, ExportResponse]{ServerStream: stream})
+}
+
+// This type alias is provided for backwards compatibility with existing code that references the prior non-generic stream type by name.
+type Plugin_ExportServer = grpc.ServerStreamingServer[ExportResponse]
+
+func _Plugin_Import_Handler(srv interface{}, stream grpc.ServerStream) error {
+	return srv.(PluginServer).Import(&grpc.GenericServerStream[ImportRequest, ImportResponse]{ServerStream: stream})
+}
+
+// This type alias is provided for backwards compatibility with existing code that references the prior non-generic stream type by name.
+type Plugin_ImportServer = grpc.ClientStreamingServer[ImportRequest, ImportResponse]
+
 func _Plugin_Processor_Handler(srv interface{}, stream grpc.ServerStream) error {
 	m := new(ProcessorRequest)
 	if err := stream.RecvMsg(m); err != nil {
@@ -480,6 +582,10 @@ var Plugin_ServiceDesc = grpc.ServiceDesc{
 			MethodName: "LoadState",
 			Handler:    _Plugin_LoadState_Handler,
 		},
+		{
+			MethodName: "ListStores",
+			Handler:    _Plugin_ListStores_Handler,
+		},
 	},
 	Streams: []grpc.StreamDesc{
 		{
@@ -492,6 +598,16 @@ var Plugin_ServiceDesc = grpc.ServiceDesc{
 			StreamName:    "Consume",
 			Handler:       _Plugin_Consume_Handler,
 			ServerStreams: true,
+			ClientStreams: true,
+		},
+		{
+			StreamName:    "Export",
+			Handler:       _Plugin_Export_Handler,
+			ServerStreams: true,
+		},
+		{
+			StreamName:    "Import",
+			Handler:       _Plugin_Import_Handler,
 			ClientStreams: true,
 		},
 		{

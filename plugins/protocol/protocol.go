@@ -45,6 +45,9 @@ type Manifest[D any] struct {
 	Description D    `json:"description"`
 }
 
+// DataChunk is the most bytes of an export that either side puts in one message.
+const DataChunk = 256 << 10
+
 const (
 	// A window holds a whole batch. Fixed windows also spare gRPC's ping after every read.
 	streamWindow = 8 << 20
