@@ -69,16 +69,23 @@ var mutants = map[string]struct {
 	}}},
 }
 
+// mutant builds an esb with a planted fault, in the slow tier.
+func mutant(t *testing.T, edits ...build.Edit) string {
+	t.Helper()
+	// The quick tier gets this far, so it notices an edit that no longer fits the source.
+	edited, err := build.Overlay(t.TempDir(), edits...)
+	check(t, err)
+	need.Slow(t, "is a long crash run")
+	program, err := build.Plain(t.TempDir(), "cmd/esb", "-overlay", edited)
+	check(t, err)
+	t.Setenv("TMPDIR", t.TempDir()) // for the logs that a failure leaves
+	return program
+}
+
 func TestABrokenPromiseIsCaught(t *testing.T) {
 	for name, c := range mutants {
 		t.Run(name, func(t *testing.T) {
-			// The quick tier gets this far, so it notices an edit that no longer fits the source.
-			edited, err := build.Overlay(t.TempDir(), c.edits...)
-			check(t, err)
-			need.Slow(t, "is a long crash run")
-			program, err := build.Plain(t.TempDir(), "cmd/esb", "-overlay", edited)
-			check(t, err)
-			t.Setenv("TMPDIR", t.TempDir()) // for the logs that a failure leaves
+			program := mutant(t, c.edits...)
 			report, err := crash(t, "-esb", program, "-seed=9", "-faults=4", "-only="+c.fault, "-patience=5s")
 			if text := fmt.Sprint(err); !strings.Contains(text, " lost, first ") || !strings.Contains(text, "-seed 9") {
 				t.Errorf("no loss is reported with its seed: %v\n%s", err, report)

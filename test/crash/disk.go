@@ -33,8 +33,18 @@ func (r *rig) mountDisk() error {
 	if err != nil {
 		return fmt.Errorf("%w: a small disk needs Linux, unshare and user namespaces: %w", launch.ErrUnavailable, err)
 	}
-	r.data = fmt.Sprintf("/proc/%d/root%s/data", holder.PID(), disk)
+	r.setData(fmt.Sprintf("/proc/%d/root%s/data", holder.PID(), disk))
 	return nil
+}
+
+// mountImage is mountDisk for a run with power cuts.
+func (r *rig) mountImage() error {
+	first, err := newImage(r.dir)
+	if err != nil {
+		return err
+	}
+	r.closers = append(r.closers, func() { r.image.unmount() })
+	return r.useImage(first)
 }
 
 // fillDisk takes all the room, as another program might, and gives it back.

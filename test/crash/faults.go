@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -67,7 +68,11 @@ func (r *rig) deck() ([]fault, error) {
 	if stores[r.store].broker != nil {
 		other = onBadger
 	}
-	deck := slices.DeleteFunc(slices.Clone(faults), func(f fault) bool { return f.on == other || r.only != nil && !slices.Contains(r.only, f.name) })
+	all := faults
+	if r.cuts > 0 {
+		all = powerCuts
+	}
+	deck := slices.DeleteFunc(slices.Clone(all), func(f fault) bool { return f.on == other || r.only != nil && !slices.Contains(r.only, f.name) })
 	if len(deck) < len(r.only) {
 		return nil, fmt.Errorf("-only names a fault twice, or one that %s does not have", r.store)
 	}
@@ -80,12 +85,13 @@ func (r *rig) plan() ([]fault, error) {
 	if err != nil {
 		return nil, err
 	}
+	count := cmp.Or(r.cuts, r.faults)
 	var plan []fault
-	for len(plan) < r.faults {
+	for len(plan) < count {
 		r.random.Shuffle(len(deck), func(i, j int) { deck[i], deck[j] = deck[j], deck[i] })
 		plan = append(plan, deck...)
 	}
-	return plan[:r.faults], nil
+	return plan[:count], nil
 }
 
 // last lets a fault last: mostly for a moment, and now and then beyond the time-outs.

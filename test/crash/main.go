@@ -24,6 +24,8 @@ type settings struct {
 	store, program            string
 	seed                      uint64
 	faults, messages, clients int
+	// cuts, if set, is how many power cuts come in place of the faults.
+	cuts int
 	// patience is how long deliveries may stand still once a fault is over.
 	patience, timeout time.Duration
 	// only, if set, names the faults to choose from.
@@ -51,6 +53,7 @@ func parse(args []string) (settings, error) {
 	flags.StringVar(&s.program, "esb", "", "the program to test, if not this checkout's")
 	flags.Uint64Var(&s.seed, "seed", rand.Uint64N(1e9), "chooses the faults, their lengths and the messages") //nolint:gosec // no secret
 	flags.IntVar(&s.faults, "faults", 50, "faults to inject")
+	flags.IntVar(&s.cuts, "cuts", 0, "power cuts to make, in place of the faults; needs root")
 	flags.IntVar(&s.messages, "messages", 0, "the least messages to deliver; each fault takes 400 or more")
 	flags.IntVar(&s.clients, "clients", 32, "clients that send at once")
 	flags.DurationVar(&s.patience, "patience", 2*harness.Patience, "how long deliveries may stand still after a fault")
@@ -65,8 +68,10 @@ func parse(args []string) (settings, error) {
 		return s, fmt.Errorf("unexpected argument %q", flags.Arg(0))
 	case !exists:
 		return s, fmt.Errorf("no store %q; there are %s", s.store, known)
-	case min(s.faults, s.clients) < 1 || s.messages < 0 || min(s.patience, s.timeout) <= 0:
-		return s, errors.New("-faults, -clients, -patience and -timeout must be above zero, and -messages not below")
+	case s.cuts > 0 && s.store != "badger":
+		return s, errors.New("-cuts is for the store badger: a broker's disk is not cut")
+	case min(s.faults, s.clients) < 1 || min(s.messages, s.cuts) < 0 || min(s.patience, s.timeout) <= 0:
+		return s, errors.New("-faults, -clients, -patience and -timeout must be above zero, and the other counts not below")
 	}
 	return s, nil
 }
@@ -94,11 +99,24 @@ func run(ctx context.Context, s settings, out, progress io.Writer) error {
 	done, err := r.strike(ctx, plan, progress)
 	stopSending()
 	parked, endErr := r.drain(ctx)
+	err = errors.Join(err, endErr)
+	var taken int64
+	if s.cuts > 0 && err == nil {
+		taken, err = r.awaitSpace(ctx, parked)
+		err = errors.Join(err, r.checkNoDamageReported())
+	}
 	r.close()
 	result := r.ledger.audit(done, parked)
 	result.write(out, s, time.Since(began))
-	if err = errors.Join(err, endErr, result.err()); err != nil {
-		return fmt.Errorf("%w\nto try again: -store %s -seed %d -faults %d -messages %d -clients %d; the logs are in %s", err, s.store, s.seed, s.faults, s.messages, s.clients, dir)
+	count := fmt.Sprint("-faults ", s.faults)
+	if s.cuts > 0 {
+		count = fmt.Sprint("-cuts ", s.cuts)
+	}
+	if taken > 0 {
+		fmt.Fprintf(out, "drained, the data takes %.1f MiB beside its ballast\n", float64(taken)/(1<<20))
+	}
+	if err = errors.Join(err, result.err()); err != nil {
+		return fmt.Errorf("%w\nto try again: -store %s -seed %d %s -messages %d -clients %d; the logs are in %s", err, s.store, s.seed, count, s.messages, s.clients, dir)
 	}
 	return os.RemoveAll(dir)
 }

@@ -36,6 +36,10 @@ type rig struct {
 	backendAddr string
 	broker      *launch.Broker
 	closers     []func()
+	// image is the disk in a run with power cuts.
+	image *image
+	// startTook is how long the last start took.
+	startTook time.Duration
 }
 
 func (r *rig) setUp(ctx context.Context) (err error) {
@@ -49,30 +53,44 @@ func (r *rig) setUp(ctx context.Context) (err error) {
 			return err
 		}
 	}
-	if err := r.mountDisk(); err != nil {
-		return err
-	}
 	var release func()
 	if r.http, release, err = harness.ReservePort(); err != nil {
 		return err
 	}
+	r.closers = append(r.closers, release)
+	mount := r.mountDisk
+	if r.cuts > 0 {
+		mount = r.mountImage
+	}
+	if err := mount(); err != nil {
+		return err
+	}
 	r.backend.ledger = r.ledger
 	server := httptest.NewServer(&r.backend)
-	r.closers, r.backendAddr = append(r.closers, release, server.Close), server.Listener.Addr().String()
+	r.closers, r.backendAddr = append(r.closers, server.Close), server.Listener.Addr().String()
 	if err := errors.Join(r.installESB(kind), r.configure()); err != nil {
 		return err
 	}
 	return r.start()
 }
 
-// installESB builds without the race detector, which would leave time for few faults.
-func (r *rig) installESB(kind storeKind) (err error) {
-	r.install = harness.Install{Program: r.program, Dir: r.dir, Env: []string{"ESB_HTTP=" + r.http, "ESB_DATA=" + r.data}}
-	if r.program == "" {
-		r.install.Program, err = build.Plain(r.dir, "cmd/esb")
-	} else {
-		r.install.Program, err = filepath.Abs(r.program)
+// setData says where the next start finds its data directory.
+func (r *rig) setData(path string) {
+	r.data = path
+	r.install.Env = []string{"ESB_HTTP=" + r.http, "ESB_DATA=" + path}
+}
+
+// findProgram builds without the race detector, which would leave time for few faults.
+func (s settings) findProgram(dir string) (string, error) {
+	if s.program == "" {
+		return build.Plain(dir, "cmd/esb")
 	}
+	return filepath.Abs(s.program)
+}
+
+func (r *rig) installESB(kind storeKind) (err error) {
+	r.install.Dir = r.dir
+	r.install.Program, err = r.findProgram(r.dir)
 	if err != nil || kind.broker == nil {
 		return err
 	}
@@ -96,9 +114,11 @@ func (r *rig) configure() error {
 }
 
 func (r *rig) start() error {
+	began := time.Now()
 	esb, err := r.install.Start()
 	if err == nil {
 		r.esb = esb
+		r.startTook = time.Since(began)
 	}
 	return err
 }
