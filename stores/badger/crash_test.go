@@ -182,6 +182,17 @@ func TestEmptyLogFilesDoNotStopAnOpen(t *testing.T) {
 	wantRange(t, drain(t, open(t, dir)), 0, 10)
 }
 
+func TestAFirstStartThatIsKilledBeforeBadgerOpensStartsOver(t *testing.T) {
+	t.Parallel()
+	dir := t.TempDir()
+	check(t, upgradeFormat(dir))
+	_, err := prepareFiles(dir)
+	check(t, err)
+	s := open(t, dir)
+	fill(t, s, 0, 3, 1000)
+	wantRange(t, drain(t, s), 0, 3)
+}
+
 const straceProbe = "to watch system calls"
 
 func TestWritesAndNewFileNamesAreSyncedBeforeTheyAreConfirmed(t *testing.T) {

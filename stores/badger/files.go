@@ -13,6 +13,8 @@ import (
 	"strings"
 
 	"github.com/dgraph-io/badger/v4"
+
+	"github.com/esb/esb/stores/badger/internal/rawfile"
 )
 
 // Badger's files are tables of keys, which its manifest lists; write-ahead logs, with the keys that
@@ -58,8 +60,14 @@ type listing struct {
 	tables, writeAheadLogs, valueLogs fileSizes
 }
 
+// isEmpty overlooks a value log with only a header, which [prepareFiles] writes before there is a manifest.
 func (l listing) isEmpty() bool {
-	return len(l.tables)+len(l.writeAheadLogs)+len(l.valueLogs) == 0
+	for _, size := range l.valueLogs {
+		if size > rawfile.LogHeaderLen {
+			return false
+		}
+	}
+	return len(l.tables)+len(l.writeAheadLogs) == 0
 }
 
 func listFiles(dir string) (listing, error) {
