@@ -12,6 +12,7 @@ import (
 	"slices"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/dgraph-io/badger/v4"
 
@@ -299,5 +300,19 @@ func TestAValueLogThatIsCutUnderARunningStoreParksNothing(t *testing.T) {
 	_, err := c.Receive(t.Context(), 10)
 	if !errors.Is(err, sdk.ErrUnavailable) || !strings.Contains(err.Error(), "000002.vlog is cut short") || count(t, s) != 10 {
 		t.Errorf("got %v, with %d records left", err, count(t, s))
+	}
+}
+
+func TestADamagedStoreDoesNotVouchForARepeat(t *testing.T) {
+	t.Parallel()
+	dir := t.TempDir()
+	s := quietly(t, dir)
+	s.window = time.Hour
+	check(t, os.Remove(filepath.Join(dir, "00001.mem")))
+	for try := range 2 {
+		err := s.Append(t.Context(), []*sdk.Record{keyed(0, "a")})[0]
+		if !errors.Is(err, sdk.ErrUnavailable) {
+			t.Errorf("try %d gives %v", try, err)
+		}
 	}
 }

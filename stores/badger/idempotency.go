@@ -114,6 +114,10 @@ func decodeMark(value []byte) (at time.Time, note []byte) {
 // seen returns the answer to a repeat, or nil if the key is new. It is for the writer alone, so that
 // no commit comes between its answer and the next.
 func (d *database) seen(m mark, window time.Duration) (repeat *sdk.RepeatError, err error) {
+	// The answer promises that the first record is durable, which a damaged database cannot.
+	if err := d.fault(); err != nil {
+		return nil, err
+	}
 	err = d.view(func(txn *badger.Txn) error {
 		item, err := txn.Get([]byte(m.key))
 		if errors.Is(err, badger.ErrKeyNotFound) {
