@@ -316,3 +316,22 @@ func TestADamagedStoreDoesNotVouchForARepeat(t *testing.T) {
 		}
 	}
 }
+
+// To copy a directory over a running one leaves every name in place, while Badger writes to files that have none.
+func TestAStoreWhoseLogIsReplacedByACopyAcceptsNothing(t *testing.T) {
+	t.Parallel()
+	for _, name := range []string{"00001.mem", "000002.vlog"} {
+		dir := t.TempDir()
+		s := quietly(t, dir)
+		fill(t, s, 0, 5, 1000)
+		path := filepath.Join(dir, name)
+		data, err := readStart(path, 64<<10)
+		check(t, err)
+		check(t, os.WriteFile(path+".copy", data, 0o600))
+		check(t, os.Rename(path+".copy", path))
+		err = s.Append(t.Context(), []*sdk.Record{numbered(5, 1000)})[0]
+		if !errors.Is(err, sdk.ErrUnavailable) || !strings.Contains(err.Error(), name+" was replaced") {
+			t.Errorf("with a copy of %s, an append gives %v", name, err)
+		}
+	}
+}

@@ -9,7 +9,10 @@ import (
 	"github.com/esb/esb/sdk"
 )
 
-const wasRemoved = "was removed while esb ran"
+const (
+	wasRemoved  = "was removed while esb ran"
+	wasReplaced = "was replaced while esb ran"
+)
 
 // logFile is the newest log of one kind, which Badger is writing to.
 type logFile struct {
@@ -19,6 +22,8 @@ type logFile struct {
 
 	number     uint32
 	path, next string
+	// identity tells the file that Badger has open from another of the same name.
+	identity fs.FileInfo
 }
 
 func newLogFiles() [2]logFile {
@@ -33,11 +38,16 @@ func isRemoved(path string) bool {
 	return errors.Is(err, fs.ErrNotExist)
 }
 
-func (l *logFile) changed() bool { return isRemoved(l.path) || !isRemoved(l.next) }
+func (l *logFile) isInPlace() bool {
+	info, err := os.Lstat(l.path)
+	return err == nil && os.SameFile(info, l.identity)
+}
+
+func (l *logFile) changed() bool { return !l.isInPlace() || !isRemoved(l.next) }
 
 // syncLogNames makes the names of new log files durable, which Badger does not. To sync the directory
 // for every commit would add a third sync to its two, so it watches for the next names instead. It also
-// notices the removal of the files without which the last commit is lost. The caller holds committing.
+// notices the loss of the files without which the last commit is lost. The caller holds committing.
 func (d *database) syncLogNames() error {
 	for _, name := range []string{manifestFile, confirmedFile} {
 		if isRemoved(filepath.Join(d.dir, name)) {
@@ -59,13 +69,19 @@ func (d *database) syncLogNames() error {
 				newest = max(newest, number)
 			}
 		}
-		if newest < log.number {
+		switch {
+		case newest < log.number:
 			_ = d.fail(sdk.Damage{File: log.name(log.number), Problem: wasRemoved})
-		}
-		if newest > log.number {
+		case newest == log.number && !log.isInPlace():
+			_ = d.fail(sdk.Damage{File: log.name(log.number), Problem: wasReplaced})
+		case newest > log.number:
 			log.number = newest
 			log.path = filepath.Join(d.dir, log.name(newest))
 			log.next = filepath.Join(d.dir, log.name(newest+1))
+			log.identity, err = os.Lstat(log.path)
+			if err != nil {
+				return err
+			}
 			useSmallPages(log.path, log.size)
 		}
 	}
