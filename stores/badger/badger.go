@@ -15,6 +15,7 @@ package badger
 
 import (
 	"context"
+	"fmt"
 	"slices"
 	"time"
 
@@ -84,6 +85,15 @@ func (s *store) Append(ctx context.Context, records []*sdk.Record) []error {
 		results, records = append(results, r.results...), records[len(r.records):]
 	}
 	return results
+}
+
+// Count fails once the database is damaged, since esb takes a store that can be counted for a healthy one.
+func (s *store) Count(ctx context.Context) (sdk.Depth, error) {
+	depth, err := s.Handle.Count(ctx)
+	if fault := s.partition.db.fault(); fault != nil && err == nil {
+		return sdk.Depth{}, fmt.Errorf("%w (messages left: %d)", fault, depth.Messages)
+	}
+	return depth, err
 }
 
 // Find compares the hash that each key carries, and reads only the records that match. It works

@@ -335,3 +335,16 @@ func TestAStoreWhoseLogIsReplacedByACopyAcceptsNothing(t *testing.T) {
 		}
 	}
 }
+
+func TestADamagedStoreSaysSoWhenItIsCounted(t *testing.T) {
+	t.Parallel()
+	dir := t.TempDir()
+	s := quietly(t, dir)
+	fill(t, s, 0, 5, 1000)
+	check(t, os.Remove(filepath.Join(dir, manifestFile)))
+	eventually(t, "the removal is noticed", func() bool { return s.partition.db.fault() != nil })
+	_, err := s.Count(t.Context())
+	if !errors.Is(err, sdk.ErrUnavailable) || !strings.Contains(err.Error(), "MANIFEST "+wasRemoved) || !strings.Contains(err.Error(), "messages left: 5") {
+		t.Errorf("got %v", err)
+	}
+}

@@ -84,9 +84,10 @@ func receipts(leases []sdk.Lease) (all []sdk.Receipt) {
 	return all
 }
 
+// count also works on a damaged store, whose own Count fails.
 func count(t testing.TB, s *store) int {
 	t.Helper()
-	depth, err := s.Count(t.Context())
+	depth, err := s.Handle.Count(t.Context())
 	check(t, err)
 	return int(depth.Messages)
 }
