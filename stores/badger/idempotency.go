@@ -201,6 +201,9 @@ func (d *database) expire(tree int64) (bool, error) {
 	if err != nil || bytes <= tree/4 || d.stopping() {
 		return false, err
 	}
+	// A write can start a new log, which must not happen while a commit looks at their names.
+	d.committing.Lock()
+	defer d.committing.Unlock()
 	batch := d.engine.NewWriteBatch()
 	defer batch.Cancel()
 	for _, key := range between {
