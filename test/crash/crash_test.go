@@ -21,7 +21,7 @@ func check(t *testing.T, err error) {
 
 func crash(t *testing.T, args ...string) (report string, err error) {
 	t.Helper()
-	s, err := parse(append(args, "-clients=8", "-timeout=10m"))
+	s, err := parse(append(args, "-timeout=10m"))
 	check(t, err)
 	var out strings.Builder
 	err = run(t.Context(), s, &out, io.Discard)
@@ -38,7 +38,7 @@ func TestEveryStoreLosesNothingToEachFault(t *testing.T) {
 			t.Parallel()
 			deck, err := (&rig{settings: settings{store: store}}).deck()
 			check(t, err)
-			report, err := crash(t, "-store", store, "-seed=9", "-faults", fmt.Sprint(len(deck)))
+			report, err := crash(t, "-store", store, "-clients=8", "-seed=9", "-faults", fmt.Sprint(len(deck)))
 			if err != nil || strings.Count(report, "\n| ") != len(deck) || !strings.HasSuffix(report, " 0 lost\n") {
 				t.Errorf("%v\n%s", err, report)
 			}
@@ -86,7 +86,7 @@ func TestABrokenPromiseIsCaught(t *testing.T) {
 	for name, c := range mutants {
 		t.Run(name, func(t *testing.T) {
 			program := mutant(t, c.edits...)
-			report, err := crash(t, "-esb", program, "-seed=9", "-faults=4", "-only="+c.fault, "-patience=5s")
+			report, err := crash(t, "-esb", program, "-seed=9", "-faults=4", "-clients=8", "-only="+c.fault, "-patience=5s")
 			if text := fmt.Sprint(err); !strings.Contains(text, " lost, first ") || !strings.Contains(text, "-seed 9") {
 				t.Errorf("no loss is reported with its seed: %v\n%s", err, report)
 			}

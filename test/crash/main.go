@@ -12,11 +12,13 @@ import (
 	"math/rand/v2"
 	"os"
 	"os/signal"
+	"path/filepath"
 	"slices"
 	"strings"
 	"syscall"
 	"time"
 
+	"github.com/esb/esb/test/broker/launch"
 	"github.com/esb/esb/test/internal/harness"
 )
 
@@ -24,8 +26,10 @@ type settings struct {
 	store, program            string
 	seed                      uint64
 	faults, messages, clients int
-	// cuts, if set, is how many power cuts come in place of the faults.
-	cuts int
+	// One of these, if set, is what the run does in place of the faults.
+	cuts, upgrades int
+	// oldProgram, if set, writes the data for the upgrades.
+	oldProgram string
 	// patience is how long deliveries may stand still once a fault is over.
 	patience, timeout time.Duration
 	// only, if set, names the faults to choose from.
@@ -54,6 +58,11 @@ func parse(args []string) (settings, error) {
 	flags.Uint64Var(&s.seed, "seed", rand.Uint64N(1e9), "chooses the faults, their lengths and the messages") //nolint:gosec // no secret
 	flags.IntVar(&s.faults, "faults", 50, "faults to inject")
 	flags.IntVar(&s.cuts, "cuts", 0, "power cuts to make, in place of the faults; needs root")
+	flags.IntVar(&s.upgrades, "upgrades", 0, "upgrades of an earlier release's data to kill midway, in place of the faults")
+	flags.Func("old", "the release that writes the data for -upgrades, in place of the archives of 9e36574", func(path string) (err error) {
+		s.oldProgram, err = filepath.Abs(path)
+		return err
+	})
 	flags.IntVar(&s.messages, "messages", 0, "the least messages to deliver; each fault takes 400 or more")
 	flags.IntVar(&s.clients, "clients", 32, "clients that send at once")
 	flags.DurationVar(&s.patience, "patience", 2*harness.Patience, "how long deliveries may stand still after a fault")
@@ -68,15 +77,41 @@ func parse(args []string) (settings, error) {
 		return s, fmt.Errorf("unexpected argument %q", flags.Arg(0))
 	case !exists:
 		return s, fmt.Errorf("no store %q; there are %s", s.store, known)
-	case s.cuts > 0 && s.store != "badger":
-		return s, errors.New("-cuts is for the store badger: a broker's disk is not cut")
-	case min(s.faults, s.clients) < 1 || min(s.messages, s.cuts) < 0 || min(s.patience, s.timeout) <= 0:
+	case min(s.faults, s.clients) < 1 || min(s.messages, s.cuts, s.upgrades) < 0 || min(s.patience, s.timeout) <= 0:
 		return s, errors.New("-faults, -clients, -patience and -timeout must be above zero, and the other counts not below")
 	}
-	return s, nil
+	return s, checkFlagsApply(flags, s)
 }
 
-// run writes the report to out, and a line for each fault to progress. A failure leaves its logs behind.
+// kindFlags has, for each kind of run, the flags that it honours beside -esb, -seed and -timeout.
+var kindFlags = map[string][]string{
+	"faults":   {"store", "messages", "clients", "patience", "only"},
+	"cuts":     {"messages", "clients", "patience", "only"},
+	"upgrades": {"old"},
+}
+
+// kind names the flag that has the count of the run.
+func (s settings) kind() string {
+	switch {
+	case s.upgrades > 0:
+		return "upgrades"
+	case s.cuts > 0:
+		return "cuts"
+	}
+	return "faults"
+}
+
+func checkFlagsApply(flags *flag.FlagSet, s settings) (err error) {
+	honoured := append([]string{s.kind(), "esb", "seed", "timeout"}, kindFlags[s.kind()]...)
+	flags.Visit(func(f *flag.Flag) {
+		if !slices.Contains(honoured, f.Name) {
+			err = fmt.Errorf("-%s does not go with -%s", f.Name, s.kind())
+		}
+	})
+	return err
+}
+
+// run writes the report to out, and a line for each step to progress. A failure leaves its logs behind.
 func run(ctx context.Context, s settings, out, progress io.Writer) error {
 	ctx, cancel := context.WithTimeout(ctx, s.timeout)
 	defer cancel()
@@ -84,6 +119,27 @@ func run(ctx context.Context, s settings, out, progress io.Writer) error {
 	if err != nil {
 		return err
 	}
+	fmt.Fprintf(progress, "seed %d\n", s.seed)
+	var again string
+	switch s.kind() {
+	case "upgrades":
+		again = fmt.Sprint("-upgrades ", s.upgrades)
+		err = runUpgrades(ctx, s, dir, out, progress)
+	case "cuts":
+		again = fmt.Sprintf("-cuts %d -messages %d -clients %d", s.cuts, s.messages, s.clients)
+		err = runUnderLoad(ctx, s, dir, out, progress)
+	default:
+		again = fmt.Sprintf("-store %s -faults %d -messages %d -clients %d", s.store, s.faults, s.messages, s.clients)
+		err = runUnderLoad(ctx, s, dir, out, progress)
+	}
+	if err != nil && !errors.Is(err, launch.ErrUnavailable) {
+		return fmt.Errorf("%w\nto try again: -seed %d %s; the logs are in %s", err, s.seed, again, dir)
+	}
+	return errors.Join(err, os.RemoveAll(dir))
+}
+
+// runUnderLoad injects faults or power cuts while clients send.
+func runUnderLoad(ctx context.Context, s settings, dir string, out, progress io.Writer) error {
 	r := &rig{settings: s, dir: dir, random: rand.New(rand.NewPCG(s.seed, 0)), ledger: newLedger(s.seed, s.clients)} //nolint:gosec // seeded on purpose
 	plan, err := r.plan()
 	if err == nil {
@@ -91,9 +147,8 @@ func run(ctx context.Context, s settings, out, progress io.Writer) error {
 	}
 	if err != nil {
 		r.close()
-		return errors.Join(err, os.RemoveAll(dir))
+		return err
 	}
-	fmt.Fprintf(progress, "seed %d\n", s.seed)
 	began := time.Now()
 	stopSending := r.send(ctx)
 	done, err := r.strike(ctx, plan, progress)
@@ -108,15 +163,8 @@ func run(ctx context.Context, s settings, out, progress io.Writer) error {
 	r.close()
 	result := r.ledger.audit(done, parked)
 	result.write(out, s, time.Since(began))
-	count := fmt.Sprint("-faults ", s.faults)
-	if s.cuts > 0 {
-		count = fmt.Sprint("-cuts ", s.cuts)
-	}
 	if taken > 0 {
 		fmt.Fprintf(out, "drained, the data takes %.1f MiB beside its ballast\n", float64(taken)/(1<<20))
 	}
-	if err = errors.Join(err, result.err()); err != nil {
-		return fmt.Errorf("%w\nto try again: -store %s -seed %d %s -messages %d -clients %d; the logs are in %s", err, s.store, s.seed, count, s.messages, s.clients, dir)
-	}
-	return os.RemoveAll(dir)
+	return errors.Join(err, result.err())
 }

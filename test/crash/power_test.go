@@ -16,7 +16,7 @@ import (
 func TestPowerCutsLoseNothingAndTheSpaceComesBack(t *testing.T) {
 	need.Slow(t, "is a long crash run")
 	t.Parallel()
-	report, err := crash(t, "-seed=9", "-cuts", fmt.Sprint(len(powerCuts)))
+	report, err := crash(t, "-seed=9", "-clients=8", "-cuts", fmt.Sprint(len(powerCuts)))
 	if err != nil || strings.Count(report, "\n| ") != len(powerCuts) || !strings.Contains(report, " 0 lost\ndrained, ") {
 		t.Errorf("%v\n%s", err, report)
 	}
@@ -28,7 +28,7 @@ func TestABuildThatSkipsTheSyncIsCaught(t *testing.T) {
 		build.Edit{File: "stores/badger/engine.go", Old: "WithSyncWrites(true)", New: "WithSyncWrites(false)"},
 		build.Edit{File: "stores/badger/commit.go", Old: "d.confirmed.write(next.Number)", New: "d.confirmed.write(0)"},
 	)
-	report, err := crash(t, "-esb", program, "-seed=9", "-cuts=1", "-only=cut the power, with a backlog", "-patience=3s")
+	report, err := crash(t, "-esb", program, "-seed=9", "-cuts=1", "-clients=8", "-only=cut the power, with a backlog", "-patience=3s")
 	if text := fmt.Sprint(err); !strings.Contains(text, " lost, first ") || !strings.Contains(text, "-seed 9 -cuts 1") {
 		t.Errorf("no loss is reported with its seed: %v\n%s", err, report)
 	}

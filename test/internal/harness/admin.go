@@ -78,8 +78,8 @@ type Stored struct {
 	Properties []struct{ Name, Value string }
 	// Failure is nil unless the message was parked.
 	Failure *struct {
-		Store, Processor, Error string
-		Attempts, Status        int
+		Store, Processor, Error, Code string
+		Attempts, Status              int
 	}
 	Body string `json:"-"`
 }
