@@ -2,13 +2,14 @@ package badger
 
 import (
 	"bytes"
+	"cmp"
 	"context"
-	"errors"
 	"math"
 	"os"
 	"path/filepath"
 	"time"
 
+	"github.com/esb/esb/sdk"
 	"github.com/esb/esb/stores/badger/internal/rawfile"
 	"github.com/esb/esb/stores/internal/queue"
 )
@@ -35,8 +36,9 @@ type collector struct {
 	moveUntil time.Time
 }
 
-// collect takes the allocated size of each file, and returns how many it has deleted.
-func (d *database) collect(sizes map[string]int64, room room) (deleted int64, err error) {
+// collect takes the allocated size of each file, and returns how many it has deleted. It goes on after
+// a file that fails, which would otherwise keep all later ones for ever, and returns the first error.
+func (d *database) collect(sizes map[string]int64, room room) (deleted int64, firstErr error) {
 	// This comes before the contents, so that these have all the records of the files before it.
 	current := d.valueLogs.getCurrent()
 	c := collector{
@@ -55,7 +57,7 @@ func (d *database) collect(sizes map[string]int64, room room) (deleted int64, er
 		}
 	}
 	for _, file := range closed.oldestFirst() {
-		if d.stopping() {
+		if d.stopping() || d.fault() != nil {
 			break
 		}
 		empty, err := c.empty(file, closed[file])
@@ -63,11 +65,9 @@ func (d *database) collect(sizes map[string]int64, room room) (deleted int64, er
 			err = d.deleteValueLog(file)
 			deleted++
 		}
-		if err != nil {
-			return deleted, err
-		}
+		firstErr = cmp.Or(firstErr, err)
 	}
-	return deleted, nil
+	return deleted, firstErr
 }
 
 // empty moves what is left in a value log, if that is worth it now, and reports whether nothing is left.
@@ -134,8 +134,10 @@ func (c *collector) moveRest(file uint32, size int64, log *valueLog, queued map[
 	c.room.free -= liveBytes
 	for p, entries := range live {
 		err := p.move(entries)
-		if errors.Is(err, errChecksum) {
+		if damage, isDamage := damageOf(valueLogName(file), err); isDamage {
 			log.damaged = true
+			c.db.log.Warn("a queued message is damaged on disk; `esb data check` names it",
+				"store", p.shownName(), "error", describeDamage(c.db.dir, []sdk.Damage{damage}))
 			return false, nil
 		}
 		if err != nil {

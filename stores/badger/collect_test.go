@@ -3,11 +3,14 @@ package badger
 import (
 	"bytes"
 	"errors"
+	"log/slog"
 	"math/rand/v2"
 	"os"
 	"path/filepath"
 	"slices"
+	"strings"
 	"sync"
+	"syscall"
 	"testing"
 	"time"
 
@@ -91,9 +94,7 @@ func TestADamagedValueCostsNoOtherWhenItsFileIsCollected(t *testing.T) {
 	s = open(t, dir)
 	d := s.partition.db
 	d.exporting.RLock() // This keeps the collector away, so that the test can be it.
-	usage, err := d.disk.survey()
-	check(t, err)
-	_, err = d.collect(usage.byName, room{free: 1 << 30, reserve: 1 << 30})
+	err := collectNow(t, d)
 	log, _ := d.valueLogs.get(2)
 	if err != nil || !log.damaged {
 		t.Errorf("the collector has not met the damage: %v", err)
@@ -126,4 +127,60 @@ func TestSpaceThatWasFreedBeforeACrashIsGivenBack(t *testing.T) {
 	check(t, os.Remove(filepath.Join(dir, "DISCARD")))
 	s = open(t, dir)
 	eventually(t, "the disk is given back", func() bool { return used(t, s) < 1<<20 })
+}
+
+// collectedByHand returns a store whose collector is kept away. The value logs 2, 4 and 6 have ten records
+// each, of which only record 0 is still queued.
+func collectedByHand(t *testing.T, log *slog.Logger) *store {
+	dir := t.TempDir()
+	var s *store
+	for run := range 4 {
+		if s != nil {
+			fill(t, s, (run-1)*10, run*10, 1000)
+			check(t, s.Close())
+		}
+		opened, err := Plugin().OpenStore(t.Context(), sdk.StoreConfig{Name: "orders", Dir: dir, Logger: log})
+		check(t, err)
+		s = opened.(*store)
+		s.partition.db.exporting.RLock()
+	}
+	t.Cleanup(func() { check(t, s.Close()) })
+	c := consume(t, s)
+	check(t, c.Ack(t.Context(), receipts(receive(t, c, 30)[1:])))
+	return s
+}
+
+// collectNow makes one pass, on a disk so tight that the collector waits for nothing.
+func collectNow(t *testing.T, d *database) error {
+	usage, err := d.disk.survey()
+	check(t, err)
+	_, err = d.collect(usage.byName, room{free: 1 << 30, reserve: 1 << 30})
+	return err
+}
+
+func TestAValueLogThatCannotBeReadDoesNotKeepTheLaterOnes(t *testing.T) {
+	t.Parallel()
+	d := collectedByHand(t, slog.Default()).partition.db
+	// A directory in the file's place fails each read, as a bad sector would.
+	first := filepath.Join(d.dir, valueLogName(2))
+	check(t, errors.Join(os.Remove(first), os.Mkdir(first, 0o700)))
+	usage, err := d.disk.survey()
+	check(t, err)
+	usage.byName[valueLogName(2)] = 1 << 20
+	_, err = d.collect(usage.byName, room{free: 1 << 30, reserve: 1 << 30})
+	left := files(t, d.dir, "00000[246].vlog")
+	if !errors.Is(err, syscall.EISDIR) || !slices.Equal(left, []string{first}) {
+		t.Errorf("%v are left: %v", left, err)
+	}
+}
+
+func TestTheCollectorNamesADamagedValueLogOnce(t *testing.T) {
+	t.Parallel()
+	var logged bytes.Buffer
+	d := collectedByHand(t, slog.New(slog.NewTextHandler(&logged, nil))).partition.db
+	overwrite(t, d.dir, valueLogName(2), []byte("<0>"), []byte("rot"))
+	check(t, errors.Join(collectNow(t, d), collectNow(t, d)))
+	if strings.Count(logged.String(), valueLogName(2)+" "+failsChecksum) != 1 {
+		t.Errorf("the log has %q", logged.String())
+	}
 }
