@@ -161,8 +161,14 @@ func (p *partition) entriesIn(file uint32, seqs queue.Runs) ([]rawfile.Entry, er
 			}
 		}
 		for _, part := range r.parts {
-			if place, ok := part.Pointer(); ok && place.File == file {
+			place, inValueLog := part.Pointer()
+			switch {
+			case !inValueLog:
+			case place.File == file:
 				entries = append(entries, part)
+			case !p.db.valueLogs.has(place.File):
+				// The key is from before a move, so this file may have the only copy.
+				return nil, p.db.fail(keysAreLost(p.shownName()))
 			}
 		}
 	}

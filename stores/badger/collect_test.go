@@ -184,3 +184,15 @@ func TestTheCollectorNamesADamagedValueLogOnce(t *testing.T) {
 		t.Errorf("the log has %q", logged.String())
 	}
 }
+
+// A table that is damaged while the database is open can hide a moved record's key, and show the one before.
+func TestAValueLogIsKeptIfTheKeyThatLeadsToItIsLost(t *testing.T) {
+	t.Parallel()
+	d := collectedByHand(t, slog.New(slog.DiscardHandler)).partition.db
+	d.valueLogs.note(4, 1, 0, 1000) // as the move of record 0 from value log 2 would
+	check(t, d.deleteValueLog(2))
+	err := collectNow(t, d)
+	if !errors.Is(err, sdk.ErrUnavailable) || isRemoved(filepath.Join(d.dir, valueLogName(4))) {
+		t.Errorf("the only copy of a record is deleted: %v", err)
+	}
+}

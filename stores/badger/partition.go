@@ -184,7 +184,7 @@ func (d *database) readValue(e rawfile.Entry, values *valueReader) ([]byte, erro
 	}
 	removed := d.fail(sdk.Damage{File: fileOf(e), Problem: wasRemoved})
 	place, _ := e.Pointer()
-	if !slices.Contains(d.valueLogs.inUse(), place.File) {
+	if !d.valueLogs.has(place.File) {
 		return nil, removed
 	}
 	// Badger still has the file open, and with it the last copy.

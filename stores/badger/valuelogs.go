@@ -104,6 +104,13 @@ func (v *valueLogs) get(file uint32) (log *valueLog, contentsOf []uint32) {
 	return v.files[file], contentsOf
 }
 
+// has reports whether a value log was given a record, and is not yet deleted.
+func (v *valueLogs) has(file uint32) bool {
+	v.mu.Lock()
+	defer v.mu.Unlock()
+	return v.files[file] != nil
+}
+
 func (v *valueLogs) forget(file uint32) {
 	v.mu.Lock()
 	defer v.mu.Unlock()
