@@ -243,6 +243,28 @@ func TestWritesAndNewFileNamesAreSyncedBeforeTheyAreConfirmed(t *testing.T) {
 	}
 }
 
+// After a kill the manifest's end may be unsynced, and Badger deletes the tables that only that end has replaced.
+func TestAStartSyncsTheManifestBeforeItDeletesATable(t *testing.T) {
+	if childDir != "" {
+		open(t, childDir)
+		return
+	}
+	t.Parallel()
+	need.Tool(t, straceProbe, "strace", "-o", os.DevNull, "true")
+	dir := formatOne(t)
+	check(t, os.WriteFile(filepath.Join(dir, tableName(99)), nil, 0o600))
+	trace := filepath.Join(t.TempDir(), "trace")
+	if out, err := child(t, dir, "strace", "-f", "-y", "-o", trace, "-e", "trace=fsync,unlinkat").CombinedOutput(); err != nil {
+		t.Fatalf("%v\n%s", err, out)
+	}
+	text, err := os.ReadFile(trace)
+	check(t, err)
+	before, _, deleted := strings.Cut(string(text), tableName(99))
+	if !deleted || !strings.Contains(before, "/"+manifestFile+">") {
+		t.Errorf("the calls are:\n%s", text)
+	}
+}
+
 func TestAFailedSyncEndsTheProcessUnconfirmed(t *testing.T) {
 	if childDir != "" {
 		fmt.Println("confirmed:", open(t, childDir).Append(t.Context(), []*sdk.Record{numbered(0, 1000)}))

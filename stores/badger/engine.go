@@ -74,6 +74,10 @@ func prepareFiles(dir string) (uint32, error) {
 	if err != nil {
 		return 0, err
 	}
+	// A kill may have come before the manifest's sync, and Badger deletes the tables that it has replaced.
+	if err := syncPath(filepath.Join(dir, manifestFile)); err != nil && !errors.Is(err, fs.ErrNotExist) {
+		return 0, err
+	}
 	// These are the encryption keys, of which there are none, and the statistics of Badger's collector.
 	unneeded := []string{"KEYREGISTRY", "DISCARD"}
 	for number, size := range files.valueLogs {
