@@ -186,6 +186,22 @@ func TestADiskFilledByOthersCanStillBeDrained(t *testing.T) {
 	open(t, dir)
 }
 
+func TestDeliveredMessagesAreGivenBackOnADiskWithNoRoomAtAll(t *testing.T) {
+	if !onSmallDisk(t, "size=160m") {
+		return
+	}
+	s := open(t, subdir(t))
+	d := s.partition.db
+	d.exporting.RLock() // This keeps the collector away, as a backup does.
+	fill(t, s, 0, 40, 1<<20)
+	drain(t, s)
+	defer hog(t)()
+	eventually(t, "the ballast has gone", func() bool { return isRemoved(filepath.Join(d.dir, ballastFile)) })
+	defer hog(t)()
+	d.exporting.RUnlock()
+	eventually(t, "the disk is given back", func() bool { return used(t, s) < valueLogSize })
+}
+
 func TestRunningOutOfInodesRefuses(t *testing.T) {
 	if !onSmallDisk(t, "size=1g,nr_inodes=145") {
 		return

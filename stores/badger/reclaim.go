@@ -54,7 +54,7 @@ func (d *database) reclaim() {
 			return
 		}
 		err := r.step()
-		if err == nil || d.fault() != nil || errors.Is(err, queue.ErrClosed) {
+		if err == nil || d.fault() != nil || errors.Is(err, queue.ErrClosed) || errors.Is(err, sdk.ErrFull) {
 			continue
 		}
 		d.log.Warn("the Badger store could not give back disk space", "dir", d.dir, "error", err)
@@ -82,11 +82,12 @@ func (r *reclaimer) step() (err error) {
 		return err
 	}
 	d.findRemoved(r.usage.byName)
-	room, full := d.disk.room()
-	if full != nil || d.fault() != nil {
+	if d.fault() != nil {
 		return nil
 	}
-	if time.Since(r.checkpointedAt) >= checkpointEvery {
+	// A full disk does not end the step, since it takes no room to delete a value log.
+	room, full := d.disk.room()
+	if full == nil && time.Since(r.checkpointedAt) >= checkpointEvery {
 		r.checkpointedAt = time.Now()
 		d.tryCheckpoint()
 	}
