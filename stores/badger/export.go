@@ -27,7 +27,9 @@ type exporter struct {
 	out     *exportWriter
 	values  valueReader
 	tallies tallies
-	damage  []sdk.Damage
+	// exact says that the tallies' queues are as the last confirmed commit left them.
+	exact  bool
+	damage []sdk.Damage
 
 	done, total int64
 	// sinceStep counts towards exportStep, at which onStep runs, if it is set.
@@ -60,6 +62,7 @@ func exportClosed(ctx context.Context, c sdk.DataConfig, to io.Writer) (sdk.Data
 	x := newExporter(ctx, c, to, newTallies(found.queues, found.treeIsDamaged))
 	defer x.values.close()
 	x.damage = found.damage
+	x.exact = found.exact
 	if err := rawfile.Merge(found.tree.tables, found.tree.logged, x.take); err != nil {
 		return sdk.DataReport{}, err
 	}
@@ -68,7 +71,11 @@ func exportClosed(ctx context.Context, c sdk.DataConfig, to io.Writer) (sdk.Data
 			return sdk.DataReport{}, err
 		}
 	}
-	return x.finish(found.exact)
+	err = rawfile.Merge(found.tree.tables, found.tree.logged, x.takeMark)
+	if err != nil && !errors.Is(err, errPastMarks) {
+		return sdk.DataReport{}, err
+	}
+	return x.finish()
 }
 
 // export reads a snapshot of an open database.
@@ -89,17 +96,29 @@ func (d *database) export(ctx context.Context, c sdk.DataConfig, to io.Writer) (
 	x := newExporter(ctx, c, to, newTallies(queues, false))
 	defer x.values.close()
 	x.onStep = d.newThrottle()
-	it := txn.NewIterator(badger.IteratorOptions{})
-	defer it.Close()
-	for it.Rewind(); it.Valid(); it.Next() {
-		if err := x.take(rawfile.EntryOf(it.Item())); err != nil {
-			return sdk.DataReport{}, err
-		}
+	x.exact = true
+	if err := visitKind(txn, recordKind, x.take); err != nil {
+		return sdk.DataReport{}, err
+	}
+	if err := visitKind(txn, markKind, x.takeMark); err != nil {
+		return sdk.DataReport{}, err
 	}
 	if damage := d.damage.Load(); damage != nil {
 		x.report(*damage)
 	}
-	return x.finish(true)
+	return x.finish()
+}
+
+// visitKind visits the live keys of one kind.
+func visitKind(txn *badger.Txn, kind byte, visit func(rawfile.Entry) error) error {
+	it := txn.NewIterator(badger.IteratorOptions{Prefix: []byte{kind}})
+	defer it.Close()
+	for it.Rewind(); it.Valid(); it.Next() {
+		if err := visit(rawfile.EntryOf(it.Item())); err != nil {
+			return err
+		}
+	}
+	return nil
 }
 
 // newThrottle returns what an export calls after each step, to leave most of the processor and the disk
@@ -130,13 +149,10 @@ func (x *exporter) report(damage sdk.Damage) {
 	}
 }
 
-// take exports the newest entry of a key, if it is wanted.
+// take exports the newest entry of a key, if it is part of a record that is wanted.
 func (x *exporter) take(e rawfile.Entry) error {
 	if err := x.advance(len(e.Key)); err != nil {
 		return err
-	}
-	if isMarkKey(e.Key) && !e.Deleted() && e.ExpiresAt > uint64(time.Now().Unix()) {
-		return x.out.write(e.Key, e.Value, e.ExpiresAt)
 	}
 	if !isRecordKey(e.Key) {
 		return nil
@@ -167,6 +183,28 @@ func (x *exporter) take(e rawfile.Entry) error {
 	}
 	x.sinceStep += len(value)
 	return x.out.write(key, value, 0)
+}
+
+// errPastMarks ends a visit of all keys, of which the marks come first.
+var errPastMarks = errors.New("there are no more marks")
+
+// takeMark exports a live mark, once all records have been taken. A store that may have lost a record
+// keeps none: the record would be dropped as a repeat when it is sent again.
+func (x *exporter) takeMark(e rawfile.Entry) error {
+	if e.Key[0] > markKind {
+		return errPastMarks
+	}
+	if err := x.advance(len(e.Key)); err != nil {
+		return err
+	}
+	if !isMarkKey(e.Key) || e.Deleted() || e.ExpiresAt <= uint64(time.Now().Unix()) {
+		return nil
+	}
+	t := x.tallies.byPartition[partitionOf(e.Key)]
+	if !x.exact || t == nil || t.lost() > 0 {
+		return nil
+	}
+	return x.out.write(e.Key, e.Value, e.ExpiresAt)
 }
 
 func (x *exporter) advance(bytes int) error {
@@ -209,7 +247,7 @@ func (x *exporter) searchValueLogs(files fileSizes) error {
 }
 
 // finish writes each queue's contents, as the records that were found make them.
-func (x *exporter) finish(exact bool) (sdk.DataReport, error) {
+func (x *exporter) finish() (sdk.DataReport, error) {
 	var report sdk.DataReport
 	var errs []error
 	for _, t := range x.tallies.sorted() {
@@ -219,7 +257,7 @@ func (x *exporter) finish(exact bool) (sdk.DataReport, error) {
 		contents := queue.Contents{Next: t.next(), Held: t.found, Bytes: t.bytes}
 		errs = append(errs, x.out.writeQueue(t.key, t.name, contents))
 		report.Stores = append(report.Stores, sdk.StoreReport{
-			Name: t.shownName(), Messages: t.found.Len(), Lost: t.lost(), LostIDs: t.lostIDs, Uncertain: !exact,
+			Name: t.shownName(), Messages: t.messages, Lost: t.lost(), LostIDs: t.lostIDs, Uncertain: !x.exact,
 		})
 		if t.lost() > 0 && len(x.damage) == 0 {
 			x.report(keysAreLost(t.shownName()))

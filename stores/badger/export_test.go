@@ -77,6 +77,27 @@ func TestAnExportNamesADamagedMessage(t *testing.T) {
 	}
 }
 
+func TestAMessageThatSalvageLostIsNoRepeatWhenItIsSentAgain(t *testing.T) {
+	t.Parallel()
+	dir := t.TempDir()
+	lost := numbered(0, 1000).WithIdempotency("a", nil)
+	orders := openKeyed(t, sdk.StoreConfig{Name: "orders", Dir: dir})
+	whole := openKeyed(t, sdk.StoreConfig{Name: "whole", Dir: dir})
+	accept(t, orders, lost)
+	accept(t, whole, keyed(1, "a"))
+	check(t, errors.Join(orders.Close(), whole.Close()))
+	overwrite(t, dir, "*.vlog", []byte("<0>"), []byte("rot"))
+
+	salvaged, _ := salvage(t, dir)
+	orders = openKeyed(t, sdk.StoreConfig{Name: "orders", Dir: salvaged})
+	check(t, orders.Append(t.Context(), []*sdk.Record{lost})[0])
+	wantRange(t, drain(t, orders), 0, 1)
+	whole = openKeyed(t, sdk.StoreConfig{Name: "whole", Dir: salvaged})
+	if err := whole.Append(t.Context(), []*sdk.Record{keyed(1, "a")})[0]; !isRepeat(err) {
+		t.Errorf("in a store that lost nothing, a repeat gives %v", err)
+	}
+}
+
 // exportOne is an export of format 1: the store "orders" with the record 5.
 const exportOne = "esb badger export 1\n" +
 	"\x17\x09\x00m\x00\x00\x00\x07\x00\x00\x00\x00\x00\x00\x00\x05\x84\xb1\x2b\xae\x00\x00\x00\x04\x01\x00\x01\x0a\x015\x42\x03<5>" +

@@ -20,9 +20,9 @@ type tallies struct {
 
 type tally struct {
 	*savedQueue
-	// found are the whole records, and bytes their size.
-	found queue.Runs
-	bytes int64
+	// found are the whole records, with their number and their size.
+	found           queue.Runs
+	messages, bytes int64
 	// done are those and the others that are no longer looked for: the acknowledged and the unreadable.
 	done         queue.Runs
 	acknowledged int64
@@ -89,6 +89,7 @@ func (t *tally) add(key recordKey) bool {
 		}
 	}
 	t.found.Add(queue.Run{From: seq, To: seq + 1})
+	t.messages++
 	t.bytes += key.size()
 	t.finish(seq)
 	return true
@@ -133,5 +134,5 @@ func (t *tally) lost() int64 {
 		// With no contents at all, those before the first were most likely delivered.
 		from = t.done[0].From
 	}
-	return t.contents.Messages + int64(t.next()-from) - t.found.Len() - t.acknowledged
+	return t.contents.Messages + int64(t.next()-from) - t.messages - t.acknowledged
 }
