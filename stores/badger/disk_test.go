@@ -190,16 +190,20 @@ func TestDeliveredMessagesAreGivenBackOnADiskWithNoRoomAtAll(t *testing.T) {
 	if !onSmallDisk(t, "size=160m") {
 		return
 	}
+	reclaimEvery = time.Hour // The collector is behind, as after a backup.
 	s := open(t, subdir(t))
 	d := s.partition.db
-	d.exporting.RLock() // This keeps the collector away, as a backup does.
 	fill(t, s, 0, 40, 1<<20)
 	drain(t, s)
 	defer hog(t)()
-	eventually(t, "the ballast has gone", func() bool { return isRemoved(filepath.Join(d.dir, ballastFile)) })
+	_, err := d.disk.room() // This gives up the ballast.
+	check(t, err)
 	defer hog(t)()
-	d.exporting.RUnlock()
-	eventually(t, "the disk is given back", func() bool { return used(t, s) < valueLogSize })
+	r := reclaimer{db: d}
+	check(t, r.step())
+	if n := used(t, s); n > valueLogSize {
+		t.Errorf("%d bytes are still in use", n)
+	}
 }
 
 func TestRunningOutOfInodesRefuses(t *testing.T) {
