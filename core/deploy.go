@@ -102,6 +102,9 @@ func (s *Server) amend(ctx context.Context, invalid int, change func(deployed.Ch
 		if from.changes, err = change(from.changes); err != nil {
 			return nil, err
 		}
+		if err := from.changes.Verify(); err != nil {
+			return nil, admin.Refuse(http.StatusConflict, nil, "nothing was changed: %v", err)
+		}
 		report := new(config.Report)
 		from.host = host
 		next, findings := from.build(report, report.Restore(from.snapshot))

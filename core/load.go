@@ -51,7 +51,9 @@ func LoadDeployed(paths []string, dataDir string, host *plugins.Host) (*Config, 
 	report := new(config.Report)
 	changes, err := deployed.Read(dataDir)
 	if err != nil {
+		// Without its deployments, the configuration would have errors that are not its own.
 		report.Add(dataDir, config.Error, sdk.Invalid, "%v", err)
+		return nil, report.Finish()
 	}
 	return load(paths, origin{host: host, changes: changes}, report)
 }

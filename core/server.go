@@ -17,6 +17,7 @@ import (
 
 	"github.com/esb/esb/core/internal/admin"
 	"github.com/esb/esb/core/internal/artifact"
+	"github.com/esb/esb/core/internal/backup"
 	"github.com/esb/esb/core/internal/budget"
 	"github.com/esb/esb/core/internal/datadir"
 	"github.com/esb/esb/core/internal/delivery"
@@ -43,6 +44,7 @@ type Server struct {
 	secure    *tls.Config
 	stores    *store.Set
 	desk      *operate.Desk
+	backups   *backup.Service
 	transport *sender.Transport
 	endFlows  context.CancelFunc
 	ready     atomic.Bool
@@ -113,17 +115,18 @@ func (s *Server) start(ctx context.Context, c *Config, settings Settings) error 
 	if s.inbounds = inbounds; err != nil {
 		return err
 	}
+	// Nothing is written before these two have found the directory whole.
+	if s.states, err = delivery.OpenStates(s.dir.Path()); err != nil {
+		return err
+	}
+	if s.stores, err = store.OpenSet(ctx, s.dir, set.Stores, s.enterEnv, s.logger); err != nil {
+		return err
+	}
 	token := settings.AdminToken
 	if token == "" {
 		if token, err = s.dir.Token(); err != nil {
 			return err
 		}
-	}
-	if s.states, err = delivery.OpenStates(s.dir.File("processors")); err != nil {
-		return err
-	}
-	if s.stores, err = store.OpenSet(ctx, s.dir, set.Stores, s.enterEnv, s.logger); err != nil {
-		return err
 	}
 	s.desk = s.newDesk()
 	s.transport = sender.New(roots)
@@ -135,6 +138,10 @@ func (s *Server) start(ctx context.Context, c *Config, settings Settings) error 
 	s.flows, s.endFlows = context.WithCancel(context.WithoutCancel(ctx))
 	s.current = s.newGeneration(c)
 	s.keepChanges(c)
+	// A failure stops nothing, so that esb starts on a full disk and drains it.
+	if err := errors.Join(s.states.Upgrade(), s.dir.Upgrade()); err != nil {
+		s.logger.Warn("the data directory keeps its earlier format until the next start", "error", err)
+	}
 	made, err := makeProcessors(set.Processors)
 	if err != nil {
 		return err
@@ -149,6 +156,7 @@ func (s *Server) start(ctx context.Context, c *Config, settings Settings) error 
 		return err
 	}
 	s.runTasks(set.Tasks)
+	s.serveBackups()
 	s.ready.Store(true)
 	if s.admin != nil {
 		s.admin.ServeAdmin(s.adminHandler(token), s.fail)
@@ -230,6 +238,9 @@ func (s *Server) Failed() <-chan error { return s.failed }
 func (s *Server) Stop(ctx context.Context) error {
 	s.ready.Store(false)
 	s.endOperating()
+	if s.backups != nil {
+		s.backups.Close()
+	}
 	s.changing.Lock()
 	s.stopped = true
 	s.changing.Unlock()

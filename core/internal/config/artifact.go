@@ -5,6 +5,7 @@ import (
 	"crypto/sha256"
 	"fmt"
 	"slices"
+	"strings"
 )
 
 // Artifacts returns the artifacts in the files' root elements.
@@ -46,6 +47,13 @@ func (e *Element) ArtifactName() string {
 // Has reports whether the element has a child, and does not count as asking for that.
 func (e *Element) Has(name string) bool {
 	return slices.ContainsFunc(e.children, func(c *Element) bool { return c.Name == name && c.IsSynapse() })
+}
+
+// Mentions reports whether any attribute or text in the element is one of the names.
+func (e *Element) Mentions(names []string) bool {
+	return slices.Contains(names, strings.TrimSpace(string(e.text))) ||
+		slices.ContainsFunc(e.attrs, func(a Value) bool { return slices.Contains(names, a.Trimmed()) }) ||
+		slices.ContainsFunc(e.children, func(c *Element) bool { return c.Mentions(names) })
 }
 
 // Holds reports whether a finding's place lies in the element.

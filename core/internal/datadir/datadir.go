@@ -8,58 +8,75 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
-	"syscall"
 
 	"github.com/esb/esb/internal/atomicfile"
 )
 
+// The files and folders of a data directory.
 const (
-	format     = "1"
+	StoresFile     = "stores.json"
+	StoresFolder   = "stores"
+	StatesFile     = "processors/processors.json"
+	DeployedFolder = "deployed"
+	DeployedFile   = DeployedFolder + "/list.json"
+	TokenFile      = "admin.token"
+	// LostAndFound is in every new ext4 volume, which is empty all the same.
+	LostAndFound = "lost+found"
+
 	formatFile = "format"
 	lockFile   = "lock"
-	tokenFile  = "admin.token"
 )
+
+// Owns reports whether a name at the top of a data directory is one that esb gives.
+func Owns(name string) bool {
+	own := []string{StoresFile, StoresFolder, filepath.Dir(StatesFile), DeployedFolder, TokenFile, formatFile, lockFile, LostAndFound}
+	// A crash may leave the temporary file of any of them.
+	return slices.ContainsFunc(own, func(o string) bool { return name == o || strings.HasPrefix(name, "."+o+".") })
+}
 
 // Dir is a data directory that this process has to itself.
 type Dir struct {
-	path string
-	lock *os.File
+	path   string
+	lock   *os.File
+	format int
 }
 
-// Open creates or opens a data directory. One from a newer release is refused untouched.
+// Open creates or opens a data directory. One whose format is damaged or newer is refused untouched.
 func Open(path string) (*Dir, error) {
 	path, err := filepath.Abs(path)
 	if err != nil {
 		return nil, err
 	}
-	found, err := os.ReadFile(filepath.Join(path, formatFile))
-	fresh := errors.Is(err, fs.ErrNotExist)
-	if err != nil && !fresh {
-		return nil, fmt.Errorf("data directory: %w", err)
-	}
-	if version := strings.TrimSpace(string(found)); !fresh && version != format {
-		return nil, fmt.Errorf("data directory %s has format %.20q, and this esb reads format %s; run the release that wrote it", path, version, format)
+	if err := Check(path); err != nil && !errors.Is(err, ErrNone) {
+		return nil, err
 	}
 	if err := makeDir(path); err != nil {
 		return nil, fmt.Errorf("data directory: %w", err)
 	}
 	d := &Dir{path: path}
-	if d.lock, err = os.OpenFile(d.File(lockFile), os.O_CREATE|os.O_RDWR, 0o600); err != nil {
+	d.lock, err = lockToWrite(path)
+	if errors.Is(err, ErrInUse) {
+		return nil, fmt.Errorf("data directory %s: %w; stop that one, or choose another with --data", path, err)
+	}
+	if err != nil {
 		return nil, fmt.Errorf("data directory: %w", err)
 	}
-	err = syscall.Flock(int(d.lock.Fd()), syscall.LOCK_EX|syscall.LOCK_NB)
-	if errors.Is(err, syscall.EWOULDBLOCK) {
-		err = errors.New("already in use by another esb; stop that one, or choose another with --data")
-	}
-	if err == nil && fresh {
-		err = atomicfile.Write(d.File(formatFile), strings.NewReader(format+"\n"), 0o600)
+	// It is read again, since another process may have written it before the lock was taken.
+	d.format, err = readFormat(path)
+	if errors.Is(err, ErrNone) {
+		d.format = formatSparse
+		err = writeFormat(path, formatText(d.format))
 	}
 	if err != nil {
 		return nil, errors.Join(fmt.Errorf("data directory %s: %w", path, err), d.Close())
 	}
 	return d, nil
 }
+
+// Path is the directory's absolute path.
+func (d *Dir) Path() string { return d.path }
 
 // File is the path of a file in the directory.
 func (d *Dir) File(name string) string { return filepath.Join(d.path, name) }
@@ -92,12 +109,12 @@ func (d *Dir) Token() (string, error) {
 		return token, err
 	}
 	token = rand.Text()
-	return token, atomicfile.Write(d.File(tokenFile), strings.NewReader(token+"\n"), 0o600)
+	return token, atomicfile.Write(d.File(TokenFile), strings.NewReader(token+"\n"), 0o600)
 }
 
 // ReadToken reads the admin token of a data directory that another process may hold.
 func ReadToken(path string) (string, error) {
-	path = filepath.Join(path, tokenFile)
+	path = filepath.Join(path, TokenFile)
 	data, err := os.ReadFile(path)
 	token := strings.TrimSpace(string(data))
 	if err == nil && token == "" {

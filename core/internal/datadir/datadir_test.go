@@ -19,7 +19,7 @@ func TestOneProcessHoldsADirectoryAndItsTokenLasts(t *testing.T) {
 			t.Errorf("a second open: %v", err)
 		}
 		token, err := d.Token()
-		if info, _ := os.Stat(d.File(tokenFile)); err != nil || info.Mode().Perm() != 0o600 {
+		if info, _ := os.Stat(d.File(TokenFile)); err != nil || info.Mode().Perm() != 0o600 {
 			t.Errorf("token: %v, %v", err, info)
 		}
 		tokens = append(tokens, token)
@@ -34,11 +34,11 @@ func TestOneProcessHoldsADirectoryAndItsTokenLasts(t *testing.T) {
 
 func TestANewerFormatIsRefusedUntouched(t *testing.T) {
 	path := t.TempDir()
-	if err := os.WriteFile(filepath.Join(path, formatFile), []byte("2\n"), 0o600); err != nil {
+	if err := os.WriteFile(filepath.Join(path, formatFile), []byte(formatText(3)), 0o600); err != nil {
 		t.Fatal(err)
 	}
 	_, err := Open(path)
-	if entries, _ := os.ReadDir(path); err == nil || !strings.Contains(err.Error(), `format "2"`) || len(entries) != 1 {
+	if entries, _ := os.ReadDir(path); err == nil || !strings.Contains(err.Error(), "has format 3, and this esb reads up to 2; run the release") || len(entries) != 1 {
 		t.Errorf("error %v, entries %v", err, entries)
 	}
 }

@@ -4,12 +4,12 @@ import (
 	"context"
 	"errors"
 	"os"
-	"path/filepath"
 	"slices"
 	"strings"
 	"testing"
 	"time"
 
+	"github.com/esb/esb/core/internal/datadir"
 	"github.com/esb/esb/sdk"
 )
 
@@ -197,14 +197,14 @@ func TestAStateThatCannotBeSavedIsObeyed(t *testing.T) {
 func TestStateFiles(t *testing.T) {
 	for content, want := range map[string]string{
 		`{"version":1,"processors":{"p":{"state":"paused","since":"2025-01-01T00:00:00Z"}}}`: "",
-		`{"processors":[1],"version":2}`:                   "run the newer esb",
+		`{"processors":[1],"version":3}`:                   "run the release that wrote it",
 		`{"version":1,"processors":{"p":{"state":"off"}}}`: `damaged: processor "p" has the unknown state "off"`,
 		`{"version":1,"proc`:                               "damaged",
 		`{}`:                                               "no version",
 		``:                                                 "damaged",
 	} {
 		dir := t.TempDir()
-		if err := os.WriteFile(filepath.Join(dir, statesFile), []byte(content), 0o600); err != nil {
+		if err := datadir.WriteFile(dir, datadir.StatesFile, []byte(content)); err != nil {
 			t.Fatal(err)
 		}
 		states, err := OpenStates(dir)
@@ -212,7 +212,7 @@ func TestStateFiles(t *testing.T) {
 			if err != nil || states.byName["p"].State != Paused {
 				t.Errorf("%s: got %v, %v", content, states, err)
 			}
-		} else if err == nil || !strings.Contains(err.Error(), want) || !strings.Contains(err.Error(), statesFile) {
+		} else if err == nil || !strings.Contains(err.Error(), want) || !strings.Contains(err.Error(), datadir.StatesFile) {
 			t.Errorf("%s: got %v, want %q", content, err, want)
 		}
 	}

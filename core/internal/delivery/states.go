@@ -1,17 +1,11 @@
 package delivery
 
 import (
-	"bytes"
-	"encoding/json"
-	"errors"
-	"fmt"
-	"io/fs"
-	"os"
-	"path/filepath"
+	"maps"
 	"sync"
 	"time"
 
-	"github.com/esb/esb/internal/atomicfile"
+	"github.com/esb/esb/core/internal/datadir"
 	"github.com/esb/esb/sdk"
 )
 
@@ -25,11 +19,6 @@ const (
 	Paused State = "paused"
 	// Deactivated does nothing and holds no message.
 	Deactivated State = "deactivated"
-)
-
-const (
-	statesFile    = "processors.json"
-	statesVersion = 1
 )
 
 type savedState struct {
@@ -47,56 +36,37 @@ type savedState struct {
 	Unshared bool `json:"unshared,omitempty"`
 }
 
-type savedStates struct {
-	Version    int                   `json:"version"`
-	Processors map[string]savedState `json:"processors"`
-}
-
 // States keeps the states of a node's processors across restarts. A change that cannot be written
 // still holds for as long as the process lives, and is written with the next.
 type States struct {
-	path string
+	dataDir string
 
 	mu      sync.Mutex
 	byName  map[string]savedState
 	unsaved bool
+	// outdated is set until there is a file of the latest format.
+	outdated bool
 }
 
-// OpenStates reads the states that are saved in dir, which it creates if need be.
-func OpenStates(dir string) (*States, error) {
-	s := &States{path: filepath.Join(dir, statesFile), byName: map[string]savedState{}}
-	data, err := os.ReadFile(s.path)
-	if errors.Is(err, fs.ErrNotExist) {
-		if err = os.MkdirAll(dir, 0o700); err == nil {
-			err = atomicfile.SyncDir(filepath.Dir(filepath.Clean(dir)))
-		}
-		if err == nil {
-			return s, nil
-		}
-	}
+// OpenStates reads the states that a data directory holds, and changes no file.
+func OpenStates(dataDir string) (*States, error) {
+	file, _, err := readStates(dataDir)
 	if err != nil {
-		return nil, fmt.Errorf("opening the processors' states: %w", err)
+		return nil, err
 	}
-
-	// A value of the wrong type does not end decoding, so a newer version is seen whatever its shape.
-	var file savedStates
-	err = json.Unmarshal(data, &file)
-	if file.Version > statesVersion {
-		return nil, fmt.Errorf("%s has format %d, and this esb reads up to %d; run the newer esb that wrote it", s.path, file.Version, statesVersion)
-	}
-	if err == nil && file.Version < 1 {
-		err = errors.New("it has no version")
-	}
-	for name, saved := range file.Processors {
-		if err == nil && saved.State != Active && saved.State != Paused && saved.State != Deactivated {
-			err = fmt.Errorf("processor %q has the unknown state %q", name, saved.State)
-		}
-		s.byName[name] = saved
-	}
-	if err != nil {
-		return nil, fmt.Errorf("%s is damaged: %w; restore it, or delete it to start every processor as its is.active says (it holds no message)", s.path, err)
-	}
+	s := &States{dataDir: dataDir, byName: map[string]savedState{}, outdated: file.Version < statesVersion}
+	maps.Copy(s.byName, file.Processors)
 	return s, nil
+}
+
+// Upgrade writes the file if there is none, or one of an earlier format.
+func (s *States) Upgrade() error {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if !s.outdated {
+		return nil
+	}
+	return s.write()
 }
 
 // Forget clears the state of a processor that has been stopped and undeployed.
@@ -129,10 +99,20 @@ func (s *States) update(change func()) error {
 	if change(); !s.unsaved {
 		return nil
 	}
-	data, err := json.MarshalIndent(savedStates{Version: statesVersion, Processors: s.byName}, "", "  ")
-	if err == nil {
-		err = atomicfile.Write(s.path, bytes.NewReader(append(data, '\n')), 0o600)
-	}
+	err := s.write()
 	s.unsaved = err != nil
 	return err
+}
+
+// write needs mu to be held.
+func (s *States) write() error {
+	data, err := encodeStates(s.byName)
+	if err != nil {
+		return err
+	}
+	if err := datadir.WriteFile(s.dataDir, datadir.StatesFile, data); err != nil {
+		return err
+	}
+	s.outdated = false
+	return nil
 }

@@ -6,29 +6,15 @@ package deployed
 import (
 	"bytes"
 	"cmp"
-	"crypto/sha256"
-	"encoding/json"
-	"errors"
 	"fmt"
-	"io/fs"
-	"maps"
-	"os"
 	"path/filepath"
 	"regexp"
 	"slices"
 	"strings"
 
 	"github.com/esb/esb/core/internal/config"
-	"github.com/esb/esb/internal/atomicfile"
+	"github.com/esb/esb/core/internal/datadir"
 	"github.com/esb/esb/sdk"
-)
-
-// The folder holds the list, and each deployed file as DIGEST-NAME.
-const (
-	folder     = "deployed"
-	listFile   = "list.json"
-	listFormat = 1
-	digestSize = 16
 )
 
 // ID is an artifact's element name, and its own.
@@ -48,11 +34,6 @@ type change struct {
 	Replaces string `json:"replaces,omitempty"`
 }
 
-type list struct {
-	Format  int      `json:"format"`
-	Changes []change `json:"changes"`
-}
-
 // Changes is a value: its methods return changed copies. The zero value has no folder and no changes.
 type Changes struct {
 	dir  string
@@ -60,28 +41,6 @@ type Changes struct {
 	// adding is a file whose artifacts are all to be deployed, and removing an artifact to undeploy.
 	adding   string
 	removing ID
-}
-
-// Read returns the changes that a data directory holds.
-func Read(dataDir string) (Changes, error) {
-	c := Changes{dir: filepath.Join(dataDir, folder), byID: map[ID]change{}}
-	path := filepath.Join(c.dir, listFile)
-	data, err := os.ReadFile(path)
-	if errors.Is(err, fs.ErrNotExist) {
-		return c, nil
-	} else if err != nil {
-		return c, err
-	}
-	var saved list
-	if err = json.Unmarshal(data, &saved); saved.Format > listFormat {
-		return c, fmt.Errorf("%s has format %d, and this esb reads up to %d; run the release that wrote it", path, saved.Format, listFormat)
-	} else if err != nil || saved.Format < 1 {
-		return c, fmt.Errorf("%s is damaged; restore it, or delete it to run the configuration's files alone", path)
-	}
-	for _, one := range saved.Changes {
-		c.byID[one.ID] = one
-	}
-	return c, nil
 }
 
 // Kept reports whether the changes have a data directory.
@@ -96,12 +55,12 @@ func (c Changes) Adding(name string, content []byte) (Changes, error) {
 		extension = ".car"
 	}
 	name = strings.TrimSuffix(filepath.Base(cmp.Or(name, "deployed")), filepath.Ext(name))
-	sum := sha256.Sum256(content)
-	c.adding = fmt.Sprintf("%x-%.100s%s", sum[:digestSize/2], unsafeInName.ReplaceAllString(name, "_"), extension)
-	if err := errors.Join(os.MkdirAll(c.dir, 0o700), atomicfile.SyncDir(filepath.Dir(c.dir))); err != nil {
+	c.adding = fmt.Sprintf("%s-%.100s%s", digestOf(content), unsafeInName.ReplaceAllString(name, "_"), extension)
+	// A file with no list beside it would look as if the list had been lost.
+	if err := c.Record(); err != nil {
 		return c, err
 	}
-	return c, atomicfile.Write(filepath.Join(c.dir, c.adding), bytes.NewReader(content), 0o600)
+	return c, datadir.WriteFile(filepath.Dir(c.dir), filepath.Join(datadir.DeployedFolder, c.adding), content)
 }
 
 // Removing undeploys an artifact.
@@ -202,39 +161,4 @@ func (c Changes) Shorten(text string) string {
 		parts[i] = parts[i][min(digestSize+1, len(parts[i])):]
 	}
 	return strings.Join(parts, "")
-}
-
-// Record makes the changes last. It writes nothing if they are recorded already, so that esb starts
-// on a full disk.
-func (c Changes) Record() error {
-	if !c.Kept() {
-		return nil
-	}
-	saved, err := Read(filepath.Dir(c.dir))
-	if err != nil || !maps.Equal(saved.byID, c.byID) {
-		data, _ := json.MarshalIndent(list{listFormat, slices.SortedFunc(maps.Values(c.byID), func(a, b change) int {
-			return cmp.Or(cmp.Compare(a.Kind, b.Kind), cmp.Compare(a.Name, b.Name))
-		})}, "", "  ")
-		if err := errors.Join(os.MkdirAll(c.dir, 0o700), atomicfile.SyncDir(filepath.Dir(c.dir))); err != nil {
-			return err
-		}
-		if err := atomicfile.Write(filepath.Join(c.dir, listFile), bytes.NewReader(data), 0o600); err != nil {
-			return err
-		}
-	}
-	return nil
-}
-
-// Save is Record, after which no earlier changes can be gone back to: it removes their files.
-func (c Changes) Save() error {
-	if err := c.Record(); err != nil || !c.Kept() {
-		return err
-	}
-	entries, _ := os.ReadDir(c.dir)
-	for _, entry := range entries {
-		if name := entry.Name(); name != listFile && !slices.Contains(c.sources(), name) {
-			_ = os.Remove(filepath.Join(c.dir, name)) // the next save tries again
-		}
-	}
-	return nil
 }

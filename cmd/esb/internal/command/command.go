@@ -78,7 +78,7 @@ func (p *program) app() *cli.App {
 			"esb store ls",
 			"esb help store browse"),
 		Commands: []*cli.Command{
-			p.startCommand(), p.validateCommand(), p.storeCommand(), p.processorCommand(),
+			p.startCommand(), p.validateCommand(), p.storeCommand(), p.processorCommand(), p.dataCommand(),
 			p.deployCommand(), p.undeployCommand(), p.consoleCommand(), p.newCommand(), p.pluginCommand(),
 			p.completionCommand(), p.versionCommand(),
 		},
