@@ -25,7 +25,7 @@ func (s *Server) adminHandler(token string) http.Handler {
 			defer context.AfterFunc(s.operating, cancel)()
 			return s.desk.Run(ctx, order, tell)
 		},
-		Reveal: s.desk.Reveal, Deploy: s.deploy, Undeploy: s.undeploy,
+		Reveal: s.desk.Reveal, Forget: s.stores.Forget, Deploy: s.deploy, Undeploy: s.undeploy,
 	}
 	return admin.Watch(s.operating, options)
 }
@@ -47,6 +47,14 @@ func (s *Server) listStores() []admin.Store {
 				Accepted: s.stores.Accepted(o.Name), Repeats: s.stores.Repeats(o.Name), Parking: o.Beside != "" || parking[o.Name],
 			})
 		}
+	}
+	for _, u := range s.stores.Unconfigured() {
+		// A reload may have taken it away since it was listed above.
+		list = slices.DeleteFunc(list, func(listed admin.Store) bool { return listed.Name == u.ShownName })
+		list = append(list, admin.Store{
+			Name: u.ShownName, Description: u.Plugin.Description, Params: u.Params, Store: u.Store,
+			Parking: u.Beside != "", Unconfigured: true, Unreachable: u.Err,
+		})
 	}
 	return list
 }
@@ -89,6 +97,9 @@ func (s *Server) listPlugins() []admin.Plugin {
 	used := map[uint64]bool{}
 	for _, d := range c.set.Stores {
 		used[d.Plugin.Revision] = true
+	}
+	for _, u := range s.stores.Unconfigured() {
+		used[u.Plugin.Revision] = true
 	}
 	for _, class := range c.set.Mediators {
 		used[class.Revision] = true

@@ -6,7 +6,6 @@ import (
 	"sync"
 
 	"github.com/esb/esb/core/internal/backup"
-	"github.com/esb/esb/core/internal/store"
 )
 
 type (
@@ -51,7 +50,7 @@ type heldServer struct {
 // HoldDeliveries relies on this: an operator's order that begins now waits for the lock that is held.
 func (h *heldServer) HoldDeliveries() error {
 	s := h.server
-	if slices.ContainsFunc(s.stores.List(), func(o *store.Open) bool { return s.desk.Busy(o.Name) }) {
+	if s.desk.AnyBusy() {
 		return errors.New("messages are being moved, replayed or removed; try again afterwards")
 	}
 	processors := s.running()

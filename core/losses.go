@@ -22,6 +22,11 @@ func (s *Server) reportLosses() {
 			s.reportLoss(ctx, o)
 		}
 	}
+	for _, u := range s.stores.Unconfigured() {
+		if u.Store != nil && !slices.Contains(u.Plugin.Capabilities, sdk.Durable) {
+			s.reportLoss(ctx, &store.Open{Definition: u.Definition, Store: u.Store})
+		}
+	}
 }
 
 func (s *Server) reportLoss(ctx context.Context, o *store.Open) {

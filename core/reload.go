@@ -63,7 +63,7 @@ func (s *Server) Reload(ctx context.Context, c *Config) (retired <-chan struct{}
 	ctx = context.WithoutCancel(ctx)
 	changing, cancel := context.WithTimeout(ctx, processorDrain+storeChangeTimeout)
 	defer cancel()
-	if err := s.stores.Refuses(changing, c.set.Stores); err != nil {
+	if err := s.stores.Refuses(changing, c.stores()); err != nil {
 		return nil, err
 	}
 	leaving, coming := s.compareProcessors(c.set)
@@ -85,7 +85,7 @@ func (s *Server) Reload(ctx context.Context, c *Config) (retired <-chan struct{}
 	if err := stopProcessors(ctx, leaving); err != nil {
 		s.logger.Warn("a processor did not stop cleanly for the reload", "error", err)
 	}
-	if err := s.stores.Change(changing, c.set.Stores); err != nil {
+	if err := s.stores.Change(changing, c.stores()); err != nil {
 		forget(made)
 		closeUnused(opened)
 		if again := s.startProcessors(leaving); again != nil || errors.Is(err, store.ErrNotRestored) {
@@ -145,7 +145,7 @@ func (s *Server) compareProcessors(set *artifact.Set) (leaving []*processor, com
 	return leaving, coming
 }
 
-// retire waits for the last user of a generation. The last to retire closes the stores that only old ones had.
+// retire waits for the last user of a generation. The last to retire takes away the stores that only old ones had.
 func (s *Server) retire(old *generation) <-chan struct{} {
 	s.retiring++
 	retired := make(chan struct{})
@@ -157,7 +157,7 @@ func (s *Server) retire(old *generation) <-chan struct{} {
 		if s.retiring--; s.retiring == 0 && !s.stopped {
 			ctx, cancel := context.WithTimeout(s.flows, storeChangeTimeout)
 			defer cancel()
-			s.stores.Prune(ctx, s.current.set.Stores)
+			s.stores.Prune(ctx)
 		}
 	}()
 	return retired

@@ -119,7 +119,7 @@ func (s *Server) start(ctx context.Context, c *Config, settings Settings) error 
 	if s.states, err = delivery.OpenStates(s.dir.Path()); err != nil {
 		return err
 	}
-	if s.stores, err = store.OpenSet(ctx, s.dir, set.Stores, s.enterEnv, s.logger); err != nil {
+	if s.stores, err = store.OpenSet(ctx, s.dir, c.stores(), s.enterEnv, s.logger); err != nil {
 		return err
 	}
 	token := settings.AdminToken
@@ -128,6 +128,7 @@ func (s *Server) start(ctx context.Context, c *Config, settings Settings) error 
 			return err
 		}
 	}
+	go s.stores.Tidy(s.operating)
 	s.desk = s.newDesk()
 	s.transport = sender.New(roots)
 	s.shared = flow.Env{

@@ -17,14 +17,14 @@ groups:
           summary: 'Processor {{ $labels.processor }} is deactivated. "esb processor ls" says why.'
 
       - alert: ESBStoreDown
-        expr: esb_store_up == 0
+        expr: esb_store_up == 0 unless esb_store_unconfigured == 1
         for: 1m
         labels: {severity: critical}
         annotations:
           summary: 'Store {{ $labels.store }} does not answer. "esb store ls" says why.'
 
       - alert: ESBOldestMessageTooOld
-        expr: esb_store_oldest_age_seconds > 15 * 60 unless esb_store_parking == 1
+        expr: esb_store_oldest_age_seconds > 15 * 60 unless esb_store_parking == 1 unless esb_store_unconfigured == 1
         for: 5m
         labels: {severity: warning}
         annotations:
@@ -37,6 +37,13 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: 'Messages are parked in {{ $labels.store }}: {{ $value }}. Replay or remove them.'
+
+      - alert: ESBStoreNotConfigured
+        expr: esb_store_unconfigured == 1
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: 'Store {{ $labels.store }} is no longer configured, so nothing delivers its messages. Move them, or configure it again.'
 
       - alert: ESBBacklogGrowing
         expr: esb_store_depth > 1000 and deriv(esb_store_depth[10m]) > 0 unless esb_store_parking == 1

@@ -83,6 +83,23 @@ tests:
           - exp_labels: {severity: warning, store: orders}
             exp_annotations: {summary: Store orders has been filling faster than it drains for 15 minutes.}
 
+  - name: a store that is no longer configured alerts once, and not for its age or its being away
+    interval: 1m
+    input_series:
+      - {series: 'esb_store_unconfigured{store="old"}', values: 1x10}
+      - {series: 'esb_store_up{store="old"}', values: 0x10}
+      - {series: 'esb_store_oldest_age_seconds{store="old"}', values: 9000+60x10}
+      - {series: 'esb_store_unconfigured{store="orders"}', values: 0x10}
+    alert_rule_test:
+      - {alertname: ESBStoreNotConfigured, eval_time: 4m}
+      - alertname: ESBStoreNotConfigured
+        eval_time: 10m
+        exp_alerts:
+          - exp_labels: {severity: warning, store: old}
+            exp_annotations: {summary: 'Store old is no longer configured, so nothing delivers its messages. Move them, or configure it again.'}
+      - {alertname: ESBStoreDown, eval_time: 10m}
+      - {alertname: ESBOldestMessageTooOld, eval_time: 10m}
+
   - name: a plugin's restart alerts for a while, and a restart of esb does not
     interval: 1m
     input_series:

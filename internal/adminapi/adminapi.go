@@ -36,7 +36,9 @@ type Store struct {
 	// Accepted counts the messages written since the server started.
 	Accepted int64 `json:"accepted"`
 	// Parking says that messages which fail are parked here.
-	Parking      bool              `json:"parking"`
+	Parking bool `json:"parking"`
+	// Unconfigured says that the configuration no longer has the store. It is listed until it is empty.
+	Unconfigured bool              `json:"unconfigured,omitempty"`
 	Capabilities []sdk.Capability  `json:"capabilities"`
 	Parameters   map[string]string `json:"parameters"`
 }

@@ -40,6 +40,8 @@ type Options struct {
 	// Operate is [operate.Desk.Run], and Reveal [operate.Desk.Reveal].
 	Operate func(context.Context, operate.Order, func(adminapi.Progress)) (adminapi.Progress, error)
 	Reveal  func(ctx context.Context, store string)
+	// Forget stops listing a store that is no longer configured.
+	Forget func(store string) error
 	// Deploy and Undeploy explain a refusal with [Refuse].
 	Deploy   func(ctx context.Context, name string, content []byte) (adminapi.Deployment, error)
 	Undeploy func(context.Context, adminapi.Artifact) (adminapi.Deployment, error)
@@ -89,6 +91,7 @@ func (a *api) routes() map[string]methods {
 		"/stores/{name}/move":               {http.MethodPost: a.operate(operate.Move)},
 		"/stores/{name}/replay":             {http.MethodPost: a.operate(operate.Replay)},
 		"/stores/{name}/remove":             {http.MethodPost: a.operate(operate.Remove)},
+		"/stores/{name}/forget":             {http.MethodPost: a.forgetStore},
 		"/processors":                       {http.MethodGet: a.listProcessors},
 		"/processors/{name}":                {http.MethodGet: a.showProcessor},
 		"/processors/{name}/activate":       {http.MethodPost: a.change("activate", activate)},

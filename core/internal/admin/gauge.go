@@ -63,6 +63,7 @@ func byStore(stores []Store, all []reading) map[string]reading {
 }
 
 func (s Store) read(ctx context.Context, withOldest bool) (r reading) {
+	r.away = s.Unreachable != nil
 	if counter, ok := offers[sdk.Counter](s, sdk.CanCount); ok {
 		var err error
 		r.Depth, err = counter.Count(ctx)

@@ -89,7 +89,9 @@ func (a *api) manageStores(r *http.Request) (any, error) {
 		}
 		return -1
 	}
-	return listOrShow(r, "name", "message store", a.Stores(), func(s Store) string { return s.Name },
+	// This API lists artifacts, and has no way to mark a store that is none.
+	configured := slices.DeleteFunc(slices.Clone(a.Stores()), func(s Store) bool { return s.Unconfigured })
+	return listOrShow(r, "name", "message store", configured, func(s Store) string { return s.Name },
 		func(s Store) object {
 			return object{"name": s.Name, "type": cmp.Or(storeTypes[s.Description.Name], "custom-message-store"), "size": size(s)}
 		},

@@ -25,6 +25,9 @@ func (a *api) browser(r *http.Request) (Store, sdk.Browser, error) {
 	if err != nil {
 		return s, nil, err
 	}
+	if s.Unreachable != nil {
+		return s, nil, refuse(http.StatusServiceUnavailable, "read message store %q: %s", s.Name, s.maskSecrets(s.Unreachable.Error()))
+	}
 	browser, ok := offers[sdk.Browser](s, sdk.CanBrowse)
 	if !ok {
 		return s, nil, refuse(http.StatusNotImplemented, "message store %q is of class %s, which cannot be browsed", s.Name, s.Description.Name)

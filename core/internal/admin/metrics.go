@@ -61,6 +61,7 @@ func (c *collector) Collect(out chan<- prometheus.Metric) {
 		count("store_accepted", "Messages written to the store.", s.Accepted)
 		count("store_repeats", "Messages that were not written because they repeat an earlier request.", s.Repeats)
 		flag("store_parking", "Whether messages that fail are parked in the store.", s.Parking)
+		flag("store_unconfigured", "Whether the store is no longer configured, and may hold messages.", s.Unconfigured)
 		flag("store_up", "Whether the store answers.", !r.away)
 		if !r.counted {
 			continue

@@ -12,6 +12,7 @@ import (
 
 	"github.com/esb/esb/core/internal/credential"
 	"github.com/esb/esb/core/internal/operate"
+	"github.com/esb/esb/core/internal/store"
 	"github.com/esb/esb/internal/adminapi"
 	"github.com/esb/esb/internal/charset"
 	"github.com/esb/esb/internal/units"
@@ -39,7 +40,7 @@ func readBody(r *http.Request) ([]byte, error) {
 	return body, nil
 }
 
-func readOrder(r *http.Request, verb operate.Verb, store string) (operate.Order, error) {
+func readOrder(r *http.Request, verb operate.Verb, name string) (operate.Order, error) {
 	body, err := readBody(r)
 	if err != nil {
 		return operate.Order{}, err
@@ -48,7 +49,7 @@ func readOrder(r *http.Request, verb operate.Verb, store string) (operate.Order,
 	decoder := json.NewDecoder(charset.NewReader(bytes.NewReader(body)))
 	decoder.DisallowUnknownFields()
 	err = decoder.Decode(&s)
-	o := operate.Order{Verb: verb, Store: store, To: s.To, Body: s.BodyBase64}
+	o := operate.Order{Verb: verb, Store: name, To: s.To, Body: s.BodyBase64}
 	if s.Body != nil {
 		o.Body = append([]byte{}, *s.Body...)
 	}
@@ -69,8 +70,8 @@ func readOrder(r *http.Request, verb operate.Verb, store string) (operate.Order,
 		return bad("name at most %d messages at once", adminapi.MaxIDs)
 	case (verb == operate.Move) != (s.To != ""):
 		return bad(`"to" names the store of a move, and only of a move`)
-	case s.To == store:
-		return bad("the messages are in %q already", store)
+	case s.To == name:
+		return bad("the messages are in %q already", name)
 	case o.Body != nil && (verb != operate.Replay || len(o.IDs) != 1 || s.Body != nil && s.BodyBase64 != nil):
 		return bad(`one of "body" and "bodyBase64" corrects the one message of a replay`)
 	}
@@ -118,7 +119,7 @@ func statusOf(err error) int {
 	switch {
 	case errors.Is(err, operate.ErrNoStore), errors.Is(err, sdk.ErrNotFound):
 		return http.StatusNotFound
-	case errors.Is(err, operate.ErrConflict):
+	case errors.Is(err, operate.ErrConflict), errors.Is(err, store.ErrKept):
 		return http.StatusConflict
 	case errors.Is(err, sdk.ErrUnavailable), errors.Is(err, sdk.ErrFull):
 		return http.StatusServiceUnavailable

@@ -17,7 +17,7 @@ import (
 // countTimeout keeps a store that is away from holding up the list, which is when it is needed most.
 const countTimeout = 2 * time.Second
 
-// Store is an open message store.
+// Store is a message store.
 type Store struct {
 	Name        string
 	Description sdk.Description
@@ -26,6 +26,10 @@ type Store struct {
 	Accepted    int64
 	Repeats     int64
 	Parking     bool
+	// Unconfigured is set for a store that the configuration no longer has.
+	Unconfigured bool
+	// Unreachable is why such a store cannot be opened. Store is then nil.
+	Unreachable error
 }
 
 func (a *api) store(r *http.Request) (Store, error) {
@@ -55,6 +59,20 @@ func (a *api) showStore(r *http.Request) (any, error) {
 	return s.describe(r.Context()), nil
 }
 
+// forgetStore answers with the store as it was.
+func (a *api) forgetStore(r *http.Request) (any, error) {
+	s, err := a.store(r)
+	if err != nil {
+		return nil, err
+	}
+	was := s.describe(r.Context())
+	if err := a.Forget(s.Name); err != nil {
+		return nil, refuse(statusOf(err), "%v", err)
+	}
+	a.Logger.Info("admin request", "action", "forget", "store", s.Name, "class", was.Class, "from", r.RemoteAddr)
+	return was, nil
+}
+
 func (s Store) describe(ctx context.Context) adminapi.Store {
 	out := adminapi.Store{
 		Name:         s.Name,
@@ -63,6 +81,10 @@ func (s Store) describe(ctx context.Context) adminapi.Store {
 		Parameters:   s.maskedParams(),
 		Accepted:     s.Accepted,
 		Parking:      s.Parking,
+		Unconfigured: s.Unconfigured,
+	}
+	if s.Unreachable != nil {
+		out.Error = s.maskSecrets(s.Unreachable.Error())
 	}
 	if counter, ok := offers[sdk.Counter](s, sdk.CanCount); ok {
 		ctx, cancel := context.WithTimeout(ctx, countTimeout)

@@ -47,7 +47,7 @@ var (
 	// ErrConflict is wrapped by the refusals that depend on what a store holds or does just now.
 	ErrConflict = errors.New("cannot be done now")
 	// ErrNoStore refuses a store's name.
-	ErrNoStore = errors.New("no message store")
+	ErrNoStore = store.ErrUnknown
 )
 
 // Processor is a running processor or inbound endpoint.
@@ -76,6 +76,14 @@ func (d *Desk) Busy(store string) bool {
 	return busy
 }
 
+// AnyBusy reports whether an order is at work on any store, configured or not.
+func (d *Desk) AnyBusy() bool {
+	for range d.busy.Range {
+		return true
+	}
+	return false
+}
+
 // Reveal opens an inbound endpoint's fail store, in which another node may have parked messages.
 func (d *Desk) Reveal(ctx context.Context, name string) {
 	for _, p := range d.Processors() {
@@ -93,8 +101,15 @@ func (d *Desk) Run(ctx context.Context, o Order, tell func(adminapi.Progress)) (
 	}
 	defer d.busy.Delete(o.Store)
 	d.Settle()
-	if j.source, j.processors = d.Stores.Get(o.Store), d.Processors(); j.source == nil || !j.source.IsMessageStore() {
-		return j.Progress, fmt.Errorf("%w %q", ErrNoStore, o.Store)
+	source, err := d.Stores.Borrow(o.Store)
+	if err != nil {
+		return j.Progress, err
+	}
+	defer source.Return(context.WithoutCancel(ctx))
+	j.source = source
+	j.processors = d.Processors()
+	if err := j.checkOwnQueue(ctx); err != nil {
+		return j.Progress, err
 	}
 	if err := j.check(ctx); err != nil {
 		return j.Progress, err
@@ -112,7 +127,7 @@ func (d *Desk) Run(ctx context.Context, o Order, tell func(adminapi.Progress)) (
 			release()
 		}
 	}()
-	err := j.run(ctx)
+	err = j.run(ctx)
 	return j.Progress, err
 }
 
@@ -121,7 +136,7 @@ type job struct {
 	*Desk
 	Order
 	adminapi.Progress
-	source     *store.Open
+	source     store.Loan
 	processors []Processor
 	began      time.Time
 	atStart    sdk.Depth
@@ -139,18 +154,8 @@ type job struct {
 // check finds all that it can without disturbing a processor.
 func (j *job) check(ctx context.Context) error {
 	if j.Verb == Move && !j.Stores.Has(j.To) {
-		if i := slices.IndexFunc(j.processors, func(p Processor) bool { return p.FailStore == j.To }); i >= 0 {
-			j.beside = j.processors[i].Store
-		} else if j.To == j.Store+store.FailedSuffix {
-			j.beside = j.Store
-		} else {
-			names := []string{j.Store + store.FailedSuffix}
-			for _, o := range j.Stores.List() {
-				if o.IsMessageStore() {
-					names = append(names, o.Name)
-				}
-			}
-			return fmt.Errorf("%w %q%s", ErrNoStore, j.To, near.Hint(j.To, names))
+		if err := j.findTarget(); err != nil {
+			return err
 		}
 	}
 	if j.IDs == nil {
@@ -176,6 +181,31 @@ func (j *job) check(ctx context.Context) error {
 		}
 	}
 	return ctx.Err()
+}
+
+// findTarget is for a move to a store that is not open. It finds the store to make that beside.
+func (j *job) findTarget() error {
+	if i := slices.IndexFunc(j.processors, func(p Processor) bool { return p.FailStore == j.To }); i >= 0 {
+		j.beside = j.processors[i].Store
+		return nil
+	}
+	var names []string
+	if !j.source.Unconfigured {
+		names = append(names, j.Store+store.FailedSuffix)
+	}
+	if slices.Contains(names, j.To) {
+		j.beside = j.Store
+		return nil
+	}
+	if j.isUnconfigured(j.To) {
+		return fmt.Errorf("%w: message store %q is no longer configured, and takes no messages", ErrConflict, j.To)
+	}
+	for _, o := range j.Stores.List() {
+		if o.IsMessageStore() {
+			names = append(names, o.Name)
+		}
+	}
+	return fmt.Errorf("%w %q%s", ErrNoStore, j.To, near.Hint(j.To, names))
 }
 
 func (j *job) missing(id string) error {

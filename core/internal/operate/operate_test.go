@@ -52,7 +52,7 @@ func withRig(t *testing.T, test func(t *testing.T, r rig)) {
 		dir, err := datadir.Open(t.TempDir())
 		check(t, err)
 		defer dir.Close()
-		stores, err := store.OpenSet(t.Context(), dir, definitions, nil, slog.New(slog.DiscardHandler))
+		stores, err := store.OpenSet(t.Context(), dir, store.Config{Stores: definitions}, nil, slog.New(slog.DiscardHandler))
 		check(t, err)
 		defer stores.Close()
 		desk := &operate.Desk{Stores: stores, Processors: func() []operate.Processor { return nil }, Settle: func() {}}

@@ -18,7 +18,7 @@ import (
 func (j *job) plan(lease sdk.Lease) (step, error) {
 	s := step{lease: lease, record: lease.Record}
 	if lease.Unreadable != nil {
-		cause := &sdk.Failure{Store: j.Store, At: time.Now().UTC(), Error: "unreadable record: " + lease.Unreadable.Error()}
+		cause := &sdk.Failure{Store: j.source.Name, At: time.Now().UTC(), Error: "unreadable record: " + lease.Unreadable.Error()}
 		s.record = failure.With(s.record, sdk.UnreadableRecord, cause)
 	}
 	switch {
@@ -35,6 +35,9 @@ func (j *job) plan(lease sdk.Lease) (step, error) {
 func (j *job) planMove(s step) (step, error) {
 	s.store = j.To
 	switch r := s.record; {
+	case r.Failure == nil && j.source.Unconfigured && !j.parksIn(j.To):
+		// It has no store to be replayed to, so this counts as its replay, and it is not parked.
+		s.record = unparked(r)
 	case r.Failure == nil:
 		s.record = j.setAside(r)
 	case failure.IsDamaged(r) && (r.Failure.Store == j.To || j.hasProcessor(j.To)):
@@ -65,7 +68,7 @@ func (j *job) setAside(r *sdk.Record) *sdk.Record {
 			return failure.With(r, sdk.FailedAttempt, status.Failure)
 		}
 	}
-	return failure.With(r, sdk.MovedByOperator, &sdk.Failure{Store: j.Store, At: time.Now().UTC(), Error: "moved by an operator"})
+	return failure.With(r, sdk.MovedByOperator, &sdk.Failure{Store: j.source.Name, At: time.Now().UTC(), Error: "moved by an operator"})
 }
 
 // unparked returns a copy of a record that starts anew: it has no failure, and its time to live restarts.
@@ -93,20 +96,20 @@ func (j *job) planReplay(s step) (step, error) {
 		return func(ctx context.Context) error { return action.Replay(ctx, j.Enter, in, r) }
 	}
 	switch {
-	case parked == nil && j.Body != nil:
+	case parked == nil && j.Body != nil && !j.source.Unconfigured:
 		s.store = j.Store
 	case parked == nil:
 		return s, errors.New("it is not parked, so it has nowhere to return to; move it instead")
 	case action.ReplySequence(r) != "":
 		s.mediate = mediate(action.Inbound{})
-	case j.Store == parked.Processor+action.RepliesSuffix:
+	case j.source.Name == parked.Processor+action.RepliesSuffix:
 		return s, errors.New("it is a reply that does not name its sequence; move it to a store whose processor runs that")
 	case inbound >= 0:
 		s.mediate = mediate(j.processors[inbound].Inbound)
 	case j.Stores.Has(parked.Store):
 		s.store = parked.Store
 	default:
-		return s, fmt.Errorf("it failed in %q, which this server does not run", parked.Store)
+		return s, fmt.Errorf("it failed in %q, which this server does not run; move it instead", parked.Store)
 	}
 	return s, nil
 }

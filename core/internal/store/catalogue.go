@@ -3,75 +3,137 @@ package store
 import (
 	"bytes"
 	"cmp"
-	"encoding/json"
-	"errors"
-	"fmt"
-	"io/fs"
+	"maps"
 	"os"
+	"path/filepath"
 	"slices"
 
+	"github.com/esb/esb/core/internal/checkedjson"
+	"github.com/esb/esb/core/internal/credential"
 	"github.com/esb/esb/core/internal/datadir"
-	"github.com/esb/esb/internal/atomicfile"
+	"github.com/esb/esb/sdk"
 )
 
-// The catalogue lists the durable stores of the last run, and all that were made on first need.
-const (
-	catalogueFile   = "stores.json"
-	catalogueFormat = 1
-)
+const catalogueFormat = 2
 
+// catalogue lists every durable store that may hold messages, configured or not. A store is in it
+// before its first message is written. Format 1 had no checksum, no Folders, and no parameters.
 type catalogue struct {
 	Format int     `json:"format"`
 	Stores []entry `json:"stores"`
+	// Folders names the classes that keep messages in their folder. A class is added only once that
+	// has files, so a kill cannot make a new folder look like a lost one.
+	Folders []string `json:"folders,omitempty"`
 }
 
+// entry is enough to open a store that the configuration no longer has.
 type entry struct {
-	Name   string `json:"name"`
-	Class  string `json:"class"`
-	Beside string `json:"beside,omitempty"`
+	Name    string `json:"name"`
+	Class   string `json:"class"`
+	Beside  string `json:"beside,omitempty"`
+	Inbound bool   `json:"inbound,omitempty"`
+	// Params is nil if they are not known, or if the class needs none to find the messages.
+	Params sdk.Params `json:"parameters,omitzero"`
+	// Secrets names the parameters that are left out of Params.
+	Secrets []string `json:"secrets,omitempty"`
 }
 
-func readCatalogue(dir *datadir.Dir) ([]entry, error) {
-	return readCatalogueAt(dir.File(catalogueFile))
-}
+// identity tells stores apart: under one name, each class has its own messages.
+type identity struct{ name, class string }
 
-func readCatalogueAt(path string) ([]entry, error) {
-	data, err := os.ReadFile(path)
-	if errors.Is(err, fs.ErrNotExist) {
-		return nil, nil
-	}
-	if err != nil {
-		return nil, err
-	}
-	var c catalogue
-	if err := json.Unmarshal(data, &c); err != nil {
-		return nil, fmt.Errorf("%s is damaged: %w; it holds no messages, so restore or delete it", path, err)
-	}
-	if c.Format != catalogueFormat {
-		return nil, fmt.Errorf("%s has format %d, and this esb reads format %d; run the release that wrote it", path, c.Format, catalogueFormat)
-	}
-	return c.Stores, nil
-}
+func (e entry) identity() identity      { return identity{e.Name, e.Class} }
+func (d Definition) identity() identity { return identity{d.Name, d.Plugin.Name} }
 
-// remember saves the open durable stores, and those of known that were made on first need.
-func (s *Set) remember(known []entry) error {
-	entries := slices.DeleteFunc(known, func(e entry) bool { return e.Beside == "" })
-	for _, o := range s.List() {
-		if o.Beside == "" && o.isDurable() && o.IsMessageStore() {
-			entries = append(entries, entry{Name: o.Name, Class: o.Plugin.Name})
+func entryOf(d Definition) entry {
+	e := entry{Name: d.Name, Class: d.Plugin.Name, Beside: d.Beside, Inbound: d.Inbound}
+	if d.KeepsData() {
+		return e
+	}
+	e.Params = sdk.Params{}
+	for _, name := range slices.Sorted(maps.Keys(d.Params)) {
+		value := d.Params[name]
+		declared, _ := d.Plugin.Param(name)
+		if declared.Secret || credential.MaskValue(name, value) != value {
+			e.Secrets = append(e.Secrets, name)
+		} else {
+			e.Params[name] = value
 		}
 	}
-	slices.SortFunc(entries, func(a, b entry) int {
-		return cmp.Or(cmp.Compare(a.Name, b.Name), cmp.Compare(a.Class, b.Class), cmp.Compare(a.Beside, b.Beside))
+	return e
+}
+
+// readCatalogue returns a Format of 0 for a directory that need not have a catalogue yet.
+func readCatalogue(dataDir string) (catalogue, error) {
+	data, err := datadir.ReadFile(dataDir, datadir.StoresFile)
+	if data == nil {
+		return catalogue{}, err
+	}
+	return decodeCatalogue(filepath.Join(dataDir, datadir.StoresFile), data)
+}
+
+func decodeCatalogue(path string, data []byte) (catalogue, error) {
+	var c catalogue
+	if err := datadir.Decode(path, data, &c, &c.Format, catalogueFormat); err != nil {
+		return catalogue{}, err
+	}
+	if slices.ContainsFunc(c.Stores, entry.isInvalid) {
+		return catalogue{}, &datadir.DamageError{Path: path, Problem: "lists a store with no name, or with no valid class"}
+	}
+	return c, nil
+}
+
+// isInvalid also keeps a class from leading out of the stores' folder.
+func (e entry) isInvalid() bool {
+	return e.Name == "" || !filepath.IsLocal(e.Class) || filepath.Base(e.Class) != e.Class || e.Class == "."
+}
+
+// write leaves an unchanged file alone, so that esb starts on a full disk and drains it.
+func (c catalogue) write(dataDir string) error {
+	c.Format = catalogueFormat
+	c.Stores = append([]entry{}, c.Stores...)
+	slices.SortFunc(c.Stores, func(a, b entry) int {
+		return cmp.Or(cmp.Compare(a.Name, b.Name), cmp.Compare(a.Class, b.Class))
 	})
-	data, err := json.MarshalIndent(catalogue{Format: catalogueFormat, Stores: slices.Compact(entries)}, "", "  ")
+	c.Folders = slices.Compact(slices.Sorted(slices.Values(c.Folders)))
+	data, err := checkedjson.Marshal(c)
 	if err != nil {
 		return err
 	}
-	// A start that changes nothing writes nothing, so that esb starts on a full disk and drains it.
-	path := s.dir.File(catalogueFile)
-	if old, _ := os.ReadFile(path); bytes.Equal(old, data) {
+	old, _ := os.ReadFile(filepath.Join(dataDir, datadir.StoresFile))
+	if bytes.Equal(old, data) {
 		return nil
 	}
-	return atomicfile.Write(path, bytes.NewReader(data), 0o600)
+	return datadir.WriteFile(dataDir, datadir.StoresFile, data)
+}
+
+// save writes the catalogue, with any stores that are about to be added. The caller holds changing.
+func (s *Set) save(adding ...*Open) error {
+	entries := map[identity]entry{}
+	for id, l := range s.leftovers {
+		if !l.volatile {
+			entries[id] = l.entry
+		}
+	}
+	for _, o := range append(s.List(), adding...) {
+		if o.isDurable() && o.IsMessageStore() {
+			entries[o.identity()] = entryOf(o.Definition)
+		}
+	}
+	c := catalogue{Stores: slices.Collect(maps.Values(entries))}
+	// The folder of a class that has no store left holds no message, and may be removed.
+	maps.DeleteFunc(s.usedFolders, func(class string, _ bool) bool {
+		return !slices.ContainsFunc(c.Stores, func(e entry) bool { return e.Class == class })
+	})
+	c.Folders = slices.Collect(maps.Keys(s.usedFolders))
+	return c.write(s.dir.Path())
+}
+
+// trySave only logs a failure, since a full disk must not stop the deliveries that would free it.
+// [Set.Tidy] tries again.
+func (s *Set) trySave() {
+	err := s.save()
+	if err != nil && !s.unsaved {
+		s.logger.Error("the list of stores was not brought up to date; esb keeps trying", "error", err)
+	}
+	s.unsaved = err != nil
 }

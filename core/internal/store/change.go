@@ -25,13 +25,35 @@ func (o *Open) differs(d Definition) bool {
 }
 
 // Refuses returns why [Set.Change] would refuse now, so that nothing need be stopped for it in vain.
-func (s *Set) Refuses(ctx context.Context, definitions []Definition) error {
+func (s *Set) Refuses(ctx context.Context, c Config) error {
 	s.changing.Lock()
 	defer s.changing.Unlock()
-	configured := byName(definitions)
+	configured := byName(c.Stores)
 	for _, o := range s.List() {
-		if s.givesUp(o, configured) {
+		next := successor(o, configured, c.Find)
+		if s.givesUp(o, next, configured) {
 			if err := o.checkLosesNothing(ctx); err != nil {
+				return err
+			}
+		}
+		// Once closed, it could not be opened again, and what it can still deliver would be gone.
+		if o.differs(next) {
+			if err := s.checkUsedFolder(o.Plugin.Name); err != nil {
+				return err
+			}
+		}
+	}
+	return s.checkLeftovers(ctx, c)
+}
+
+// checkLeftovers refuses a change that would cut an operator's work short, or end a leftover's messages.
+func (s *Set) checkLeftovers(ctx context.Context, c Config) error {
+	for _, l := range s.disturbedLeftovers(c) {
+		if l.isBorrowed() {
+			return fmt.Errorf("messages of %q are being moved, replayed or removed; try again afterwards", l.entry.Name)
+		}
+		if c.replaces(l.open.Plugin) {
+			if err := l.open.checkLosesNothing(ctx); err != nil {
 				return err
 			}
 		}
@@ -40,30 +62,41 @@ func (s *Set) Refuses(ctx context.Context, definitions []Definition) error {
 }
 
 // givesUp reports whether a change would end a store that is not durable. The caller holds changing.
-func (s *Set) givesUp(o *Open, configured map[string]Definition) bool {
+func (s *Set) givesUp(o *Open, next Definition, configured map[string]Definition) bool {
 	removed := o.isIn(s.current) && !o.isIn(configured)
-	return !o.isDurable() && (removed || successor(o, configured).Plugin.Revision != o.Plugin.Revision)
+	return !o.isDurable() && (removed || next.Plugin.Revision != o.Plugin.Revision)
 }
 
 // isIn reports whether a configuration has the store, or the one that it was made beside.
 func (o *Open) isIn(configured map[string]Definition) bool {
 	_, itself := configured[o.Name]
-	_, beside := configured[o.Beside]
-	return itself || beside
+	beside, hasBeside := configured[o.Beside]
+	// A durable one stays behind when that changes its class. Any other is carried over by Need.
+	return itself || hasBeside && (beside.Plugin.Name == o.Plugin.Name || !o.isDurable())
 }
 
 // Change makes the stores those of a new configuration, or else leaves them as they were. A store
 // that is the same stays open. Writes to one that differs wait while it is opened again; its
 // consumers must have stopped. One that is no longer configured stays until [Set.Prune].
-func (s *Set) Change(ctx context.Context, definitions []Definition) error {
+func (s *Set) Change(ctx context.Context, c Config) error {
 	s.changing.Lock()
 	defer s.changing.Unlock()
-	configured := byName(definitions)
+	err := s.change(ctx, c)
+	// This may be slow, so it comes after writes have been let in again.
+	s.openLeftovers(ctx)
+	return err
+}
+
+func (s *Set) change(ctx context.Context, c Config) error {
+	if err := s.checkLeftovers(ctx, c); err != nil {
+		return err
+	}
+	configured := byName(c.Stores)
 	var reopened []*Open
 	var wanted []Definition
 	for _, o := range s.List() {
-		d := successor(o, configured)
-		givenUp := s.givesUp(o, configured)
+		d := successor(o, configured, c.Find)
+		givenUp := s.givesUp(o, d, configured)
 		if !o.differs(d) && !givenUp {
 			continue
 		}
@@ -79,7 +112,7 @@ func (s *Set) Change(ctx context.Context, definitions []Definition) error {
 			reopened, wanted = append(reopened, o), append(wanted, d)
 		}
 	}
-	for _, d := range definitions {
+	for _, d := range c.Stores {
 		if s.Get(d.Name) == nil {
 			wanted = append(wanted, d)
 		}
@@ -87,6 +120,9 @@ func (s *Set) Change(ctx context.Context, definitions []Definition) error {
 
 	// All close before any opens, since a new plugin needs the files that the old one has locked.
 	s.closeAll(reopened)
+	for _, l := range s.disturbedLeftovers(c) {
+		s.closeLeftover(l)
+	}
 	opened, err := s.openEach(ctx, wanted)
 	if err != nil {
 		var before []Definition
@@ -101,14 +137,16 @@ func (s *Set) Change(ctx context.Context, definitions []Definition) error {
 	s.put(opened...)
 	for _, o := range reopened {
 		o.replaced = true
+		changedClass := s.Get(o.Name).identity() != o.identity()
+		if changedClass && o.isDurable() && o.IsMessageStore() {
+			s.keepAsLeftover(o.Definition, nil)
+		}
 	}
 	if err != nil {
 		return err
 	}
-	s.configure(definitions)
-	if err := s.catchUp(ctx); err != nil {
-		s.logger.Error("the list of stores was not brought up to date", "error", err)
-	}
+	s.configure(c)
+	s.trySave()
 	return nil
 }
 
@@ -121,7 +159,7 @@ func byName(definitions []Definition) map[string]Definition {
 }
 
 // successor is what an open store becomes under a new configuration.
-func successor(o *Open, configured map[string]Definition) Definition {
+func successor(o *Open, configured map[string]Definition, find FindClass) Definition {
 	if d, ok := configured[o.Name]; ok {
 		return d
 	}
@@ -130,15 +168,12 @@ func successor(o *Open, configured map[string]Definition) Definition {
 	}
 	// One process serves all the stores of a class, those that wait to be pruned included.
 	d := o.Definition
-	for _, other := range configured {
-		if other.Plugin.Name == d.Plugin.Name {
-			d.Plugin.OpenStore, d.Plugin.Revision = other.Plugin.OpenStore, other.Plugin.Revision
-		}
+	if plugin, installed := find.named(d.Plugin.Name); installed {
+		d.Plugin.OpenStore = plugin.OpenStore
+		d.Plugin.Revision = plugin.Revision
 	}
 	return d
 }
-
-func (o *Open) isDurable() bool { return slices.Contains(o.Plugin.Capabilities, sdk.Durable) }
 
 // checkLosesNothing refuses to give up a store whose messages would go with it.
 func (o *Open) checkLosesNothing(ctx context.Context) error {
@@ -182,30 +217,48 @@ func (s *Set) closeAll(stores []*Open) {
 	}
 }
 
-// Prune closes the stores that a configuration does not have, once no flow of an older one is left.
-func (s *Set) Prune(ctx context.Context, definitions []Definition) {
+// Prune takes away the stores that the configuration does not have, once no flow of an older one is
+// left. Those that hold messages stay as [Unconfigured].
+func (s *Set) Prune(ctx context.Context) {
 	s.changing.Lock()
-	defer s.changing.Unlock()
-	configured, pruned := byName(definitions), false
+	pruned := false
 	for _, o := range s.List() {
-		if o.isIn(configured) {
-			continue
+		if !o.isIn(s.current) {
+			s.prune(ctx, o)
+			pruned = true
 		}
-		// A flow that was in progress may have written to it since the change.
-		if err := o.checkLosesNothing(ctx); err != nil {
-			s.logger.Warn("a store that was removed stays open; configure it again to have its messages delivered", "error", err)
-			continue
-		}
+	}
+	if pruned {
+		s.openLeftovers(ctx)
+	}
+	s.changing.Unlock()
+	s.dropEmpty(ctx)
+}
+
+func (s *Set) prune(ctx context.Context, o *Open) {
+	// An operator's move may still be writing to it.
+	o.gate.Lock()
+	defer o.gate.Unlock()
+	o.replaced = true
+	if !o.IsMessageStore() {
 		s.mu.Lock()
 		delete(s.open, o.Name)
 		s.mu.Unlock()
 		s.closeAll([]*Open{o})
-		pruned = true
-	}
-	if !pruned {
 		return
 	}
-	if err := s.catchUp(ctx); err != nil {
-		s.logger.Error("the list of stores was not brought up to date", "error", err)
+	s.keepAsLeftover(o.Definition, o)
+	if !s.config.replaces(o.Plugin) {
+		return
+	}
+	// Its plugin has been uninstalled, and ends with the old configuration. This is the last chance to count.
+	l := s.leftovers[o.identity()]
+	ctx, cancel := context.WithTimeout(ctx, tidyTimeout)
+	defer cancel()
+	depth, err := o.depth(ctx)
+	if err == nil && depth == (sdk.Depth{}) {
+		s.dropEmptied(l)
+	} else {
+		s.closeLeftover(l)
 	}
 }

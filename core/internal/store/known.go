@@ -1,7 +1,5 @@
 package store
 
-import "path/filepath"
-
 // KnownStore is a durable store that a data directory has a record of.
 type KnownStore struct {
 	// Name is the name that its plugin knows it by.
@@ -13,15 +11,15 @@ type KnownStore struct {
 }
 
 // Known lists the stores in a data directory's stores.json, configured or not. It changes nothing and
-// needs no lock. Its error names a file that is damaged, or from a newer release.
+// needs no lock. Its error names a file that is missing, damaged, or from a newer release.
 func Known(dataDir string) ([]KnownStore, error) {
-	entries, err := readCatalogueAt(filepath.Join(dataDir, catalogueFile))
+	c, err := readCatalogue(dataDir)
 	if err != nil {
 		return nil, err
 	}
 	var known []KnownStore
-	for _, e := range entries {
-		known = append(known, KnownStore{Name: e.Name, Class: e.Class, Folder: filepath.Join(dataDir, "stores", e.Class)})
+	for _, e := range c.Stores {
+		known = append(known, KnownStore{Name: e.Name, Class: e.Class, Folder: folderOf(dataDir, e.Class)})
 	}
 	return known, nil
 }

@@ -92,7 +92,7 @@ func newRig(t *testing.T, params ...string) *rig {
 	dir, err := datadir.Open(t.TempDir())
 	check(t, err)
 	t.Cleanup(func() { check(t, dir.Close()) })
-	r.Set, err = store.OpenSet(t.Context(), dir, set.Stores, r.enter, slog.New(slog.NewTextHandler(r, nil)))
+	r.Set, err = store.OpenSet(t.Context(), dir, store.Config{Stores: set.Stores}, r.enter, slog.New(slog.NewTextHandler(r, nil)))
 	check(t, err)
 	t.Cleanup(func() { check(t, r.Close()) })
 	return r

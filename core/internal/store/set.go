@@ -1,5 +1,9 @@
 // Package store holds the open message stores: those of the configuration, and those that esb
 // makes on first need to park messages in.
+//
+// A store that the configuration no longer has stays within an operator's reach until it is empty:
+// leftover.go finds and opens it, and unconfigured.go lists and drops it. catalogue.go remembers all
+// the stores between starts, and loss.go refuses a start after that list or a class's folder is lost.
 package store
 
 import (
@@ -11,6 +15,7 @@ import (
 	"maps"
 	"slices"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/esb/esb/core/internal/class"
@@ -52,6 +57,42 @@ func (d Definition) IsSource() bool { return d.Inbound && d.Beside == "" }
 // IsMessageStore reports whether users know the store as one.
 func (d Definition) IsMessageStore() bool { return !d.IsSource() && !d.Outbound }
 
+// KeepsData reports whether the store's messages are in the data directory.
+func (d Definition) KeepsData() bool { return has(d.Plugin, sdk.KeepsData) }
+
+func (d Definition) isDurable() bool { return has(d.Plugin, sdk.Durable) }
+
+func has(plugin class.Class, c sdk.Capability) bool { return slices.Contains(plugin.Capabilities, c) }
+
+// Config is what a configuration says of stores.
+type Config struct {
+	Stores []Definition
+	// Made maps the name of each store that may be made on first need to the one that it is made beside.
+	Made map[string]string
+	Find FindClass
+}
+
+// FindClass returns the store plugin that answers to a class. Nil finds none.
+type FindClass func(name string) (class.Class, bool)
+
+// named passes over a plugin that only answers to the name, since that has another folder.
+func (find FindClass) named(name string) (class.Class, bool) {
+	if find == nil {
+		return class.Class{}, false
+	}
+	plugin, found := find(name)
+	if !found || plugin.Name != name {
+		return class.Class{}, false
+	}
+	return plugin, true
+}
+
+// replaces reports whether the configuration has another version of a plugin, or none.
+func (c Config) replaces(plugin class.Class) bool {
+	now, installed := c.Find.named(plugin.Name)
+	return !installed || now.Revision != plugin.Revision
+}
+
 // Open is an open store.
 type Open struct {
 	Definition
@@ -60,6 +101,8 @@ type Open struct {
 	// gate is shared by writes, and held alone while the store is replaced.
 	gate     sync.RWMutex
 	replaced bool
+	// loans counts the operators who are taking its messages.
+	loans atomic.Int32
 }
 
 // Set is the open stores. Its methods may be called concurrently.
@@ -68,48 +111,78 @@ type Set struct {
 	logger *slog.Logger
 	env    Enter
 
-	// changing is held while a store opens, which may be slow; mu only guards the map.
+	// changing is held while a store opens, which may be slow. It guards the fields up to mu.
 	changing sync.Mutex
-	mu       sync.RWMutex
-	open     map[string]*Open
+	// usedFolders holds the classes whose folder must have files.
+	usedFolders map[string]bool
+	// askedPlugins has the revision of each plugin that has listed its stores.
+	askedPlugins map[string]uint64
+	// unsaved is set while the catalogue is out of date.
+	unsaved bool
+	closed  bool
+
+	// These are written with both changing and mu held, and read with either.
+	mu        sync.RWMutex
+	open      map[string]*Open
+	leftovers map[identity]*leftover
+	config    Config
 	// current is the stores of the configuration, and configured those of earlier ones too.
 	configured, current map[string]Definition
+
 	// stats holds a *stats for each store's name.
 	stats sync.Map
 	guard failure.Guard
 }
 
-// OpenSet opens the configured stores, and those made beside them in earlier runs.
-func OpenSet(ctx context.Context, dir *datadir.Dir, definitions []Definition, env Enter, logger *slog.Logger) (*Set, error) {
-	s := &Set{dir: dir, env: env, logger: logger, open: map[string]*Open{}, configured: map[string]Definition{}}
-	if err := s.openAll(ctx, definitions); err != nil {
+// OpenSet opens the configured stores, those made beside them in earlier runs, and those that are no
+// longer configured and may hold messages.
+func OpenSet(ctx context.Context, dir *datadir.Dir, c Config, env Enter, logger *slog.Logger) (*Set, error) {
+	s := &Set{
+		dir: dir, env: env, logger: logger, config: c,
+		usedFolders:  map[string]bool{},
+		askedPlugins: map[string]uint64{},
+		open:         map[string]*Open{},
+		leftovers:    map[identity]*leftover{},
+		configured:   map[string]Definition{},
+	}
+	if err := s.openAll(ctx, c); err != nil {
 		return nil, errors.Join(err, s.Close())
 	}
+	s.dropEmpty(ctx)
 	return s, nil
 }
 
-func (s *Set) openAll(ctx context.Context, definitions []Definition) error {
-	// Opening a store writes to it, so a newer catalogue is refused first.
-	if _, err := readCatalogue(s.dir); err != nil {
+func (s *Set) openAll(ctx context.Context, c Config) error {
+	// Opening a store writes to it, so whatever refuses the start comes first.
+	known, err := s.loadCatalogue()
+	if err != nil {
 		return err
 	}
-	for _, d := range definitions {
+	for _, class := range known.Folders {
+		s.usedFolders[class] = true
+	}
+	for _, e := range known.Stores {
+		s.addLeftover(e)
+	}
+	for _, d := range c.Stores {
 		if err := s.add(ctx, d); err != nil {
 			return err
 		}
 	}
-	s.configure(definitions)
-	return s.catchUp(ctx)
+	s.configure(c)
+	s.openLeftovers(ctx)
+	return nil
 }
 
 // configure keeps what is no reason to open a store again: its failover store and its expressions.
-func (s *Set) configure(definitions []Definition) {
+func (s *Set) configure(c Config) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	// A store that was removed keeps its own, for the flows that are still in progress.
 	maps.DeleteFunc(s.configured, func(name string, _ Definition) bool { return s.open[name] == nil })
-	maps.Copy(s.configured, byName(definitions))
-	s.current = byName(definitions)
+	maps.Copy(s.configured, byName(c.Stores))
+	s.current = byName(c.Stores)
+	s.config = c
 }
 
 func (s *Set) definition(name string) Definition {
@@ -118,27 +191,8 @@ func (s *Set) definition(name string) Definition {
 	return s.configured[name]
 }
 
-// catchUp opens the stores that were made beside the open ones, and brings the catalogue up to date.
-func (s *Set) catchUp(ctx context.Context) error {
-	known, err := readCatalogue(s.dir)
-	if err != nil {
-		return err
-	}
-	for _, k := range known {
-		if beside := s.Get(k.Beside); beside != nil && s.Get(k.Name) == nil && beside.Plugin.Name == k.Class {
-			if err := s.add(ctx, beside.derive(k.Name)); err != nil {
-				return err
-			}
-		}
-		if now := s.Get(k.Name); now == nil || now.Plugin.Name != k.Class {
-			s.logger.Warn("a store is no longer in the configuration; any messages in it are kept, and wait until it is again", "store", k.Name, "class", k.Class)
-		}
-	}
-	return s.remember(known)
-}
-
-func (o Definition) derive(name string) Definition {
-	return Definition{Name: name, Plugin: o.Plugin, Params: o.Params, Files: o.Files, Inbound: o.Inbound, Beside: cmp.Or(o.Beside, o.Name)}
+func (d Definition) derive(name string) Definition {
+	return Definition{Name: name, Plugin: d.Plugin, Params: d.Params, Files: d.Files, Inbound: d.Inbound, Beside: cmp.Or(d.Beside, d.Name)}
 }
 
 func (s *Set) add(ctx context.Context, d Definition) error {
@@ -150,7 +204,14 @@ func (s *Set) add(ctx context.Context, d Definition) error {
 }
 
 func (s *Set) openOne(ctx context.Context, d Definition) (*Open, error) {
-	dir, err := s.dir.Sub("stores", d.Plugin.Name)
+	if err := s.checkUsedFolder(d.Plugin.Name); err != nil {
+		return nil, fmt.Errorf("open store %q: %w", d.Name, err)
+	}
+	// A plugin need not let one store be open twice.
+	if l := s.leftovers[d.identity()]; l != nil {
+		s.closeLeftover(l)
+	}
+	dir, err := s.dir.Sub(datadir.StoresFolder, d.Plugin.Name)
 	if err != nil {
 		return nil, fmt.Errorf("open store %q: %w", d.Name, err)
 	}
@@ -161,6 +222,9 @@ func (s *Set) openOne(ctx context.Context, d Definition) (*Open, error) {
 	if err != nil {
 		return nil, fmt.Errorf("open store %q: %w", d.Name, err)
 	}
+	if d.KeepsData() && checkFolder(s.dir.Path(), d.Plugin.Name) == nil {
+		s.usedFolders[d.Plugin.Name] = true
+	}
 	return &Open{Definition: d, Store: store}, nil
 }
 
@@ -169,6 +233,7 @@ func (s *Set) put(all ...*Open) {
 	defer s.mu.Unlock()
 	for _, o := range all {
 		s.open[o.Name] = o
+		delete(s.leftovers, o.identity())
 	}
 }
 
@@ -219,19 +284,16 @@ func (s *Set) Need(ctx context.Context, name, beside string) error {
 		return nil
 	}
 	d := configured.derive(name)
-	if configured.isDurable() {
-		// The catalogue comes first: a store that it lacks would not be shown after a restart.
-		known, err := readCatalogue(s.dir)
-		if err == nil {
-			err = s.remember(append(known, entry{Name: name, Class: d.Plugin.Name, Beside: d.Beside}))
-		}
-		if err != nil {
-			return err
-		}
-	}
 	made, err := s.openOne(ctx, d)
 	if err != nil {
 		return err
+	}
+	// The catalogue comes before the first message: a store that it lacks may not be found after a restart.
+	if d.isDurable() {
+		if err := s.save(made); err != nil {
+			s.closeAll([]*Open{made})
+			return err
+		}
 	}
 	if old != nil {
 		old.gate.Lock()
@@ -265,8 +327,17 @@ func copyAll(ctx context.Context, from, to *Open) error {
 
 // Close closes all the stores.
 func (s *Set) Close() error {
+	s.changing.Lock()
+	defer s.changing.Unlock()
+	s.closed = true
+	all := s.List()
+	for _, l := range s.leftovers {
+		if l.open != nil {
+			all = append(all, l.open)
+		}
+	}
 	var errs []error
-	for _, o := range s.List() {
+	for _, o := range all {
 		if err := o.Close(); err != nil {
 			errs = append(errs, fmt.Errorf("close store %q: %w", o.Name, err))
 		}

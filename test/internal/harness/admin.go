@@ -66,6 +66,8 @@ type Store struct {
 	// Depth is nil, and Error says why, if the store cannot be reached.
 	Depth *int
 	Error string
+	// Unconfigured is set for a store that the configuration no longer has.
+	Unconfigured bool
 }
 
 // Stores lists them all.

@@ -124,7 +124,7 @@ func (p *program) discard(c *cli.Context, server *client) error {
 }
 
 func (p *program) confirm(server *client, name string, which adminapi.Selection) error {
-	if !isTerminal(os.Stdin) || !isTerminal(p.stderr) {
+	if !p.canAsk() {
 		return usagef("this discards messages for good, and there is no terminal to ask on; add --yes")
 	}
 	var store adminapi.Store
@@ -138,12 +138,19 @@ func (p *program) confirm(server *client, name string, which adminapi.Selection)
 	case which.All:
 		what = "every message"
 	}
-	if _, err := fmt.Fprintf(p.stderr, "Discard %s from %s for good? [y/N] ", what, inert(store.Name)); err != nil {
+	return p.ask(fmt.Sprintf("Discard %s from %s for good?", what, inert(store.Name)), "nothing was removed")
+}
+
+func (p *program) canAsk() bool { return isTerminal(os.Stdin) && isTerminal(p.stderr) }
+
+// ask returns an error that says declined, unless the answer is yes.
+func (p *program) ask(question, declined string) error {
+	if _, err := fmt.Fprintf(p.stderr, "%s [y/N] ", question); err != nil {
 		return err
 	}
 	answer, _ := bufio.NewReader(os.Stdin).ReadString('\n') // No answer is a no.
 	if answer = strings.ToLower(strings.TrimSpace(answer)); answer != "y" && answer != "yes" {
-		return errors.New("nothing was removed")
+		return errors.New(declined)
 	}
 	return nil
 }

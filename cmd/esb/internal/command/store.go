@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"net/http"
 	"net/url"
+	"slices"
 	"strconv"
 	"unicode/utf8"
 
@@ -46,7 +47,7 @@ func (p *program) storeCommand() *cli.Command {
 				"esb store show orders ID --body > order.xml"),
 			Flags:  clientFlags(switchFlag("body", "print the body alone, byte for byte unless to a terminal")),
 			Action: remote(p.showMessage),
-		}, p.moveCommand(), p.replayCommand(), p.removeCommand(), p.purgeCommand()},
+		}, p.moveCommand(), p.replayCommand(), p.removeCommand(), p.purgeCommand(), p.forgetCommand()},
 	}
 }
 
@@ -55,20 +56,32 @@ func (p *program) listStores(c *cli.Context, server *client) error {
 	if err := server.call(http.MethodGet, route("stores"), &stores); err != nil {
 		return err
 	}
-	return p.result(c, stores, func(r *report) {
+	err := p.result(c, stores, func(r *report) {
 		var rows [][]string
 		for _, s := range stores {
-			depth := "-"
-			if s.Depth != nil {
-				depth = strconv.FormatInt(*s.Depth, 10)
+			var note string
+			if s.Unconfigured {
+				note = "not configured"
 			}
-			if s.DepthAtLeast {
-				depth = "at least " + depth
-			}
-			rows = append(rows, []string{s.Name, s.Class, depth, s.Error})
+			rows = append(rows, []string{s.Name, s.Class, depthOf(s), note, s.Error})
 		}
-		r.table([]string{"NAME", "CLASS", "DEPTH", "ERROR"}, rows)
+		r.table([]string{"NAME", "CLASS", "DEPTH", "NOTE", "ERROR"}, rows)
 	})
+	isUnconfigured := func(s adminapi.Store) bool { return s.Unconfigured && s.Error == "" }
+	if err == nil && !c.Bool("json") && slices.ContainsFunc(stores, isUnconfigured) {
+		p.note("Nothing delivers from a store that is not configured; take its messages with esb store move NAME --to NAME")
+	}
+	return err
+}
+
+func depthOf(s adminapi.Store) string {
+	switch {
+	case s.Depth == nil:
+		return "-"
+	case s.DepthAtLeast:
+		return fmt.Sprint("at least ", *s.Depth)
+	}
+	return strconv.FormatInt(*s.Depth, 10)
 }
 
 func (p *program) browseStore(c *cli.Context, server *client) error {

@@ -1,6 +1,6 @@
 // Lists what needs attention, worst first, each with its next step.
 
-import { replay } from './bulk.js';
+import { canForget, forget, move, replay } from './bulk.js';
 import { blockerLink, control, isBlocked, reason } from './controls.js';
 import { h } from './dom.js';
 import { ago, messages } from './format.js';
@@ -35,10 +35,24 @@ export function processorTrouble(p, hasControls = false) {
   return item(`processor ${p.name}`, health, title, reason(p), next, actions);
 }
 
+/** @param {any} s a store that is no longer configured @returns {string} */
+export function unconfiguredAdvice(s) {
+  if (s.error) return 'It may hold messages, and cannot be reached. Forget it if you need none of them.';
+  return 'Nothing delivers its messages. Move them to another store, or configure it again. It goes once it is empty.';
+}
+
 /** @param {any} s a store that needs attention @returns {View} */
 function storeTrouble(s) {
   const href = link('stores', s.name);
   const name = h('a', { href }, s.name);
+  if (s.unconfigured) {
+    const title = [name, ' is no longer configured', h('span.note', null, messages(s))];
+    return item(`store ${s.name}`, storeHealth(s), title, s.error, unconfiguredAdvice(s), [
+      h('a.button', { href }, 'Review'),
+      !s.error && button('Move all…', () => move(s.name, { all: true })),
+      canForget(s) && button('Forget…', () => forget(s.name)),
+    ]);
+  }
   if (s.error) {
     return item(`store ${s.name}`, storeHealth(s), [name, ' is away'], s.error,
       'Check its broker or disk. esb keeps trying to reach it.', [h('a.button', { href }, 'Open the store')]);

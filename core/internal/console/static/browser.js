@@ -77,8 +77,9 @@ export class Browser {
   #tools() {
     const n = this.#selected.size;
     const act = (label, action, look) => button(`${label} ${n ? `${n} selected` : 'all'}${n && action === replay ? '' : '…'}`, async () => {
-      await action(this.#store, n ? { ids: [...this.#selected] } : { all: true });
-      await this.#read(this.#trail);
+      const goesWhenEmpty = storeNamed(this.#store).unconfigured;
+      const done = await action(this.#store, n ? { ids: [...this.#selected] } : { all: true });
+      if (!(goesWhenEmpty && done && !n)) await this.#read(this.#trail);
     }, { key: label, class: look });
     const parked = storeNamed(this.#store).parking || this.#page?.messages.some(m => m.failure);
     return [parked && act('Replay', replay, 'primary'), act('Move', move), act('Remove', remove, 'danger')];

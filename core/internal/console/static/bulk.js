@@ -1,6 +1,6 @@
 // Moving, replaying and removing messages, in a dialog that asks, shows progress and can stop.
 
-import { work } from './api.js';
+import { call, path, work } from './api.js';
 import { h, render } from './dom.js';
 import { count, messages, plural } from './format.js';
 import { notify, processorsOf, refresh, state, storeNamed } from './state.js';
@@ -84,13 +84,16 @@ export function failStoreOf(store) {
 
 /** Asks where to, and moves. @param {string} store @param {Selection} selection @returns {Promise<boolean>} */
 export async function move(store, selection) {
-  const parking = storeNamed(store)?.parking ? [] : [failStoreOf(store)];
-  const targets = [...new Set([...parking, ...state.stores.map(s => s.name)])].filter(name => name !== store);
+  const unconfigured = storeNamed(store)?.unconfigured;
+  const parking = storeNamed(store)?.parking || unconfigured ? [] : [failStoreOf(store)];
+  const targets = [...new Set([...parking, ...state.stores.filter(s => !s.unconfigured).map(s => s.name)])].filter(name => name !== store);
+  // Only the operator knows which store took an unconfigured one's place, so none is preselected.
+  const options = [unconfigured && h('option', { value: '' }, 'Choose a store'), ...targets.map(name => h('option', null, name))];
   const fields = await ask(`Move ${amount(selection)}`, [
     h('p.muted', null, `A message leaves ${store} only once the other store has it.`),
-    h('label', null, 'To the store', h('select', { name: 'to', required: true }, targets.map(name => h('option', null, name)))),
+    h('label', null, 'To the store', h('select', { name: 'to', required: true }, options)),
   ], 'Move');
-  return Boolean(fields) && run(store, 'move', { ...selection, to: targets[fields.to.selectedIndex] });
+  return Boolean(fields) && run(store, 'move', { ...selection, to: targets[fields.to.selectedIndex - (unconfigured ? 1 : 0)] });
 }
 
 /** Replays, and asks first if that is everything. @param {string} store @param {Selection} selection @returns {Promise<boolean>} */
@@ -107,4 +110,24 @@ export async function remove(store, selection) {
     selection.all && storeNamed(store).depth !== null && h('p', null, 'It holds ', h('strong', null, messages(storeNamed(store))), '.'),
   ];
   return Boolean(await ask(`Remove ${amount(selection)}?`, help, 'Remove for good', 'destroy')) && run(store, 'remove', selection);
+}
+
+/** @param {any} s @returns {boolean} whether it is unconfigured, and its messages are elsewhere or out of reach */
+export function canForget(s) {
+  const isElsewhere = s.capabilities.includes('durable') && !s.capabilities.includes('data');
+  return Boolean(s.unconfigured && (s.error || isElsewhere));
+}
+
+/** Asks, and stops listing a store that is no longer configured. @param {string} store */
+export async function forget(store) {
+  const help = h('p', null, 'Any messages in ', h('strong', null, store), ' stay where they are, and esb no longer tells of them.');
+  if (!await ask(`Forget ${store}?`, help, 'Forget the store', 'destroy')) return;
+  dialog.close();
+  try {
+    await call(path('stores', store, 'forget'), { method: 'POST' });
+    notify(`Forgot ${store}.`);
+  } catch (error) {
+    notify(`Could not forget ${store}: ${error.message}`, true);
+  }
+  refresh();
 }

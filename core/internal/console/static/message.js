@@ -71,11 +71,13 @@ export function messagePage(store, id) {
 
   const actions = () => {
     const parked = Boolean(message.failure) && !blocked();
+    // Nothing is parked beside a store that is no longer configured, and nothing goes back into it.
+    const unconfigured = storeNamed(store)?.unconfigured;
     const to = blocked()?.failStore || failStoreOf(store);
     return [
       message.failure && button('Replay', leaveBy(() => replay(store, one)), { class: parked && 'primary' }),
-      (blocked() || !storeNamed(store)?.parking) && button('Park', leaveBy(() => run(store, 'move', { ...one, to })), { class: !parked && 'primary', title: `Move it to ${to}` }),
-      button('Edit and replay', () => edit(true), { id: 'edit', disabled: Boolean(body.uneditable) }),
+      !unconfigured && (blocked() || !storeNamed(store)?.parking) && button('Park', leaveBy(() => run(store, 'move', { ...one, to })), { class: !parked && 'primary', title: `Move it to ${to}` }),
+      (message.failure || !unconfigured) && button('Edit and replay', () => edit(true), { id: 'edit', disabled: Boolean(body.uneditable) }),
       button('Move…', leaveBy(() => move(store, one))),
       button('Remove…', leaveBy(() => remove(store, one)), { class: 'danger' }),
     ];

@@ -1,17 +1,22 @@
 // The list of stores, and the page of one.
 
 import { get } from './api.js';
+import { unconfiguredAdvice } from './attention.js';
 import { Browser } from './browser.js';
+import { canForget, forget } from './bulk.js';
 import { Charts, sparkline } from './chart.js';
 import { h } from './dom.js';
 import { count, depth, matches, messages, rate, recent } from './format.js';
 import { processorHealth, storeHealth, weight } from './health.js';
 import { processorTable } from './processors.js';
 import { atMostEvery, link, processorsOf, state, storeNamed } from './state.js';
-import { badge, card, code, empty, facts, filterBox, icon, pageHead, table } from './widgets.js';
+import { badge, button, card, code, empty, facts, filterBox, icon, pageHead, table } from './widgets.js';
 
 /** @param {any} s @returns {number} the weight of its worst trouble, or its processors' */
 const worst = s => Math.max(...[storeHealth(s), ...processorsOf(s.name).map(processorHealth)].map(weight));
+
+/** @param {any} s @returns {boolean} whether there is no store to show messages of */
+const isUnopened = s => Boolean(s.unconfigured && s.error);
 
 /** @returns {import('./state.js').Page} */
 export function storesPage() {
@@ -51,25 +56,27 @@ export function storePage(name) {
     title: name,
     async load() {
       if (!storeNamed(name)) return;
-      browser.keepUp();
+      if (!isUnopened(storeNamed(name))) browser.keepUp();
       await charts.load();
     },
     view() {
       const s = storeNamed(name);
       if (!s) {
         return [pageHead({ title: name, above }),
-          h('div.card', null, empty('store', 'No such store', 'It may have been undeployed. A fail store appears when the first message is parked.'))];
+          h('div.card', null, empty('store', 'No such store', 'A store that is no longer configured goes once it is empty. A fail store appears when the first message is parked.'))];
       }
       const processors = processorsOf(name);
       const past = charts.history?.stores?.[name];
       return [
-        pageHead({ title: name, above, beside: badge(storeHealth(s)), below: `${messages(s)} · ${count(s.accepted)} stored since esb started · ${s.class}` }),
+        pageHead({ title: name, above, beside: badge(storeHealth(s)), below: `${messages(s)} · ${count(s.accepted)} stored since esb started · ${s.class}` },
+          canForget(s) && button('Forget…', () => forget(name))),
+        s.unconfigured && h('p.callout.warn', null, icon('alert'), `This store is no longer configured. ${unconfiguredAdvice(s)}`),
         s.error && h('p.callout.bad', null, icon('alert'), s.error),
         processors.length > 0 && card('Processors', null, processorTable(processors, charts.history)),
         card('Activity', charts.rangeChoice(), h('div.charts', null,
           charts.view('Depth', [{ label: 'Messages', values: past?.depth }], count),
           charts.view('Messages a second', [{ label: 'Stored', values: past?.accepted }, ...charts.rates(processors)], rate))),
-        browser.view(),
+        !isUnopened(s) && browser.view(),
         card('Settings', null, facts([['Class', s.class], ['Capabilities', s.capabilities?.join(', ')],
           ...Object.entries(s.parameters ?? {}).map(([key, value]) => [key, code(value)])])),
       ];
