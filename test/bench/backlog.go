@@ -9,7 +9,7 @@ import (
 )
 
 // compareBacklogs times intake and delivery, each by itself, on an empty store and on one that
-// holds -backlog messages. Then it drains the deep one, so that all of it is audited.
+// holds -backlog messages. Then it restarts the deep one and drains it, so that all of it is audited.
 func (b *bench) compareBacklogs(ctx context.Context, sc scenario) error {
 	rigs := make([]*rig, len(sc.subjects))
 	for i, sub := range sc.subjects {
@@ -46,11 +46,27 @@ func (b *bench) compareBacklogs(ctx context.Context, sc scenario) error {
 	writeRows(b.out, scenario{name: sc.name + "-intake", subjects: sc.subjects}, intakes)
 	writeRows(b.out, scenario{name: sc.name + "-delivery", subjects: sc.subjects}, deliveries)
 
-	drained, err := deep.deliver(b.backlog)
+	deep.kill()
+	afterKill, err := deep.start()
+	if err != nil {
+		return err
+	}
+	if err := deep.stop(); err != nil {
+		return err
+	}
+	afterStop, err := deep.start()
+	if err != nil {
+		return err
+	}
+
+	deep.backend.takeLongestPause()
+	drained, err := deep.deliver(deep.next.first)
 	if err != nil {
 		return fmt.Errorf("draining: %w", err)
 	}
 	writeRows(b.out, scenario{name: sc.name + "-drain", subjects: sc.subjects[1:]}, [][]result{{drained}})
+	fmt.Fprintf(&b.notes, "\nIn %s, the first 202 came %.1f s after a start that followed a kill, and %.1f s after one that followed a stop. The longest pause in the drain was %d ms.\n",
+		sc.name, afterKill.Seconds(), afterStop.Seconds(), deep.backend.takeLongestPause().Milliseconds())
 	return nil
 }
 

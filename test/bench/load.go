@@ -18,6 +18,8 @@ type load struct {
 	first, count, connections int
 	// every, if set, is the time from one message to the next.
 	every time.Duration
+	// until, if set, ends the load early. Each connection asks it after an answer.
+	until func() bool
 }
 
 // send posts the messages, and returns how long the answers took, in ascending order. Each
@@ -58,10 +60,14 @@ func (l load) send(ctx context.Context, addr string) ([]time.Duration, error) {
 				if !bytes.HasPrefix(answer.first, []byte("HTTP/1.1 2")) {
 					return fmt.Errorf("message %d got %s: %s", l.first+i, answer.first, answer.body)
 				}
+				if l.until != nil && l.until() {
+					return nil
+				}
 			}
 		})
 	}
 	err := group.Wait()
+	waits = waits[:min(int(taken.Load()), l.count)]
 	slices.Sort(waits)
 	return waits, err
 }

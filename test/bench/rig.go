@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"os"
 	"slices"
+	"sync"
 	"sync/atomic"
 	"time"
 
@@ -28,6 +29,10 @@ type rig struct {
 	next     load
 	peak     atomic.Int64
 	undo     []func()
+	// subject and launch are what the last node was started with.
+	subject      subject
+	launch       launch
+	stopWatching func()
 }
 
 // newRig starts a subject. The caller closes the rig, also after an error.
@@ -85,8 +90,40 @@ func (b *bench) newRig(ctx context.Context, sc scenario, sub subject) (r *rig, e
 			return r, r.withLogs(err)
 		}
 	}
-	go r.watch()
+	r.subject = sub
+	r.launch = l
+	r.watch()
 	return r, nil
+}
+
+// stop ends a subject of one node, which [rig.start] can start again.
+func (r *rig) stop() error {
+	r.stopWatching()
+	return r.withLogs(r.nodes[0].Stop())
+}
+
+// kill is stop without warning.
+func (r *rig) kill() {
+	r.stopWatching()
+	r.nodes[0].Kill()
+}
+
+// start runs a stopped esb again, and is timed to the first 202.
+func (r *rig) start() (time.Duration, error) {
+	began := time.Now()
+	p, err := r.subject.start(r.launch)
+	if err != nil {
+		return 0, err
+	}
+	r.onClose(func() { _ = p.Stop() })
+	r.nodes = []*harness.Process{p}
+	r.all = r.nodes
+	r.watch()
+	if _, err := r.admin(); err != nil {
+		return 0, err
+	}
+	_, err = r.accept(1)
+	return time.Since(began), err
 }
 
 func (r *rig) onClose(undo func()) { r.undo = append(r.undo, undo) }
@@ -114,11 +151,11 @@ func (r *rig) accept(count int) (result, error) {
 	r.backend.expect(count)
 	cpu, began := r.cpu(), time.Now()
 	waits, err := r.next.send(r.ctx, r.addr)
-	r.next.first += count
+	r.next.first += len(waits)
 	if err != nil {
 		return result{}, r.withLogs(cmp.Or(context.Cause(r.ctx), err))
 	}
-	return result{messages: count, began: began, elapsed: time.Since(began), answers: percentiles(waits), cpu: r.cpu() - cpu, memory: r.sample()}, nil
+	return result{messages: len(waits), began: began, elapsed: time.Since(began), answers: percentiles(waits), cpu: r.cpu() - cpu, memory: r.sample()}, nil
 }
 
 // relay sends the next messages, and is timed to the last arrival at the backend.
@@ -140,13 +177,21 @@ func (r *rig) cpu() (total time.Duration) {
 	return total
 }
 
-// watch samples the subject's memory until the run ends.
+// watch samples the subject's memory until the run ends, or stopWatching is called.
 func (r *rig) watch() {
-	for tick := time.Tick(250 * time.Millisecond); r.ctx.Err() == nil; <-tick {
-		r.sample()
-		if slices.ContainsFunc(r.all, (*harness.Process).Exited) {
-			r.fail(errors.New("the program ended"))
+	ctx, cancel := context.WithCancel(r.ctx)
+	var watcher sync.WaitGroup
+	watcher.Go(func() {
+		for tick := time.Tick(250 * time.Millisecond); ctx.Err() == nil; <-tick {
+			r.sample()
+			if slices.ContainsFunc(r.all, (*harness.Process).Exited) {
+				r.fail(errors.New("the program ended"))
+			}
 		}
+	})
+	r.stopWatching = func() {
+		cancel()
+		watcher.Wait()
 	}
 }
 

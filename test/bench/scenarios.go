@@ -57,6 +57,7 @@ var scenarios = []scenario{
 	{name: "console", subjects: []subject{esb(durable(16)).called("unwatched"), esb(durable(16)).watched()}},
 	{name: "admin-depth", run: (*bench).compareDepths, subjects: []subject{esb(storeOnly).called("shallow"), esb(storeOnly).called("deep")}},
 	{name: "backlog", run: (*bench).compareBacklogs, subjects: []subject{esb(durable(16)).called("empty"), esb(durable(16)).called("deep")}},
+	{name: "backup", run: (*bench).compareBackups, subjects: []subject{esb(durable(1)).called("alone"), esb(durable(1)).called("during a backup")}},
 	{name: "large", run: (*bench).sendLarge, size: maxSize, subjects: []subject{esb(durable(16))}},
 	{name: "soak", run: (*bench).soak, subjects: []subject{esb(durable(16))}},
 }

@@ -22,6 +22,9 @@ type sink struct {
 	last   time.Time
 	wanted int
 	enough chan struct{}
+	// order has the numbers as they first arrived, and longestPause is the longest time between two.
+	order        []int32
+	longestPause time.Duration
 }
 
 func newSink(messages payloads, fail func(error)) *sink {
@@ -87,8 +90,10 @@ func (s *sink) record(body, scratch []byte) {
 		s.repeats++
 	default:
 		s.seen[n] = true
-		if s.arrived++; s.wanted == 0 || s.arrived <= s.wanted {
-			s.last = time.Now()
+		s.order = append(s.order, int32(n))
+		s.arrived++
+		if s.wanted == 0 || s.arrived <= s.wanted {
+			s.noteArrival(time.Now())
 		}
 		if s.arrived == s.wanted {
 			select {
@@ -97,6 +102,34 @@ func (s *sink) record(body, scratch []byte) {
 			}
 		}
 	}
+}
+
+func (s *sink) noteArrival(now time.Time) {
+	if !s.last.IsZero() {
+		s.longestPause = max(s.longestPause, now.Sub(s.last))
+	}
+	s.last = now
+}
+
+// takeLongestPause returns that figure, and measures it afresh from the next arrival.
+func (s *sink) takeLongestPause() time.Duration {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	longest := s.longestPause
+	s.longestPause = 0
+	s.last = time.Time{}
+	return longest
+}
+
+// takeOrder returns the numbers that have arrived, and expects them all again.
+func (s *sink) takeOrder() []int32 {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	order := s.order
+	s.order = nil
+	s.arrived = 0
+	clear(s.seen)
+	return order
 }
 
 // wait returns when so many messages in all had arrived, and the repeats since the last wait. It

@@ -94,6 +94,15 @@ func (p *Process) Kill() {
 	<-p.exited
 }
 
+// Wait returns when the process has ended by itself, and fails unless it exited with 0.
+func (p *Process) Wait() error {
+	<-p.exited
+	if !p.cmd.ProcessState.Success() {
+		return fmt.Errorf("%s: %v\n%s", p.cmd, p.cmd.ProcessState, p.Log())
+	}
+	return nil
+}
+
 // Stop sends SIGTERM, and fails unless the process then exits with 0.
 func (p *Process) Stop() error {
 	if err := p.cmd.Process.Signal(syscall.SIGTERM); err != nil {
