@@ -15,6 +15,23 @@ const (
 	wayOut = "`esb data salvage --to DIR` copies all that is readable to a new data directory, and `esb data restore` puts back a backup"
 )
 
+// damageList holds each damage once. A missing file is reported for every record that it had.
+type damageList struct {
+	all  []sdk.Damage
+	seen map[sdk.Damage]bool
+}
+
+func (l *damageList) add(damage sdk.Damage) {
+	if l.seen[damage] {
+		return
+	}
+	if l.seen == nil {
+		l.seen = map[sdk.Damage]bool{}
+	}
+	l.seen[damage] = true
+	l.all = append(l.all, damage)
+}
+
 // describeDamage names the first few files.
 func describeDamage(dir string, damage []sdk.Damage) string {
 	const shown = 3

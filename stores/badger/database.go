@@ -148,8 +148,8 @@ func (d *database) open(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	if len(found.damage) > 0 {
-		return refusal(d.dir, found.damage)
+	if len(found.damage.all) > 0 {
+		return refusal(d.dir, found.damage.all)
 	}
 	// The digest is added up here, since data of format 1 has none.
 	d.lastCommit = commit{Number: found.lastCommit.Number}

@@ -29,7 +29,7 @@ type exporter struct {
 	tallies tallies
 	// exact says that the tallies' queues are as the last confirmed commit left them.
 	exact  bool
-	damage []sdk.Damage
+	damage damageList
 
 	done, total int64
 	// sinceStep counts towards exportStep, at which onStep runs, if it is set.
@@ -66,7 +66,7 @@ func exportClosed(ctx context.Context, c sdk.DataConfig, to io.Writer) (sdk.Data
 	if err := rawfile.Merge(found.tree.tables, found.tree.logged, x.take); err != nil {
 		return sdk.DataReport{}, err
 	}
-	if len(found.damage) > 0 {
+	if len(found.damage.all) > 0 {
 		if err := x.searchValueLogs(found.files.valueLogs); err != nil {
 			return sdk.DataReport{}, err
 		}
@@ -104,7 +104,7 @@ func (d *database) export(ctx context.Context, c sdk.DataConfig, to io.Writer) (
 		return sdk.DataReport{}, err
 	}
 	if damage := d.damage.Load(); damage != nil {
-		x.report(*damage)
+		x.damage.add(*damage)
 	}
 	return x.finish()
 }
@@ -143,12 +143,6 @@ func (d *database) newThrottle() func() {
 	}
 }
 
-func (x *exporter) report(damage sdk.Damage) {
-	if !slices.Contains(x.damage, damage) {
-		x.damage = append(x.damage, damage)
-	}
-}
-
 // take exports the newest entry of a key, if it is part of a record that is wanted.
 func (x *exporter) take(e rawfile.Entry) error {
 	if err := x.advance(len(e.Key)); err != nil {
@@ -171,7 +165,7 @@ func (x *exporter) take(e rawfile.Entry) error {
 	}
 	value, err := x.values.read(e)
 	if damage, isDamage := damageOf(fileOf(e), err); isDamage {
-		x.report(damage)
+		x.damage.add(damage)
 		t.addUnreadable(key, value)
 		return nil
 	}
@@ -233,7 +227,7 @@ func (x *exporter) searchValueLogs(files fileSizes) error {
 		name := valueLogName(number)
 		data, err := os.ReadFile(filepath.Join(x.config.Dir, name))
 		if damage, isDamage := damageOf(name, err); isDamage {
-			x.report(damage)
+			x.damage.add(damage)
 		} else if err != nil {
 			return err
 		}
@@ -259,11 +253,11 @@ func (x *exporter) finish() (sdk.DataReport, error) {
 		report.Stores = append(report.Stores, sdk.StoreReport{
 			Name: t.shownName(), Messages: t.messages, Lost: t.lost(), LostIDs: t.lostIDs, Uncertain: !x.exact,
 		})
-		if t.lost() > 0 && len(x.damage) == 0 {
-			x.report(keysAreLost(t.shownName()))
+		if t.lost() > 0 && len(x.damage.all) == 0 {
+			x.damage.add(keysAreLost(t.shownName()))
 		}
 	}
-	report.Damage = x.damage
+	report.Damage = x.damage.all
 	x.tellProgress()
 	return report, errors.Join(append(errs, x.out.close())...)
 }

@@ -116,8 +116,8 @@ func (m *importer) seal(dir string) error {
 		return err
 	}
 	found, err := inspect(m.ctx, dir, nil)
-	if err == nil && len(found.damage) > 0 {
-		err = fmt.Errorf("%w: %s", errBadExport, describeDamage(dir, found.damage))
+	if err == nil && len(found.damage.all) > 0 {
+		err = fmt.Errorf("%w: %s", errBadExport, describeDamage(dir, found.damage.all))
 	}
 	return err
 }

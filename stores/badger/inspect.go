@@ -23,7 +23,7 @@ type inspection struct {
 	dir    string
 	files  listing
 	format int // 0 for a new directory
-	damage []sdk.Damage
+	damage damageList
 
 	// tree is what Badger would open. If that has lost anything, treeIsDamaged is set, and it is all
 	// that can be read of any file.
@@ -70,7 +70,7 @@ func inspect(ctx context.Context, dir string, names []string) (*inspection, erro
 		return nil, err
 	}
 
-	before := len(in.damage)
+	before := len(in.damage.all)
 	spare, err := in.readTree(ctx, confirmed.number)
 	if err != nil {
 		return nil, err
@@ -78,10 +78,10 @@ func inspect(ctx context.Context, dir string, names []string) (*inspection, erro
 	if err := in.loadQueues(in.tree); err != nil {
 		return nil, err
 	}
-	if len(in.damage) == before && in.digest() != in.lastCommit.Digest {
+	if len(in.damage.all) == before && in.digest() != in.lastCommit.Digest {
 		in.report("*"+tableSuffix, "cannot give the list of a store's messages")
 	}
-	in.treeIsDamaged = len(in.damage) > before || confirmed.lost
+	in.treeIsDamaged = len(in.damage.all) > before || confirmed.lost
 	in.exact = !in.treeIsDamaged
 	if in.treeIsDamaged {
 		if err := in.recoverQueues(spare, saved); err != nil {
@@ -97,10 +97,7 @@ func inspect(ctx context.Context, dir string, names []string) (*inspection, erro
 }
 
 func (in *inspection) report(file, problem string) {
-	damage := sdk.Damage{File: file, Problem: problem}
-	if !slices.Contains(in.damage, damage) {
-		in.damage = append(in.damage, damage)
-	}
+	in.damage.add(sdk.Damage{File: file, Problem: problem})
 }
 
 // reportError reports a file that is missing or cannot be read. It returns any other error.
@@ -308,7 +305,7 @@ func (in *inspection) checkRecords(ctx context.Context) error {
 	})
 	for _, t := range tallies.sorted() {
 		if t.lost() > 0 {
-			in.damage = append(in.damage, keysAreLost(t.shownName()))
+			in.damage.add(keysAreLost(t.shownName()))
 		}
 	}
 	return err

@@ -73,7 +73,7 @@ func (t *tree) lastCommit() commit { return decodeCommit(t.latest[string(commitK
 
 // readTree reads what Badger would open into in.tree, and returns what else is readable.
 func (in *inspection) readTree(ctx context.Context, confirmed uint64) (spare tree, err error) {
-	before := len(in.damage)
+	before := len(in.damage.all)
 	in.tree = newTree()
 	spare = newTree()
 	unlisted, err := in.readTables(ctx, &spare)
@@ -87,14 +87,14 @@ func (in *inspection) readTree(ctx context.Context, confirmed uint64) (spare tre
 	in.lastCommit = in.tree.lastCommit()
 
 	// What follows would mostly repeat, less exactly, any damage that is known by now.
-	if len(in.damage) > before {
+	if len(in.damage.all) > before {
 		return spare, nil
 	}
 	// A table that a crash left unlisted only repeats what is in a log or another table.
 	for _, number := range slices.Sorted(maps.Keys(unlisted)) {
 		for key, e := range unlisted[number].latest {
 			if e.Version > in.tree.latest[key].Version {
-				in.damage = append(in.damage, tableIsUnlisted(number))
+				in.damage.add(tableIsUnlisted(number))
 				return spare, nil
 			}
 		}
