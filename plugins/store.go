@@ -3,6 +3,7 @@ package plugins
 import (
 	"context"
 	"fmt"
+	"slices"
 
 	"github.com/esb/esb/plugins/protocol"
 	"github.com/esb/esb/sdk"
@@ -13,11 +14,19 @@ type store struct{ *kept[*storeLink] }
 
 func (s *supervisor) openStore(ctx context.Context, config sdk.StoreConfig) (sdk.Store, error) {
 	params := wireParams(config.Params)
+	folder := &folderGuard{dir: config.Dir}
 	k, _, err := keep(ctx, s, s.logger.With("store", config.Name), func(l *link) (*storeLink, error) {
-		return openStoreLink(l, &protocol.StoreRequest_Open{
+		if err := folder.check(); err != nil {
+			return nil, err
+		}
+		opened, err := openStoreLink(l, &protocol.StoreRequest_Open{
 			Handle: l.handle, Name: []byte(config.Name), Params: params, Dir: []byte(config.Dir),
 			Derived: config.Derived, Inbound: config.Inbound, Outbound: config.Outbound,
 		})
+		if err == nil && slices.Contains(s.Capabilities, sdk.KeepsData) {
+			folder.opened()
+		}
+		return opened, err
 	})
 	if err != nil {
 		return nil, err

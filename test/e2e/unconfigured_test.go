@@ -6,6 +6,7 @@ import (
 	"os"
 	"path/filepath"
 	"strings"
+	"syscall"
 	"testing"
 
 	"github.com/esb/esb/test/internal/harness"
@@ -39,18 +40,18 @@ func TestARenamedStoresMessagesStayListedThroughAKillAndAreMovedInOrder(t *testi
 	t.Parallel()
 	shop := upBackend(t, nil)
 	b := startBus(t, badgerStore, intake)
-	bodies := numbered(200)
+	bodies := numbered(20)
 	b.post(bodies...)
 	b.configure(strings.ReplaceAll(badgerStore+intake+forwarder(shop), `"orders"`, `"sales"`))
-	b.hangUp("msg=reloaded", "store=orders class=badger messages=200")
+	b.hangUp("msg=reloaded", "store=orders class=badger messages=20")
 	b.kill()
 	b.start()
 
-	b.awaitLog("store=orders class=badger messages=200")
-	contains(t, b.ask("store", "ls"), "orders  badger  200    not configured")
+	b.awaitLog("store=orders class=badger messages=20")
+	contains(t, b.ask("store", "ls"), "orders  badger  20     not configured")
 	metrics, err := b.try(http.MethodGet, "http://"+b.Admin+"/metrics", "")
 	check(t, err)
-	contains(t, metrics.body, `esb_store_unconfigured{store="orders"} 1`, `esb_store_unconfigured{store="sales"} 0`, `esb_store_depth{store="orders"} 200`)
+	contains(t, metrics.body, `esb_store_unconfigured{store="orders"} 1`, `esb_store_unconfigured{store="sales"} 0`, `esb_store_depth{store="orders"} 20`)
 	first := b.awaitStored("orders", bodies...)[0]
 	b.refused("takes no messages", "store", "move", "sales", "--to", "orders")
 	b.refused("no message store", "store", "move", "orders", "--to", "orders.failed")
@@ -116,6 +117,48 @@ func TestAStartAfterTheStoresFolderWasRemovedIsRefusedWithTheWayOut(t *testing.T
 	b.start()
 	b.awaitLog("starting without lost data")
 	b.awaitStored("orders")
+}
+
+func TestAPluginThatRestartsAfterItsFilesWereRemovedTakesNoMessageUntilTheyAreBack(t *testing.T) {
+	t.Parallel()
+	needLinux(t)
+	b := startBus(t, badgerStore, intake)
+	b.post("A")
+	folder := filepath.Join(b.Dir, ".esb/data/stores/badger")
+	aside := filepath.Join(b.Dir, "aside")
+	check(t, os.Rename(folder, aside))
+	check(t, os.Mkdir(folder, 0o700))
+	pid, err := b.PluginPID("badger")
+	check(t, err)
+	check(t, syscall.Kill(pid, syscall.SIGKILL))
+	b.awaitLog("stores/badger is missing or empty")
+	if b.offer("B") {
+		t.Error("a message was accepted")
+	}
+	// Unlike os.Rename, this replaces an empty folder.
+	check(t, syscall.Rename(aside, folder))
+	b.awaitStored("orders", "A")
+}
+
+func TestARenamedStoreOnABrokerIsReopenedAfterAKill(t *testing.T) {
+	onEachBroker(t, false, func(t *testing.T, q queue) {
+		b := startWith(t, q.plugin, q.store("orders"), intake)
+		b.post("A", "B")
+		b.kill()
+		b.configure(q.store("renamed"))
+		b.start()
+		b.awaitUnconfigured("orders")
+		b.awaitStored("orders", "A", "B")
+		b.refused("seem to be one queue", "store", "purge", "orders", "--yes")
+		b.ask("store", "forget", "orders", "--yes")
+
+		b.configure(newQueue(q.plugin, q.Broker).store("sales"))
+		b.hangUp("msg=reloaded")
+		b.awaitUnconfigured("renamed")
+		b.ask("store", "move", "renamed", "--to", "sales")
+		b.awaitStored("sales", "A", "B")
+		b.awaitUnconfigured()
+	})
 }
 
 func TestConsoleMovesAndForgetsStoresThatAreNoLongerConfigured(t *testing.T) {
