@@ -83,7 +83,7 @@ func (s *Set) dropLeftover(l *leftover) {
 // dropEmptied is dropLeftover for a store that holds no message.
 func (s *Set) dropEmptied(l *leftover) {
 	s.dropLeftover(l)
-	s.logger.Info("a store that is no longer configured is empty, and is not listed any more", "store", l.entry.Name, "class", l.entry.Class)
+	s.logger.Info("a store that is no longer configured has no messages left under its name, and is not listed any more", "store", l.entry.Name, "class", l.entry.Class)
 }
 
 // disturbedLeftovers returns the open ones that a configuration takes back, or whose plugin it replaces.
