@@ -28,7 +28,7 @@ func TestDataDirectories(t *testing.T) {
 	today.fill()
 	archive := filepath.Join("testdata", "data-"+today.formats()+".tar.gz")
 	if _, err := os.Stat(archive); err != nil && *update {
-		today.pack(archive)
+		today.pack(archive, "data")
 	} else if err != nil {
 		t.Errorf("a stored format has a new version; pin it with -update: %v", err)
 	}

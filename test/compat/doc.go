@@ -1,5 +1,5 @@
 // Package compat holds the tests that keep a release's data and plugins working with every later
-// one: data directories, the plugin protocol, the Wasm ABI, and the sources of the scaffolds and
+// one: data directories, backups, the plugin protocol, the Wasm ABI, and the sources of the scaffolds and
 // examples. What a store keeps on a broker is pinned in that store's stored_test.go.
 //
 // Each text file in testdata lists facts, one a line. A test fails if a listed fact no longer holds,

@@ -123,10 +123,10 @@ func (s *site) saveListing(held listing) {
 	s.write(listingFile, string(text))
 }
 
-// pack moves the data, and the two files beside it, into an archive.
-func (s *site) pack(archive string) {
+// pack moves the data or its backup, and the two files beside it, into an archive.
+func (s *site) pack(archive, data string) {
 	dir := s.t.TempDir()
-	for _, name := range []string{"data", configFile, listingFile} {
+	for _, name := range []string{data, configFile, listingFile} {
 		check(s.t, os.Rename(filepath.Join(s.Dir, name), filepath.Join(dir, name)))
 	}
 	pack(s.t, archive, dir)

@@ -97,7 +97,7 @@ func TestTypedMessagesKeysAndACutReplyOfTheReleaseOpenWhole(t *testing.T) {
 	if *typedWriter != "" {
 		writer := newSite(t, *typedWriter)
 		writer.fillTyped()
-		writer.pack(typedArchive)
+		writer.pack(typedArchive, "data")
 	}
 	s := newSite(t, esb(t))
 	unpack(t, typedArchive, s.Dir)

@@ -36,6 +36,10 @@ func NewDraft(target string) (*Draft, error) {
 		return nil, err
 	}
 	d := &Draft{path: target, target: target, folders: []string{"."}}
+	info, err := os.Stat(target)
+	if err == nil && !info.IsDir() {
+		return nil, fmt.Errorf("%s %w: it is a file; name a new directory", target, ErrNotEmpty)
+	}
 	if _, err := os.Lstat(target); errors.Is(err, fs.ErrNotExist) {
 		d.path = filepath.Join(filepath.Dir(target), "."+filepath.Base(target)+"."+unfinished)
 		if err := makeDir(d.path); err != nil {
