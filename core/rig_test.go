@@ -26,7 +26,7 @@ import (
 // patience is only ever used up by a failure.
 const patience = time.Minute
 
-var bundled = []sdk.Plugin{badger.Plugin(), memory.Plugin(), forwarding.Plugin()}
+var bundled = []sdk.Plugin{badger.Plugin(), latePlugin(), memory.Plugin(), forwarding.Plugin()}
 
 func TestMain(m *testing.M) {
 	// A host starts the test binary again to run a bundled plugin.

@@ -80,6 +80,7 @@ var storeCases = []struct {
 	{"BrowsePagesAndConsumesNothing", browsePagesAndConsumesNothing},
 	{"FindReturnsTheOldest", findReturnsTheOldest},
 	{"ARepeatIsNotStoredAndGetsTheFirstNote", aRepeatIsNotStoredAndGetsTheFirstNote},
+	{"AnExportIsOfOneMomentAndImportsWhole", anExportIsOfOneMomentAndImportsWhole},
 	{"CloseLeavesNoGoroutine", closeLeavesNoGoroutine},
 	{"RandomOperationsMatchAModel", randomOperationsMatchAModel},
 }

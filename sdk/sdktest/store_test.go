@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io"
 	"runtime"
 	"slices"
 	"strings"
@@ -31,12 +32,31 @@ type flaw struct {
 	count   func(*sdk.Depth)
 	browse  func(*sdk.Page, *error)
 	find    func(context.Context, sdk.Browser, string) (*sdk.Record, error)
+	data    sdk.LocalData
 }
+
+// hollowData reports the records of a store, and exports none of them.
+type hollowData struct{ messages int64 }
+
+func (d hollowData) Stores(_ context.Context, c sdk.DataConfig) ([]sdk.StoreReport, error) {
+	return []sdk.StoreReport{{Name: c.Names[0], Messages: d.messages}}, nil
+}
+
+func (d hollowData) Export(ctx context.Context, c sdk.DataConfig, _ io.Writer) (sdk.DataReport, error) {
+	stores, err := d.Stores(ctx, c)
+	return sdk.DataReport{Stores: stores}, err
+}
+
+func (hollowData) Import(context.Context, sdk.DataConfig, io.Reader) error { return nil }
 
 func (f flaw) plugin() sdk.Plugin {
 	p := memory.Plugin()
 	p.Capabilities = append(p.Capabilities, sdk.Durable)
 	p.Params = append(p.Params, f.params...)
+	if f.data != nil {
+		p.Data = f.data
+		p.Capabilities = append(p.Capabilities, sdk.KeepsData)
+	}
 	open := p.OpenStore
 	p.OpenStore = func(ctx context.Context, c sdk.StoreConfig) (sdk.Store, error) {
 		if f.config != nil {
@@ -258,6 +278,8 @@ func TestEveryCaseFailsABrokenStore(t *testing.T) {
 				return append(s.Append(ctx, records[:last]), &sdk.RepeatError{Note: note})
 			},
 		}},
+		{"miscounts its folder", "AnExportIsOfOneMomentAndImportsWhole", "Stores reports", flaw{data: hollowData{}}},
+		{"exports no record", "AnExportIsOfOneMomentAndImportsWhole", "Count", flaw{data: hollowData{int64(len(awkwardRecords()) + 4)}}},
 		{"leaks a goroutine", "CloseLeavesNoGoroutine", "goroutines outlive", flaw{config: func(*sdk.StoreConfig) {
 			go func(end chan struct{}) { <-end }(*stuck.Load())
 		}}},

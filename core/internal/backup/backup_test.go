@@ -78,6 +78,7 @@ func TestARestoreTakesOnlyWhatABackupHolds(t *testing.T) {
 		check(t, err)
 		out, err := archive.NewWriter(f)
 		check(t, err)
+		check(t, out.Add(archive.File, "stores.json", strings.NewReader(`{"format": 1}`)))
 		check(t, out.Add(archive.File, "stores/files/1", strings.NewReader("message")))
 		check(t, out.Add(c.kind, c.name, strings.NewReader(c.content)))
 		check(t, errors.Join(out.Finish([]byte("{}")), f.Close()))

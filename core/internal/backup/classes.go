@@ -18,8 +18,8 @@ import (
 	"github.com/esb/esb/sdk"
 )
 
-// class is a store plugin that has used the directory.
-type class struct {
+// storeClass is a store plugin that has used the directory.
+type storeClass struct {
 	name string
 	// plugin is the zero value if it is not installed.
 	plugin sdk.Plugin
@@ -28,9 +28,9 @@ type class struct {
 	hasFiles bool
 }
 
-func (c class) folder() string { return filepath.Join(datadir.StoresFolder, c.name) }
+func (c storeClass) folder() string { return filepath.Join(datadir.StoresFolder, c.name) }
 
-func (c class) canExport() bool { return c.plugin.Data != nil && c.hasFiles }
+func (c storeClass) canExport() bool { return c.plugin.Data != nil && c.hasFiles }
 
 // findPlugin goes by the plugin's own name alone, which is its folder's.
 func findPlugin(host *plugins.Host, name string) sdk.Plugin {
@@ -41,7 +41,7 @@ func findPlugin(host *plugins.Host, name string) sdk.Plugin {
 	return p.Plugin
 }
 
-func (r *reading) listClasses() ([]class, error) {
+func (r *reading) listClasses() ([]storeClass, error) {
 	storesOf := map[string][]string{}
 	// The list's damage is reported when it is copied.
 	known, _ := store.Known(r.Dir)
@@ -60,9 +60,9 @@ func (r *reading) listClasses() ([]class, error) {
 		}
 	}
 	slices.Sort(names)
-	var classes []class
+	var classes []storeClass
 	for _, name := range slices.Compact(names) {
-		c := class{name: name, plugin: findPlugin(r.Host, name), stores: storesOf[name]}
+		c := storeClass{name: name, plugin: findPlugin(r.Host, name), stores: storesOf[name]}
 		files, err := listFolder(filepath.Join(r.Dir, c.folder()))
 		if err != nil {
 			return nil, err
@@ -82,9 +82,19 @@ func listFolder(path string) ([]fs.DirEntry, error) {
 	return slices.DeleteFunc(entries, func(e fs.DirEntry) bool { return e.Name() == datadir.LostAndFound }), err
 }
 
+// reportLostFolder lists the stores that went with their folder. How many messages they held is not known.
+func (r *reading) reportLostFolder(c storeClass) {
+	if !r.isDamaged(c.folder()) {
+		return
+	}
+	for _, name := range c.stores {
+		r.report.Stores = append(r.report.Stores, Store{StoreReport: sdk.StoreReport{Name: name, Uncertain: true}, Class: c.name})
+	}
+}
+
 // copyPlainly takes the folder of a class that cannot export it, and says what that leaves in doubt.
-func (r *reading) copyPlainly(ctx context.Context, c class) error {
-	if c.plugin.Data != nil {
+func (r *reading) copyPlainly(ctx context.Context, c storeClass) error {
+	if c.plugin.Data != nil || r.isDamaged(c.folder()) {
 		return nil
 	}
 	installed := c.plugin.Name != ""

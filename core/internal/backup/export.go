@@ -16,7 +16,7 @@ import (
 
 // export is one plugin's export in progress. It waits at its first write until content is read.
 type export struct {
-	class
+	storeClass
 	content *io.PipeReader
 	// begun is closed once the plugin has taken its snapshot, or has failed.
 	begun chan struct{}
@@ -38,9 +38,9 @@ type exports struct {
 }
 
 // beginExports returns, for a backup, once every plugin has taken its snapshot.
-func (r *reading) beginExports(ctx context.Context, classes []class) (*exports, error) {
+func (r *reading) beginExports(ctx context.Context, classes []storeClass) (*exports, error) {
 	xs := &exports{progress: r.Progress}
-	classes = slices.DeleteFunc(slices.Clone(classes), func(c class) bool { return !c.canExport() })
+	classes = slices.DeleteFunc(slices.Clone(classes), func(c storeClass) bool { return !c.canExport() })
 	// A message that went from one plugin to another between their snapshots could be in neither.
 	if r.purpose == backingUp && r.Server != nil && len(classes) > 1 {
 		if err := r.Server.HoldDeliveries(); err != nil {
@@ -59,9 +59,9 @@ func (r *reading) beginExports(ctx context.Context, classes []class) (*exports, 
 	return xs, nil
 }
 
-func (xs *exports) begin(ctx context.Context, c class, dir string, withContent bool) {
+func (xs *exports) begin(ctx context.Context, c storeClass, dir string, withContent bool) {
 	content, pipe := io.Pipe()
-	x := &export{class: c, content: content, begun: make(chan struct{}), ended: make(chan struct{})}
+	x := &export{storeClass: c, content: content, begun: make(chan struct{}), ended: make(chan struct{})}
 	xs.mu.Lock()
 	xs.all = append(xs.all, x)
 	xs.mu.Unlock()

@@ -13,6 +13,7 @@ import (
 
 	"github.com/esb/esb/core/internal/archive"
 	"github.com/esb/esb/core/internal/datadir"
+	"github.com/esb/esb/sdk"
 )
 
 // Source is a data directory to read.
@@ -99,6 +100,7 @@ func (s Source) read(ctx context.Context, why purpose, add sink) (_ Report, err 
 		}
 	}
 	for _, c := range classes {
+		r.reportLostFolder(c)
 		if err := r.copyPlainly(ctx, c); err != nil {
 			return Report{}, err
 		}
@@ -110,6 +112,10 @@ func (s Source) read(ctx context.Context, why purpose, add sink) (_ Report, err 
 }
 
 func (r *reading) addDamage(err error) error { return r.report.addDamage(r.Dir, err) }
+
+func (r *reading) isDamaged(file string) bool {
+	return slices.ContainsFunc(r.report.Damage, func(d sdk.Damage) bool { return d.File == file })
+}
 
 func (r *reading) addSmallFiles() error {
 	if r.add == nil {

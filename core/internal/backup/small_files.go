@@ -8,9 +8,11 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/esb/esb/core/internal/class"
 	"github.com/esb/esb/core/internal/datadir"
 	"github.com/esb/esb/core/internal/delivery"
 	"github.com/esb/esb/core/internal/deployed"
+	"github.com/esb/esb/core/internal/store"
 	"github.com/esb/esb/sdk"
 )
 
@@ -31,6 +33,26 @@ func (r *reading) noteSalvaged(format string, args ...any) {
 	if r.purpose == salvaging {
 		r.report.note(format, args...)
 	}
+}
+
+func (r *reading) readCatalogue() error {
+	content, losses, err := store.CopyCatalogue(r.Dir, func(name string) (class.Class, bool) {
+		plugin := findPlugin(r.Host, name)
+		return class.Class{Plugin: plugin}, plugin.Name != ""
+	})
+	if err != nil {
+		return err
+	}
+	r.files[datadir.StoresFile] = content
+	for _, loss := range losses {
+		if err := r.addDamage(loss); err != nil {
+			return err
+		}
+		if filepath.Base(loss.Path) == datadir.StoresFile {
+			r.noteSalvaged("the list of stores is lost; esb finds those named here again, and any other once it is configured")
+		}
+	}
+	return nil
 }
 
 func (r *reading) readStates() error {
