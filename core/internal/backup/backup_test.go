@@ -26,10 +26,12 @@ func TestAFolderThatCannotBeExportedIsCopiedAsItIs(t *testing.T) {
 	check(t, err)
 	_, err = os.Stat(filepath.Join(job.Dir, "stores/files/empty"))
 	check(t, err)
+	_, err = os.Stat(filepath.Join(job.Dir, "stores/broker"))
+	check(t, err)
 	if string(content) != "message" || !slices.Equal(report.NotIncluded, []string{"b"}) {
 		t.Errorf("got %q, %+v", content, report)
 	}
-	for _, want := range []string{"stores/files is taken as plain files", "stores/files/link is not a regular file", "plugins is no part"} {
+	for _, want := range []string{"stores/files is taken as plain files", "stores/files/link is not a regular file", "plugins is no part", "stores/gone is missing"} {
 		if !strings.Contains(strings.Join(report.Notes, "\n"), want) {
 			t.Errorf("%q is missing from %q", want, report.Notes)
 		}

@@ -99,25 +99,35 @@ func (r *reading) copyPlainly(ctx context.Context, c storeClass) error {
 	}
 	installed := c.plugin.Name != ""
 	onBroker := c.plugin.Inbound != nil || c.plugin.Outbound != nil
+	path := filepath.Join(r.Dir, c.folder())
+	_, err := os.Stat(path)
+	missing := errors.Is(err, fs.ErrNotExist)
+	if missing && !onBroker {
+		r.report.note("%s is missing; any messages that the plugin kept there are lost", c.folder())
+		return nil
+	}
 	if onBroker || !c.hasFiles {
 		r.report.NotIncluded = append(r.report.NotIncluded, c.stores...)
+	}
+	if missing {
+		return nil
 	}
 	if installed && !slices.Contains(c.plugin.Capabilities, sdk.Durable) && r.Server != nil {
 		r.report.note("the stores of the class %s are not durable, and their messages are left out", c.name)
 	}
 	switch {
 	case !c.hasFiles:
-		return nil
+		// The empty folder is copied, so that it does not look lost.
 	case !installed:
 		r.report.note("%s is taken as plain files, unchecked, since the plugin %s is not installed (see --plugins); what its stores keep on a broker is left out", c.folder(), c.name)
 	case !onBroker:
 		r.report.note("%s is taken as plain files, unchecked, since the plugin %s cannot export it", c.folder(), c.name)
 	}
-	if r.Server != nil && !onBroker && r.purpose == backingUp {
+	if r.Server != nil && c.hasFiles && !onBroker && r.purpose == backingUp {
 		r.report.note("the copy of %s is not consistent, since the server was running: a message that moved meanwhile may be missing from it; stop esb for a consistent one", c.folder())
 	}
 	// The last part makes the walk follow a folder that is a link.
-	return filepath.WalkDir(filepath.Join(r.Dir, c.folder())+"/.", func(path string, entry fs.DirEntry, err error) error {
+	return filepath.WalkDir(path+"/.", func(path string, entry fs.DirEntry, err error) error {
 		if ctx.Err() != nil {
 			return ctx.Err()
 		}

@@ -7,6 +7,7 @@ import (
 	"encoding/gob"
 	"encoding/json"
 	"errors"
+	"fmt"
 	"io"
 	"log/slog"
 	"net"
@@ -143,6 +144,11 @@ func (s *Service) answer(ctx context.Context, conn net.Conn) {
 
 	out := &replyStream{conn: conn, encoder: gob.NewEncoder(conn), cancel: cancel}
 	report, err := s.work(ctx, ask, out)
+	if errors.Is(err, os.ErrDeadlineExceeded) {
+		err = fmt.Errorf("the command read nothing for %v", stallTimeout)
+	} else if err != nil && ctx.Err() != nil {
+		err = errors.New("the command went away, or the server is stopping")
+	}
 	if err != nil {
 		s.logger.Warn("a check or backup of the data directory did not finish", "error", err)
 		_ = out.send(reply{Error: err.Error()}) // The command may be gone.

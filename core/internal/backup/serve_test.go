@@ -29,9 +29,10 @@ func plainJob(t *testing.T) Job {
 	dir, err := datadir.Open(t.TempDir())
 	check(t, err)
 	check(t, dir.Close())
-	check(t, datadir.WriteFile(dir.Path(), datadir.StoresFile, []byte(`{"format": 1, "stores": [{"name": "a", "class": "files"}, {"name": "b", "class": "broker"}]}`)))
+	check(t, datadir.WriteFile(dir.Path(), datadir.StoresFile, []byte(`{"format": 1, "stores": [{"name": "a", "class": "files"}, {"name": "b", "class": "broker"}, {"name": "c", "class": "gone"}]}`)))
 	check(t, datadir.WriteFile(dir.Path(), "stores/files/queue/1", []byte("message")))
 	check(t, os.Mkdir(dir.File("stores/files/empty"), 0o700))
+	check(t, os.Mkdir(dir.File("stores/broker"), 0o700))
 	return Job{Dir: dir.Path(), Host: plugins.NewHost(plugins.Options{Dir: filepath.Join(t.TempDir(), "plugins")})}
 }
 
