@@ -9,7 +9,8 @@ import (
 // LocalData is for a store plugin that keeps its messages in [StoreConfig].Dir. It has the
 // capability [KeepsData]. Through it, `esb data` checks, salvages, backs up and restores that folder,
 // and esb finds the stores that hold messages and are no longer configured. Its methods may be called
-// while stores of the folder are open in the same process, except for Import.
+// while stores of the folder are open in the same process, except for Import. Once a store has been
+// opened, the plugin keeps at least one file in the folder: esb takes an empty one for lost.
 type LocalData interface {
 	// Stores lists the stores that hold messages. OpenStore takes each name, with no parameters.
 	Stores(context.Context, DataConfig) ([]StoreReport, error)

@@ -157,7 +157,7 @@ func (in *inspection) readMarkers() (c confirmation, err error) {
 	case c.format > formatVersion || in.format > formatVersion && c.format == 0:
 		return c, fmt.Errorf("its data %s; use the newer esb that wrote it", newer)
 	case in.format > formatVersion:
-		in.report(formatFile, newer+", but the other files do not agree that a newer esb wrote them")
+		in.report(formatFile, newer+", but the other files do not agree (if it is newer, run the release that wrote it)")
 	case text != nil && (err != nil || in.format < 1):
 		in.report(formatFile, "does not hold a format version")
 	case in.format > 1 && in.lacks(confirmedFile):
