@@ -13,15 +13,24 @@ import (
 	"github.com/esb/esb/sdk"
 )
 
+// reopenAfter bounds an import's resident memory. Badger writes through mappings, and keeps the pages
+// that it has written mapped until it is closed.
+const reopenAfter = 64 << 20
+
 // importer writes an export's items to a new database, a transaction at a time.
 type importer struct {
-	ctx    context.Context
+	ctx context.Context
+	dir string
+	log *slog.Logger
+	// engine is nil between two openings.
 	engine *badger.DB
-	disk   *disk
-	batch  []*badger.Entry
-	weight weight
-	names  map[uint32]string
-	saved  checkpoint
+	// written counts the bytes since it was opened.
+	written int64
+	disk    *disk
+	batch   []*badger.Entry
+	weight  weight
+	names   map[uint32]string
+	saved   checkpoint
 }
 
 func importInto(ctx context.Context, dir string, from io.Reader, log *slog.Logger) error {
@@ -37,12 +46,8 @@ func importInto(ctx context.Context, dir string, from io.Reader, log *slog.Logge
 	if len(entries) > 0 {
 		return fmt.Errorf("%s is not empty", dir)
 	}
-	m := importer{ctx: ctx, names: map[uint32]string{}, saved: checkpoint{Commit: commit{Number: 1}}}
+	m := importer{ctx: ctx, dir: dir, log: log, names: map[uint32]string{}, saved: checkpoint{Commit: commit{Number: 1}}}
 	m.disk, err = newDisk(lock, log)
-	if err != nil {
-		return err
-	}
-	m.engine, _, err = openEngine(dir, log)
 	if err != nil {
 		return err
 	}
@@ -51,10 +56,10 @@ func importInto(ctx context.Context, dir string, from io.Reader, log *slog.Logge
 		m.batch = append(m.batch, badger.NewEntry(commitKey, m.saved.Commit.encode()))
 		err = m.flush()
 	}
-	if err := errors.Join(err, m.engine.Close()); err != nil {
+	if err := errors.Join(err, m.closeEngine()); err != nil {
 		return err
 	}
-	return m.seal(dir)
+	return m.seal()
 }
 
 func (m *importer) add(e *badger.Entry) error {
@@ -92,6 +97,12 @@ func (m *importer) flush() error {
 	if err != nil {
 		return err
 	}
+	if m.engine == nil {
+		m.engine, _, err = openEngine(m.dir, m.log)
+		if err != nil {
+			return err
+		}
+	}
 	err = m.engine.Update(func(txn *badger.Txn) error {
 		for _, e := range m.batch {
 			if err := txn.SetEntry(e); err != nil {
@@ -100,13 +111,28 @@ func (m *importer) flush() error {
 		}
 		return nil
 	})
+	m.written += m.weight.bytes
 	m.batch = nil
 	m.weight = weight{}
-	return err
+	if err != nil || m.written < reopenAfter {
+		return err
+	}
+	return m.closeEngine()
+}
+
+func (m *importer) closeEngine() error {
+	engine := m.engine
+	if engine == nil {
+		return nil
+	}
+	m.engine = nil
+	m.written = 0
+	return engine.Close()
 }
 
 // seal writes the files that make the directory a store's, and checks that a start would accept it.
-func (m *importer) seal(dir string) error {
+func (m *importer) seal() error {
+	dir := m.dir
 	err := errors.Join(
 		replaceFile(dir, checkpointFile, m.saved.encode()),
 		upgradeFormat(dir),

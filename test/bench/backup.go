@@ -122,7 +122,8 @@ func (b *bench) auditRestore(sc scenario, r *rig, queued int) error {
 	return nil
 }
 
-// runDataCommand times `esb data` on the subject's directory, which holds so many messages.
+// runDataCommand times `esb data` on the subject's directory, which holds so many messages. Its memory
+// includes mapped files.
 func (r *rig) runDataCommand(messages int, args ...string) (result, error) {
 	cmd := exec.CommandContext(r.ctx, r.launch.program, append([]string{"data"}, args...)...)
 	cmd.Dir = r.launch.dir
@@ -133,8 +134,7 @@ func (r *rig) runDataCommand(messages int, args ...string) (result, error) {
 		return run, err
 	}
 	for tick := time.Tick(50 * time.Millisecond); !p.Exited(); <-tick {
-		memory, _ := p.AnonymousMemory() // 0 is reported as not measured
-		run.memory = max(run.memory, memory)
+		run.memory = max(run.memory, p.ResidentMemory())
 	}
 	run.elapsed = time.Since(run.began)
 	return run, p.Wait()
