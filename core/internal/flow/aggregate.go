@@ -260,7 +260,7 @@ func (g *gathering) watch() {
 		f = Faultf(CodeTimeout, "aggregate got %d of %d messages within %v", arrived, s.Total, g.Timeout)
 	}
 	f.At = g.At
-	mc.fail(f, mediatorFailed)
+	mc.recordFault(f, mediatorFailed)
 	s.abandon(errAbandoned)
 }
 

@@ -13,9 +13,15 @@ type handlers struct {
 	outer *handlers
 }
 
-// fail writes an error into the ledger, unless it is there already, and returns it as a fault.
+// fail records an error, and returns it as a fault.
 func (mc *Context) fail(err error, why cause) *Fault {
 	f := AsFault(err)
+	mc.recordFault(f, why)
+	return f
+}
+
+// recordFault writes a fault into the ledger, unless it is there already.
+func (mc *Context) recordFault(f *Fault, why cause) {
 	if mc.step != nil && f.At.IsZero() {
 		f.At = mc.step.At
 	}
@@ -26,7 +32,6 @@ func (mc *Context) fail(err error, why cause) *Fault {
 	if !slices.Contains(mc.owes, f.debt) {
 		mc.owes = appended(mc.owes, f.debt)
 	}
-	return f
 }
 
 // handle runs a fault handler, and returns the handler's own fault, for the next one. Whether it

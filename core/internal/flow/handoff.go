@@ -117,7 +117,7 @@ func (mc *Context) recordToWrite(m *message.Message, id, contentType string) (*s
 		record = failure.With(record, sdk.FailedAttempt, mc.run.Failure)
 	}
 	if f := mc.run.writes.take(record.Size()); f != nil {
-		mc.fail(f, storeFailed)
+		mc.recordFault(f, storeFailed)
 		mc.run.cancel(errAbandoned)
 		return nil, f
 	}
