@@ -34,7 +34,7 @@ type entry struct {
 	Inbound bool   `json:"inbound,omitempty"`
 	// Params is nil if they are not known, or if the class needs none to find the messages.
 	Params sdk.Params `json:"parameters,omitzero"`
-	// Secrets names the parameters that are left out of Params.
+	// Secrets names the parameters that are left out of Params, or are there with a part masked.
 	Secrets []string `json:"secrets,omitempty"`
 }
 
@@ -53,10 +53,13 @@ func entryOf(d Definition) entry {
 	for _, name := range slices.Sorted(maps.Keys(d.Params)) {
 		value := d.Params[name]
 		declared, _ := d.Plugin.Param(name)
-		if declared.Secret || credential.MaskValue(name, value) != value {
+		masked := credential.MaskValue(name, value)
+		if declared.Secret || masked != value {
 			e.Secrets = append(e.Secrets, name)
-		} else {
-			e.Params[name] = value
+		}
+		// A URL without its password still says where the messages are.
+		if !declared.Secret && masked != credential.Masked {
+			e.Params[name] = masked
 		}
 	}
 	return e

@@ -228,7 +228,11 @@ func (s *Set) openOne(ctx context.Context, d Definition) (*Open, error) {
 	return &Open{Definition: d, Store: store}, nil
 }
 
+// put needs changing to be held.
 func (s *Set) put(all ...*Open) {
+	for _, o := range all {
+		s.warnIfMoved(o)
+	}
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	for _, o := range all {
