@@ -91,7 +91,8 @@ func (l *loader) listen(policy action.Inbound, plugin class.Class, p *parameters
 	if policy.Workers = values.Int(paramConsumers); !values.Bool(paramSequential) {
 		policy.Workers = max(policy.Workers, unsequentialWorkers)
 	}
-	source := store.Definition{Name: policy.Name + " (inbound)", Plugin: plugin, Params: only(values, plugin.Params), Files: p.files, Inbound: true}
+	source := store.Definition{Name: policy.Name + " (inbound)", Plugin: plugin, Params: only(values, plugin.Params), Inbound: true}
+	source.Files = store.DigestFiles(plugin.Description, source.Params)
 	l.Stores = append(l.Stores, source)
 	l.Processors = append(l.Processors, Processor{
 		Name: policy.Name, Store: source.Name, Inbound: policy,

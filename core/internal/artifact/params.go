@@ -1,8 +1,6 @@
 package artifact
 
 import (
-	"crypto/sha256"
-	"fmt"
 	"path/filepath"
 	"slices"
 	"strconv"
@@ -32,8 +30,6 @@ type parameters struct {
 	injected []string
 	// blank has, for each parameter whose $SYSTEM: or $FILE: gave nothing, what was written.
 	blank map[string]string
-	// files is a digest of the files that the values name.
-	files string
 }
 
 func newParameters(owner *config.Element) *parameters {
@@ -149,7 +145,7 @@ func (p *parameters) locate(value string, at config.Pos) string {
 	if p.broken = p.broken || path == ""; !found {
 		return path
 	}
-	content, err := config.ReadFile(path)
+	_, err := config.ReadFile(path)
 	if err == nil {
 		path, err = filepath.Abs(path)
 	}
@@ -157,7 +153,6 @@ func (p *parameters) locate(value string, at config.Pos) string {
 		at.Invalid("%s cannot be read: %v", path, err)
 		p.broken = true
 	}
-	p.files += fmt.Sprintf("%x", sha256.Sum256(content))
 	return path
 }
 

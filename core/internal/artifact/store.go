@@ -48,7 +48,8 @@ func (l *loader) addStore(e *config.Element) {
 	p := l.readParameters(e)
 	p.artifact = fmt.Sprintf("message store %q: ", name.Trimmed())
 	values := p.resolve(plugin.Plugin, storeParams, &l.Names)
-	d := store.Definition{Name: name.Trimmed(), Plugin: plugin, Params: only(values, plugin.Params), Files: p.files, TTL: values.Duration(paramTTL), Expressions: p.expressions}
+	d := store.Definition{Name: name.Trimmed(), Plugin: plugin, Params: only(values, plugin.Params), TTL: values.Duration(paramTTL), Expressions: p.expressions}
+	d.Files = store.DigestFiles(plugin.Description, d.Params)
 	l.readIdempotency(&d, values, p)
 	if values[paramTTL] != "" && d.TTL == 0 {
 		p.position(paramTTL).Invalid("%s is 0, so no message would be delivered; write a time such as 1h, or remove it", paramTTL)

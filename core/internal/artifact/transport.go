@@ -71,7 +71,8 @@ func (l *loader) addAddress(uri config.Value, e *config.Element) string {
 	}
 	plugin.Check = plugin.CheckOutbound
 	plugin.Params = withDefault(plugin.Outbound.Params, plugin.Outbound.Destination, unescape(destination))
-	d := store.Definition{Plugin: plugin, Params: p.resolve(plugin.Plugin, nil, &l.Names), Files: p.files, Outbound: true}
+	d := store.Definition{Plugin: plugin, Params: p.resolve(plugin.Plugin, nil, &l.Names), Outbound: true}
+	d.Files = store.DigestFiles(plugin.Description, d.Params)
 	d.Name = fmt.Sprintf("%s:/%s #%x", scheme, destination, maphash.String(addressSeed, fmt.Sprintf("%q", d.Params)))
 	if !slices.ContainsFunc(l.Stores, func(other store.Definition) bool { return other.Name == d.Name }) {
 		l.Stores = append(l.Stores, d)

@@ -36,6 +36,8 @@ type entry struct {
 	Params sdk.Params `json:"parameters,omitzero"`
 	// Secrets names the parameters that are left out of Params, or are there with a part masked.
 	Secrets []string `json:"secrets,omitempty"`
+	// Files is the start of [Definition.Files]. Such a file, as jndi.properties, may say where the messages are.
+	Files string `json:"files,omitempty"`
 }
 
 // identity tells stores apart: under one name, each class has its own messages.
@@ -49,6 +51,7 @@ func entryOf(d Definition) entry {
 	if d.KeepsData() {
 		return e
 	}
+	e.Files = markOf(d.Files)
 	e.Params = sdk.Params{}
 	for _, name := range slices.Sorted(maps.Keys(d.Params)) {
 		value := d.Params[name]

@@ -153,6 +153,10 @@ func (s *Set) openLeftover(ctx context.Context, l *leftover) error {
 		// A try without them might lock an account, or reach another broker and find that empty.
 		return fmt.Errorf("esb saves no secrets, and it needs %s; configure it again to reach its messages", strings.Join(l.entry.Secrets, ", "))
 	}
+	// It might open another queue, find that empty, and go.
+	if !d.KeepsData() && l.entry.Files != markOf(DigestFiles(d.Plugin.Description, d.Params)) {
+		return errors.New("a file that its parameters name has changed, and may now lead to another queue; configure it again to reach its messages")
+	}
 	ctx, cancel := context.WithTimeout(ctx, reopenTimeout)
 	defer cancel()
 	open, err := s.openOne(ctx, d)

@@ -1,13 +1,41 @@
 package store
 
 import (
+	"crypto/sha256"
 	"fmt"
 	"maps"
+	"path/filepath"
 	"slices"
 	"strings"
 
+	"github.com/esb/esb/core/internal/config"
 	"github.com/esb/esb/sdk"
 )
+
+// markLength is how much of a digest of files is saved. They may hold a password, which the whole
+// digest would let anybody test guesses against.
+const markLength = 4
+
+// DigestFiles returns a digest of the files that a store's parameters name, or "" if there are none.
+func DigestFiles(plugin sdk.Description, params sdk.Params) string {
+	var digests []byte
+	for _, param := range plugin.Params {
+		// A path that was found is absolute. Any other value is a URL, or names no file.
+		path := params[param.Name]
+		if param.Type != sdk.Path || !filepath.IsAbs(path) {
+			continue
+		}
+		content, _ := config.ReadFile(path) // One that cannot be read differs from one that can.
+		digest := sha256.Sum256(content)
+		digests = append(digests, digest[:]...)
+	}
+	if digests == nil {
+		return ""
+	}
+	return fmt.Sprintf("%x", sha256.Sum256(digests))
+}
+
+func markOf(digest string) string { return digest[:min(len(digest), markLength)] }
 
 // warnIfMoved is called before a store takes the place of one with its name and class. Only a plugin
 // knows which parameters say where the messages are, so any change may have left some behind.
@@ -26,6 +54,9 @@ func (s *Set) warnIfMoved(o *Open) {
 		return
 	}
 	changed := changedParams(before.Params, now.Params)
+	if len(changed) == 0 && before.Files != now.Files {
+		changed = []string{"a file that they name"}
+	}
 	if len(changed) == 0 {
 		return
 	}

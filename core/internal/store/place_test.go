@@ -37,3 +37,28 @@ func TestAStoreThatIsPointedElsewhereLogsItsOldPlace(t *testing.T) {
 		}
 	}
 }
+
+func TestAStoreWhoseFileNowLeadsElsewhereIsNotTakenForEmpty(t *testing.T) {
+	t.Parallel()
+	s := newSite(t)
+	withFile := " broker jndi=" + s.file("jndi.properties")
+	s.write("jndi.properties", "queue=orders")
+	s.start("orders" + withFile)
+	s.fill("orders", 2)
+	s.start()
+	s.lists("[orders=2]")
+
+	s.write("jndi.properties", "queue=sales")
+	s.start("sales" + withFile)
+	s.lists("sales=0 [orders=?]")
+	wantError(t, s.Unconfigured()[0].Err, "has changed")
+	s.write("jndi.properties", "queue=orders")
+	s.start()
+	s.lists("[orders=2] [sales=?]")
+
+	s.write("jndi.properties", "queue=other")
+	s.start("orders" + withFile)
+	if !strings.Contains(s.log(), `changed="a file that they name"`) {
+		t.Errorf("the log does not tell of the file:\n%s", s.log())
+	}
+}

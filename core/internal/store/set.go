@@ -38,7 +38,7 @@ type Definition struct {
 	Inbound bool
 	// Outbound marks the store that stands for an address, such as jms:/orders.
 	Outbound bool
-	// Files is a digest of the files that Params name.
+	// Files is what [DigestFiles] gave for Params.
 	Files string
 	// TTL is how old a message may be when it is delivered, or 0 for any age.
 	TTL time.Duration

@@ -40,10 +40,11 @@ func newSite(t *testing.T) *site {
 	broker := memory.Plugin()
 	broker.Name = "broker"
 	broker.Capabilities = append(broker.Capabilities, sdk.Durable)
-	broker.Params = []sdk.Param{{Name: "url"}, {Name: "pin", Secret: true}, {Name: "api.token"}}
+	broker.Params = []sdk.Param{{Name: "url"}, {Name: "pin", Secret: true}, {Name: "api.token"}, {Name: "jndi", Type: sdk.Path}}
 	open := broker.OpenStore
 	broker.OpenStore = func(ctx context.Context, c sdk.StoreConfig) (sdk.Store, error) {
-		c.Dir = c.Params["url"]
+		entries, _ := os.ReadFile(c.Params["jndi"])
+		c.Dir = c.Params["url"] + string(entries)
 		return open(ctx, c)
 	}
 	s := &site{t: t, path: t.TempDir(), classes: map[string]class.Class{}}
@@ -69,6 +70,7 @@ func (s *site) config(stores ...string) store.Config {
 			name, value, _ := strings.Cut(param, "=")
 			d.Params[name] = value
 		}
+		d.Files = store.DigestFiles(d.Plugin.Description, d.Params)
 		c.Stores = append(c.Stores, d)
 		c.Made[d.Name+store.FailedSuffix] = d.Name
 	}
