@@ -94,6 +94,20 @@ func TestABackupOfARunningServerRestoresItsMessagesKeysStatesAndDeployments(t *t
 	shop.awaitBodies("A", "B", "C")
 }
 
+func TestACheckListsAnOldStoreOnlyWhileItHoldsMessages(t *testing.T) {
+	t.Parallel()
+	b := startBus(t, store("orders", "badger"), intake)
+	b.post("A")
+	b.stop()
+	b.write("esb.xml", "<definitions>"+store("sales", "badger")+"</definitions>", 0o600)
+	b.start()
+	contains(t, b.run(0, "data", "check").Stdout, "orders", "sales")
+	b.ask("store", "move", "orders", "--to", "sales")
+	if listed := b.run(0, "data", "check").Stdout; strings.Contains(listed, "orders") {
+		t.Errorf("check printed\n%s", listed)
+	}
+}
+
 func TestDamageIsNamedMakesNoBackupAndIsSalvaged(t *testing.T) {
 	t.Parallel()
 	b := startFilled(t, downBackend(t))

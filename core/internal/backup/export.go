@@ -132,7 +132,10 @@ func (r *reading) finishExport(x *export) error {
 	for _, d := range x.report.Damage {
 		r.report.Damage = append(r.report.Damage, sdk.Damage{File: filepath.Join(x.folder(), d.File), Problem: d.Problem})
 	}
-	stores := x.report.Stores
+	// A plugin may remember a store that was emptied and has left the list of stores.
+	stores := slices.DeleteFunc(x.report.Stores, func(s sdk.StoreReport) bool {
+		return s.Messages == 0 && s.Lost == 0 && !s.Uncertain && !slices.Contains(x.stores, s.Name)
+	})
 	for _, name := range x.stores {
 		if !slices.ContainsFunc(stores, func(s sdk.StoreReport) bool { return s.Name == name }) {
 			// Beside damage, a store that the plugin does not know may be one that it has lost.
