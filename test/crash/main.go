@@ -27,12 +27,12 @@ type settings struct {
 	seed                      uint64
 	faults, messages, clients int
 	// One of these, if set, is what the run does in place of the faults.
-	cuts, upgrades int
+	cuts, trials, upgrades int
 	// oldProgram, if set, writes the data for the upgrades.
 	oldProgram string
 	// patience is how long deliveries may stand still once a fault is over.
 	patience, timeout time.Duration
-	// only, if set, names the faults to choose from.
+	// only, if set, names the faults, or the files of trials, to choose from.
 	only []string
 }
 
@@ -58,6 +58,7 @@ func parse(args []string) (settings, error) {
 	flags.Uint64Var(&s.seed, "seed", rand.Uint64N(1e9), "chooses the faults, their lengths and the messages") //nolint:gosec // no secret
 	flags.IntVar(&s.faults, "faults", 50, "faults to inject")
 	flags.IntVar(&s.cuts, "cuts", 0, "power cuts to make, in place of the faults; needs root")
+	flags.IntVar(&s.trials, "trials", 0, "data directories to damage, in place of the faults")
 	flags.IntVar(&s.upgrades, "upgrades", 0, "upgrades of an earlier release's data to kill midway, in place of the faults")
 	flags.Func("old", "the release that writes the data for -upgrades, in place of the archives of 9e36574", func(path string) (err error) {
 		s.oldProgram, err = filepath.Abs(path)
@@ -67,7 +68,7 @@ func parse(args []string) (settings, error) {
 	flags.IntVar(&s.clients, "clients", 32, "clients that send at once")
 	flags.DurationVar(&s.patience, "patience", 2*harness.Patience, "how long deliveries may stand still after a fault")
 	flags.DurationVar(&s.timeout, "timeout", 2*time.Hour, "longest time for the run")
-	flags.Func("only", "a fault to choose from, as the report names it; may be repeated", func(name string) error {
+	flags.Func("only", "a fault or a trial's file to choose from, as the report names it; may be repeated", func(name string) error {
 		s.only = append(s.only, name)
 		return nil
 	})
@@ -77,7 +78,7 @@ func parse(args []string) (settings, error) {
 		return s, fmt.Errorf("unexpected argument %q", flags.Arg(0))
 	case !exists:
 		return s, fmt.Errorf("no store %q; there are %s", s.store, known)
-	case min(s.faults, s.clients) < 1 || min(s.messages, s.cuts, s.upgrades) < 0 || min(s.patience, s.timeout) <= 0:
+	case min(s.faults, s.clients) < 1 || min(s.messages, s.cuts, s.trials, s.upgrades) < 0 || min(s.patience, s.timeout) <= 0:
 		return s, errors.New("-faults, -clients, -patience and -timeout must be above zero, and the other counts not below")
 	}
 	return s, checkFlagsApply(flags, s)
@@ -87,6 +88,7 @@ func parse(args []string) (settings, error) {
 var kindFlags = map[string][]string{
 	"faults":   {"store", "messages", "clients", "patience", "only"},
 	"cuts":     {"messages", "clients", "patience", "only"},
+	"trials":   {"only"},
 	"upgrades": {"old"},
 }
 
@@ -95,6 +97,8 @@ func (s settings) kind() string {
 	switch {
 	case s.upgrades > 0:
 		return "upgrades"
+	case s.trials > 0:
+		return "trials"
 	case s.cuts > 0:
 		return "cuts"
 	}
@@ -125,6 +129,9 @@ func run(ctx context.Context, s settings, out, progress io.Writer) error {
 	case "upgrades":
 		again = fmt.Sprint("-upgrades ", s.upgrades)
 		err = runUpgrades(ctx, s, dir, out, progress)
+	case "trials":
+		again = fmt.Sprint("-trials ", s.trials)
+		err = runTrials(ctx, s, dir, out, progress)
 	case "cuts":
 		again = fmt.Sprintf("-cuts %d -messages %d -clients %d", s.cuts, s.messages, s.clients)
 		err = runUnderLoad(ctx, s, dir, out, progress)

@@ -162,8 +162,8 @@ func (r *rig) checkNoDamageReported() error {
 }
 
 // spaceAllowance is what a drained data directory may take beside its ballast and its parked messages.
-// The store leaves up to 4 MiB of garbage alone.
-const spaceAllowance = 6 << 20
+// The store leaves the last 4 MiB of messages alone, with their keys.
+const spaceAllowance = 8 << 20
 
 // awaitSpace waits until the space of delivered messages is given back, and returns what is still taken.
 func (r *rig) awaitSpace(ctx context.Context, parked [][]byte) (taken int64, err error) {

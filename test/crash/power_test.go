@@ -16,7 +16,8 @@ import (
 func TestPowerCutsLoseNothingAndTheSpaceComesBack(t *testing.T) {
 	need.Slow(t, "is a long crash run")
 	t.Parallel()
-	report, err := crash(t, "-seed=9", "-clients=8", "-cuts", fmt.Sprint(len(powerCuts)))
+	// So many messages take twice the space that may stay taken.
+	report, err := crash(t, "-seed=9", "-messages=15000", "-cuts", fmt.Sprint(len(powerCuts)))
 	if err != nil || strings.Count(report, "\n| ") != len(powerCuts) || !strings.Contains(report, " 0 lost\ndrained, ") {
 		t.Errorf("%v\n%s", err, report)
 	}

@@ -38,6 +38,14 @@ func (m sample) store() string {
 	return orders
 }
 
+// heldBy names the store that has a sample which is not delivered.
+func (m sample) heldBy() string {
+	if m.State == isParked {
+		return rejected
+	}
+	return m.store()
+}
+
 func (m sample) poison() bool { return m.Number%7 == 5 }
 
 func (m sample) header() http.Header {

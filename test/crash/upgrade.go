@@ -31,7 +31,7 @@ func oldArchive(how ending) (string, error) {
 
 // upgradeTally counts the kills by how far the start had come.
 type upgradeTally struct {
-	// inOldFormat are those after the first change to a file, with the store not yet in its new format.
+	// inOldFormat are those after the first change to a file, with the upgrade not yet finished.
 	inOldFormat, inNewFormat, whenReady int
 }
 
@@ -74,7 +74,7 @@ func upgrade(program, oldProgram, dir string, how ending, random *rand.Rand, tal
 		return err
 	}
 	defer s.close()
-	oldFormat, err := s.storeFormat()
+	old, err := s.formats()
 	if err != nil {
 		return err
 	}
@@ -84,13 +84,13 @@ func upgrade(program, oldProgram, dir string, how ending, random *rand.Rand, tal
 		if err != nil {
 			return fmt.Errorf("start %d: %w", i+1, err)
 		}
-		format, err := s.storeFormat()
+		now, err := s.formats()
 		switch {
 		case err != nil:
 			return err
 		case wasReady:
 			tally.whenReady++
-		case format == oldFormat:
+		case now.directory == old.directory || now.store == old.store:
 			tally.inOldFormat++
 		default:
 			tally.inNewFormat++
@@ -127,9 +127,13 @@ func writeOldData(oldProgram, dir string, how ending, random *rand.Rand) ([]samp
 	return samples, err
 }
 
-func (s *site) storeFormat() (string, error) {
-	text, err := os.ReadFile(filepath.Join(s.data, "stores", "badger", "FORMAT"))
-	return string(text), err
+// formats are the versions that the data directory and the Badger store state.
+type formats struct{ directory, store string }
+
+func (s *site) formats() (formats, error) {
+	directory, directoryErr := os.ReadFile(filepath.Join(s.data, "format"))
+	store, storeErr := os.ReadFile(filepath.Join(s.data, "stores", "badger", "FORMAT"))
+	return formats{directory: string(directory), store: string(store)}, errors.Join(directoryErr, storeErr)
 }
 
 // killAfterChanges starts esb, and kills it once its files have been seen to change so many times.
