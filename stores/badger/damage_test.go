@@ -250,6 +250,14 @@ func TestFormatOneIsNotOpenedWithoutItsTablesInItsManifest(t *testing.T) {
 	wantRefusal(t, dir, "MANIFEST is missing")
 }
 
+func TestAManifestThatHasLostATableIsNamedThoughTheLogIsNewer(t *testing.T) {
+	t.Parallel()
+	s, _ := inUse(t)
+	dir := crashed(t, s.partition.db.dir)
+	check(t, os.Truncate(filepath.Join(dir, manifestFile), 16))
+	wantRefusal(t, dir, "MANIFEST has lost its end")
+}
+
 // quietly opens a store that logs nothing. A damaged database stays open, so it is not closed.
 func quietly(t *testing.T, dir string) *store {
 	s, err := Plugin().OpenStore(t.Context(), sdk.StoreConfig{Name: "orders", Dir: dir, Logger: slog.New(slog.DiscardHandler)})

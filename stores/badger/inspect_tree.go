@@ -80,6 +80,7 @@ func (in *inspection) readTree(ctx context.Context, confirmed uint64) (spare tre
 	if err != nil {
 		return spare, err
 	}
+	lastInTables := in.tree.lastCommit().Number
 	gap, err := in.readWriteAheadLogs(&spare)
 	if err != nil {
 		return spare, err
@@ -92,7 +93,12 @@ func (in *inspection) readTree(ctx context.Context, confirmed uint64) (spare tre
 	}
 	// A table that a crash left unlisted only repeats what is in a log or another table.
 	for _, number := range slices.Sorted(maps.Keys(unlisted)) {
-		for key, e := range unlisted[number].latest {
+		table := unlisted[number]
+		if gap.found && table.lastCommit().Number > lastInTables {
+			in.damage.add(tableIsUnlisted(number))
+			return spare, nil
+		}
+		for key, e := range table.latest {
 			if e.Version > in.tree.latest[key].Version {
 				in.damage.add(tableIsUnlisted(number))
 				return spare, nil
