@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"fmt"
 	"hash/crc32"
+	"io"
 	"io/fs"
 	"math/rand/v2"
 	"os"
@@ -135,8 +136,14 @@ func takeSnapshot(dir string) (snapshot, error) {
 		if err != nil || entry.IsDir() {
 			return err
 		}
-		content, err := os.ReadFile(filepath.Join(dir, name))
-		files[name] = crc32.ChecksumIEEE(content)
+		file, err := os.Open(filepath.Join(dir, name))
+		if err != nil {
+			return err
+		}
+		defer file.Close()
+		sum := crc32.NewIEEE()
+		_, err = io.Copy(sum, file)
+		files[name] = sum.Sum32()
 		return err
 	})
 	return files, err

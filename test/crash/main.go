@@ -1,5 +1,6 @@
 // Command crash sends numbered messages through esb while it injects faults, and then audits what
-// became of each. docs/crash-test.md gives the method.
+// became of each. It also cuts the power, damages files, and kills upgrades.
+// docs/crash-test.md gives the method.
 package main
 
 import (

@@ -32,7 +32,14 @@ func buildBacklog(ctx context.Context, r *rig) error {
 	failing := http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) { w.WriteHeader(http.StatusInternalServerError) })
 	r.backend.trouble.Store(&failing)
 	defer r.backend.trouble.Store(nil)
-	return r.await(ctx, func(_ [lanes]int, owed int) bool { return owed >= maxOwed/2 })
+	enough := harness.Until(func() bool {
+		_, owed := r.ledger.counts()
+		return owed >= maxOwed/2 || ctx.Err() != nil
+	})
+	if !enough {
+		return errors.New("esb accepts no backlog")
+	}
+	return ctx.Err()
 }
 
 // cutPowerAfter does something first, if that is set.

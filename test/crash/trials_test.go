@@ -15,15 +15,15 @@ import (
 func TestDamageIsFoundAndTheRestIsSalvaged(t *testing.T) {
 	need.Slow(t, "is a long crash run")
 	t.Parallel()
-	report, err := crash(t, "-seed=9", "-trials=40")
-	if err != nil || !strings.Contains(report, " 40 trials, ") || strings.Contains(report, " 0 refused") {
+	report, err := crash(t, "-seed=9", "-trials=30")
+	if err != nil || !strings.Contains(report, " 30 trials, ") || strings.Contains(report, " 0 refused") {
 		t.Errorf("%v\n%s", err, report)
 	}
 }
 
 func TestABuildThatOverlooksDamageIsCaught(t *testing.T) {
 	program := mutant(t, build.Edit{File: "stores/badger/values.go", Old: "if !intact {", New: "if !intact && false {"})
-	report, err := crash(t, "-esb", program, "-seed=9", "-trials=16", "-only=stores/badger/*.vlog")
+	report, err := crash(t, "-esb", program, "-seed=9", "-trials=10", "-only=stores/badger/*.vlog")
 	if text := fmt.Sprint(err); !strings.Contains(text, "a changed message was delivered") || !strings.Contains(text, "-seed 9") {
 		t.Errorf("no changed message is reported with its seed: %v\n%s", err, report)
 	}

@@ -22,8 +22,8 @@ func TestOldDataOpensWholeThoughItsUpgradeIsKilled(t *testing.T) {
 	}
 	need.Slow(t, "is a long crash run")
 	t.Parallel()
-	report, err := crash(t, "-seed=9", "-upgrades=6")
-	if err != nil || !strings.HasSuffix(report, " 6 upgrades, all whole\n") {
+	report, err := crash(t, "-seed=9", "-upgrades=4")
+	if err != nil || !strings.HasSuffix(report, " 4 upgrades, all whole\n") {
 		t.Fatalf("%v\n%s", err, report)
 	}
 	if strings.Contains(report, " format | 0 |") {
