@@ -7,9 +7,11 @@ import (
 	"fmt"
 	"io"
 	"io/fs"
+	"math"
 	"math/rand/v2"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"time"
 
@@ -29,11 +31,12 @@ func oldArchive(how ending) (string, error) {
 	return filepath.Join(root, "test", "crash", "testdata", "9e36574-"+string(how)+".tar.gz"), err
 }
 
-// upgradeTally counts the kills by how far the start had come.
-type upgradeTally struct {
-	// inOldFormat are those after the first change to a file, with the upgrade not yet finished.
-	inOldFormat, inNewFormat, whenReady int
-}
+// The stages at which a kill can find an upgrade. It has changed some file by then.
+const (
+	stageBegun    = "before the store has its new format"
+	stageHalfDone = "before the directory has its new format"
+	stageDone     = "after the upgrade"
+)
 
 // runUpgrades starts the program on data of an earlier release, kills it as it starts, and does so again.
 func runUpgrades(ctx context.Context, s settings, dir string, out, progress io.Writer) error {
@@ -42,14 +45,14 @@ func runUpgrades(ctx context.Context, s settings, dir string, out, progress io.W
 		return err
 	}
 	began := time.Now()
-	var tally upgradeTally
+	kills := map[string]int{}
 	for n := 1; n <= s.upgrades; n++ {
 		if err := ctx.Err(); err != nil {
 			return err
 		}
 		how := endings[n%len(endings)]
 		folder := filepath.Join(dir, fmt.Sprint("upgrade-", n))
-		err := upgrade(program, s.oldProgram, folder, how, rand.New(rand.NewPCG(s.seed, uint64(n))), &tally)
+		err := upgrade(program, s.oldProgram, folder, how, rand.New(rand.NewPCG(s.seed, uint64(n))), kills)
 		if err != nil {
 			return fmt.Errorf("upgrade %d, of a directory whose esb was %s: %w", n, how, err)
 		}
@@ -58,13 +61,15 @@ func runUpgrades(ctx context.Context, s settings, dir string, out, progress io.W
 			return err
 		}
 	}
-	fmt.Fprintf(out, "| Killed | Times |\n|---|---:|\n| in the old format | %d |\n| in the new format | %d |\n| when ready | %d |\n",
-		tally.inOldFormat, tally.inNewFormat, tally.whenReady)
+	fmt.Fprint(out, "| Killed | Times |\n|---|---:|\n")
+	for _, stage := range []string{stageBegun, stageHalfDone, stageDone} {
+		fmt.Fprintf(out, "| %s | %d |\n", stage, kills[stage])
+	}
 	fmt.Fprintf(out, "\nseed %d, %v: %d upgrades, all whole\n", s.seed, time.Since(began).Round(time.Second), s.upgrades)
 	return nil
 }
 
-func upgrade(program, oldProgram, dir string, how ending, random *rand.Rand, tally *upgradeTally) error {
+func upgrade(program, oldProgram, dir string, how ending, random *rand.Rand, kills map[string]int) error {
 	samples, err := writeOldData(oldProgram, dir, how, random)
 	if err != nil {
 		return err
@@ -78,22 +83,24 @@ func upgrade(program, oldProgram, dir string, how ending, random *rand.Rand, tal
 	if err != nil {
 		return err
 	}
-	for i := range killsPerUpgrade {
-		// Later kills come later, since an early one would find the work that it interrupts done.
-		wasReady, err := s.killAfterChanges(1 + random.IntN(2+3*i))
-		if err != nil {
+	moments, err := s.chooseMoments(random)
+	if err != nil {
+		return err
+	}
+	for i, changes := range moments {
+		if _, err := s.killAfterChanges(changes); err != nil {
 			return fmt.Errorf("start %d: %w", i+1, err)
 		}
 		now, err := s.formats()
 		switch {
 		case err != nil:
 			return err
-		case wasReady:
-			tally.whenReady++
-		case now.directory == old.directory || now.store == old.store:
-			tally.inOldFormat++
+		case now.store == old.store:
+			kills[stageBegun]++
+		case now.directory == old.directory:
+			kills[stageHalfDone]++
 		default:
-			tally.inNewFormat++
+			kills[stageDone]++
 		}
 	}
 	if err := s.start(); err != nil {
@@ -136,29 +143,51 @@ func (s *site) formats() (formats, error) {
 	return formats{directory: string(directory), store: string(store)}, errors.Join(directoryErr, storeErr)
 }
 
-// killAfterChanges starts esb, and kills it once its files have been seen to change so many times.
-// The writes of a start take a few milliseconds, which a kill at a random time would mostly miss.
-func (s *site) killAfterChanges(changes int) (wasReady bool, err error) {
+// chooseMoments counts the changes of a whole upgrade, on a copy, and chooses after how many each kill comes.
+func (s *site) chooseMoments(random *rand.Rand) ([]int, error) {
+	spare, err := newSite(s.Program, filepath.Join(s.Dir, "spare"))
+	if err != nil {
+		return nil, err
+	}
+	defer spare.close()
+	if err := spare.copyData(s.data); err != nil {
+		return nil, err
+	}
+	total, err := spare.killAfterChanges(math.MaxInt)
+	if err != nil {
+		return nil, err
+	}
+	moments := make([]int, killsPerUpgrade)
+	for i := range moments {
+		moments[i] = 1 + int(random.Float64()*float64(total))
+	}
+	// A late kill would leave the early ones nothing to interrupt.
+	slices.Sort(moments)
+	return moments, nil
+}
+
+// killAfterChanges starts esb, and kills it once its files have been seen to change so many times, or
+// it is ready. The writes of a start take a few milliseconds, which a kill at a random time would mostly miss.
+func (s *site) killAfterChanges(changes int) (seen int, err error) {
 	last := listFiles(s.data)
 	p, err := s.Launch()
 	if err != nil {
-		return false, err
+		return 0, err
 	}
+	// There is no time to look for the plugins first. The kernel kills them with esb.
 	defer p.Kill()
-	for deadline := time.Now().Add(harness.Patience); changes > 0 && !wasReady; {
+	for deadline := time.Now().Add(harness.Patience); seen < changes; {
 		if p.Exited() || time.Now().After(deadline) {
-			return false, fmt.Errorf("esb did not start:\n%s", p.Log())
+			return seen, fmt.Errorf("esb did not start:\n%s", p.Log())
 		}
 		if now := listFiles(s.data); now != last {
 			last = now
-			changes--
-		} else {
-			wasReady = strings.Contains(p.Log(), "msg=ready")
+			seen++
+		} else if strings.Contains(p.Log(), "msg=ready") {
+			break
 		}
 	}
-	// There is no time to look for the plugins first. The kernel kills them with esb.
-	p.Kill()
-	return wasReady, nil
+	return seen, nil
 }
 
 // listFiles returns the names and sizes in a directory that is changing. What vanishes is left out.
