@@ -27,7 +27,7 @@ func TestAnUnknownFormatIsRefusedUntouched(t *testing.T) {
 	fill(t, s, 0, 3, 1000)
 	check(t, s.Close())
 	check(t, os.Remove(filepath.Join(dir, ballastFile)))
-	for text, says := range map[string]string{"3\n": "newer esb", "": "does not hold a format version"} {
+	for text, says := range map[string]string{"3\n": "run the release that wrote it", "": "does not hold a format version"} {
 		check(t, os.WriteFile(filepath.Join(dir, formatFile), []byte(text), 0o600))
 		before := snapshot(t, dir)
 		if _, err := tryOpen(dir, "orders"); err == nil || !strings.Contains(err.Error(), says) {

@@ -125,7 +125,7 @@ func visitKind(txn *badger.Txn, kind byte, visit func(rawfile.Entry) error) erro
 // to the traffic. It does not wait while there is none.
 func (d *database) newThrottle() func() {
 	const (
-		restPerWork = 3
+		restPerWork = 8
 		longestRest = 100 * time.Millisecond
 	)
 	var busyAt time.Time

@@ -164,7 +164,7 @@ func checkReplaceable(path string) error {
 }
 
 // syncEvery keeps a backup from leaving so much unwritten that a server's syncs on that disk wait for it.
-const syncEvery = 8 << 20
+const syncEvery = 2 << 20
 
 type syncingWriter struct {
 	file     *os.File
