@@ -6,6 +6,7 @@ import (
 	"net"
 	"net/http"
 	"testing"
+	"testing/synctest"
 	"time"
 )
 
@@ -60,4 +61,19 @@ func TestAWatchedConnectionTakesItsNextRequests(t *testing.T) {
 			t.Errorf("request %d was taken for abandoned", i+1)
 		}
 	}
+}
+
+func TestABodyThatTheHandlerLeftUnreadStartsNoWatch(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		caller, closed := pipe(newServer(func(http.ResponseWriter, *http.Request) {}))
+		defer caller.Close()
+		go func() { _, _ = io.Copy(io.Discard, caller) }()
+		_, _ = io.WriteString(caller, "POST / HTTP/1.1\r\nHost: h\r\nContent-Length: 2\r\n\r\nab")
+		// A watch would read beside the connection's own goroutine, and lift its deadline.
+		select {
+		case <-closed:
+		case <-time.After(2 * limits.Idle):
+			t.Error("the idle connection was never closed")
+		}
+	})
 }

@@ -64,7 +64,9 @@ func (b *requestBody) Close() error { return nil }
 func (b *requestBody) skip(length int64) bool {
 	if !b.ended && length >= 0 && length <= int64(b.connection.in.Buffered()) {
 		b.withheld = false
-		_, _ = io.Copy(io.Discard, b)
+		// Not through Read: the handler may have returned, and nothing would then stop a watch for a hang-up.
+		_, err := io.Copy(io.Discard, b.body)
+		b.ended = err == nil
 	}
 	return b.ended
 }

@@ -145,7 +145,12 @@ func (w *response) FlushError() error {
 }
 
 func (w *response) SetReadDeadline(deadline time.Time) error {
-	w.deadline = deadline
+	w.watch.mu.Lock()
+	defer w.watch.mu.Unlock()
+	// Once the caller is watched, the request has been read, and the deadline is the watcher's.
+	if w.watch.reading == nil {
+		w.deadline = deadline
+	}
 	return nil
 }
 
