@@ -22,7 +22,7 @@ type importer struct {
 	ctx context.Context
 	dir string
 	log *slog.Logger
-	// engine is nil between two openings.
+	// engine is nil if it could not be opened again.
 	engine *badger.DB
 	// written counts the bytes since it was opened.
 	written int64
@@ -49,6 +49,9 @@ func importInto(ctx context.Context, dir string, from io.Reader, log *slog.Logge
 	m := importer{ctx: ctx, dir: dir, log: log, names: map[uint32]string{}, saved: checkpoint{Commit: commit{Number: 1}}}
 	m.disk, err = newDisk(lock, log)
 	if err != nil {
+		return err
+	}
+	if err := m.openEngine(); err != nil {
 		return err
 	}
 	err = readExport(from, m.add)
@@ -97,12 +100,6 @@ func (m *importer) flush() error {
 	if err != nil {
 		return err
 	}
-	if m.engine == nil {
-		m.engine, _, err = openEngine(m.dir, m.log)
-		if err != nil {
-			return err
-		}
-	}
 	err = m.engine.Update(func(txn *badger.Txn) error {
 		for _, e := range m.batch {
 			if err := txn.SetEntry(e); err != nil {
@@ -117,7 +114,18 @@ func (m *importer) flush() error {
 	if err != nil || m.written < reopenAfter {
 		return err
 	}
-	return m.closeEngine()
+	if err := m.closeEngine(); err != nil {
+		return err
+	}
+	return m.openEngine()
+}
+
+func (m *importer) openEngine() error {
+	engine, _, err := openEngine(m.dir, m.log)
+	if err == nil {
+		m.engine = engine
+	}
+	return err
 }
 
 func (m *importer) closeEngine() error {
