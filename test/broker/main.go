@@ -1,11 +1,13 @@
 // Command broker runs a real message broker on loopback, for tests and for trying esb:
 //
-//	go run ./test/broker kafka|activemq|activemq6|rabbitmq --dir DIR [--port PORT] [--set key=value]...
+//	go run ./test/broker kafka|activemq|activemq6|artemis|qpid|rabbitmq --dir DIR [--port PORT] [--set key=value]...
 //
 // It prints "ready 127.0.0.1:PORT" once the broker serves, keeps the data and the logs in DIR across
-// starts, and stops on SIGTERM or Ctrl-C. The port is 61616 for ActiveMQ, 5672 for RabbitMQ and
-// a free one for Kafka. kafka and activemq6 need a JDK, 17 or later, and, the first time, Maven;
+// starts, and stops on SIGTERM or Ctrl-C. The port is 61616 for ActiveMQ, 5672 for RabbitMQ and Qpid, and
+// a free one for Kafka. kafka, activemq6, artemis and qpid need a JDK, 17 or later, and, the first time, Maven;
 // activemq needs a JDK and Debian's package; rabbitmq needs rabbitmq-server.
+//
+// kafka --nodes 3 runs a cluster, and prints its addresses with commas between them.
 package main
 
 import (
@@ -33,13 +35,15 @@ var brokers = map[string]struct {
 	"kafka":     {launch.Kafka, 0},
 	"activemq":  {activeMQ(launch.ActiveMQ), 61616},
 	"activemq6": {activeMQ(launch.ActiveMQ6), 61616},
+	"artemis":   {launch.Artemis, 61616},
+	"qpid":      {launch.Qpid, 5672},
 	"rabbitmq":  {launch.RabbitMQ, 5672},
 }
 
 func activeMQ(version func(context.Context, string, launch.ActiveMQConfig) (*launch.Broker, error)) prepare {
 	return func(ctx context.Context, dir string, port int, settings ...string) (*launch.Broker, error) {
 		if len(settings) > 0 {
-			return nil, errors.New("--set is for kafka and rabbitmq only")
+			return nil, errors.New("ActiveMQ Classic takes no --set")
 		}
 		return version(ctx, dir, launch.ActiveMQConfig{Port: port})
 	}
@@ -63,6 +67,7 @@ func run(ctx context.Context, args []string) error {
 	flags := flag.NewFlagSet(args[0], flag.ExitOnError)
 	dir := flags.String("dir", "", "the `folder` for data and logs, kept across starts")
 	port := flags.Int("port", brokers[args[0]].port, "the `port` on 127.0.0.1; 0 is a free one")
+	nodes := flags.Int("nodes", 1, "for kafka, 3 runs a cluster on the port and the two after it")
 	var settings []string
 	flags.Func("set", "a server property as `key=value`; may be repeated", func(s string) error {
 		settings = append(settings, s)
@@ -73,6 +78,9 @@ func run(ctx context.Context, args []string) error {
 	}
 	if *port < 0 || *port > 65535 {
 		return fmt.Errorf("--port %d is not between 0 and 65535", *port)
+	}
+	if *nodes != 1 && (*nodes != 3 || args[0] != "kafka") {
+		return errors.New("--nodes is 1, or 3 for kafka")
 	}
 
 	// `go run` dies of SIGTERM without passing it on, so losing the parent counts as one.
@@ -85,6 +93,9 @@ func run(ctx context.Context, args []string) error {
 		cancel()
 	}(os.Getppid())
 
+	if *nodes > 1 {
+		return runKafkaCluster(ctx, *dir, *port, settings)
+	}
 	broker, err := brokers[args[0]].prepare(ctx, *dir, *port, settings...)
 	if err == nil {
 		defer broker.Close()

@@ -101,9 +101,12 @@ func TestBadArgumentsAreRefusedBeforeAnythingStarts(t *testing.T) {
 		"kafka --set log.dirs=here" + dir: "log.dirs cannot be set",
 		"kafka --set listeners=SSL" + dir: "not on loopback",
 		"activemq" + dir:                  "needs Java",
-		"activemq6 --set a=b" + dir:       "--set is for",
+		"activemq6 --set a=b" + dir:       "takes no --set",
 		"rabbitmq --set listeners.ssl.default=5671" + dir: "not on loopback",
 		"kafka" + dir: "needs Java",
+
+		"kafka --nodes 2" + dir:                 "--nodes is 1, or 3",
+		"kafka --nodes 3 --set node.id=7" + dir: "each node has its own",
 	} {
 		if err := run(t.Context(), strings.Fields(args)); err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("broker %s: got %v, want %q", args, err, want)

@@ -14,13 +14,16 @@ type Option func(*launch.ActiveMQConfig)
 // Port fixes the port, for configuration that must run unedited.
 func Port(n int) Option { return func(c *launch.ActiveMQConfig) { c.Port = n } }
 
-// Login refuses everybody but this user.
+// Login refuses everybody but this user, and "guest", who has the same password and no permission.
 func Login(user, password string) Option {
 	return func(c *launch.ActiveMQConfig) { c.User, c.Password = user, password }
 }
 
 // StoreLimit makes the broker block producers while its store, index included, holds so many bytes.
 func StoreLimit(bytes int64) Option { return func(c *launch.ActiveMQConfig) { c.StoreLimit = bytes } }
+
+// MaxFrame sets the size of the largest message.
+func MaxFrame(bytes int) Option { return func(c *launch.ActiveMQConfig) { c.MaxFrame = bytes } }
 
 // TLS adds an ssl:// listener at [Broker.TLSAddr].
 func TLS(certPEMFile, keyPEMFile string) Option {

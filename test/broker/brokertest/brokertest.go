@@ -104,7 +104,7 @@ func (s *shared) start(prepare prepare) (err error) {
 
 // StopShared ends the shared brokers, if there are any, and removes their data.
 func StopShared() {
-	for _, s := range []*shared{&sharedKafka, &sharedActiveMQ, &sharedRabbitMQ} {
+	for _, s := range []*shared{&sharedKafka, &sharedActiveMQ, &sharedArtemis, &sharedRabbitMQ, &sharedQpid} {
 		s.Lock()
 		if s.server != nil {
 			s.server.Close()

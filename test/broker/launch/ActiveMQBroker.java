@@ -12,7 +12,12 @@ import javax.net.ssl.KeyManagerFactory;
 import org.apache.activemq.broker.BrokerPlugin;
 import org.apache.activemq.broker.BrokerService;
 import org.apache.activemq.broker.SslContext;
+import org.apache.activemq.command.ActiveMQQueue;
+import org.apache.activemq.command.ActiveMQTopic;
 import org.apache.activemq.security.AuthenticationUser;
+import org.apache.activemq.security.AuthorizationEntry;
+import org.apache.activemq.security.AuthorizationPlugin;
+import org.apache.activemq.security.DefaultAuthorizationMap;
 import org.apache.activemq.security.SimpleAuthenticationPlugin;
 import org.apache.activemq.store.kahadb.KahaDBPersistenceAdapter;
 
@@ -61,10 +66,14 @@ public class ActiveMQBroker {
 
         if (settings.containsKey("user")) {
             AuthenticationUser user = new AuthenticationUser(settings.getProperty("user"), settings.getProperty("password"), "users");
-            broker.setPlugins(new BrokerPlugin[] {new SimpleAuthenticationPlugin(List.of(user))});
+            AuthenticationUser guest = new AuthenticationUser("guest", settings.getProperty("password"), "guests");
+            DefaultAuthorizationMap rights = new DefaultAuthorizationMap();
+            rights.put(new ActiveMQQueue(">"), grant("users"));
+            rights.put(new ActiveMQTopic(">"), grant("users"));
+            rights.put(new ActiveMQTopic("ActiveMQ.Advisory.>"), grant("guests"));
+            broker.setPlugins(new BrokerPlugin[] {new SimpleAuthenticationPlugin(List.of(user, guest)), new AuthorizationPlugin(rights)});
         }
-        // The frame limit is that of the activemq.xml that ActiveMQ 5 ships with.
-        String options = "?wireFormat.maxFrameSize=104857600";
+        String options = "?wireFormat.maxFrameSize=" + settings.getProperty("frame");
         broker.addConnector("tcp://" + settings.getProperty("tcp") + options);
         if (settings.containsKey("ssl")) {
             broker.setSslContext(tls());
@@ -74,6 +83,14 @@ public class ActiveMQBroker {
         broker.waitUntilStarted();
         System.out.println("ActiveMQ is serving");
         broker.waitUntilStopped();
+    }
+
+    static AuthorizationEntry grant(String group) throws Exception {
+        AuthorizationEntry entry = new AuthorizationEntry();
+        entry.setRead(group);
+        entry.setWrite(group);
+        entry.setAdmin(group);
+        return entry;
     }
 
     static SslContext tls() throws Exception {

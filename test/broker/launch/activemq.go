@@ -2,6 +2,7 @@ package launch
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"crypto/tls"
 	"crypto/x509"
@@ -39,10 +40,12 @@ func ActiveMQ6Classpath(ctx context.Context) (string, error) {
 type ActiveMQConfig struct {
 	// Port 0 is a free one.
 	Port int
-	// User, if set, is the only one who may connect.
+	// User, if set, is the only one who may use a destination. "guest" may only connect, with the same password.
 	User, Password string
 	// StoreLimit, if set, is the size in bytes at which the store is full and producers are blocked.
 	StoreLimit int64
+	// MaxFrame is the connectors' wireFormat.maxFrameSize. 0 is the 100 MiB that ActiveMQ 5 ships with.
+	MaxFrame int
 	// CertFile and KeyFile, if set, are PEM files for a second listener, at [Broker.TLSAddr].
 	CertFile, KeyFile string
 	// FullJIT gives a slower start and a faster broker, whose journal is written ahead too.
@@ -74,6 +77,7 @@ func activeMQ(ctx context.Context, find func(context.Context) (string, error), j
 	}
 	b.client = &javaClient{jars: jars, jmsPackage: jmsPackage, config: config}
 	args := JavaArgs(classes, "ActiveMQBroker", "tcp="+b.Addr, fmt.Sprint("limit=", config.StoreLimit))
+	args = append(args, fmt.Sprint("frame=", cmp.Or(config.MaxFrame, 100<<20)))
 	if config.FullJIT {
 		args = append(FullJIT(args), "journal=written")
 	}

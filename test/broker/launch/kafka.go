@@ -1,7 +1,9 @@
 package launch
 
 import (
+	"cmp"
 	"context"
+	_ "embed"
 	"fmt"
 	"maps"
 	"os"
@@ -9,14 +11,18 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
-
-	"github.com/esb/esb/test/internal/harness"
 )
 
 // KafkaClasspath returns the classpath of Kafka's broker, which includes its Java client.
 func KafkaClasspath(ctx context.Context) (string, error) {
 	return classpath(ctx, "kafka", "org.apache.kafka:kafka_2.13:4.1.1", "org.slf4j:slf4j-simple:1.7.36")
 }
+
+// ManagedPolicy is a setting under which Kafka refuses some topics, as a managed service would.
+const ManagedPolicy = "create.topic.policy.class.name=ManagedPolicy"
+
+//go:embed ManagedPolicy.java
+var managedPolicySource string
 
 var kafkaDefaults = map[string]string{
 	"process.roles":              "broker,controller",
@@ -43,6 +49,7 @@ var kafkaDefaults = map[string]string{
 	"background.threads":             "2",
 	"group.coordinator.threads":      "1",
 	"log.cleaner.dedupe.buffer.size": "4194304",
+	"log.cleaner.backoff.ms":         "1000",
 	"log.index.size.max.bytes":       "1048576",
 }
 
@@ -50,53 +57,46 @@ var kafkaDefaults = map[string]string{
 // Port 0 is a free one. Settings are key=value lines of server.properties. The entries of `listeners`
 // and `listener.security.protocol.map` are added to PLAINTEXT and CONTROLLER, or replace the one that
 // they name. [Broker.Addr] is the PLAINTEXT listener's.
-func Kafka(ctx context.Context, dir string, port int, settings ...string) (_ *Broker, err error) {
-	if dir, err = filepath.Abs(dir); err != nil {
-		return nil, err
-	}
-	var releases []func()
-	release := func() {
-		for _, r := range releases {
-			r()
-		}
-	}
-	defer func() {
-		if err != nil {
-			release()
-		}
-	}()
-	listeners := map[string]string{}
-	for _, name := range []string{"PLAINTEXT", "CONTROLLER"} {
-		addr, r, err := harness.ReservePort()
-		if err != nil {
-			return nil, err
-		}
-		listeners[name], releases = addr, append(releases, r)
-	}
-	if port != 0 {
-		listeners["PLAINTEXT"] = fmt.Sprintf("127.0.0.1:%d", port)
-	}
-	properties, err := kafkaProperties(listeners, settings)
+func Kafka(ctx context.Context, dir string, port int, settings ...string) (*Broker, error) {
+	b, controller, err := newBroker(dir, port)
 	if err != nil {
 		return nil, err
+	}
+	err = b.prepareKafka(ctx, controller, "", settings)
+	if err != nil {
+		b.Close()
+		return nil, err
+	}
+	return b, nil
+}
+
+// prepareKafka makes the broker a node of Kafka, whose controller listens on an address of its own.
+// Voters lists the controllers of a cluster, and is empty for a node that is alone.
+func (b *Broker) prepareKafka(ctx context.Context, controller, voters string, settings []string) error {
+	listeners := map[string]string{"PLAINTEXT": b.Addr, "CONTROLLER": controller}
+	properties, err := kafkaProperties(listeners, voters, settings)
+	if err != nil {
+		return err
 	}
 	jars, err := KafkaClasspath(ctx)
+	if err == nil && slices.Contains(settings, ManagedPolicy) {
+		jars, err = compile(ctx, jars, "ManagedPolicy", managedPolicySource)
+	}
 	if err != nil {
-		return nil, err
+		return err
 	}
-	if err := os.MkdirAll(dir, 0o755); err != nil {
-		return nil, err
-	}
-	if err := os.WriteFile(filepath.Join(dir, "server.properties"), []byte(properties), 0o600); err != nil {
-		return nil, err
-	}
-	command := func(ctx context.Context) (*exec.Cmd, error) {
+	b.Addr = listeners["PLAINTEXT"]
+	b.serving = "Kafka Server started"
+	b.command = func(ctx context.Context) (*exec.Cmd, error) {
 		server := exec.Command("java", JavaArgs(jars, "-Dorg.slf4j.simpleLogger.log.kafka.server.KafkaRaftServer=info", "kafka.Kafka", "server.properties")...)
-		server.Dir = dir
-		return server, formatKafka(ctx, dir, jars)
+		server.Dir = b.dir
+		return server, formatKafka(ctx, b.dir, jars)
 	}
-	return &Broker{Addr: listeners["PLAINTEXT"], dir: dir, command: command, serving: "Kafka Server started", release: release}, nil
+	return os.WriteFile(filepath.Join(b.dir, "server.properties"), []byte(properties), 0o600)
 }
+
+// KafkaData is the folder in which a Kafka keeps its partitions.
+func (b *Broker) KafkaData() string { return filepath.Join(b.dir, "data") }
 
 func formatKafka(ctx context.Context, dir, jars string) error {
 	if _, err := os.Stat(filepath.Join(dir, "data", "meta.properties")); err == nil {
@@ -112,7 +112,7 @@ func formatKafka(ctx context.Context, dir, jars string) error {
 }
 
 // kafkaProperties returns the text of server.properties, and adds the settings' listeners to those given.
-func kafkaProperties(listeners map[string]string, settings []string) (string, error) {
+func kafkaProperties(listeners map[string]string, voters string, settings []string) (string, error) {
 	properties := maps.Clone(kafkaDefaults)
 	protocols := map[string]string{"CONTROLLER": "PLAINTEXT"}
 	for _, p := range []string{"PLAINTEXT", "SSL", "SASL_PLAINTEXT", "SASL_SSL"} {
@@ -142,7 +142,7 @@ func kafkaProperties(listeners map[string]string, settings []string) (string, er
 	properties["log.dirs"] = "data" // Relative, so that no folder's name needs escaping.
 	properties["listeners"] = joinEntries(listeners, "://", ",")
 	properties["listener.security.protocol.map"] = joinEntries(protocols, ":", ",")
-	properties["controller.quorum.voters"] = properties["node.id"] + "@" + listeners["CONTROLLER"]
+	properties["controller.quorum.voters"] = cmp.Or(voters, properties["node.id"]+"@"+listeners["CONTROLLER"])
 	return joinEntries(properties, "=", "\n") + "\n", nil
 }
 

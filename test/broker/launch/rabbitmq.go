@@ -20,9 +20,15 @@ const rabbitMQDefinitions = `{
 	"vhosts": [{"name": "/"}, {"name": "carbon"}],
 	"users": [
 		{"name": "guest", "password": "guest", "tags": "administrator"},
-		{"name": "admin", "password": "admin", "tags": "administrator"}
+		{"name": "admin", "password": "admin", "tags": "administrator"},
+		{"name": "no-configure", "password": "guest", "tags": ""},
+		{"name": "no-write", "password": "guest", "tags": ""},
+		{"name": "no-read", "password": "guest", "tags": ""}
 	],
 	"permissions": [
+		{"user": "no-configure", "vhost": "/", "configure": "[.]esb-lock$", "write": ".*", "read": ".*"},
+		{"user": "no-write", "vhost": "/", "configure": ".*", "write": "^$", "read": ".*"},
+		{"user": "no-read", "vhost": "/", "configure": ".*", "write": ".*", "read": "^$"},
 		{"user": "guest", "vhost": "/", "configure": ".*", "write": ".*", "read": ".*"},
 		{"user": "guest", "vhost": "carbon", "configure": ".*", "write": ".*", "read": ".*"},
 		{"user": "admin", "vhost": "/", "configure": ".*", "write": ".*", "read": ".*"},
@@ -32,8 +38,9 @@ const rabbitMQDefinitions = `{
 
 // RabbitMQ prepares a RabbitMQ with its data and logs in dir, to be run by [Broker.Start]. Port 0 is
 // a free one. Settings are key=value lines of rabbitmq.conf. It has the virtual hosts / and carbon,
-// and the users guest and admin, whose passwords are their names. It takes no Erlang connections,
-// so rabbitmqctl cannot reach it.
+// and the users guest and admin, whose passwords are their names. The users no-configure, no-write and
+// no-read have guest's password, and lack one permission each. It takes no Erlang connections, so
+// rabbitmqctl cannot reach it.
 func RabbitMQ(_ context.Context, dir string, port int, settings ...string) (*Broker, error) {
 	conf, err := rabbitMQConf(settings)
 	if err != nil {
@@ -50,6 +57,7 @@ func RabbitMQ(_ context.Context, dir string, port int, settings ...string) (*Bro
 	conf["listeners.tcp.default"] = b.Addr
 	for name, text := range map[string]string{
 		"rabbitmq.conf": joinEntries(conf, " = ", "\n") + "\n", "definitions.json": rabbitMQDefinitions, "enabled_plugins": "[].\n",
+		"advanced.config": rabbitMQAdvanced(conf),
 	} {
 		err = errors.Join(err, os.WriteFile(filepath.Join(b.dir, name), []byte(text), 0o600))
 	}
@@ -82,6 +90,27 @@ func RabbitMQ(_ context.Context, dir string, port int, settings ...string) (*Bro
 		return server, nil
 	}
 	return b, nil
+}
+
+// rabbitMQAdvanced lets a short consumer_timeout act. By default it is looked at once a minute.
+func rabbitMQAdvanced(conf map[string]string) string {
+	if conf["consumer_timeout"] == "" {
+		return "[].\n"
+	}
+	return "[{rabbit, [{channel_tick_interval, 500}]}].\n"
+}
+
+// AddRabbitMQSettings adds lines to the rabbitmq.conf of a broker's next start.
+func AddRabbitMQSettings(b *Broker, settings ...string) error {
+	if _, err := rabbitMQConf(settings); err != nil {
+		return err
+	}
+	file := filepath.Join(b.dir, "rabbitmq.conf")
+	conf, err := os.ReadFile(file)
+	if err != nil {
+		return err
+	}
+	return os.WriteFile(file, fmt.Appendln(conf, strings.Join(settings, "\n")), 0o600)
 }
 
 func rabbitMQConf(settings []string) (map[string]string, error) {
