@@ -6,111 +6,131 @@ import (
 	"slices"
 
 	"github.com/esb/esb/core/internal/admin"
-	"github.com/esb/esb/core/internal/artifact"
 	"github.com/esb/esb/core/internal/console"
-	"github.com/esb/esb/core/internal/operate"
 	"github.com/esb/esb/internal/adminapi"
 )
 
-// adminHandler shows the server to its operators.
-func (s *Server) adminHandler(token string) http.Handler {
-	options := admin.Options{
-		Token: token, Ready: s.ready.Load, Logger: s.logger, Console: console.Handler(), Latency: s.latency, Counters: s.shared.Counters,
-		Stores: s.listStores, Processors: s.listProcessors, Plugins: s.listPlugins,
-		Flows:     func() adminapi.Flows { return s.config().set.Flows(s.stores.Has) },
-		Artifacts: func() []adminapi.Artifact { return s.config().artifacts },
-		Operate: func(ctx context.Context, order operate.Order, tell func(adminapi.Progress)) (adminapi.Progress, error) {
-			ctx, cancel := context.WithCancel(ctx)
-			defer cancel()
-			defer context.AfterFunc(s.operating, cancel)()
-			return s.desk.Run(ctx, order, tell)
-		},
-		Reveal: s.desk.Reveal, Forget: s.stores.Forget, Deploy: s.deploy, Undeploy: s.undeploy,
+// routeAdmin is the admin listener's handler from before the stores open, so that a slow start is not silent.
+func (r *Runner) routeAdmin(w http.ResponseWriter, req *http.Request) {
+	if api := r.adminAPI.Load(); api != nil {
+		(*api).ServeHTTP(w, req)
+		return
 	}
-	return admin.Watch(s.operating, options)
+	admin.Starting().ServeHTTP(w, req)
 }
 
-func (s *Server) newDesk() *operate.Desk {
-	return &operate.Desk{Stores: s.stores, Processors: s.operated, Enter: s.enterEnv, Logger: s.logger, Settle: func() {
-		s.changing.Lock()
-		defer s.changing.Unlock()
+// serveAdmin shows the server to its operators, which ends the start.
+func (r *Runner) serveAdmin() (err error) {
+	token := r.settings.AdminToken
+	if token == "" {
+		token, err = r.dir.Token()
+	}
+	if err != nil {
+		return err
+	}
+	if r.admin != nil {
+		r.adminAPI.Store(new(admin.Watch(r.running, r.adminOptions(token))))
+	}
+	r.reportReady()
+	return nil
+}
+
+func (r *Runner) adminOptions(token string) admin.Options {
+	return admin.Options{
+		Token:            token,
+		Ready:            func() bool { return r.running.Err() == nil && !r.stalled.Load() },
+		Stores:           r.listStores,
+		Processors:       r.listProcessors,
+		Plugins:          r.listPlugins,
+		Flows:            func() adminapi.Flows { return r.look().set.Flows(r.stores.Has) },
+		Artifacts:        func() []adminapi.Artifact { return r.look().artifacts },
+		Certificates:     r.listCertificates,
+		Operate:          r.operate,
+		Reveal:           r.operator.Reveal,
+		Forget:           r.stores.Forget,
+		Reload:           r.reloadForOperator,
+		Deploy:           r.deploy,
+		Undeploy:         r.undeploy,
+		Console:          console.Handler(),
+		Latency:          r.latency,
+		LastReloadWorked: func() bool { return !r.reloadFailed.Load() },
+		LostLogLines:     r.settings.LostLogLines,
+		Counters:         r.shared.Counters,
+		Memory:           r.memory,
+		Logger:           r.logger,
+	}
+}
+
+func (r *Runner) newOperator() *admin.Operator {
+	return &admin.Operator{Stores: r.stores, Processors: r.listProcessors, Enter: r.enterEnv, Logger: r.logger, Settle: func() {
+		r.changing.Lock()
+		defer r.changing.Unlock()
 	}}
 }
 
-func (s *Server) listStores() []admin.Store {
+// operate ends an operator's work at a stop.
+func (r *Runner) operate(ctx context.Context, order admin.Order, tell func(adminapi.Progress)) (adminapi.Progress, error) {
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+	defer context.AfterFunc(r.running, cancel)()
+	return r.operator.Run(ctx, order, tell)
+}
+
+func (r *Runner) listStores() []admin.Store {
 	var list []admin.Store
-	parking := s.config().set.Parking()
-	for _, o := range s.stores.List() {
-		if o.IsMessageStore() {
-			list = append(list, admin.Store{
-				Name: o.Name, Description: o.Plugin.Description, Params: o.Params, Store: o.Store,
-				Accepted: s.stores.Accepted(o.Name), Repeats: s.stores.Repeats(o.Name), Parking: o.Beside != "" || parking[o.Name],
-			})
+	parking := r.look().set.Parking()
+	for _, o := range r.stores.List() {
+		shown := admin.Store{
+			Name: o.Name, Description: o.Plugin.Description, Params: o.Params, Capabilities: o.Capabilities,
+			Accepted: r.stores.Accepted(o.Name), Repeats: r.stores.Repeats(o.Name), Refusal: o.Refusal(),
+			Parking: o.Beside != "" || parking[o.Name] || r.stores.ParkedIn(o.Name),
 		}
+		shown.RefusedFull, shown.RefusedAway = r.stores.Refused(o.Name)
+		list = append(list, shown)
 	}
-	for _, u := range s.stores.Unconfigured() {
+	for _, u := range r.stores.Unconfigured() {
 		// A reload may have taken it away since it was listed above.
 		list = slices.DeleteFunc(list, func(listed admin.Store) bool { return listed.Name == u.ShownName })
 		list = append(list, admin.Store{
-			Name: u.ShownName, Description: u.Plugin.Description, Params: u.Params, Store: u.Store,
+			Name: u.ShownName, Description: u.Plugin.Description, Params: u.Params, Capabilities: u.Capabilities,
 			Parking: u.Beside != "", Unconfigured: true, Unreachable: u.Err,
 		})
 	}
 	return list
 }
 
-func (s *Server) running() []*processor {
-	s.mu.RLock()
-	defer s.mu.RUnlock()
-	var list []*processor
-	for _, p := range s.processors {
-		list = append(list, p)
-	}
-	return list
-}
-
-func (s *Server) listProcessors() []admin.Processor {
+func (r *Runner) listProcessors() []admin.Processor {
 	var list []admin.Processor
-	for _, p := range s.running() {
-		shown := admin.Processor{
-			Name: p.Name, Class: p.Plugin.Name, Store: p.Store, FailStore: p.FailStore(), Inbound: p.Inbound.Name != "",
-			Description: p.Plugin.Description, Params: p.Params, Loop: p.loop,
-		}
-		if source := s.stores.Get(p.Store); shown.Inbound && source != nil {
-			shown.Description, shown.Params = source.Plugin.Description, source.Params
-		}
-		list = append(list, shown)
+	for _, p := range r.runningProcessors() {
+		list = append(list, p.shown)
 	}
 	return list
 }
 
-func (s *Server) operated() []operate.Processor {
-	var list []operate.Processor
-	for _, p := range s.running() {
-		list = append(list, operate.Processor{Name: p.Name, Store: p.Store, FailStore: p.FailStore(), Inbound: p.Inbound, Loop: p.loop})
-	}
-	return list
-}
-
-func (s *Server) listPlugins() []admin.Plugin {
-	c := s.config()
+func (r *Runner) listPlugins() []admin.Plugin {
+	c := r.look()
 	used := map[uint64]bool{}
 	for _, d := range c.set.Stores {
 		used[d.Plugin.Revision] = true
 	}
-	for _, u := range s.stores.Unconfigured() {
+	for _, u := range r.stores.Unconfigured() {
 		used[u.Plugin.Revision] = true
 	}
 	for _, class := range c.set.Mediators {
 		used[class.Revision] = true
 	}
+	for _, class := range c.set.Transports {
+		used[class.Revision] = true
+	}
+	for _, p := range c.set.Processors {
+		used[p.Plugin.Revision] = true
+	}
 	var list []admin.Plugin
-	for _, p := range c.host.List() {
+	for _, p := range c.plugins.List() {
 		if p.Shadowed {
 			continue
 		}
-		inUse := used[p.Revision] || slices.ContainsFunc(c.set.Processors, func(d artifact.Processor) bool { return d.Plugin.Revision == p.Revision })
-		shown := admin.Plugin{Plugin: adminapi.Plugin{Description: p.Description, Origin: p.Origin, Wasm: p.Module != nil, InUse: inUse, Restarts: p.Restarts()}}
+		shown := admin.Plugin{Plugin: adminapi.Plugin{Description: p.Description, Origin: p.Origin, Wasm: p.Module != nil, InUse: used[p.Revision], Restarts: p.Restarts()}}
 		if p.Module != nil {
 			shown.Calls, shown.Busy = p.Module.Usage()
 		}

@@ -21,39 +21,38 @@ type (
 const DataWayOut = backup.WayOut
 
 // serveBackups only logs a failure, since messages are delivered without it.
-func (s *Server) serveBackups() {
+func (r *Runner) serveBackups() {
 	var err error
-	s.backups, err = backup.Serve(s.dir, s.enterForBackup, s.logger)
+	r.backups, err = backup.Serve(r.dir, r.enterForBackup, r.logger)
 	if err != nil {
-		s.logger.Warn("`esb data check` and `esb data backup` cannot reach this server, and work only once it has stopped", "error", err)
+		r.logger.Warn("`esb data check` and `esb data backup` cannot reach this server, and work only once it has stopped", "error", err)
 	}
 }
 
-func (s *Server) enterForBackup() (backup.Source, func()) {
-	s.amending.Lock()
-	s.changing.Lock()
-	held := &heldServer{server: s, releases: []func(){s.amending.Unlock, s.changing.Unlock}}
-	g := s.enter()
+func (r *Runner) enterForBackup() (backup.Source, func()) {
+	r.changing.Lock()
+	held := &heldServer{runner: r, releases: []func(){r.changing.Unlock}}
+	g := r.enter()
 	leave := func() {
 		held.Release()
 		g.users.Done()
 	}
-	return backup.Source{Job: backup.Job{Dir: s.dir.Path(), Host: g.host}, Server: held}, leave
+	return backup.Source{Job: backup.Job{Dir: r.dir.Path(), Plugins: g.plugins}, Server: held}, leave
 }
 
 // heldServer is a server that takes no deployment and no reload, while a backup takes its snapshots.
 type heldServer struct {
-	server   *Server
+	runner   *Runner
 	releases []func()
 }
 
 // HoldDeliveries relies on this: an operator's order that begins now waits for the lock that is held.
 func (h *heldServer) HoldDeliveries() error {
-	s := h.server
-	if s.desk.AnyBusy() {
+	r := h.runner
+	if r.operator.AnyBusy() {
 		return errors.New("messages are being moved, replayed or removed; try again afterwards")
 	}
-	processors := s.running()
+	processors := r.runningProcessors()
 	releases := make([]func(), len(processors))
 	var holding sync.WaitGroup
 	for i, p := range processors {

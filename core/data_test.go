@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"github.com/esb/esb/core"
+	"github.com/esb/esb/plugins/host"
 	"github.com/esb/esb/sdk"
 	"github.com/esb/esb/stores/badger"
 )
@@ -49,11 +50,13 @@ func TestABackupMissesNoMessageThatMovesBetweenTwoPlugins(t *testing.T) {
 	for i := range messages {
 		r.wantAnswer("Orders", fmt.Sprint(i), "202")
 	}
-	_, err := r.reload(stores, forwarder(&backend{url: mover.URL}))
+	err := r.reload(stores, forwarder(&backend{url: mover.URL}))
 	check(t, err)
 	receive(t, "the first move", moving)
 
-	job := core.DataJob{Dir: r.settings.Data, Host: r.host}
+	plugins := host.Scan(r.settings.Plugins)
+	defer plugins.Close()
+	job := core.DataJob{Dir: r.settings.Data, Plugins: plugins}
 	report, err := job.Backup(t.Context(), filepath.Join(r.dir, "backup"))
 	check(t, err)
 	if len(report.Stores) != 2 || report.Stores[0].Messages+report.Stores[1].Messages < messages {

@@ -1,22 +1,19 @@
-// Package core loads Synapse XML and runs it. Start at [LoadDeployed], then [Start] and [Server.Reload].
-//
-// It knows no concrete store or processor: those come from a [plugins.Host].
 package core
 
 import (
+	"context"
 	"fmt"
 	"os"
 	"path/filepath"
 	"slices"
 	"strings"
 
-	"github.com/esb/esb/core/internal/artifact"
-	"github.com/esb/esb/core/internal/class"
 	"github.com/esb/esb/core/internal/config"
-	"github.com/esb/esb/core/internal/deployed"
 	"github.com/esb/esb/core/internal/flow"
+	"github.com/esb/esb/core/internal/load"
+	"github.com/esb/esb/core/internal/pool"
 	"github.com/esb/esb/internal/adminapi"
-	"github.com/esb/esb/plugins"
+	"github.com/esb/esb/plugins/host"
 	"github.com/esb/esb/sdk"
 )
 
@@ -27,38 +24,66 @@ type Finding = config.Finding
 // Config is a configuration with no errors.
 type Config struct {
 	origin
-	set   *artifact.Set
-	files []string
+	set *load.Set
 	// artifacts lists them all, and added those that were being deployed.
 	artifacts []adminapi.Artifact
-	added     []deployed.ID
+	added     []load.ArtifactID
 }
 
 // origin is all that a configuration was made from.
 type origin struct {
-	snapshot config.Snapshot
-	folders  []string
-	changes  deployed.Changes
-	host     *plugins.Host
+	snapshot    config.Snapshot
+	folders     []string
+	deployments load.Deployments
+	plugins     *host.Plugins
 	// survey, if set, is shown the result whether it has errors or not.
 	survey func([]*config.Element, *flow.Names, []Finding)
 }
 
-// LoadDeployed reads files and folder trees of Synapse XML, with what was deployed to, and undeployed
-// from, the server of a data directory. It returns all their findings together, and a nil
-// configuration if any is an error. It opens no port and no store.
-func LoadDeployed(paths []string, dataDir string, host *plugins.Host) (*Config, []Finding) {
+// InvalidError refuses a configuration for the errors among its findings.
+type InvalidError struct{ Findings []Finding }
+
+func errorsAmong(findings []Finding) []Finding {
+	return slices.DeleteFunc(slices.Clone(findings), func(f Finding) bool { return f.Severity != config.Error })
+}
+
+func (e InvalidError) Error() string {
+	if n := len(errorsAmong(e.Findings)); n != 1 {
+		return fmt.Sprintf("the configuration has %d errors", n)
+	}
+	return "the configuration has 1 error"
+}
+
+// loaded is the result of a load.
+type loaded struct {
+	// config is nil if any finding is an error.
+	config   *Config
+	findings []Finding
+	// files are those that the configuration names, such as its local entries'.
+	files []string
+}
+
+// loadToCheck loads a configuration that will not run.
+func loadToCheck(paths []string, from origin, report *config.Report) loaded {
+	held := new(pool.Pool).NewHolder()
+	defer held.Release() //nolint:errcheck // nothing was opened
+	return loadPaths(context.Background(), paths, from, report, held)
+}
+
+// loadDeployed reads files and folder trees of Synapse XML, with what was deployed to, and undeployed
+// from, the server of a data directory.
+func loadDeployed(ctx context.Context, paths []string, dataDir string, plugins *host.Plugins, held *pool.Holder) loaded {
 	report := new(config.Report)
-	changes, err := deployed.Read(dataDir)
+	deployments, err := load.ReadDeployments(dataDir)
 	if err != nil {
 		// Without its deployments, the configuration would have errors that are not its own.
 		report.Add(dataDir, config.Error, sdk.Invalid, "%v", err)
-		return nil, report.Finish()
+		return loaded{findings: report.Finish()}
 	}
-	return load(paths, origin{host: host, changes: changes}, report)
+	return loadPaths(ctx, paths, origin{plugins: plugins, deployments: deployments}, report, held)
 }
 
-func load(paths []string, from origin, report *config.Report) (*Config, []Finding) {
+func loadPaths(ctx context.Context, paths []string, from origin, report *config.Report, held *pool.Holder) loaded {
 	for _, path := range paths {
 		if info, err := os.Stat(path); err != nil || !info.IsDir() {
 			path = filepath.Dir(path)
@@ -67,56 +92,56 @@ func load(paths []string, from origin, report *config.Report) (*Config, []Findin
 	}
 	roots := report.Read(paths)
 	from.snapshot = config.SnapshotOf(roots)
-	return from.build(report, roots)
+	return from.build(ctx, report, roots, held)
 }
 
-func (from origin) build(report *config.Report, roots []*config.Element) (*Config, []Finding) {
-	for _, problem := range from.host.Problems() {
-		report.Add(from.host.Dir(), config.Warning, sdk.Ignored, "%v", problem)
+// build waits for no plugin once ctx has ended, and its findings then say nothing of the configuration.
+func (from origin) build(ctx context.Context, report *config.Report, roots []*config.Element, held *pool.Holder) loaded {
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+	for _, problem := range from.plugins.Problems() {
+		report.Add(from.plugins.Dir(), config.Warning, sdk.Ignored, "%v", problem)
 	}
 	// A file that could not be read may define any name.
-	applied := from.changes.Apply(report, config.Artifacts(roots), from.folders)
+	applied := from.deployments.Apply(report, config.Artifacts(roots), from.folders)
 	whole := !report.Failed()
-	from.changes = applied.Changes
-	prestart(from.host, applied.Artifacts)
-	c := &Config{origin: from, set: artifact.Build(applied.Artifacts, classes{from.host}), added: applied.Added}
+	from.deployments = applied.Changes
+	prestart(from.plugins, applied.Artifacts)
+	known := loadClasses{classes: classes{from.plugins}, ctx: ctx, found: map[uint64]sdk.Plugin{}}
+	c := &Config{origin: from, set: load.Build(applied.Artifacts, known, held), added: applied.Added}
 	if whole {
 		c.set.Names.Check()
 	}
 	findings := report.Finish()
 	for i, f := range findings {
-		findings[i].File = from.changes.Shorten(f.File)
-		findings[i].Message = from.changes.Shorten(f.Message)
+		findings[i].File = from.deployments.Shorten(f.File)
+		findings[i].Message = from.deployments.Shorten(f.Message)
 	}
 	if from.survey != nil {
 		from.survey(applied.Artifacts, &c.set.Names, findings)
 	}
 	if report.Failed() {
-		return nil, findings
+		return loaded{nil, findings, report.Located()}
 	}
 	for _, e := range applied.Artifacts {
-		if id := deployed.IDOf(e); id.Name != "" {
-			c.artifacts = append(c.artifacts, adminapi.Artifact{Kind: id.Kind, Name: id.Name, File: from.changes.Shorten(e.File().Path), Deployed: from.changes.Has(id)})
+		if id := load.IDOf(e); id.Name != "" {
+			c.artifacts = append(c.artifacts, adminapi.Artifact{Kind: id.Kind, Name: id.Name, File: from.deployments.Shorten(e.File().Path), Deployed: from.deployments.Has(id)})
 		}
 	}
-	c.files = report.Located()
-	return c, findings
+	return loaded{c, findings, report.Located()}
 }
 
 // prestart starts together the plugins that the building of artifacts would start in turn, at 50 ms each.
-func prestart(host *plugins.Host, artifacts []*config.Element) {
+func prestart(plugins *host.Plugins, artifacts []*config.Element) {
 	kinds := map[string]sdk.Kind{"messageStore": sdk.KindStore, "messageProcessor": sdk.KindProcessor}
 	for _, e := range artifacts {
 		if kind, hasClass := kinds[e.Name]; hasClass {
-			if p, found := host.Find(kind, e.Attr("class").Trimmed()); found && (p.Check != nil || p.NewProcessor != nil) {
+			if p, found := plugins.Find(kind, e.Attr("class").Trimmed()); found && (p.Check != nil || p.NewProcessor != nil) {
 				p.Prestart()
 			}
 		}
 	}
 }
-
-// Files lists the files that the configuration names, such as those of its local entries.
-func (c *Config) Files() []string { return slices.Clone(c.files) }
 
 // Summary counts the artifacts, as in "2 proxies, 1 message store".
 func (c *Config) Summary() string {
@@ -135,22 +160,43 @@ func (c *Config) Summary() string {
 	return strings.Join(parts, ", ")
 }
 
-type classes struct{ host *plugins.Host }
+type classes struct{ plugins *host.Plugins }
 
-func (c classes) Find(kind sdk.Kind, name string) (class.Class, bool) {
-	p, found := c.host.Find(kind, name)
+func (c classes) Find(kind sdk.Kind, name string) (config.Class, bool) {
+	p, found := c.plugins.Find(kind, name)
 	if !found {
-		return class.Class{}, false
+		return config.Class{}, false
 	}
-	return class.Class{Plugin: p.Plugin, Origin: p.Origin, Revision: p.Revision}, true
+	return config.Class{Plugin: p.Plugin, Origin: p.Origin, Revision: p.Revision}, true
 }
 
 func (c classes) Names(kind sdk.Kind) []string {
 	var names []string
-	for _, p := range c.host.List() {
+	for _, p := range c.plugins.List() {
 		if p.Kind == kind {
 			names = append(append(names, p.Name), p.Classes...)
 		}
 	}
 	return names
+}
+
+// loadClasses gives all the artifacts of one load the same [host.Plugin.ForLoad] of each plugin.
+type loadClasses struct {
+	classes
+	ctx context.Context
+	// found is by revision.
+	found map[uint64]sdk.Plugin
+}
+
+func (c loadClasses) Find(kind sdk.Kind, name string) (config.Class, bool) {
+	p, exists := c.plugins.Find(kind, name)
+	if !exists {
+		return config.Class{}, false
+	}
+	plugin, again := c.found[p.Revision]
+	if !again {
+		plugin = p.ForLoad(c.ctx)
+		c.found[p.Revision] = plugin
+	}
+	return config.Class{Plugin: plugin, Origin: p.Origin, Revision: p.Revision}, true
 }

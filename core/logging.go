@@ -3,7 +3,7 @@ package core
 import (
 	"log/slog"
 
-	"github.com/esb/esb/core/internal/credential"
+	"github.com/esb/esb/internal/credential"
 )
 
 // MaskLogAttr is a ReplaceAttr for [slog.HandlerOptions] that masks credentials, so that no line

@@ -2,7 +2,6 @@ package core
 
 import (
 	"context"
-	"slices"
 	"time"
 
 	"github.com/esb/esb/core/internal/store"
@@ -14,26 +13,25 @@ const countTimeout = 2 * time.Second
 
 // reportLosses logs the messages that a stop takes with it: those in stores that are not durable.
 // Call it once nothing writes to the stores or delivers from them.
-func (s *Server) reportLosses() {
+func (r *Runner) reportLosses() {
 	ctx, cancel := context.WithTimeout(context.Background(), countTimeout)
 	defer cancel()
-	for _, o := range s.stores.List() {
-		if o.IsMessageStore() && !slices.Contains(o.Plugin.Capabilities, sdk.Durable) {
-			s.reportLoss(ctx, o)
+	for _, o := range r.stores.List() {
+		if !o.IsDurable() {
+			r.reportLoss(ctx, o.Definition, o.Counter)
 		}
 	}
-	for _, u := range s.stores.Unconfigured() {
-		if u.Store != nil && !slices.Contains(u.Plugin.Capabilities, sdk.Durable) {
-			s.reportLoss(ctx, &store.Open{Definition: u.Definition, Store: u.Store})
+	for _, u := range r.stores.Unconfigured() {
+		if u.Store != nil && !u.IsDurable() {
+			r.reportLoss(ctx, u.Definition, u.Counter)
 		}
 	}
 }
 
-func (s *Server) reportLoss(ctx context.Context, o *store.Open) {
+func (r *Runner) reportLoss(ctx context.Context, d store.Definition, counter sdk.Counter) {
 	const uncounted = "a store is not durable, and any messages in it are lost with this stop"
-	logger := s.logger.With("store", o.Name, "class", o.Plugin.Name)
-	counter, ok := o.Store.(sdk.Counter)
-	if !ok || !slices.Contains(o.Plugin.Capabilities, sdk.CanCount) {
+	logger := r.logger.With("store", d.Name, "class", d.Plugin.Name)
+	if counter == nil {
 		logger.Warn(uncounted)
 		return
 	}

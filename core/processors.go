@@ -4,14 +4,16 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"io"
+	"maps"
 	"slices"
 	"sync"
 	"time"
 
-	"github.com/esb/esb/core/internal/action"
-	"github.com/esb/esb/core/internal/artifact"
+	"github.com/esb/esb/core/internal/admin"
+	"github.com/esb/esb/core/internal/config"
+	"github.com/esb/esb/core/internal/datadir"
 	"github.com/esb/esb/core/internal/delivery"
+	"github.com/esb/esb/core/internal/load"
 	"github.com/esb/esb/core/internal/store"
 	"github.com/esb/esb/sdk"
 )
@@ -20,55 +22,154 @@ import (
 // for the requests in progress.
 const processorDrain = 20 * time.Second
 
-// processor is a message processor with its policy, and its loop once it runs.
+// processor is a message processor, or an inbound endpoint on a broker. Both run a delivery loop.
 type processor struct {
-	artifact.Processor
-	policy sdk.Processor
+	fingerprint config.Fingerprint
+	// shown and config lack what only a start gives them.
+	shown  admin.Processor
+	config delivery.Config
+	origin string
+	// openSource is nil for a message processor, which reads a store.
+	openSource func(context.Context) (sdk.Source, error)
+
+	// source is set by the preparing, and loop by the start.
+	source sdk.Source
 	loop   *delivery.Loop
 }
 
-// makeProcessors makes all the policies or none, and starts nothing.
-func makeProcessors(definitions []artifact.Processor) ([]*processor, error) {
-	var made []*processor
-	for _, d := range definitions {
-		policy, err := d.Plugin.NewProcessor(d.Params)
-		if err != nil {
-			forget(made)
-			return nil, fmt.Errorf("processor %q: %w", d.Name, err)
-		}
-		made = append(made, &processor{Processor: d, policy: policy})
-	}
-	return made, nil
-}
-
-// forget lets plugins forget the policies of processors that do not run.
-func forget(processors []*processor) {
-	for _, p := range processors {
-		if closer, ok := p.policy.(io.Closer); ok {
-			_ = closer.Close() // a policy keeps nothing that could be lost
-		}
+func (r *Runner) newProcessor(d load.Processor) *processor {
+	return &processor{
+		fingerprint: d.Fingerprint(),
+		origin:      d.Plugin.Origin,
+		shown: admin.Processor{
+			Name: d.Name, Class: d.Plugin.Name, Store: d.Store, FailStore: d.FailStore(),
+			Description: d.Plugin.Description, Params: d.Params,
+		},
+		config: delivery.Config{
+			Name: d.Name, Store: d.Store, Processor: d.Policy, Params: d.CoreParams, TTL: d.TTL,
+			Actions: &delivery.FlowActions{Processor: d.Name, Store: d.Store, Params: d.CoreParams, Enter: r.enterEnv, Stores: r.stores},
+			Key:     store.OrderingKey(r.enterEnv, d.Key),
+			Expire: func(ctx context.Context, record *sdk.Record) error {
+				return r.stores.Park(ctx, d.FailStore(), d.Store, record)
+			},
+		},
 	}
 }
 
-// startProcessors runs each in place of any stopped one with its name.
-func (s *Server) startProcessors(processors []*processor) error {
-	for _, p := range processors {
-		latency := s.latency.WithLabelValues(p.Name)
-		loop, err := delivery.Start(delivery.Config{
-			Name: p.Name, Store: p.Store, Source: s.stores.Get(p.Store).Store, Shared: s.stateKeeper(p.Store), Processor: p.policy, Params: p.CoreParams,
-			Actions: &action.Actions{Processor: p.Name, Store: p.Store, Params: p.CoreParams, Inbound: p.Inbound, Enter: s.enterEnv, Stores: s.stores},
-			States:  s.states, MaxBody: s.settings.MaxBody, Logger: s.logger, Key: store.OrderingKey(s.enterEnv, p.Key), TTL: p.TTL,
-			Expire:  func(ctx context.Context, r *sdk.Record) error { return s.stores.Park(ctx, p.FailStore(), p.Store, r) },
-			Observe: func(d time.Duration) { latency.Observe(d.Seconds()) },
-		})
-		if err != nil {
-			return fmt.Errorf("start processor %q: %w", p.Name, err)
+func (r *Runner) newInbound(d load.Source) *processor {
+	actions := &delivery.InboundActions{Policy: d.Policy, Enter: r.enterEnv, Stores: r.stores}
+	return &processor{
+		fingerprint: d.Fingerprint,
+		origin:      d.Plugin.Origin,
+		shown: admin.Processor{
+			Name: d.Name, Class: d.Plugin.Name + " inbound", FailStore: d.FailStore(), Inbound: true, Replay: actions.Replay,
+			Description: d.Plugin.Description, Params: d.Params,
+		},
+		config: delivery.Config{
+			Name: d.Name, Processor: d.Policy, Params: d.CoreParams, Actions: actions,
+			Expire: func(ctx context.Context, record *sdk.Record) error { return r.stores.ParkInbound(ctx, d.Name, record) },
+		},
+		openSource: func(ctx context.Context) (sdk.Source, error) {
+			dir, err := r.dir.Sub(datadir.StoresFolder, d.Plugin.Name)
+			if err != nil {
+				return nil, err
+			}
+			return d.Plugin.OpenSource(ctx, sdk.TransportConfig{Name: d.Name, Params: d.Params, Dir: dir, Logger: r.logger.With("inbound", d.Name)})
+		},
+	}
+}
+
+// compareProcessors returns the running processors that must stop, and those that must start.
+func (r *Runner) compareProcessors(set *load.Set) (leaving, coming []*processor) {
+	var wanted []*processor
+	for _, d := range set.Processors {
+		wanted = append(wanted, r.newProcessor(d))
+	}
+	for _, d := range set.Sources {
+		wanted = append(wanted, r.newInbound(d))
+	}
+	reopened := map[string]bool{}
+	for _, d := range set.Stores {
+		reopened[d.Name] = r.stores.Reopens(d)
+	}
+	unwanted := maps.Clone(r.processors)
+	for _, p := range wanted {
+		running := r.processors[p.shown.Name]
+		if running != nil && running.fingerprint == p.fingerprint && !reopened[p.shown.Store] {
+			delete(unwanted, p.shown.Name)
+		} else {
+			coming = append(coming, p)
 		}
-		s.mu.Lock()
-		s.processors[p.Name] = &processor{Processor: p.Processor, policy: p.policy, loop: loop}
-		s.mu.Unlock()
+	}
+	return slices.Collect(maps.Values(unwanted)), coming
+}
+
+func (r *Runner) openSources(ctx context.Context, processors []*processor) error {
+	for _, p := range processors {
+		if p.openSource == nil {
+			continue
+		}
+		source, err := p.openSource(ctx)
+		if err != nil {
+			return fmt.Errorf("open inbound endpoint %q: %w", p.shown.Name, err)
+		}
+		p.source = source
 	}
 	return nil
+}
+
+// closeSources only logs a failure: what a source has not had acknowledged comes again.
+func (r *Runner) closeSources(processors []*processor) {
+	var closing sync.WaitGroup
+	for _, p := range processors {
+		if p.source == nil {
+			continue
+		}
+		closing.Go(func() {
+			if err := p.source.Close(); err != nil {
+				r.logger.Warn("an inbound endpoint did not close cleanly", "name", p.shown.Name, "error", err)
+			}
+		})
+	}
+	closing.Wait()
+}
+
+// startProcessors runs each in place of any stopped one with its name. Loading has checked all that
+// a start does, so a failure is a fault of esb's, and ends it.
+func (r *Runner) startProcessors(processors []*processor) error {
+	for _, p := range processors {
+		loop, err := delivery.Start(r.loopConfig(p))
+		if err != nil {
+			r.fail(err)
+			return err
+		}
+		// Others may be reading the stopped one.
+		started := *p
+		started.loop = loop
+		started.shown.Loop = loop
+		r.mu.Lock()
+		r.processors[p.shown.Name] = &started
+		r.mu.Unlock()
+	}
+	return nil
+}
+
+func (r *Runner) loopConfig(p *processor) delivery.Config {
+	c := p.config
+	if p.source != nil {
+		c.Source = p.source
+	} else {
+		open := r.stores.Get(c.Store)
+		c.Source = open.Store
+		c.Counter = open.Counter
+		c.Shared = open.StateKeeper
+	}
+	c.States = r.states
+	c.Memory = r.memory
+	c.Logger = r.logger
+	latency := r.latency.WithLabelValues(c.Name)
+	c.Observe = func(d time.Duration) { latency.Observe(d.Seconds()) }
+	return c
 }
 
 func stopProcessors(ctx context.Context, processors []*processor) error {
@@ -83,12 +184,17 @@ func stopProcessors(ctx context.Context, processors []*processor) error {
 	return errors.Join(errs...)
 }
 
+func (r *Runner) runningProcessors() []*processor {
+	r.mu.RLock()
+	defer r.mu.RUnlock()
+	return slices.Collect(maps.Values(r.processors))
+}
+
 // stateKeeper returns nil unless a store shares its processors' states between nodes.
-func (s *Server) stateKeeper(store string) sdk.StateKeeper {
-	source := s.stores.Get(store)
-	if source == nil || source.IsSource() || !slices.Contains(source.Plugin.Capabilities, sdk.KeepsState) {
+func (r *Runner) stateKeeper(store string) sdk.StateKeeper {
+	open := r.stores.Get(store)
+	if open == nil {
 		return nil
 	}
-	keeper, _ := source.Store.(sdk.StateKeeper)
-	return keeper
+	return open.StateKeeper
 }

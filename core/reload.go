@@ -4,161 +4,240 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"net/http"
 	"slices"
-	"sync"
 	"time"
 
-	"github.com/esb/esb/core/internal/artifact"
-	"github.com/esb/esb/core/internal/flow"
-	"github.com/esb/esb/core/internal/listener"
+	"github.com/esb/esb/core/internal/pool"
 	"github.com/esb/esb/core/internal/store"
 )
 
-// storeChangeTimeout bounds a change of the stores, during which writes to them wait.
-const storeChangeTimeout = 2 * time.Minute
+// A start, a reload and a deployment all take these steps:
+//
+//  1. Load: find the plugins and build a generation. Nothing is opened.
+//  2. Prepare: open all that can be open beside the running generation.
+//  3. Switch: stop the processors that have changed, open the changed stores again, make the new
+//     generation the current one, and start what is new.
+//  4. Retire: once the old generation's last request or attempt has ended, close what only it had.
+//
+// A failure before the new generation is current leaves the old one running as it was.
 
-// generation is one configuration, and the requests and attempts that began under it.
-type generation struct {
-	*Config
-	handler *listener.Handler
-	users   sync.WaitGroup
+const (
+	// stallAfter is how long a change of the stores may take before /readyz says so.
+	stallAfter = 2 * time.Second
+	// pruneTimeout bounds the taking away of the stores that only old generations had.
+	pruneTimeout = 2 * time.Minute
+)
+
+var errStopping = errors.New("the server is stopping")
+
+// Reload runs the configuration and the plugins as they are now, or else changes nothing. It logs
+// which it was, and returns the findings in either case. Requests and attempts in progress finish
+// under the old configuration, and what has not changed goes on undisturbed.
+func (r *Runner) Reload() ([]Finding, error) {
+	r.changing.Lock()
+	defer r.changing.Unlock()
+	return r.reload()
 }
 
-func (s *Server) newGeneration(c *Config) *generation {
-	set := c.set
-	env := s.shared
-	env.Artifacts = set.Artifacts
-	return &generation{Config: c, handler: &listener.Handler{Services: &set.Services, Env: &env, Bodies: s.bodies, Flows: s.flows}}
-}
-
-func (s *Server) enter() *generation {
-	s.mu.RLock()
-	defer s.mu.RUnlock()
-	s.current.users.Add(1)
-	return s.current
-}
-
-func (s *Server) enterEnv() (*flow.Env, func()) {
-	g := s.enter()
-	return g.handler.Env, g.users.Done
-}
-
-func (s *Server) serveHTTP(w http.ResponseWriter, r *http.Request) {
-	g := s.enter()
-	defer g.users.Done()
-	g.handler.ServeHTTP(w, r)
-}
-
-// Reload runs another configuration, or returns an error and runs the one that it had. Requests
-// and attempts in progress finish under the old one, whose plugins are needed until retired is
-// closed. Stores and processors that have not changed go on undisturbed.
-func (s *Server) Reload(ctx context.Context, c *Config) (retired <-chan struct{}, err error) {
-	s.changing.Lock()
-	defer s.changing.Unlock()
-	if s.stopped {
-		return nil, errors.New("the server has stopped")
+func (r *Runner) reload() (findings []Finding, err error) {
+	r.watcher.look()
+	err = r.replace(func(next *generation) (err error) {
+		findings, err = r.loadFiles(r.running, next)
+		return err
+	})
+	r.reloadFailed.Store(err != nil)
+	r.awaitsOperator = errors.Is(err, store.ErrBorrowed)
+	if err != nil {
+		r.logger.Error("not reloaded; the configuration that was running goes on", "error", err)
+		return findings, err
 	}
-	// A reload that has begun is finished, so that a stop cuts no attempt short.
-	ctx = context.WithoutCancel(ctx)
-	changing, cancel := context.WithTimeout(ctx, processorDrain+storeChangeTimeout)
+	r.logger.Info("reloaded", "artifacts", r.current.Summary())
+	return findings, nil
+}
+
+// replace runs the configuration that load gives a new generation. The caller holds changing.
+func (r *Runner) replace(load func(next *generation) error) error {
+	if r.running.Err() != nil {
+		return errStopping
+	}
+	plugins, err := r.current.plugins.Rescan()
+	if err != nil {
+		return err
+	}
+	next := r.newGeneration(plugins)
+	if err := load(next); err != nil {
+		r.discard(next)
+		return err
+	}
+	return r.run(r.running, next)
+}
+
+// loadFiles loads the configuration's files, with the deployments laid over them.
+func (r *Runner) loadFiles(ctx context.Context, next *generation) ([]Finding, error) {
+	loaded := loadDeployed(ctx, r.settings.Config, r.settings.Data, next.plugins, next.held)
+	if ctx.Err() != nil {
+		return nil, errStopping
+	}
+	// A refused configuration is followed too, since a file that it lacks may yet appear.
+	r.watcher.follow(slices.Concat(loaded.files, r.settings.tlsPaths()))
+	if r.settings.Report != nil {
+		r.settings.Report(loaded.findings)
+	}
+	next.Config = loaded.config
+	if next.Config == nil {
+		return loaded.findings, InvalidError{loaded.findings}
+	}
+	return loaded.findings, nil
+}
+
+// run takes a loaded generation through the other three steps, or closes it.
+func (r *Runner) run(ctx context.Context, next *generation) error {
+	old := r.current
+	var c change
+	err := r.prepare(ctx, next, &c)
+	if err == nil {
+		err = r.switchTo(ctx, next, &c)
+	}
+	if r.current != next {
+		closeUnused(c.ports)
+		r.closeSources(c.coming)
+		r.discard(next)
+	} else if old != nil {
+		r.retire(old)
+	}
+	return err
+}
+
+// change is what has been prepared for a switch.
+type change struct {
+	stores store.Config
+	ports  []inboundPort
+	// leaving are the running processors that must stop, and coming those that must start.
+	leaving, coming []*processor
+}
+
+func (r *Runner) prepare(ctx context.Context, next *generation, c *change) error {
+	ctx, cancel := context.WithTimeoutCause(ctx, store.OpenTimeout, fmt.Errorf("a plugin did not answer within %v", store.OpenTimeout))
 	defer cancel()
-	if err := s.stores.Refuses(changing, c.stores()); err != nil {
-		return nil, err
+	if err := r.prepareTLS(next); err != nil {
+		return err
 	}
-	leaving, coming := s.compareProcessors(c.set)
-	for _, p := range coming {
-		if s.desk.Busy(p.Store) {
-			return nil, fmt.Errorf("messages of %q are being moved, replayed or removed, which its processor %q would disturb; try again afterwards", p.Store, p.Name)
-		}
+	c.stores = next.stores()
+	if err := r.stores.Refuses(ctx, c.stores); err != nil {
+		return err
 	}
-	opened, err := s.openInbounds(c.set.Services.Inbounds)
+	c.leaving, c.coming = r.compareProcessors(next.set)
+	if err := r.checkOperator(c); err != nil {
+		return err
+	}
+	var err error
+	c.ports, err = r.openInbounds(next.set.Services.Inbounds)
 	if err != nil {
-		return nil, err
+		return err
 	}
-	made, err := makeProcessors(coming)
-	if err != nil {
-		closeUnused(opened)
-		return nil, err
+	err = next.held.Open(ctx, pool.Env{Data: r.dir, Logger: r.logger})
+	if err == nil {
+		err = r.openSources(ctx, c.coming)
 	}
-	// An old loop has given all its messages back before its successor takes any, which keeps their order.
-	if err := stopProcessors(ctx, leaving); err != nil {
-		s.logger.Warn("a processor did not stop cleanly for the reload", "error", err)
+	if err != nil && ctx.Err() != nil {
+		err = fmt.Errorf("%w: %w", context.Cause(ctx), err)
 	}
-	if err := s.stores.Change(changing, c.stores()); err != nil {
-		forget(made)
-		closeUnused(opened)
-		if again := s.startProcessors(leaving); again != nil || errors.Is(err, store.ErrNotRestored) {
-			s.fail(errors.Join(err, again))
-		}
-		return nil, err
-	}
-
-	s.mu.Lock()
-	old := s.current
-	s.current = s.newGeneration(c)
-	for _, p := range leaving {
-		if !slices.ContainsFunc(coming, func(d artifact.Processor) bool { return d.Name == p.Name }) {
-			delete(s.processors, p.Name)
-			s.latency.DeleteLabelValues(p.Name)
-		}
-	}
-	s.mu.Unlock()
-	forget(leaving)
-	s.keepChanges(c)
-	s.serveInbounds(opened, c.set.Services.Inbounds)
-	s.runTasks(c.set.Tasks)
-	if err := s.startProcessors(made); err != nil {
-		// Loading has checked their plans, so only a plugin that answers differently each time gets here.
-		s.fail(err)
-	} else {
-		s.report(c.set)
-	}
-	return s.retire(old), nil
+	return err
 }
 
-// keepChanges forgets the deployments that an edit of the files has overtaken.
-func (s *Server) keepChanges(c *Config) {
-	if err := c.changes.Save(); err != nil {
-		s.logger.Error("the list of deployed artifacts was not brought up to date", "error", err)
+// checkOperator refuses a change that would cut short, or disturb, an operator's work on a store.
+func (r *Runner) checkOperator(c *change) error {
+	disturbed := r.stores.Disturbed(c.stores)
+	for _, p := range slices.Concat(c.leaving, c.coming) {
+		disturbed = append(disturbed, p.shown.Store)
+	}
+	for _, name := range disturbed {
+		if r.operator.Busy(name) {
+			return fmt.Errorf("the change concerns the store %q, whose messages %w", name, store.ErrBorrowed)
+		}
+	}
+	return nil
+}
+
+func (r *Runner) switchTo(ctx context.Context, next *generation, c *change) error {
+	// An old loop has given all its messages back before its successor takes any, which keeps their
+	// order. A stop cuts none of its attempts short.
+	if err := stopProcessors(context.WithoutCancel(ctx), c.leaving); err != nil {
+		r.logger.Warn("a processor did not stop cleanly for the reload", "error", err)
+	}
+	if err := r.changeStores(ctx, next, c.stores); err != nil {
+		return errors.Join(err, r.startProcessors(c.leaving))
+	}
+	r.closeSources(c.leaving)
+	isStart := r.current == nil
+	r.makeCurrent(next, c)
+	r.recordRun()
+	// Deployments that an edit of the files has overtaken are forgotten.
+	if err := next.deployments.Save(); err != nil {
+		r.logger.Error("the list of deployed artifacts was not brought up to date", "error", err)
+	}
+	// The listeners come before the processors, whose backend may be an API of this very server.
+	if isStart {
+		r.beginServing()
+	}
+	r.serveInbounds(c.ports, next.set.Services.Inbounds)
+	err := r.startProcessors(c.coming)
+	r.runTasks(next.set.Tasks)
+	r.report(next.set)
+	r.warnOfExpiries()
+	return err
+}
+
+func (r *Runner) changeStores(ctx context.Context, next *generation, stores store.Config) error {
+	stalling := make(chan struct{})
+	timer := time.AfterFunc(stallAfter, func() {
+		r.stalled.Store(true)
+		close(stalling)
+	})
+	err := r.stores.Change(ctx, stores, func() { r.discard(next) })
+	if !timer.Stop() {
+		<-stalling
+		r.stalled.Store(false)
+	}
+	return err
+}
+
+func (r *Runner) makeCurrent(next *generation, c *change) {
+	next.handler = r.newHandler(next)
+	r.tls.Store(next.tls)
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	r.current = next
+	for _, p := range c.leaving {
+		if !next.set.HasProcessor(p.shown.Name) {
+			delete(r.processors, p.shown.Name)
+			r.latency.DeleteLabelValues(p.shown.Name)
+		}
 	}
 }
 
-// compareProcessors returns the running processors that must stop, and those that must start.
-func (s *Server) compareProcessors(set *artifact.Set) (leaving []*processor, coming []artifact.Processor) {
-	reopened, staying := map[string]bool{}, map[string]bool{}
-	for _, d := range set.Stores {
-		reopened[d.Name] = s.stores.Reopens(d)
+// discard closes a generation that will not run.
+func (r *Runner) discard(refused *generation) {
+	if err := refused.close(); err != nil {
+		r.logger.Debug("a plugin of a refused configuration did not end cleanly", "error", err)
 	}
-	for _, d := range set.Processors {
-		if p := s.processors[d.Name]; p != nil && p.Same(d) && !reopened[d.Store] {
-			staying[d.Name] = true
-		} else {
-			coming = append(coming, d)
-		}
-	}
-	for name, p := range s.processors {
-		if !staying[name] {
-			leaving = append(leaving, p)
-		}
-	}
-	return leaving, coming
 }
 
-// retire waits for the last user of a generation. The last to retire takes away the stores that only old ones had.
-func (s *Server) retire(old *generation) <-chan struct{} {
-	s.retiring++
-	retired := make(chan struct{})
-	go func() {
-		defer close(retired)
+// retire closes a generation after its last user. The last to retire takes away the stores that only old ones had.
+func (r *Runner) retire(old *generation) {
+	r.unretired++
+	r.retiring.Go(func() {
 		old.users.Wait()
-		s.changing.Lock()
-		defer s.changing.Unlock()
-		if s.retiring--; s.retiring == 0 && !s.stopped {
-			ctx, cancel := context.WithTimeout(s.flows, storeChangeTimeout)
-			defer cancel()
-			s.stores.Prune(ctx)
+		r.changing.Lock()
+		r.unretired--
+		if r.unretired == 0 && !r.stopped {
+			ctx, cancel := context.WithTimeout(r.running, pruneTimeout)
+			r.stores.Prune(ctx)
+			cancel()
 		}
-	}()
-	return retired
+		r.changing.Unlock()
+		if err := old.close(); err != nil {
+			r.logger.Warn("a replaced plugin did not end cleanly", "error", err)
+		}
+	})
 }

@@ -16,7 +16,7 @@ import (
 	"time"
 
 	"github.com/esb/esb/core"
-	"github.com/esb/esb/plugins"
+	"github.com/esb/esb/plugins/host"
 	"github.com/esb/esb/processors/forwarding"
 	"github.com/esb/esb/sdk"
 	"github.com/esb/esb/stores/badger"
@@ -26,11 +26,11 @@ import (
 // patience is only ever used up by a failure.
 const patience = time.Minute
 
-var bundled = []sdk.Plugin{badger.Plugin(), latePlugin(), memory.Plugin(), forwarding.Plugin()}
+var bundled = []sdk.Plugin{badger.Plugin(), latePlugin(), memory.Plugin(), slowPlugin(), forwarding.Plugin(), customPlugin(), stuckPlugin(), brokerPlugin()}
 
 func TestMain(m *testing.M) {
 	// A host starts the test binary again to run a bundled plugin.
-	plugins.ServeBundled(bundled...)
+	host.ServeBundled(bundled...)
 	m.Run()
 }
 
@@ -56,77 +56,130 @@ func receive[T any](t *testing.T, what string, from <-chan T) T {
 type rig struct {
 	t        *testing.T
 	dir      string
-	host     *plugins.Host
 	settings core.Settings
-	server   *core.Server
-	// address is the HTTP listener's, from the log.
-	address atomic.Value
+	runner   *core.Runner
+	// address, https and admin are the listeners', from the log.
+	address, https, admin atomic.Value
+	// expiry is the subject of the latest certificate that was warned of.
+	expiry atomic.Value
+	// loads counts the times that the files were loaded.
+	loads atomic.Int64
 }
+
+const token = "test-token"
 
 func newRig(t *testing.T) *rig {
 	t.Parallel()
 	r := &rig{t: t, dir: t.TempDir()}
 	logger := slog.New(slog.NewTextHandler(t.Output(), &slog.HandlerOptions{
 		ReplaceAttr: func(_ []string, a slog.Attr) slog.Attr {
-			if a.Key == "http" {
+			switch a.Key {
+			case "http":
 				r.address.Store(a.Value.String())
+			case "https":
+				r.https.Store(a.Value.String())
+			case "subject":
+				r.expiry.Store(a.Value.String())
+			case "admin":
+				r.admin.Store(a.Value.String())
 			}
 			return a
 		},
 	}))
-	options := plugins.Options{Dir: filepath.Join(r.dir, "plugins"), Logger: slog.New(slog.DiscardHandler)}
-	for _, p := range bundled {
-		options.Bundled = append(options.Bundled, p.Description)
+	r.settings = core.Settings{
+		Config: []string{filepath.Join(r.dir, "esb.xml")}, Data: filepath.Join(r.dir, "data"),
+		Plugins: host.Options{Dir: filepath.Join(r.dir, "plugins"), Logger: slog.New(slog.DiscardHandler)},
+		HTTP:    "127.0.0.1:0", Admin: "127.0.0.1:0", AdminToken: token, MaxBody: 1 << 20, Logger: logger,
+		Report: func([]core.Finding) { r.loads.Add(1) },
 	}
-	r.host = plugins.NewHost(options)
-	r.settings = core.Settings{Data: filepath.Join(r.dir, "data"), HTTP: "127.0.0.1:0", MaxBody: 1 << 20, Logger: logger}
-	t.Cleanup(func() {
-		r.stop()
-		check(t, r.host.Close())
-	})
+	for _, p := range bundled {
+		r.settings.Plugins.Bundled = append(r.settings.Plugins.Bundled, p.Description)
+	}
+	t.Cleanup(r.stop)
 	return r
 }
 
-// load puts each artifact on a line of its own, from line 2.
-func (r *rig) load(artifacts ...string) (*core.Config, []core.Finding) {
+// write puts each artifact on a line of its own, from line 2.
+func (r *rig) write(artifacts ...string) {
 	r.t.Helper()
-	path := filepath.Join(r.dir, "esb.xml")
-	xml := "<definitions>\n" + strings.Join(artifacts, "\n") + "\n</definitions>"
-	check(r.t, os.WriteFile(path, []byte(xml), 0o600))
-	return core.LoadDeployed([]string{path}, r.settings.Data, r.host)
+	r.writeFile("esb.xml", "<definitions>\n"+strings.Join(artifacts, "\n")+"\n</definitions>")
 }
 
-func (r *rig) config(artifacts ...string) *core.Config {
+func (r *rig) writeFile(name, content string) string {
 	r.t.Helper()
-	config, findings := r.load(artifacts...)
-	if config == nil {
-		r.t.Fatal(findings)
-	}
-	return config
+	path := filepath.Join(r.dir, name)
+	check(r.t, os.MkdirAll(filepath.Dir(path), 0o700))
+	check(r.t, os.WriteFile(path, []byte(content), 0o600))
+	return path
 }
 
 func (r *rig) start(artifacts ...string) {
 	r.t.Helper()
-	server, err := core.Start(r.t.Context(), r.config(artifacts...), r.settings)
+	r.write(artifacts...)
+	runner, err := core.Start(r.t.Context(), r.settings)
 	check(r.t, err)
-	r.server = server
+	r.runner = runner
 }
 
-func (r *rig) reload(artifacts ...string) (retired <-chan struct{}, err error) {
+func (r *rig) reload(artifacts ...string) error {
 	r.t.Helper()
-	return r.server.Reload(r.t.Context(), r.config(artifacts...))
+	r.write(artifacts...)
+	findings, err := r.runner.Reload()
+	if err != nil {
+		return fmt.Errorf("%w %v", err, findings)
+	}
+	return nil
 }
 
 func (r *rig) stop() {
 	r.t.Helper()
-	if r.server == nil {
+	if r.runner == nil {
 		return
 	}
 	ctx, cancel := context.WithTimeout(context.Background(), patience)
 	defer cancel()
-	server := r.server
-	r.server = nil
-	check(r.t, server.Stop(ctx))
+	runner := r.runner
+	r.runner = nil
+	check(r.t, runner.Stop(ctx))
+}
+
+// ask makes a request such as "GET /readyz" of the admin listener, and returns the status and the body.
+func (r *rig) ask(request, body string) string {
+	method, path, _ := strings.Cut(request, " ")
+	req, err := http.NewRequest(method, fmt.Sprintf("http://%s%s", r.admin.Load(), path), strings.NewReader(body))
+	if err != nil {
+		return err.Error()
+	}
+	req.Header.Set("Authorization", "Bearer "+token)
+	answer, err := client.Do(req)
+	if err != nil {
+		return err.Error()
+	}
+	defer answer.Body.Close()
+	text, _ := io.ReadAll(answer.Body)
+	return fmt.Sprintf("%d %s", answer.StatusCode, text)
+}
+
+// await waits until the answer to a request of the admin listener has a text in it.
+func (r *rig) await(request, want string) {
+	r.t.Helper()
+	eventually(r.t, request+" to give "+want, func() bool { return strings.Contains(r.ask(request, ""), want) })
+}
+
+func eventually(t *testing.T, what string, done func() bool) {
+	t.Helper()
+	for deadline := time.Now().Add(patience); !done(); time.Sleep(5 * time.Millisecond) {
+		if time.Now().After(deadline) {
+			t.Fatalf("gave up waiting for %s", what)
+		}
+	}
+}
+
+func wantError(t *testing.T, err error, text string) {
+	t.Helper()
+	if err == nil || !strings.Contains(err.Error(), text) {
+		t.Fatalf("got %v, want an error with %q", err, text)
+	}
 }
 
 var client = &http.Client{Timeout: patience, Transport: &http.Transport{DisableKeepAlives: true}}
@@ -185,4 +238,27 @@ func (b *backend) gets(t *testing.T, bodies ...string) {
 			t.Fatalf("the backend got %q, want %q", got, want)
 		}
 	}
+}
+
+// customPlugin forwards, and parks a message that fails in the store "quarantine".
+func customPlugin() sdk.Plugin {
+	p := forwarding.Plugin()
+	p.Name = "custom"
+	p.Classes = nil
+	p.Params = append(p.Params, sdk.Param{Name: "rules", Type: sdk.Path}, sdk.Param{Name: "rejected", Type: sdk.StoreName})
+	newProcessor := p.NewProcessor
+	p.NewProcessor = func(params sdk.Params) (sdk.Processor, error) {
+		processor, err := newProcessor(params)
+		return quarantining{processor}, err
+	}
+	return p
+}
+
+type quarantining struct{ sdk.Processor }
+
+func (q quarantining) Decide(ctx context.Context, d sdk.Delivery) (sdk.Decision, error) {
+	if d.Failures > 0 {
+		return sdk.MoveTo("quarantine"), nil
+	}
+	return q.Processor.Decide(ctx, d)
 }

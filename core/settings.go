@@ -1,8 +1,6 @@
 package core
 
 import (
-	"crypto/tls"
-	"crypto/x509"
 	"errors"
 	"fmt"
 	"log/slog"
@@ -10,8 +8,7 @@ import (
 
 	"github.com/esb/esb/core/internal/datadir"
 	"github.com/esb/esb/internal/units"
-	"github.com/esb/esb/plugins"
-	"github.com/esb/esb/sdk/textfile"
+	"github.com/esb/esb/plugins/host"
 )
 
 // maxMaxBody keeps a message within what crosses the boundary to a plugin.
@@ -22,7 +19,11 @@ var ErrSettings = errors.New("bad setting")
 
 // Settings are a server's own settings, each named after its flag.
 type Settings struct {
-	Data string
+	// Config lists files, archives and folder trees of Synapse XML. With Watch, a change reloads them.
+	Config  []string
+	Watch   bool
+	Plugins host.Options
+	Data    string
 	// HTTP, HTTPS and Admin are addresses to listen on. An empty one opens no listener.
 	HTTP, HTTPS, Admin string
 	TLSCert, TLSKey    string
@@ -31,13 +32,16 @@ type Settings struct {
 	// CAFile holds authorities that backends are trusted by, besides the system's.
 	CAFile string
 	// AdminToken replaces the token in the data directory.
-	AdminToken        string
-	MaxBody           int64
+	AdminToken string
+	MaxBody    int64
+	// MaxMemory is 0 for its default.
+	MaxMemory         int64
 	AllowDestinations []string
 	Logger            *slog.Logger
-	// WithPlugins, if set, lends a deployment the plugins as they are now. Use returns as
-	// [Server.Reload] does. Without it, a deployment has the plugins of the running configuration.
-	WithPlugins func(use func(*plugins.Host) (retired <-chan struct{}, err error)) error
+	// LostLogLines, if set, counts the lines that Logger could not write.
+	LostLogLines func() int64
+	// Report, if set, is given the findings of each load of the files.
+	Report func([]Finding)
 }
 
 // AdminToken reads the token that the first start wrote to a data directory.
@@ -50,6 +54,9 @@ func badSetting(format string, args ...any) error {
 func (s Settings) check() error {
 	if s.MaxBody < 1 || s.MaxBody > maxMaxBody {
 		return badSetting("--max-body must be from 1 byte to %s", units.Size(maxMaxBody))
+	}
+	if err := s.checkMemory(); err != nil {
+		return err
 	}
 	if s.Data == "" {
 		return badSetting("--data needs a directory")
@@ -67,55 +74,4 @@ func (s Settings) check() error {
 		}
 	}
 	return nil
-}
-
-// serverTLS returns nil if there is no HTTPS listener.
-func (s Settings) serverTLS() (*tls.Config, error) {
-	switch {
-	case s.HTTPS == "" && s.TLSCert == "" && s.TLSKey == "":
-		return nil, nil
-	case s.HTTPS == "" || s.TLSCert == "" || s.TLSKey == "":
-		return nil, badSetting("--https, --tls-cert and --tls-key go together; give all three")
-	}
-	return loadTLS(s.TLSCert, s.TLSKey, "--tls-cert and --tls-key")
-}
-
-// adminTLS returns nil if the admin listener is plain.
-func (s Settings) adminTLS() (*tls.Config, error) {
-	const flags = "--admin-tls-cert and --admin-tls-key"
-	switch {
-	case s.AdminTLSCert == "" && s.AdminTLSKey == "":
-		return nil, nil
-	case s.AdminTLSCert == "" || s.AdminTLSKey == "":
-		return nil, badSetting("%s go together; give both", flags)
-	}
-	return loadTLS(s.AdminTLSCert, s.AdminTLSKey, flags)
-}
-
-func loadTLS(certFile, keyFile, flags string) (*tls.Config, error) {
-	certificate, err := textfile.ReadKeyPair(certFile, keyFile)
-	if err != nil {
-		return nil, badSetting("%s: %w", flags, err)
-	}
-	return &tls.Config{Certificates: []tls.Certificate{certificate}, MinVersion: tls.VersionTLS12}, nil
-}
-
-// roots returns nil for the system's alone.
-func (s Settings) roots() (*x509.CertPool, error) {
-	if s.CAFile == "" {
-		return nil, nil
-	}
-	pem, err := textfile.Read(s.CAFile)
-	if err != nil {
-		return nil, badSetting("--ca-file: %w", err)
-	}
-	pool, err := x509.SystemCertPool()
-	if err != nil {
-		return nil, err
-	}
-	found := pool.AppendCertsFromPEM(pem)
-	if !found {
-		return nil, badSetting("--ca-file %s holds no PEM certificate", s.CAFile)
-	}
-	return pool, nil
 }

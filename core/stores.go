@@ -1,28 +1,30 @@
 package core
 
 import (
-	"github.com/esb/esb/core/internal/action"
-	"github.com/esb/esb/core/internal/class"
+	"github.com/esb/esb/core/internal/config"
+	"github.com/esb/esb/core/internal/delivery"
 	"github.com/esb/esb/core/internal/store"
-	"github.com/esb/esb/plugins"
+	"github.com/esb/esb/plugins/host"
 	"github.com/esb/esb/sdk"
 )
 
 // stores is what the set of open stores needs to know of a configuration.
 func (c *Config) stores() store.Config {
-	made := map[string]string{}
+	stores := store.Config{Stores: c.set.Stores, Made: map[string]string{}, Find: storeClasses(c.plugins)}
 	for _, d := range c.set.Stores {
-		if d.IsMessageStore() {
-			made[d.Name+store.FailedSuffix] = d.Name
-		}
+		stores.Made[d.Name+store.FailedSuffix] = d.Name
 	}
 	for _, p := range c.set.Processors {
-		made[p.FailStore()] = p.Store
-		made[p.Name+action.RepliesSuffix] = p.Store
+		stores.Made[p.FailStore()] = p.Store
+		stores.Made[p.Name+delivery.RepliesSuffix] = p.Store
 	}
-	return store.Config{Stores: c.set.Stores, Made: made, Find: storeClasses(c.host)}
+	for _, s := range c.set.Sources {
+		stores.Made[s.FailStore()] = ""
+		stores.Inbounds = append(stores.Inbounds, store.Definition{Name: s.Name, Plugin: s.Plugin, Params: s.Params, Files: s.Files, Inbound: true})
+	}
+	return stores
 }
 
-func storeClasses(host *plugins.Host) store.FindClass {
-	return func(name string) (class.Class, bool) { return classes{host}.Find(sdk.KindStore, name) }
+func storeClasses(plugins *host.Plugins) store.FindClass {
+	return func(name string) (config.Class, bool) { return classes{plugins}.Find(sdk.KindStore, name) }
 }

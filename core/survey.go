@@ -5,10 +5,10 @@ import (
 	"maps"
 	"slices"
 
-	"github.com/esb/esb/core/internal/artifact"
 	"github.com/esb/esb/core/internal/config"
 	"github.com/esb/esb/core/internal/flow"
-	"github.com/esb/esb/plugins"
+	"github.com/esb/esb/core/internal/load"
+	"github.com/esb/esb/plugins/host"
 	"github.com/esb/esb/sdk"
 )
 
@@ -28,14 +28,19 @@ type Cause struct {
 	Artifacts int
 }
 
-// Survey is [LoadDeployed] for the files alone, and also sums up the findings by artifact. A server
-// that runs its configuration takes no deployments.
-func Survey(paths []string, host *plugins.Host) (*Config, []Finding, Migration) {
+// Survey checks files as a start does, with no deployments, and sums up the findings by artifact. With
+// noSecrets, a missing variable or secret is no finding. The configuration is not one to run.
+func Survey(paths []string, plugins *host.Plugins, noSecrets bool) (*Config, []Finding, Migration) {
+	report := new(config.Report)
+	if noSecrets {
+		report.ExcuseUnset()
+	}
 	var summary Migration
-	c, findings := load(paths, origin{host: host, survey: func(all []*config.Element, names *flow.Names, findings []Finding) {
+	survey := func(all []*config.Element, names *flow.Names, findings []Finding) {
 		summary = sumUp(all, names, findings)
-	}}, new(config.Report))
-	return c, findings, summary
+	}
+	result := loadToCheck(paths, origin{plugins: plugins, survey: survey}, report)
+	return result.config, result.findings, summary
 }
 
 // owner is what a finding is about: an artifact, or else a whole file.
@@ -100,11 +105,11 @@ func waiting(all []*config.Element, blocked map[*config.Element]bool, names *flo
 	elements, users := map[id]*config.Element{}, map[*config.Element][]*config.Element{}
 	for _, e := range all {
 		for _, name := range append(e.RegistryKeys(), e.ArtifactName()) {
-			elements[id{artifact.KindOf(e), name}] = e
+			elements[id{load.KindOf(e), name}] = e
 		}
 	}
 	for _, e := range all {
-		for kind, name := range names.Uses(artifact.KindOf(e), e.ArtifactName()) {
+		for kind, name := range names.Uses(load.KindOf(e), e.ArtifactName()) {
 			used := elements[id{kind, name}]
 			users[used] = append(users[used], e)
 		}

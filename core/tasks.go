@@ -3,46 +3,74 @@ package core
 import (
 	"context"
 
-	"github.com/esb/esb/core/internal/task"
+	"github.com/esb/esb/core/internal/config"
+	"github.com/esb/esb/core/internal/listener"
 )
 
 // runningTask is a task's schedule in progress.
 type runningTask struct {
-	digest string
-	stop   context.CancelFunc
+	fingerprint config.Fingerprint
+	// stop is nil once the schedule has been stopped. done is closed when its last run has ended too.
+	stop context.CancelFunc
+	done chan struct{}
 }
 
 // runTasks starts the tasks that are new or changed, and stops those that are gone. One that has not
-// changed keeps its place in its schedule. The caller holds changing, or is the start.
-func (s *Server) runTasks(tasks []*task.Task) {
-	old := s.tasks
-	s.tasks = map[string]runningTask{}
+// changed keeps its place in its schedule. The caller holds changing.
+func (r *Runner) runTasks(tasks []*listener.Task) {
+	wanted := map[string]config.Fingerprint{}
 	for _, t := range tasks {
-		if running, ok := old[t.Name]; ok && running.digest == t.Digest {
-			s.tasks[t.Name] = running
-			delete(old, t.Name)
-			continue
-		}
-		ctx, stop := context.WithCancel(s.operating)
-		s.tasks[t.Name] = runningTask{t.Digest, stop}
-		s.background.Go(func() {
-			t.Repeat(ctx, func() {
-				g := s.enter()
-				defer g.users.Done()
-				t.Inject(s.flows, g.handler.Env, &g.set.Services)
-			})
-		})
+		wanted[t.Name] = t.Fingerprint
 	}
-	for _, gone := range old {
-		gone.stop()
+	for name, running := range r.tasks {
+		if running.stop != nil && running.fingerprint != wanted[name] {
+			running.stop()
+			running.stop = nil
+		}
+		if running.stop == nil && running.hasEnded() {
+			delete(r.tasks, name)
+		}
+	}
+	for _, t := range tasks {
+		previous := r.tasks[t.Name]
+		if previous == nil || previous.stop == nil {
+			r.tasks[t.Name] = r.startTask(t, previous)
+		}
 	}
 }
 
+func (t *runningTask) hasEnded() bool {
+	select {
+	case <-t.done:
+		return true
+	default:
+		return false
+	}
+}
+
+// startTask first waits for the last run of a previous version, if there is one, since runs never overlap.
+func (r *Runner) startTask(t *listener.Task, previous *runningTask) *runningTask {
+	ctx, stop := context.WithCancel(r.running)
+	running := &runningTask{fingerprint: t.Fingerprint, stop: stop, done: make(chan struct{})}
+	r.background.Go(func() {
+		defer close(running.done)
+		if previous != nil {
+			<-previous.done
+		}
+		t.Repeat(ctx, func() {
+			g := r.enter()
+			defer g.users.Done()
+			t.Inject(r.flows, g.handler.Env, &g.set.Services)
+		})
+	})
+	return running
+}
+
 // awaitBackground lets the tasks and requests in progress finish until ctx ends.
-func (s *Server) awaitBackground(ctx context.Context) {
+func (r *Runner) awaitBackground(ctx context.Context) {
 	done := make(chan struct{})
 	go func() {
-		s.background.Wait()
+		r.background.Wait()
 		close(done)
 	}()
 	select {

@@ -52,6 +52,13 @@ groups:
         annotations:
           summary: 'Store {{ $labels.store }} has been filling faster than it drains for 15 minutes.'
 
+      - alert: ESBShortOfMemory
+        expr: increase(esb_memory_refused_total{reason="busy"}[5m]) > 0
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: 'For 15 minutes, callers have got 503 or deliveries have waited for lack of memory. Raise --max-memory.'
+
       - alert: ESBPluginRestarting
         expr: increase(esb_plugin_restarts_total[15m]) > 0
         labels: {severity: warning}
@@ -63,3 +70,23 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: 'A branch failed after its caller had been answered. The log has the cause under "request failed".'
+
+      - alert: ESBCertificateExpiring
+        expr: esb_certificates_expiring > 0
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: 'A certificate has expired or soon will. The log names it. Replace its file, and reload.'
+
+      - alert: ESBReloadRefused
+        expr: esb_config_last_reload_successful == 0
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: 'The last reload was refused, and the next start may fail too. "esb reload" says why.'
+
+      - alert: ESBStoreRefusing
+        expr: increase(esb_store_refused_total[5m]) > 0
+        labels: {severity: critical}
+        annotations:
+          summary: 'Store {{ $labels.store }} has refused messages, for being {{ $labels.reason }}.'

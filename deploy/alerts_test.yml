@@ -100,6 +100,18 @@ tests:
       - {alertname: ESBStoreDown, eval_time: 10m}
       - {alertname: ESBOldestMessageTooOld, eval_time: 10m}
 
+  - name: a lasting lack of memory alerts, and a burst does not
+    interval: 1m
+    input_series:
+      - {series: 'esb_memory_refused_total{reason="busy"}', values: 0 0 50x28 51+1x30}
+    alert_rule_test:
+      - {alertname: ESBShortOfMemory, eval_time: 20m}
+      - alertname: ESBShortOfMemory
+        eval_time: 55m
+        exp_alerts:
+          - exp_labels: {severity: warning, reason: busy}
+            exp_annotations: {summary: 'For 15 minutes, callers have got 503 or deliveries have waited for lack of memory. Raise --max-memory.'}
+
   - name: a plugin's restart alerts for a while, and a restart of esb does not
     interval: 1m
     input_series:
@@ -124,3 +136,42 @@ tests:
           - exp_labels: {severity: warning}
             exp_annotations: {summary: 'A branch failed after its caller had been answered. The log has the cause under "request failed".'}
       - {alertname: ESBFlowFailedAfterAnswer, eval_time: 20m}
+
+  - name: an expiring certificate alerts until it is renewed
+    interval: 1m
+    input_series:
+      - {series: 'esb_certificates_expiring', values: 0 1x9 0}
+    alert_rule_test:
+      - {alertname: ESBCertificateExpiring, eval_time: 0m}
+      - alertname: ESBCertificateExpiring
+        eval_time: 8m
+        exp_alerts:
+          - exp_labels: {severity: warning}
+            exp_annotations: {summary: 'A certificate has expired or soon will. The log names it. Replace its file, and reload.'}
+      - {alertname: ESBCertificateExpiring, eval_time: 11m}
+
+  - name: a refused reload alerts until one succeeds
+    interval: 1m
+    input_series:
+      - {series: 'esb_config_last_reload_successful', values: 1 0x7 1}
+    alert_rule_test:
+      - {alertname: ESBReloadRefused, eval_time: 3m}
+      - alertname: ESBReloadRefused
+        eval_time: 7m
+        exp_alerts:
+          - exp_labels: {severity: warning}
+            exp_annotations: {summary: 'The last reload was refused, and the next start may fail too. "esb reload" says why.'}
+      - {alertname: ESBReloadRefused, eval_time: 9m}
+
+  - name: a store that refuses writes alerts for a while
+    interval: 1m
+    input_series:
+      - {series: 'esb_store_refused_total{reason="full", store="orders"}', values: 0 0 9x10}
+      - {series: 'esb_store_refused_total{reason="away", store="orders"}', values: 0x12}
+    alert_rule_test:
+      - alertname: ESBStoreRefusing
+        eval_time: 3m
+        exp_alerts:
+          - exp_labels: {severity: critical, store: orders, reason: full}
+            exp_annotations: {summary: 'Store orders has refused messages, for being full.'}
+      - {alertname: ESBStoreRefusing, eval_time: 10m}

@@ -10,7 +10,7 @@ const (
 	FailedAttempt FailureCode = "failed"
 	// RolledBack is an attempt whose flow set SET_ROLLBACK_ONLY to get the message again.
 	RolledBack FailureCode = "rolled-back"
-	// Expired is a message that was older than its store's message.ttl.
+	// Expired is a message that was older than its store's message.ttl, or than its own time to live.
 	Expired FailureCode = "expired"
 	// UnreadableRecord is stored bytes that could not be decoded. They are parked as the body.
 	UnreadableRecord FailureCode = "unreadable"

@@ -20,6 +20,13 @@ type Plugin struct {
 	// whose broker is away opens all the same, and returns [ErrUnavailable] until it is back.
 	OpenStore func(context.Context, StoreConfig) (Store, error)
 
+	// OpenSource is called for each inbound endpoint, and each proxy that listens on the broker, if the
+	// plugin has an Inbound. At a reload the new source opens first, and consumes once the old has stopped.
+	OpenSource func(context.Context, TransportConfig) (Source, error)
+
+	// OpenSink is called for each address, if the plugin has an Outbound.
+	OpenSink func(context.Context, TransportConfig) (Sink, error)
+
 	// Data is set by a store plugin with the capability [KeepsData].
 	Data LocalData
 
@@ -50,8 +57,7 @@ type Description struct {
 	Outbound *Outbound `json:"outbound,omitempty"`
 }
 
-// Inbound describes the inbound endpoints that a store plugin serves. Each is opened as a store,
-// with [StoreConfig].Inbound set, and is only consumed from.
+// Inbound describes the inbound endpoints that a store plugin serves. Each is a [Source].
 type Inbound struct {
 	// Protocol and Classes are what the attributes protocol and class of an <inboundEndpoint> may say.
 	Protocol string   `json:"protocol"`
@@ -70,7 +76,7 @@ type Inbound struct {
 }
 
 // Outbound describes the addresses, SCHEME:/DESTINATION?NAME=VALUE&…, that a store plugin sends to.
-// Each is opened as a store, with [StoreConfig].Outbound set, and is only appended to.
+// Each is a [Sink].
 type Outbound struct {
 	Scheme string `json:"scheme"`
 	// Destination is the parameter whose default is the address's path.

@@ -30,6 +30,10 @@ func Serve(p Plugin) {
 		exitf("%s is a mediator, which runs as Wasm; give `esb plugin install` the folder of its source", p.Name)
 	case p.Kind == KindStore && p.OpenStore == nil:
 		exitf("plugin %q is a store, so it needs OpenStore", p.Name)
+	case p.Inbound != nil && p.OpenSource == nil:
+		exitf("plugin %q serves inbound endpoints, so it needs OpenSource", p.Name)
+	case p.Outbound != nil && p.OpenSink == nil:
+		exitf("plugin %q serves addresses, so it needs OpenSink", p.Name)
 	case slices.Contains(p.Capabilities, KeepsData) && p.Data == nil:
 		exitf("plugin %q declares the capability %q, so it needs Data", p.Name, KeepsData)
 	case !slices.Contains(p.Capabilities, KeepsData) && p.Data != nil:

@@ -4,7 +4,9 @@ package sdk
 
 import (
 	"context"
+	"fmt"
 	"sync"
+	"time"
 
 	"github.com/esb/esb/plugins/protocol"
 )
@@ -42,11 +44,16 @@ func serveConsumer(ctx context.Context, consumer Consumer, stream protocol.Plugi
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
 	send := sharedSend(stream.Send)
-	send(&protocol.ConsumeResponse{Op: protocol.Op_OP_OPEN})
+	ops := []protocol.Op{protocol.Op_OP_RECEIVE, protocol.Op_OP_ACK, protocol.Op_OP_RELEASE}
+	_, checksLeases := consumer.(LeaseChecker)
+	if checksLeases {
+		ops = append(ops, protocol.Op_OP_CHECK_LEASES)
+	}
+	send(&protocol.ConsumeResponse{Op: protocol.Op_OP_OPEN, ChecksLeases: checksLeases})
 
 	var workers sync.WaitGroup
 	lanes := map[protocol.Op]*consumerLane{}
-	for _, op := range []protocol.Op{protocol.Op_OP_RECEIVE, protocol.Op_OP_ACK, protocol.Op_OP_RELEASE} {
+	for _, op := range ops {
 		lane := &consumerLane{calls: make(chan func(), 1), cancel: func() {}}
 		lanes[op] = lane
 		workers.Go(func() {
@@ -75,9 +82,13 @@ func serveConsumer(ctx context.Context, consumer Consumer, stream protocol.Plugi
 		defer close(ended)
 		for {
 			req, err := stream.Recv()
-			lane := lanes[req.GetOp()]
-			if err != nil || lane == nil {
+			if err != nil || req.Op == protocol.Op_OP_CLOSE {
 				return
+			}
+			lane := lanes[req.Op]
+			if lane == nil {
+				refuseOp(req, send)
+				continue
 			}
 			if req.Cancel {
 				lane.cancel()
@@ -107,6 +118,14 @@ func serveConsumer(ctx context.Context, consumer Consumer, stream protocol.Plugi
 	send(&protocol.ConsumeResponse{Op: protocol.Op_OP_CLOSE, Error: wireError(err)})
 }
 
+// refuseOp answers a request of a later release, which must not cost the consumer its leases.
+func refuseOp(req *protocol.ConsumeRequest, send func(*protocol.ConsumeResponse)) {
+	if !req.Cancel {
+		text := fmt.Appendf(nil, "the plugin's consumer does not have the call %v", req.Op)
+		send(&protocol.ConsumeResponse{Op: req.Op, Error: &protocol.Error{Text: text, Unsupported: true}})
+	}
+}
+
 func callConsumer(ctx context.Context, consumer Consumer, req *protocol.ConsumeRequest) *protocol.ConsumeResponse {
 	resp := &protocol.ConsumeResponse{}
 	receipts := make([]Receipt, len(req.Receipts))
@@ -119,6 +138,8 @@ func callConsumer(ctx context.Context, consumer Consumer, req *protocol.ConsumeR
 		err = consumer.Ack(ctx, receipts)
 	case protocol.Op_OP_RELEASE:
 		err = consumer.Release(ctx, receipts)
+	case protocol.Op_OP_CHECK_LEASES:
+		err = consumer.(LeaseChecker).CheckLeases(ctx)
 	default:
 		var leases []Lease
 		if leases, err = consumer.Receive(ctx, int(req.Limit)); err == nil {
@@ -143,6 +164,12 @@ func wireLeases(leases []Lease) (*protocol.ConsumeResponse, error) {
 			}
 			resp.Lanes[i] = []byte(lease.Lane)
 		}
+		if !lease.Expires.IsZero() {
+			if resp.Expires == nil {
+				resp.Expires = make([]int64, len(leases))
+			}
+			resp.Expires[i] = wireExpiry(lease.Expires)
+		}
 		if lease.Unreadable != nil {
 			if resp.Unreadable == nil {
 				resp.Unreadable = map[uint32]*protocol.Error{}
@@ -151,4 +178,9 @@ func wireLeases(leases []Lease) (*protocol.ConsumeResponse, error) {
 		}
 	}
 	return resp, nil
+}
+
+// wireExpiry takes any time, since a sender chooses it. Sub stops at the year 2262, where UnixNano would wrap.
+func wireExpiry(t time.Time) int64 {
+	return max(t.Sub(time.Unix(0, 0)).Nanoseconds(), 1)
 }

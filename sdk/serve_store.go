@@ -6,7 +6,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"log/slog"
+	"io"
 	"slices"
 	"sync"
 	"time"
@@ -19,9 +19,9 @@ const leaveTimeout = 5 * time.Second
 
 var errStoreClosed = fmt.Errorf("the store is closed: %w", ErrUnavailable)
 
-// servedStore is an open store and the calls that are using it.
+// servedStore is an open store, source or sink, and the calls that are using it.
 type servedStore struct {
-	Store
+	opened io.Closer
 	// open ends when the store starts to close.
 	open  context.Context
 	mu    sync.Mutex // orders users.Add before users.Wait
@@ -33,12 +33,12 @@ func (s *server) Store(stream protocol.Plugin_StoreServer) error {
 	if err != nil {
 		return err
 	}
-	store, err := s.openStore(stream.Context(), first.GetOpen())
+	store, err := s.open(stream.Context(), first.GetOpen())
 	if err != nil {
 		return stream.Send(&protocol.StoreResponse{Error: wireError(err)})
 	}
 	open, shut := context.WithCancel(stream.Context())
-	served, handle := &servedStore{Store: store, open: open}, first.GetOpen().GetHandle()
+	served, handle := &servedStore{opened: store, open: open}, first.GetOpen().GetHandle()
 	s.stores.Store(handle, served)
 	send := sharedSend(stream.Send)
 	send(&protocol.StoreResponse{})
@@ -61,40 +61,6 @@ func (s *server) Store(stream protocol.Plugin_StoreServer) error {
 	send(&protocol.StoreResponse{Closed: true, Error: wireError(store.Close())})
 	<-left
 	return nil
-}
-
-func (s *server) openStore(ctx context.Context, open *protocol.StoreRequest_Open) (Store, error) {
-	ctx, cancel := context.WithCancel(ctx)
-	defer cancel()
-	name := string(open.GetName())
-	store, err := guarded("OpenStore", func() (Store, error) {
-		return s.plugin.OpenStore(ctx, StoreConfig{
-			Name: name, Params: paramsOf(open.GetParams()), Derived: open.GetDerived(), Inbound: open.GetInbound(),
-			Outbound: open.GetOutbound(), Dir: string(open.GetDir()), Logger: slog.With("store", name),
-		})
-	})
-	if err != nil {
-		return nil, err
-	}
-	if store == nil {
-		return nil, errors.New("OpenStore returned neither a store nor an error")
-	}
-	_, counts := store.(Counter)
-	_, browses := store.(Browser)
-	_, keepsState := store.(StateKeeper)
-	switch declared := s.plugin.Capabilities; {
-	case open.GetInbound() && !open.GetDerived(), open.GetOutbound():
-		return store, nil
-	case slices.Contains(declared, KeepsState) && !keepsState:
-		err = fmt.Errorf("%s declares the capability %q, but its store is no sdk.StateKeeper", s.plugin.Name, KeepsState)
-	case slices.Contains(declared, CanCount) && !counts:
-		err = fmt.Errorf("%s declares the capability %q, but its store is no sdk.Counter", s.plugin.Name, CanCount)
-	case slices.Contains(declared, CanBrowse) && !browses:
-		err = fmt.Errorf("%s declares the capability %q, but its store is no sdk.Browser", s.plugin.Name, CanBrowse)
-	default:
-		return store, nil
-	}
-	return nil, errors.Join(err, store.Close())
 }
 
 // appendBatches runs until the stream ends. esb bounds the batches in flight.
@@ -129,9 +95,13 @@ func (s *servedStore) appendBatch(ctx context.Context, req *protocol.StoreReques
 		failed = records[i].UnmarshalBinary(req.Records[i])
 	}
 	req.Records = nil // a large record is not held twice while the store works
+	sink, isSink := s.opened.(Sink)
+	if !isSink {
+		failed = errors.New("an inbound endpoint takes no writes")
+	}
 	var results []error
 	if failed == nil {
-		if results = s.Append(ctx, records); len(results) != len(records) {
+		if results = sink.Append(ctx, records); len(results) != len(records) {
 			failed = fmt.Errorf("the store returned %d results for %d records", len(results), len(records))
 		}
 	}
@@ -159,7 +129,7 @@ func useStore[T any](ctx context.Context, s *server, handle uint64, call func(co
 		return errStoreClosed
 	}
 	served := found.(*servedStore)
-	store, ok := served.Store.(T)
+	store, ok := served.opened.(T)
 	if !ok {
 		return fmt.Errorf("%s does not have that capability", s.plugin.Name)
 	}
@@ -184,7 +154,17 @@ func (s *server) Count(ctx context.Context, req *protocol.CountRequest) (*protoc
 		depth, err = store.Count(ctx)
 		return err
 	})
-	return &protocol.CountResponse{Messages: depth.Messages, AtLeast: depth.AtLeast, Error: wireError(err)}, nil
+	resp := &protocol.CountResponse{
+		Error:            wireError(err),
+		Messages:         depth.Messages,
+		AtLeast:          depth.AtLeast,
+		Warning:          []byte(depth.Warning),
+		BrowsingDisturbs: depth.BrowsingDisturbs,
+	}
+	if !depth.OldestStoredAt.IsZero() {
+		resp.OldestStoredAt = depth.OldestStoredAt.UnixNano()
+	}
+	return resp, nil
 }
 
 func (s *server) Browse(ctx context.Context, req *protocol.BrowseRequest) (*protocol.BrowseResponse, error) {

@@ -24,6 +24,11 @@ func wireError(err error) *protocol.Error {
 		wire.Repeat = true
 		wire.Note = repeat.Note
 	}
+	tooLarge, isTooLarge := errors.AsType[*TooLargeError](err)
+	if isTooLarge {
+		wire.TooLarge = true
+		wire.Limit = tooLarge.Limit
+	}
 	return wire
 }
 

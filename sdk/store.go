@@ -3,7 +3,9 @@ package sdk
 import (
 	"context"
 	"errors"
+	"fmt"
 	"log/slog"
+	"time"
 )
 
 // Errors that keep their identity across the process boundary, wrapped or not.
@@ -16,6 +18,20 @@ var (
 	ErrNotFound = errors.New("no such message")
 )
 
+// TooLargeError refuses a record that the store will never take, for its size. The caller gets 413 and
+// the limit. Wrap it to name the setting in the log. It too keeps its identity across the process boundary.
+type TooLargeError struct {
+	// Limit is in bytes, and 0 if it is not known.
+	Limit int64
+}
+
+func (e *TooLargeError) Error() string {
+	if e.Limit == 0 {
+		return "the message is larger than the store's limit"
+	}
+	return fmt.Sprintf("the message is larger than the store's limit of %d bytes", e.Limit)
+}
+
 // StoreConfig is what a store is opened with.
 type StoreConfig struct {
 	// Name is any text. Do not use it as a file name as it is.
@@ -25,32 +41,48 @@ type StoreConfig struct {
 	// "orders.failed". Params are the configured store's: connect with them, but name the queue
 	// after Name and leave its limits out.
 	Derived bool
-	// Inbound says that Params are those of an inbound endpoint. With Derived, this is the
-	// ordinary store in which that endpoint parks messages.
+	// Inbound marks the Derived store in which an inbound endpoint parks messages. Params are then
+	// that endpoint's.
 	Inbound bool
-	// Outbound says that Params are those of an address. Its readers are other programs.
-	Outbound bool
 	// Dir exists, is private, and is shared by all the stores of the class.
 	Dir    string
 	Logger *slog.Logger
 }
 
-// Store is a queue of records. Its methods are called concurrently.
-type Store interface {
-	Source
-	// Append adds records in order and returns a result for each. Nil means that the record is
-	// durable; after any other result but a [RepeatError] it may still be delivered. The store may
-	// keep the records, and nobody changes them afterwards.
-	Append(context.Context, []*Record) []error
-	// Close releases all leases and ends all consumers.
-	Close() error
+// TransportConfig is what a [Source] or a [Sink] is opened with. As a store does, it opens although
+// its broker is away.
+type TransportConfig struct {
+	// Name is the inbound endpoint's, or an address without its query.
+	Name   string
+	Params Params
+	// Dir is the one in [StoreConfig].
+	Dir    string
+	Logger *slog.Logger
 }
 
-// Source lends out records.
+// Store is a queue of records: what is appended to it is lent out in that order. Its methods are
+// called concurrently.
+type Store interface {
+	Source
+	Sink
+}
+
+// Source lends out records. By itself it is an inbound endpoint, which other programs feed.
 type Source interface {
 	// Consume starts a consumer. The context bounds only this call. Consumers of one source
 	// compete: a record is leased to one of them at a time.
 	Consume(context.Context, ConsumerConfig) (Consumer, error)
+	// Close releases all leases and ends all consumers.
+	Close() error
+}
+
+// Sink takes records. By itself it is an address, which other programs read.
+type Sink interface {
+	// Append adds records in order and returns a result for each. Nil means that the record is
+	// durable; after any other result but a [RepeatError] it may still be delivered. The sink may
+	// keep the records, and nobody changes them afterwards.
+	Append(context.Context, []*Record) []error
+	Close() error
 }
 
 // ConsumerConfig says who consumes.
@@ -91,6 +123,14 @@ type Revocable interface {
 	Revoked() <-chan struct{}
 }
 
+// LeaseChecker is a [Consumer] whose broker gives its leases to another node after a silence. A node that
+// was frozen has not heard of that yet, so esb starts no attempt unless a check began in the last two seconds.
+type LeaseChecker interface {
+	// CheckLeases asks the broker, and returns nil if the leases held when it answered. One call at a time
+	// may run beside all the consumer's others.
+	CheckLeases(context.Context) error
+}
+
 // Receipt identifies a lease to the consumer that gave it.
 type Receipt uint64
 
@@ -105,6 +145,9 @@ type Lease struct {
 	// Lane is for a store that remembers only how far each of several sequences is acknowledged, such
 	// as partitions. It names the record's.
 	Lane string
+	// Expires is when the message's own time to live ends, or zero if it has none. From then on esb
+	// starts no attempt with Record, and parks it.
+	Expires time.Time
 }
 
 // Counter is a [Store] with the capability [CanCount].
@@ -118,6 +161,12 @@ type Depth struct {
 	Messages int64
 	// AtLeast says that Messages is only a floor, since the store cannot tell more.
 	AtLeast bool
+	// Warning is what an operator should know of the store, and what to change. `esb store ls` shows it.
+	Warning string
+	// BrowsingDisturbs says that a look costs the queue something, such as a delivery. esb then browses only
+	// when an operator asks, and takes the oldest record's age from OldestStoredAt, which is zero if it is not known.
+	BrowsingDisturbs bool
+	OldestStoredAt   time.Time
 }
 
 // Browser is a [Store] with the capability [CanBrowse]. It shows leased records too, consumes

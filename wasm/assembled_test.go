@@ -135,6 +135,8 @@ func TestBadModuleIsRefusedWithTheReason(t *testing.T) {
 		t.Run(want, func(t *testing.T) {
 			_, err := Load(module, Options{Timeout: time.Second})
 			wantError(t, err, want)
+			_, err = Describe(module, Options{Timeout: time.Second / interpreterSlowness})
+			wantError(t, err, want)
 		})
 	}
 }
@@ -165,7 +167,7 @@ func TestBreachOfTheABIFailsTheCallAndLosesTheInstance(t *testing.T) {
 		"last words":    {invoke(importReply, 9, 4) + "\x00", "trapped: unreachable: tiny"},
 		"load":          {push(pageSize) + "\x28\x02\x00", "trapped: out of bounds memory access"},
 		"grow":          {push(5000) + "\x40\x00\x00", "--wasm-memory"},
-		"stack":         {invoke(mediate, 0), "trapped: stack overflow"},
+		"stack":         {invoke(mediate, 0), "ran out of stack: the limit is 8 MiB"},
 		"table refused": {"\xd0\x70" + push(maxTableSize+1) + "\xfc\x0f\x00", "status -1"},
 	} {
 		t.Run(name, func(t *testing.T) {

@@ -9,6 +9,8 @@ import (
 	"strings"
 	"testing"
 	"time"
+
+	"github.com/esb/esb/test/need"
 )
 
 func must(t *testing.T, err error) {
@@ -51,6 +53,7 @@ func TestDamagedOrUnwritableCacheDoesNotStopALoad(t *testing.T) {
 }
 
 func TestLoadingAndClosingDoesNotGrowMemory(t *testing.T) {
+	need.Slow(t, "compiles a module many times")
 	if runtime.GOOS != "linux" {
 		t.Skip("reads /proc")
 	}

@@ -79,7 +79,7 @@ func boundTables(section []byte) ([]byte, error) {
 // checkTimeOnEntry starts each function that may call another with an empty loop. wazero looks at
 // the deadline, and lets the host's collector run, only at the head of a loop.
 func checkTimeOnEntry(section []byte) ([]byte, error) {
-	const call, callIndirect, emptyLoop = 0x10, 0x11, "\x03\x40\x0b"
+	const emptyLoop = "\x03\x40\x0b"
 	r := reader{rest: section}
 	count := r.number()
 	out := binary.AppendUvarint(make([]byte, 0, len(section)+len(section)/16), count)
@@ -91,10 +91,8 @@ func checkTimeOnEntry(section []byte) ([]byte, error) {
 			code.byte()
 		}
 		r.short = r.short || code.short
-		// An operand that looks like a call costs only a needless check.
-		mayCall := bytes.IndexByte(code.rest, call) >= 0 || bytes.IndexByte(code.rest, callIndirect) >= 0
 		check := ""
-		if mayCall && !startsWithLoop(code) {
+		if mayCall(code.rest) && !startsWithLoop(code) {
 			check = emptyLoop
 		}
 		out = binary.AppendUvarint(out, uint64(len(body)+len(check)))

@@ -143,7 +143,7 @@ func TestBadGuestFailsOneCallAndLosesItsInstance(t *testing.T) {
 		"panic":      "crashed: panic: boom",
 		"exit":       "exited with status 0",
 		"hoard":      "ran out of memory: --wasm-memory is 32",
-		"recurse":    "ran out of memory",
+		"recurse":    "ran out of stack",
 		"changes":    "more than 10000 changes",
 		"properties": "of --wasm-memory",
 		"reuse":      "used after the call",
@@ -177,8 +177,8 @@ func start(ctx context.Context, mediator sdk.Mediator, behaviour string) <-chan 
 
 func TestFullPoolMakesCallsWaitUntilALoopIsEnded(t *testing.T) {
 	m := load(t, goGuest(), Options{Timeout: time.Minute})
-	m.slots = make(chan struct{}, 2)
-	mediator := configure(t, m, nil)
+	mediator := configure(t, m, nil).(*mediator)
+	mediator.turns = make(turns, 2)
 	looping, stop := context.WithCancel(t.Context())
 	defer stop()
 	first := start(looping, mediator, "loop")
@@ -187,7 +187,7 @@ func TestFullPoolMakesCallsWaitUntilALoopIsEnded(t *testing.T) {
 
 	impatient, cancel := context.WithTimeout(t.Context(), 20*time.Millisecond)
 	defer cancel()
-	wantEqual(t, mediator.Mediate(impatient, do("count")), context.DeadlineExceeded)
+	wantEqual(t, errors.Is(mediator.Mediate(impatient, do("count")), context.DeadlineExceeded), true)
 	time.AfterFunc(20*time.Millisecond, stop)
 	run(t, mediator, do("count"))
 	if err := <-first; !errors.Is(err, context.Canceled) {
@@ -209,8 +209,8 @@ func TestUsesShareThePoolAndKeepTheirOwnParameters(t *testing.T) {
 		})
 	}
 	uses.Wait()
-	if len(m.idle) > cap(m.slots) {
-		t.Errorf("%d instances exceed the pool", len(m.idle))
+	if len(m.idle) > 16 {
+		t.Errorf("%d instances for 16 callers", len(m.idle))
 	}
 }
 
@@ -219,20 +219,21 @@ func TestReloadsDoNotFillAnInstanceWithParameters(t *testing.T) {
 	for range 10 {
 		configure(t, m, sdk.Params{"stamp": "same", "a": "1", "b": "2"})
 	}
-	wantEqual(t, len(m.idle[0].handles), 1)
+	wantEqual(t, len(m.forLoads[0].handles), 1)
 	for i := range maxHandles {
 		configure(t, m, sdk.Params{"stamp": strconv.Itoa(i)})
 	}
-	wantEqual(t, len(m.idle[0].handles), 1)
+	wantEqual(t, len(m.forLoads[0].handles), 1)
 }
 
 func TestCloseLetsCallsFinishAndFreesTheInstances(t *testing.T) {
 	m := load(t, goGuest(), Options{})
 	mediator := configure(t, m, nil)
-	instances := slices.Clone(m.idle)
+	run(t, mediator, do("count"))
+	instances := slices.Concat(m.idle, m.forLoads)
 	done := start(t.Context(), mediator, "nap")
 	wantEqual(t, m.Close(), nil)
 	wantEqual(t, <-done, nil)
-	wantEqual(t, len(instances[0].memory.mapped), 0)
+	wantEqual(t, len(instances[0].memory.mapped)+len(instances[1].memory.mapped), 0)
 	wantError(t, mediator.Mediate(t.Context(), do("count")), "closed")
 }

@@ -198,6 +198,10 @@ func (in *instance) change(memory api.Memory, stack []uint64) {
 }
 
 func (in *instance) setReply(memory api.Memory, stack []uint64) {
+	if api.DecodeI32(stack[0]) == moreStack && api.DecodeI32(stack[1]) == moreStack {
+		in.memory.growStack()
+		return
+	}
 	in.reply = bytes.Clone(borrowArgument(memory, stack[0], stack[1]))
 }
 

@@ -74,14 +74,17 @@ func (m *Module) checkInterface() error {
 			return fmt.Errorf("it imports %s.%s with the signature %s, not %s", from, name, signature(f), signature(ours))
 		}
 	}
-	memory := m.compiled.ExportedMemories()["memory"]
-	if memory == nil {
+	if m.compiled.ExportedMemories()["memory"] == nil {
 		return errors.New("it lacks the export memory")
 	}
-	if need := int64(memory.Min()) * pageSize; need > m.options.Memory {
+	if need := m.initialMemory(); need > m.options.Memory {
 		return fmt.Errorf("it needs %s of memory to start, and --wasm-memory is %s", units.Size(need), units.Size(m.options.Memory))
 	}
 	return nil
+}
+
+func (m *Module) initialMemory() int64 {
+	return int64(m.compiled.ExportedMemories()["memory"].Min()) * pageSize
 }
 
 func (m *Module) has(e export) bool { return m.compiled.ExportedFunctions()[exports[e].name] != nil }

@@ -14,7 +14,7 @@ import (
 	"github.com/tetratelabs/wazero/experimental"
 	"github.com/tetratelabs/wazero/sys"
 
-	"github.com/esb/esb/internal/units"
+	"github.com/esb/esb/internal/budget"
 	"github.com/esb/esb/internal/wasmabi"
 	"github.com/esb/esb/sdk"
 )
@@ -40,6 +40,10 @@ type instance struct {
 	// handles has the parameter sets that the guest has been configured with.
 	handles map[string]uint64
 	broken  bool
+	// held is the bytes of memory and stack after the latest call, and heldAtStart before the first message.
+	held, heldAtStart int64
+	// expires is when the pool retires the instance.
+	expires time.Time
 
 	// These last for one request.
 	ctx    context.Context
@@ -53,12 +57,19 @@ func (in *instance) serve(caller context.Context, r request) (reply []byte, err 
 	ctx, cancel := context.WithTimeout(caller, in.module.options.Timeout)
 	defer cancel()
 	in.ctx = context.WithValue(ctx, instanceKey{}, in)
-	in.memory.refused = false
+	in.memory.refused = nil
 	in.output.logger = in.module.options.Logger
 
+	isNew := in.guest == nil
 	reply, err = in.run(r)
 	in.output.flush()
+	if refusal, is := errors.AsType[*budget.LimitError](in.memory.refused); is && errors.Is(refusal, budget.ErrBusy) {
+		// A guest that copes with the refusal may answer differently for it, so the call fails either way.
+		in.broken = true
+		in.memory.refused = in.module.shortage(*refusal, r.view, isNew)
+	}
 	if in.broken {
+		reply = nil
 		err = in.explain(caller, err)
 	}
 	in.ctx, in.output, in.exchange = nil, output{}, exchange{}
@@ -85,6 +96,9 @@ func (in *instance) run(r request) ([]byte, error) {
 			return nil, err
 		}
 		in.handles[r.params] = handle
+		if len(in.handles) == 1 {
+			in.heldAtStart = in.memory.size + in.memory.stack
+		}
 		if r.export == exportConfigure {
 			return reply, nil
 		}
@@ -94,8 +108,9 @@ func (in *instance) run(r request) ([]byte, error) {
 
 func (in *instance) start() error {
 	m := in.module
-	if err := in.memory.reserve(m.options.Memory); err != nil {
-		return fmt.Errorf("reserve the memory that --wasm-memory allows: %w", err)
+	err := in.memory.reserve(m.initialMemory(), m.options.Memory)
+	if err != nil {
+		return err
 	}
 	config := wazero.NewModuleConfig().WithName("").WithStartFunctions().
 		WithStdout(&in.output).WithStderr(&in.output).
@@ -175,8 +190,10 @@ func (in *instance) explain(caller context.Context, err error) error {
 	switch {
 	case errors.As(err, &bad):
 		return bad
-	case in.memory.refused || strings.Contains(in.output.crash, "fatal error: out of memory"):
-		return fmt.Errorf("the module ran out of memory: --wasm-memory is %s", units.Size(options.Memory))
+	case in.memory.refused != nil:
+		return in.memory.refused
+	case strings.Contains(in.output.crash, "fatal error: out of memory"):
+		return outOfMemory(options.Memory)
 	case caller.Err() != nil:
 		return fmt.Errorf("the module was interrupted: %w", caller.Err())
 	case in.ctx.Err() != nil:

@@ -22,7 +22,7 @@ func encodeParams(params sdk.Params) string {
 }
 
 func (m *Module) check(params sdk.Params) []sdk.Finding {
-	reply, err := m.call(context.Background(), request{export: exportCheck, params: encodeParams(params)})
+	reply, err := m.ask(request{export: exportCheck, params: encodeParams(params)})
 	var findings []sdk.Finding
 	if err == nil {
 		findings, err = decodeFindings(reply)
@@ -50,31 +50,33 @@ func decodeFindings(reply []byte) (findings []sdk.Finding, err error) {
 
 type mediator struct {
 	module *Module
+	turns  turns
 	params string
 }
 
 func (m *Module) newMediator(params sdk.Params) (sdk.Mediator, error) {
-	p := &mediator{module: m, params: encodeParams(params)}
-	if _, err := m.call(context.Background(), request{export: exportConfigure, params: p.params}); err != nil {
+	p := &mediator{module: m, turns: newTurns(), params: encodeParams(params)}
+	if _, err := m.ask(request{export: exportConfigure, params: p.params}); err != nil {
 		return nil, err
 	}
 	return p, nil
 }
 
 func (p *mediator) Mediate(ctx context.Context, message sdk.Message) error {
-	_, err := p.module.call(ctx, request{export: exportMediate, params: p.params, view: message, message: message})
+	_, err := p.module.call(ctx, p.turns, request{export: exportMediate, params: p.params, view: message, message: message})
 	return err
 }
 
 type processor struct {
 	module *Module
+	turns  turns
 	params string
 	plan   sdk.Plan
 }
 
 func (m *Module) newProcessor(params sdk.Params) (sdk.Processor, error) {
-	p := &processor{module: m, params: encodeParams(params)}
-	reply, err := m.call(context.Background(), request{export: exportConfigure, params: p.params})
+	p := &processor{module: m, turns: newTurns(), params: encodeParams(params)}
+	reply, err := m.ask(request{export: exportConfigure, params: p.params})
 	if err != nil {
 		return nil, err
 	}
@@ -87,7 +89,7 @@ func (m *Module) newProcessor(params sdk.Params) (sdk.Processor, error) {
 func (p *processor) Plan() sdk.Plan { return p.plan }
 
 func (p *processor) Decide(ctx context.Context, d sdk.Delivery) (sdk.Decision, error) {
-	reply, err := p.module.call(ctx, request{export: exportDecide, params: p.params, view: d.Message, failures: d.Failures, last: d.Last})
+	reply, err := p.module.call(ctx, p.turns, request{export: exportDecide, params: p.params, view: d.Message, failures: d.Failures, last: d.Last})
 	if err != nil {
 		return sdk.Decision{}, err
 	}

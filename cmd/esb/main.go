@@ -7,7 +7,7 @@ import (
 	"os"
 
 	"github.com/esb/esb/cmd/esb/internal/command"
-	"github.com/esb/esb/plugins"
+	"github.com/esb/esb/plugins/host"
 	"github.com/esb/esb/processors/failover"
 	"github.com/esb/esb/processors/forwarding"
 	"github.com/esb/esb/processors/sampling"
@@ -18,6 +18,6 @@ import (
 
 func main() {
 	bundled := []sdk.Plugin{badger.Plugin(), memory.Plugin(), forwarding.Plugin(), sampling.Plugin(), failover.Plugin()}
-	plugins.ServeBundled(bundled...)
+	host.ServeBundled(bundled...)
 	os.Exit(command.Run(os.Args[1:], os.Stdout, os.Stderr, bundled))
 }

@@ -131,6 +131,7 @@ var varying = map[*regexp.Regexp]string{
 	regexp.MustCompile(`[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}`): "xxxxxxxx-xxxx-xxxx-xxxx-xxxxxxxxxxxx",
 	regexp.MustCompile(`\d{4}-\d\d-\d\dT[\d:.]+Z`):                  "YYYY-MM-DDThh:mm:ssZ",
 	regexp.MustCompile(`127\.0\.0\.1:\d{5}`):                        "127.0.0.1:PORT",
+	regexp.MustCompile(`\.install-\w+`):                             ".install-COPY",
 	regexp.MustCompile(`add --after \S+`):                           "add --after PLACE",
 }
 

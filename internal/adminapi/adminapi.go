@@ -33,6 +33,9 @@ type Store struct {
 	// DepthAtLeast says that Depth is only a floor.
 	DepthAtLeast bool   `json:"depthAtLeast,omitempty"`
 	Error        string `json:"error,omitempty"`
+	// Refusal is why the latest write failed, of a store that answers. Warning is the store's own.
+	Refusal string `json:"refusal,omitempty"`
+	Warning string `json:"warning,omitempty"`
 	// Accepted counts the messages written since the server started.
 	Accepted int64 `json:"accepted"`
 	// Parking says that messages which fail are parked here.
@@ -107,7 +110,7 @@ type Processor struct {
 	Parked    int64     `json:"parked"`
 	Dropped   int64     `json:"dropped"`
 	LastError string    `json:"lastError"`
-	// Inbound marks an inbound endpoint, whose Store is no message store.
+	// Inbound marks an inbound endpoint, which has no Store.
 	Inbound bool `json:"inbound"`
 	// BlockedBy is the ID of the message for which the processor deactivated itself, and Failure
 	// its story.

@@ -48,6 +48,13 @@ type Artifact struct {
 	Deployed bool   `json:"deployed"`
 }
 
+// Reload is the answer to a reload that took effect.
+type Reload struct {
+	// Summary counts the artifacts that now run.
+	Summary  string    `json:"summary"`
+	Findings []Finding `json:"findings"`
+}
+
 // Deployment is the answer to a deployment or an undeployment.
 type Deployment struct {
 	Artifacts []Artifact `json:"artifacts"`

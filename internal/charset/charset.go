@@ -43,16 +43,21 @@ func Decode(data []byte, label string) ([]byte, error) {
 	return text, err
 }
 
+// IsDecoded reports whether [Decode] would only copy data.
+func IsDecoded(data []byte, label string) bool {
+	return IsUTF8(label) && utf8.Valid(data) && !bytes.HasPrefix(data, []byte("\uFEFF"))
+}
+
 // DecodeXML is Decode with the XML declaration as the label of last resort.
 func DecodeXML(data []byte, label string) ([]byte, error) {
 	if label == "" {
-		label = declaredIn(data)
+		label = DeclaredIn(data)
 	}
 	return Decode(data, label)
 }
 
-// declaredIn returns the encoding that an XML declaration names, or "".
-func declaredIn(data []byte) string {
+// DeclaredIn returns the encoding that an XML declaration names, or "".
+func DeclaredIn(data []byte) string {
 	m := declaration.FindSubmatch(data[:min(len(data), 256)])
 	// A declaration that can be read as ASCII is not in UTF-16, whatever it says.
 	if m == nil || bytes.HasPrefix(bytes.ToUpper(m[1]), []byte("UTF-16")) {

@@ -121,6 +121,10 @@ func keys(r *run, v *jsontree.Value, _ []*jsontree.Value) (*jsontree.Value, erro
 	if v.Kind != jsontree.Object {
 		return &jsontree.Value{}, nil
 	}
+	const nameSize = 96
+	if err := r.memory.Take(nameSize * int64(len(v.Members))); err != nil {
+		return nil, err
+	}
 	names := &jsontree.Value{Kind: jsontree.Array}
 	for _, m := range v.Members {
 		names.Items = append(names.Items, &jsontree.Value{Kind: jsontree.String, Text: m.Name})
@@ -135,6 +139,9 @@ func concat(r *run, v *jsontree.Value, args []*jsontree.Value) (*jsontree.Value,
 	}
 	var text strings.Builder
 	for _, in := range inputs {
+		if err := r.memory.Take(2 * in.WrittenSize()); err != nil {
+			return nil, err
+		}
 		if is(in, jsontree.Array, jsontree.Object) {
 			text.WriteString(in.String())
 		} else {

@@ -42,7 +42,7 @@ func answer(root *jsontree.Value, text string) string {
 	if err != nil {
 		return "invalid"
 	}
-	switch v, err := p.Read(root); {
+	switch v, err := p.Read(nil, root); {
 	case err != nil:
 		return "error"
 	case v == nil:

@@ -15,6 +15,7 @@ import (
 	"fmt"
 	"slices"
 
+	"github.com/esb/esb/internal/budget"
 	"github.com/esb/esb/internal/jsontree"
 )
 
@@ -86,8 +87,9 @@ func (p *Path) hasFunction() bool {
 // Read returns what the path selects: nil if that is not there, and an array
 // of the matches if the path can match more than once. It never changes root,
 // but the result shares values with root and p: copy it before editing it.
-func (p *Path) Read(root *jsontree.Value) (*jsontree.Value, error) {
-	return newRun(root).read(p, root, false)
+// Long lists of matches are charged to memory, which may be nil.
+func (p *Path) Read(memory *budget.Claim, root *jsontree.Value) (*jsontree.Value, error) {
+	return newRun(memory, root).read(p, root, false)
 }
 
 // Location is a place in a document.
@@ -99,11 +101,11 @@ type Location struct {
 
 // Locate returns the places that the path matches, each once, in the order in
 // which Read finds them. That need not be the document's order.
-func (p *Path) Locate(root *jsontree.Value) ([]Location, error) {
+func (p *Path) Locate(memory *budget.Claim, root *jsontree.Value) ([]Location, error) {
 	if p.hasFunction() {
 		return nil, errors.New("a path with a function gives a computed value, not a place in the document")
 	}
-	w := walk{run: newRun(root), locating: true}
+	w := walk{run: newRun(memory, root), locating: true}
 	if err := w.follow(p.steps, Location{Value: root}); err != nil {
 		if errors.Is(err, errNotFound) {
 			return nil, nil
@@ -112,6 +114,9 @@ func (p *Path) Locate(root *jsontree.Value) ([]Location, error) {
 	}
 	if !p.repeats {
 		return w.places, nil
+	}
+	if err := memory.Take(2 * placeSize * int64(len(w.places))); err != nil {
+		return nil, err
 	}
 	seen := make(map[Location]bool, len(w.places))
 	return slices.DeleteFunc(w.places, func(at Location) bool {

@@ -58,7 +58,7 @@ func TestLocateGivesEachPlaceOnce(t *testing.T) {
 		"$.x.y":            document,
 	} {
 		root := parse(t, document)
-		places, err := compile(t, path).Locate(root)
+		places, err := compile(t, path).Locate(nil, root)
 		for _, at := range places {
 			if child(at.Parent, at.Index) != at || at.Value.Kind == jsontree.Null {
 				t.Errorf("%s: %v is wrong or repeated", path, at)
@@ -70,10 +70,10 @@ func TestLocateGivesEachPlaceOnce(t *testing.T) {
 		}
 	}
 	root := parse(t, document)
-	if places, _ := compile(t, "$").Locate(root); len(places) != 1 || places[0] != (Location{Value: root}) {
+	if places, _ := compile(t, "$").Locate(nil, root); len(places) != 1 || places[0] != (Location{Value: root}) {
 		t.Errorf("the root is at %v", places)
 	}
-	if _, err := compile(t, "$.a.length()").Locate(root); err == nil {
+	if _, err := compile(t, "$.a.length()").Locate(nil, root); err == nil {
 		t.Error("a function's result was given a place")
 	}
 }
@@ -93,7 +93,7 @@ func TestPathsThatBlowUpEndInAnError(t *testing.T) {
 		"$.orders[?(@.id in $.orders[*].tags)]": orders(t, 20_000),
 		"$.orders[*].tags.append($)":            orders(t, 20_000),
 	} {
-		if _, err := compile(t, path).Read(root); !errors.Is(err, errTooMuch) {
+		if _, err := compile(t, path).Read(nil, root); !errors.Is(err, errTooMuch) {
 			t.Errorf("%.40s: %v", path, err)
 		}
 	}
@@ -140,10 +140,10 @@ func FuzzCompile(f *testing.F) {
 			}
 			return
 		}
-		if v, _ := p.Read(root); v != nil {
+		if v, _ := p.Read(nil, root); v != nil {
 			parse(t, v.String())
 		}
-		places, _ := p.Locate(root)
+		places, _ := p.Locate(nil, root)
 		for _, at := range places {
 			if at.Value != root && child(at.Parent, at.Index) != at {
 				t.Fatalf("%v is not in the document", at)
@@ -161,7 +161,7 @@ func BenchmarkRead(b *testing.B) {
 			b.Run(fmt.Sprint(name, "/", n), func(b *testing.B) {
 				p, root := compile(b, path), orders(b, n)
 				for b.Loop() {
-					if v, err := p.Read(root); v == nil {
+					if v, err := p.Read(nil, root); v == nil {
 						b.Fatal(err)
 					}
 				}

@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 
+	"github.com/esb/esb/internal/budget"
 	"github.com/esb/esb/internal/jsontree"
 )
 
@@ -11,6 +12,12 @@ const (
 	freeSteps    = 4_000_000
 	maxPasses    = 64
 	bytesPerStep = 16
+
+	// The bytes of memory for a match. A list of fewer than freeMatches is not charged, since a
+	// filter makes and drops one for each item.
+	matchSize   = 8
+	placeSize   = 24
+	freeMatches = 1024
 )
 
 var (
@@ -23,13 +30,16 @@ var (
 
 // run is the state of one Read or Locate.
 type run struct {
+	memory   *budget.Claim
 	root     *jsontree.Value
 	left     int
 	measured bool
 	absolute map[*Path]*jsontree.Value // $ paths inside filters and calls, read only once
 }
 
-func newRun(root *jsontree.Value) *run { return &run{root: root, left: freeSteps} }
+func newRun(memory *budget.Claim, root *jsontree.Value) *run {
+	return &run{memory: memory, root: root, left: freeSteps}
+}
 
 // spend counts work. Only a run that uses up the free steps pays to measure the document.
 func (r *run) spend(steps int) error {
@@ -117,13 +127,24 @@ func (w *walk) follow(steps []step, at Location) error {
 func (w *walk) match(at Location) error {
 	if w.locating {
 		w.places = append(w.places, at)
-		return nil
+		return w.charge(len(w.places), placeSize)
 	}
 	w.values = append(w.values, at.Value)
+	if err := w.charge(len(w.values), matchSize); err != nil {
+		return err
+	}
 	if w.weigh {
 		return w.spend(weight(at.Value))
 	}
 	return nil
+}
+
+// charge takes the memory for a list of matches that has just grown by one.
+func (w *walk) charge(matches int, each int64) error {
+	if matches%freeMatches != 0 {
+		return nil
+	}
+	return w.memory.Take(2 * freeMatches * each)
 }
 
 func size(v *jsontree.Value) int { return len(v.Items) + len(v.Members) }

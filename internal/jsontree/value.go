@@ -64,7 +64,7 @@ func (v *Value) Append(dst []byte) []byte {
 }
 
 // String returns v as compact JSON.
-func (v *Value) String() string { return string(v.Append(nil)) }
+func (v *Value) String() string { return string(v.Append(make([]byte, 0, v.WrittenSize()))) }
 
 // Copy returns a tree equal to v that shares no Value with it.
 func (v *Value) Copy() *Value {

@@ -2,20 +2,22 @@
 // them, and conversion between formats.
 //
 // A body is parsed when it is first looked into, and keeps its own bytes until it is replaced. The
-// trees that it hands out are never changed, so copies of a [Payload] share them.
+// trees that it hands out are never changed, so copies of a [Payload] share them. All that it builds
+// is charged to its Memory first.
 package payload
 
 import (
 	"bytes"
 	"compress/gzip"
 	"compress/zlib"
+	"errors"
 	"fmt"
 	"io"
-	"mime"
 	"strings"
 
 	"github.com/beevik/etree"
 
+	"github.com/esb/esb/internal/budget"
 	"github.com/esb/esb/internal/charset"
 	"github.com/esb/esb/internal/jsontree"
 	"github.com/esb/esb/internal/units"
@@ -78,8 +80,25 @@ type SyntaxError struct {
 
 func (e *SyntaxError) Error() string { return "the body is not " + e.what + ": " + e.err.Error() }
 
+func (e *SyntaxError) Unwrap() error { return e.err }
+
+// unreadable returns the error for a body that could not be read as something. Being busy is no
+// fault of the body's.
+func unreadable(what string, err error) error {
+	switch {
+	case errors.Is(err, budget.ErrBusy):
+		return err
+	case errors.Is(err, budget.ErrTooLarge):
+		what = "readable"
+	}
+	return &SyntaxError{what, err}
+}
+
 // Payload is a body. One goroutine uses it at a time; a copy is independent.
 type Payload struct {
+	// Memory is charged for the trees and the bytes that are made of the body. It may be nil.
+	Memory *budget.Claim
+
 	// raw is the bytes, unless made is set. Then the one tree that it was made from is the body.
 	raw                   []byte
 	made                  bool
@@ -92,6 +111,8 @@ type Payload struct {
 	kind     Kind
 	envelope *etree.Element
 	json     *jsontree.Value
+	// envelopeSize and jsonSize are 0 until Size has measured those trees.
+	envelopeSize, jsonSize int64
 	// fromJSON says which tree a made body came from.
 	fromJSON bool
 	// Enveloped marks plain XML that a configuration wrote as a whole envelope. It leaves as one if
@@ -127,6 +148,20 @@ func (p *Payload) Kind() Kind { return p.kind }
 // Raw returns the body's own bytes, unless it was made from a tree.
 func (p *Payload) Raw() ([]byte, bool) { return p.raw, !p.made }
 
+// IsCopyOf reports, without looking into them, whether two bodies have the same bytes or were made
+// from the same tree.
+func (p *Payload) IsCopyOf(other *Payload) bool {
+	switch {
+	case p.made != other.made || p.fromJSON != other.fromJSON:
+		return false
+	case p.fromJSON:
+		return p.json == other.json
+	case p.made:
+		return p.envelope == other.envelope
+	}
+	return bytes.Equal(p.raw, other.raw)
+}
+
 // Labels returns the Content-Type and Content-Encoding that the body's own bytes came with, if any.
 func (p *Payload) Labels() (contentType, encoding string) { return p.contentType, p.encoding }
 
@@ -138,7 +173,7 @@ func (p *Payload) Charset() string {
 	if !strings.Contains(p.contentType, ";") {
 		return ""
 	}
-	_, params, _ := mime.ParseMediaType(p.contentType)
+	_, params, _ := ParseMediaType(p.contentType)
 	return params["charset"]
 }
 
@@ -148,16 +183,23 @@ func (p *Payload) UTF8() ([]byte, error) {
 		return p.Write(p.kind)
 	}
 	data, err := p.unpack()
-	switch {
-	case err != nil:
+	if err != nil {
 		return nil, err
-	case p.kind.IsXML() && !p.isUTF8:
-		data, err = charset.DecodeXML(data, p.Charset())
-	default:
-		data, err = charset.Decode(data, p.Charset())
+	}
+	label := p.Charset()
+	if label == "" && p.kind.IsXML() && !p.isUTF8 {
+		label = charset.DeclaredIn(data)
+	}
+	if charset.IsDecoded(data, label) {
+		return data, nil
+	}
+	// One byte of another encoding is at most three of UTF-8.
+	err = p.Memory.Take(3 * int64(len(data)))
+	if err == nil {
+		data, err = charset.Decode(data, label)
 	}
 	if err != nil {
-		return nil, &SyntaxError{"readable", err}
+		return nil, unreadable("readable", err)
 	}
 	return data, nil
 }
@@ -177,13 +219,13 @@ func (p *Payload) unpack() ([]byte, error) {
 	}
 	var data []byte
 	if err == nil {
-		data, err = io.ReadAll(io.LimitReader(r, p.limit+1))
+		data, err = p.Memory.ReadAll(r, p.limit)
 	}
-	if int64(len(data)) > p.limit {
-		err = fmt.Errorf("it unpacks to more than --max-body, %s", units.Size(p.limit))
+	if errors.Is(err, budget.ErrLongBody) {
+		err = budget.TooLargef("the body unpacks to more than --max-body, %s", units.Size(p.limit))
 	}
 	if err != nil {
-		return nil, &SyntaxError{"readable", err}
+		return nil, unreadable("readable", err)
 	}
 	return data, nil
 }
@@ -199,18 +241,16 @@ func (p *Payload) JSON() (*jsontree.Value, error) {
 		if err != nil {
 			return nil, err
 		}
-		p.json = ToJSON(Body(envelope).ChildElements())
-		return p.json, nil
+		p.json, err = ConvertToJSON(p.Memory, Body(envelope).ChildElements())
+		return p.json, err
 	}
 	text, err := p.UTF8()
 	if err != nil {
 		return nil, err
 	}
-	if countValues(text) > MaxNodes {
-		return nil, &SyntaxError{"readable", errTooManyNodes}
-	}
-	if p.json, err = jsontree.Parse(text); err != nil {
-		return nil, &SyntaxError{"JSON", err}
+	p.json, err = ParseJSON(p.Memory, text)
+	if err != nil {
+		return nil, unreadable("JSON", err)
 	}
 	return p.json, nil
 }
@@ -219,6 +259,9 @@ func (p *Payload) JSON() (*jsontree.Value, error) {
 func (p *Payload) Envelope() (*etree.Element, error) {
 	if p.envelope != nil {
 		return p.envelope, nil
+	}
+	if err := p.Memory.Take(ElementsSize(p.header)); err != nil {
+		return nil, err
 	}
 	content, err := p.content()
 	switch {
@@ -243,6 +286,16 @@ func (p *Payload) Envelope() (*etree.Element, error) {
 	return p.envelope, nil
 }
 
+// EnvelopeIfAny is [Payload.Envelope] for a caller that can do without: it returns nil for a body
+// that does not parse. If that is only because other things have filled the claim, it fails the claim.
+func (p *Payload) EnvelopeIfAny() *etree.Element {
+	envelope, err := p.Envelope()
+	if errors.Is(err, budget.ErrTooLarge) && p.Memory.IsHeavy() {
+		p.Memory.Fail(err)
+	}
+	return envelope
+}
+
 // content returns a new element for the body, or nil if there is no body.
 func (p *Payload) content() (*etree.Element, error) {
 	switch {
@@ -253,32 +306,67 @@ func (p *Payload) content() (*etree.Element, error) {
 		if err != nil {
 			return nil, err
 		}
-		return FromJSON(v), nil
+		return ConvertFromJSON(p.Memory, v)
 	case p.kind == Binary:
-		data, err := p.unpack()
-		return wrapBinary(data), err
+		return p.binaryContent()
 	}
 	text, err := p.UTF8()
-	switch {
-	case err != nil:
+	if err != nil {
 		return nil, err
-	case p.kind == Text:
+	}
+	if err := p.takeForTree(text); err != nil {
+		return nil, unreadable("readable", err)
+	}
+	switch p.kind {
+	case Text:
 		return WrapText(string(text)), nil
-	case countNodes(text, p.kind) > MaxNodes:
-		return nil, &SyntaxError{"readable", errTooManyNodes}
-	case p.kind == Form:
+	case Form:
 		return fromForm(string(text)), nil
 	}
 	doc, err := xmltree.Parse(text)
 	if err != nil {
-		return nil, &SyntaxError{"XML", err}
+		return nil, unreadable("XML", err)
 	}
 	return doc.Root(), nil
+}
+
+func (p *Payload) binaryContent() (*etree.Element, error) {
+	data, err := p.unpack()
+	if err != nil {
+		return nil, err
+	}
+	// Base64 is a third longer, and is copied once.
+	if err := p.Memory.Take(3 * int64(len(data))); err != nil {
+		return nil, err
+	}
+	return wrapBinary(data), nil
+}
+
+// takeForTree takes the memory for the element of a body of text, a form or XML.
+func (p *Payload) takeForTree(text []byte) error {
+	var nodes int
+	var size int64
+	switch p.kind {
+	case Text:
+		size = int64(len(text))
+	case Form:
+		nodes, size = formSize(text)
+	default:
+		nodes = countElements(text)
+		size = xmltree.ParsedSize(text)
+	}
+	if nodes > MaxNodes {
+		return errTooManyNodes
+	}
+	return p.Memory.Take(size)
 }
 
 // Draft returns a copy of the envelope to change, and to pass to [OfEnvelope].
 func (p *Payload) Draft() (*etree.Element, error) {
 	envelope, err := p.Envelope()
+	if err == nil {
+		err = xmltree.TakeCopies(p.Memory, envelope)
+	}
 	if err != nil {
 		return nil, err
 	}
@@ -292,6 +380,7 @@ func (p *Payload) WithHeaderOf(draft *etree.Element) Payload {
 	}
 	changed := *p
 	changed.envelope = draft
+	changed.envelopeSize = 0
 	return changed
 }
 

@@ -217,8 +217,8 @@ func (p *Payload) Fault() (Fault, bool) {
 	if !p.kind.IsXML() || !p.MayHold("Fault") {
 		return Fault{}, false
 	}
-	envelope, err := p.Envelope()
-	if err != nil {
+	envelope := p.EnvelopeIfAny()
+	if envelope == nil {
 		return Fault{}, false
 	}
 	return FaultOf(envelope)

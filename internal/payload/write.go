@@ -40,33 +40,50 @@ func (p *Payload) Converts(to Kind) (bool, error) {
 // Write returns the body in a format, in UTF-8.
 func (p *Payload) Write(to Kind) ([]byte, error) {
 	if p.fromJSON && (to == JSON || to == Text || to == Binary) {
-		return p.json.Append(nil), nil
+		return p.json.Write(p.Memory)
 	}
 	envelope, err := p.Envelope()
 	if err != nil {
 		return nil, err
 	}
 	if to.IsSOAP() {
-		return xmltree.Bytes(AsVersion(envelope, to)), nil
+		return p.writeSOAP(envelope, to)
 	}
 	content := Body(envelope).ChildElements()
 	switch {
 	case len(content) == 0:
 		return nil, nil
 	case to == JSON:
-		return ToJSON(content).Append(nil), nil
+		return p.writeJSON(content)
 	case len(content) > 1:
 		return nil, fmt.Errorf("the body has %d elements side by side, and %s has room for one; wrap them in an element", len(content), to.MediaType())
 	case to != XML && IsWrapper(content[0]):
-		return unwrap(content[0])
+		return p.unwrap(content[0])
 	case to == Form && strings.TrimSpace(xmltree.OwnText(content[0])) != "":
 		return nil, fmt.Errorf("the text directly inside <%s> has no name to go under in a form", content[0].Tag)
 	case to == Form:
-		return []byte(toForm(content[0])), nil
+		return p.writeForm(content[0])
 	case to != XML && p.kind == JSON:
-		return ToJSON(content).Append(nil), nil
+		return p.writeJSON(content)
 	}
-	return xmltree.Bytes(content[0]), nil
+	return xmltree.Write(p.Memory, content[0])
+}
+
+func (p *Payload) writeSOAP(envelope *etree.Element, version Kind) ([]byte, error) {
+	if VersionOf(envelope) != version {
+		if err := xmltree.TakeCopies(p.Memory, envelope); err != nil {
+			return nil, err
+		}
+	}
+	return xmltree.Write(p.Memory, AsVersion(envelope, version))
+}
+
+func (p *Payload) writeJSON(content []*etree.Element) ([]byte, error) {
+	v, err := ConvertToJSON(p.Memory, content)
+	if err != nil {
+		return nil, err
+	}
+	return v.Write(p.Memory)
 }
 
 // WrapText returns the element that stands for a text body.
@@ -88,11 +105,15 @@ func IsWrapper(e *etree.Element) bool {
 	return e != nil && (e.Tag == "text" || e.Tag == "binary") && xmltree.Namespace(e, e.Space) == Namespace
 }
 
-func unwrap(e *etree.Element) ([]byte, error) {
-	if e.Tag == "text" {
-		return []byte(xmltree.OwnText(e)), nil
+func (p *Payload) unwrap(e *etree.Element) ([]byte, error) {
+	text := xmltree.OwnText(e)
+	if err := p.Memory.Take(int64(len(text))); err != nil {
+		return nil, err
 	}
-	data, err := base64.StdEncoding.DecodeString(strings.TrimSpace(xmltree.OwnText(e)))
+	if e.Tag == "text" {
+		return []byte(text), nil
+	}
+	data, err := base64.StdEncoding.DecodeString(strings.TrimSpace(text))
 	if err != nil {
 		return nil, errors.New("the <binary> element does not hold base64")
 	}
@@ -139,17 +160,30 @@ func fromForm(text string) *etree.Element {
 	return e
 }
 
-func toForm(e *etree.Element) string {
-	var pairs []string
-	for _, field := range e.ChildElements() {
+func (p *Payload) writeForm(e *etree.Element) ([]byte, error) {
+	var form []byte
+	for i, field := range e.ChildElements() {
 		value := xmltree.OwnText(field)
-		if xmltree.First(field) != nil {
-			value = xmltree.String(field.ChildElements()...)
+		if inner := field.ChildElements(); inner != nil {
+			if err := xmltree.TakeText(p.Memory, inner...); err != nil {
+				return nil, err
+			}
+			value = xmltree.String(inner...)
 		}
-		pairs = append(pairs, url.QueryEscape(jsonName(field.Tag))+"="+url.QueryEscape(value))
+		// An escape is three bytes for one.
+		if err := p.Memory.Take(3 * int64(len(field.Tag)+len(value)+1)); err != nil {
+			return nil, err
+		}
+		if i > 0 {
+			form = append(form, '&')
+		}
+		form = append(form, url.QueryEscape(jsonName(field.Tag))+"="+url.QueryEscape(value)...)
 	}
-	return strings.Join(pairs, "&")
+	return form, nil
 }
+
+// packerSize is about the memory of a compressor.
+const packerSize = 1 << 20
 
 // Encode returns the body's own bytes, or bytes written from it, with a Content-Encoding.
 func (p *Payload) Encode(written []byte, own bool, encoding string) ([]byte, error) {
@@ -173,6 +207,10 @@ func (p *Payload) Encode(written []byte, own bool, encoding string) ([]byte, err
 		w = zlib.NewWriter(&packed)
 	default:
 		return nil, fmt.Errorf("esb cannot write the Content-Encoding %.40q; use gzip or deflate", encoding)
+	}
+	// Bytes that do not shrink fill a buffer that doubles as it grows.
+	if err := p.Memory.Take(packerSize + 2*int64(len(written))); err != nil {
+		return nil, err
 	}
 	_, err := w.Write(written)
 	err = errors.Join(err, w.Close())

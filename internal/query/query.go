@@ -12,6 +12,7 @@ import (
 
 	"github.com/beevik/etree"
 
+	"github.com/esb/esb/internal/budget"
 	"github.com/esb/esb/internal/jsonpath"
 	"github.com/esb/esb/internal/jsontree"
 	"github.com/esb/esb/internal/payload"
@@ -27,6 +28,9 @@ func (e Env) Context() (xpath.Node, error) {
 	envelope, err := e.Envelope()
 	return xpath.Node{Token: envelope}, err
 }
+
+// Claim returns what evaluations are charged to.
+func (e Env) Claim() *budget.Claim { return e.Memory }
 
 var envelopeParts = map[string]func(*etree.Element) *etree.Element{
 	"body": payload.Body, "header": payload.Header, "env": func(e *etree.Element) *etree.Element { return e },
@@ -75,7 +79,7 @@ func XPath(p *payload.Payload, expression string, namespaces map[string]string) 
 	}
 	v, err := x.Eval(Env{p})
 	if nodes, ok := v.(xpath.NodeSet); ok {
-		return NodesText(nodes), err
+		return NodesText(p.Memory, nodes)
 	}
 	return xpath.String(v), err
 }
@@ -88,29 +92,51 @@ func JSONPath(p *payload.Payload, path string) (string, error) {
 	}
 	v, err := p.JSON()
 	if v != nil {
-		v, err = compiled.Read(v)
+		v, err = compiled.Read(p.Memory, v)
 	}
 	if v == nil {
 		return "", err
 	}
-	return JSONText(v), nil
+	return JSONText(p.Memory, v)
 }
 
 // NodesText is Synapse's string value, which is not XPath's: all matches are joined, and an element
 // gives its XML unless it is the only match and has text of its own.
-func NodesText(nodes xpath.NodeSet) string {
-	var out strings.Builder
-	for _, n := range nodes {
-		e := Element(n)
-		if e == nil {
-			out.WriteString(n.StringValue())
-		} else if own := strings.TrimSpace(xmltree.OwnText(e)); own != "" && len(nodes) == 1 {
-			return own
-		} else {
-			out.Write(xmltree.Bytes(e))
+func NodesText(memory *budget.Claim, nodes xpath.NodeSet) (string, error) {
+	if len(nodes) == 1 {
+		text := strings.TrimSpace(xmltree.OwnText(Element(nodes[0])))
+		if Element(nodes[0]) == nil {
+			text = nodes[0].StringValue()
+		}
+		if text != "" {
+			return text, nil
 		}
 	}
-	return out.String()
+	// Matches may lie inside one another, so this can be hundreds of times the size of the body.
+	var elements []*etree.Element
+	var others int64
+	for _, n := range nodes {
+		if e := Element(n); e != nil {
+			elements = append(elements, e)
+		} else {
+			others += int64(len(n.StringValue()))
+		}
+	}
+	if err := memory.Take(2 * others); err != nil {
+		return "", err
+	}
+	if err := xmltree.TakeText(memory, elements...); err != nil {
+		return "", err
+	}
+	var out strings.Builder
+	for _, n := range nodes {
+		if e := Element(n); e != nil {
+			out.Write(xmltree.Bytes(e))
+		} else {
+			out.WriteString(n.StringValue())
+		}
+	}
+	return out.String(), nil
 }
 
 // Element returns the element that a node is, or nil. For the root node it returns the envelope.
@@ -126,11 +152,15 @@ func Element(n xpath.Node) *etree.Element {
 }
 
 // JSONText is a string without its quotes, or any other value as JSON.
-func JSONText(v *jsontree.Value) string {
-	if v.Kind == jsontree.String {
-		return v.Text
+func JSONText(memory *budget.Claim, v *jsontree.Value) (string, error) {
+	if v.Kind != jsontree.Object && v.Kind != jsontree.Array && v.Kind != jsontree.Null {
+		return v.Text, nil
 	}
-	return v.String()
+	// The text is put together in a buffer, and then copied.
+	if err := memory.Take(2 * v.WrittenSize()); err != nil {
+		return "", err
+	}
+	return v.String(), nil
 }
 
 // A plugin asks for the same few expressions again and again. One that makes them up cannot grow

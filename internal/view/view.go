@@ -5,6 +5,7 @@ import (
 	"cmp"
 	"strings"
 
+	"github.com/esb/esb/internal/budget"
 	"github.com/esb/esb/internal/payload"
 	"github.com/esb/esb/internal/query"
 	"github.com/esb/esb/sdk"
@@ -18,11 +19,16 @@ type Record struct {
 	*sdk.Record
 	// MaxBody is what a compressed body may unpack to.
 	MaxBody int64
-	body    *payload.Payload
+	// Memory is charged for looking into the body. It may be nil.
+	Memory *budget.Claim
+	body   *payload.Payload
 }
 
 // Of returns a view of a record.
 func Of(r *sdk.Record) *Record { return &Record{Record: r} }
+
+// MemoryHeld lets package wasm tell a message that can never fit from a server that is busy.
+func (v *Record) MemoryHeld() int64 { return v.Memory.Held() }
 
 func (v *Record) ID() string            { return v.Record.ID }
 func (v *Record) Method() string        { return v.Record.Method }
@@ -81,6 +87,7 @@ func (v *Record) JSONPath(path string) (string, error) { return query.JSONPath(v
 func (v *Record) payload() *payload.Payload {
 	if v.body == nil {
 		v.body = new(payload.New(v.Record.Body, v.Header("Content-Type"), v.Header("Content-Encoding"), cmp.Or(v.MaxBody, defaultMaxBody)))
+		v.body.Memory = v.Memory
 	}
 	return v.body
 }

@@ -12,11 +12,8 @@ var writing = etree.WriteSettings{CanonicalText: true, CanonicalAttrVal: true}
 
 // Bytes writes an element as a document of its own, in UTF-8.
 func Bytes(e *etree.Element) []byte {
-	standalone := *withoutNotes(e)
-	standalone.Attr = slices.Concat(e.Attr, inherited(e))
-	var out bytes.Buffer
-	standalone.WriteTo(&out, &writing)
-	return out.Bytes()
+	text, _ := Write(nil, e) // only a claim can refuse
+	return text
 }
 
 // String writes elements one after another, each as [Bytes] does.
@@ -181,6 +178,11 @@ func Child(e *etree.Element, name string) *etree.Element {
 func OwnText(e *etree.Element) string {
 	if e == nil {
 		return ""
+	}
+	if len(e.Child) == 1 {
+		if data, ok := e.Child[0].(*etree.CharData); ok {
+			return data.Data
+		}
 	}
 	var text strings.Builder
 	for _, t := range e.Child {

@@ -139,6 +139,9 @@ func (b *binary) eval(ev *evaluation, f focus) Value {
 	case opModulo:
 		return math.Mod(Number(left), Number(right))
 	}
+	if !ev.useForComparison(b.op, left, right) {
+		return false
+	}
 	return compare(b.op, left, right)
 }
 
@@ -159,7 +162,7 @@ type scopeCall struct {
 
 func (c *scopeCall) eval(ev *evaluation, f focus) Value {
 	args := ev.arguments(c.args, f)
-	if ev.err != nil {
+	if !ev.useForText(args, 0) {
 		return nil
 	}
 	v, err := c.run(ev.env, args)
@@ -188,6 +191,11 @@ func (c *coreCall) eval(ev *evaluation, f focus) Value {
 	if c.takesNodes {
 		if _, ok := args[0].(NodeSet); !ok {
 			args[0] = ev.nodeSet(args[0], c.name+"()")
+		}
+	} else if c.result != typeBoolean || len(args) > 1 {
+		// Of the others, only those that test one argument leave its text alone.
+		if !ev.useForText(args, copies[c.name]) {
+			return nil
 		}
 	}
 	return c.run(call{ev, f, args})

@@ -128,7 +128,14 @@ func substring(c call) Value {
 
 func normalizeSpace(c call) Value {
 	isSpace := func(r rune) bool { return strings.ContainsRune(whitespace, r) }
-	return strings.Join(strings.FieldsFunc(c.text(0), isSpace), " ")
+	var text strings.Builder
+	for word := range strings.FieldsFuncSeq(c.text(0), isSpace) {
+		if text.Len() > 0 {
+			text.WriteByte(' ')
+		}
+		text.WriteString(word)
+	}
+	return text.String()
 }
 
 func translate(c call) Value {

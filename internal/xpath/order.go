@@ -113,6 +113,9 @@ func orderOnToken(a, b Node) int {
 func (ev *evaluation) ordered(nodes NodeSet) NodeSet {
 	for i := 1; i < len(nodes); i++ {
 		if ev.order(nodes[i-1], nodes[i]) >= 0 {
+			if !ev.use(nodeSize * int64(len(nodes))) {
+				return nil
+			}
 			nodes = slices.Clone(nodes)
 			slices.SortFunc(nodes, ev.order)
 			return slices.CompactFunc(nodes, func(a, b Node) bool { return ev.order(a, b) == 0 })
@@ -127,6 +130,9 @@ func (ev *evaluation) merge(a, b NodeSet) NodeSet {
 	}
 	if len(b) == 0 {
 		return a
+	}
+	if !ev.use(nodeSize * int64(len(a)+len(b))) {
+		return nil
 	}
 	out := make(NodeSet, 0, len(a)+len(b))
 	for len(a) > 0 && len(b) > 0 {

@@ -140,11 +140,11 @@ func (p *path) follow(ev *evaluation, nodes NodeSet) NodeSet {
 }
 
 func (s *step) accepts(ev *evaluation, n Node) bool {
-	if !s.test.matches(ev, s.axis, n) {
+	if ev.err != nil || !s.test.matches(ev, s.axis, n) {
 		return false
 	}
 	for _, condition := range s.conditions {
-		if ev.err != nil || !Boolean(condition.eval(ev, focus{node: n})) {
+		if ev.err != nil || !Boolean(ev.test(condition, focus{node: n})) {
 			return false
 		}
 	}
@@ -170,9 +170,9 @@ func (s *step) fromEach(ev *evaluation, from NodeSet, limit int) (out NodeSet) {
 		start := len(out)
 		s.axis.walk(origin, func(n Node) bool {
 			if s.accepts(ev, n) {
-				out = append(out, n)
+				out = ev.add(out, n)
 			}
-			return len(out)-start < limit
+			return len(out)-start < limit && ev.err == nil
 		})
 		for _, predicate := range s.positional {
 			out = ev.filter(out[:start], out[start:], predicate)
@@ -194,7 +194,7 @@ func (s *step) fromOutermost(ev *evaluation, from NodeSet) (out NodeSet) {
 				from = from[1:]
 			}
 			if s.accepts(ev, n) {
-				out = append(out, n)
+				out = ev.add(out, n)
 			}
 			return true
 		})
@@ -214,9 +214,12 @@ func (s *step) fromOverlapping(ev *evaluation, from NodeSet) (out NodeSet) {
 			if seen[n] {
 				return false
 			}
+			if !ev.use(seenSize) {
+				return false
+			}
 			seen[n] = true
 			if s.accepts(ev, n) {
-				out = append(out, n)
+				out = ev.add(out, n)
 			}
 			return true
 		})
@@ -233,9 +236,9 @@ func (ev *evaluation) filter(out, nodes NodeSet, predicate expr) NodeSet {
 		if ev.err != nil {
 			break
 		}
-		v := predicate.eval(ev, focus{n, i + 1, len(nodes)})
+		v := ev.test(predicate, focus{n, i + 1, len(nodes)})
 		if number, ok := v.(float64); ok && number == float64(i+1) || !ok && Boolean(v) {
-			out = append(out, n)
+			out = ev.add(out, n)
 		}
 	}
 	return out

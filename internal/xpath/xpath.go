@@ -10,6 +10,8 @@ import (
 	"fmt"
 
 	"github.com/beevik/etree"
+
+	"github.com/esb/esb/internal/budget"
 )
 
 // Limits on an expression's text.
@@ -31,6 +33,12 @@ type Value = any
 type Env interface {
 	// Context is called at most once, and only if the context node is needed.
 	Context() (Node, error)
+}
+
+// Metered is an Env whose evaluations are charged for their node-sets and strings.
+type Metered interface {
+	Env
+	Claim() *budget.Claim
 }
 
 // Function supplies a variable or an extension function. It must not change
@@ -84,6 +92,9 @@ func Compile(text string, scope Scope) (*Expr, error) {
 // Eval evaluates the expression. Errors of env and of Functions come out as they are.
 func (x *Expr) Eval(env Env) (Value, error) {
 	ev := evaluation{env: env}
+	if metered, is := env.(Metered); is {
+		ev.memory = metered.Claim()
+	}
 	v := x.root.eval(&ev, focus{position: 1, size: 1})
 	if ev.err != nil {
 		return nil, ev.err
@@ -96,6 +107,10 @@ type evaluation struct {
 	env     Env
 	err     error
 	context Node
+
+	// memory has been charged paid, which is the most that used has been. See memory.go.
+	memory     *budget.Claim
+	used, paid int64
 
 	absolute map[anchored]NodeSet
 

@@ -64,7 +64,6 @@ func ServeConfig(server PluginServer) *plugin.ServeConfig {
 		VersionedPlugins: service{server: server}.versions(),
 		GRPCServer: func(options []grpc.ServerOption) *grpc.Server {
 			return grpc.NewServer(append(options,
-				grpc.ForceServerCodecV2(newCodec()),
 				grpc.MaxRecvMsgSize(math.MaxInt32),
 				grpc.StaticStreamWindowSize(streamWindow),
 				grpc.StaticConnWindowSize(connWindow),
@@ -86,7 +85,6 @@ func ClientConfig() *plugin.ClientConfig {
 		AutoMTLS:         true,
 		SkipHostEnv:      true,
 		GRPCDialOptions: []grpc.DialOption{
-			grpc.WithDefaultCallOptions(grpc.ForceCodecV2(newCodec())),
 			grpc.WithStaticStreamWindowSize(streamWindow),
 			grpc.WithStaticConnWindowSize(connWindow),
 			grpc.WithReadBufferSize(bufferSize),
@@ -115,3 +113,7 @@ func (s service) GRPCServer(_ *plugin.GRPCBroker, g *grpc.Server) error {
 func (service) GRPCClient(_ context.Context, _ *plugin.GRPCBroker, conn *grpc.ClientConn) (any, error) {
 	return NewPluginClient(conn), nil
 }
+
+// SourceSuffix follows an inbound endpoint's name in the request that opens its source. Plugins make
+// names on their brokers from the whole, so it stays as it is.
+const SourceSuffix = " (inbound)"

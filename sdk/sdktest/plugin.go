@@ -4,14 +4,14 @@ import (
 	"errors"
 	"testing"
 
-	"github.com/esb/esb/plugins"
+	"github.com/esb/esb/plugins/host"
 	"github.com/esb/esb/sdk"
 )
 
 // Open returns the plugin in a built binary or .wasm file, run as esb runs it, until the test ends.
 func Open(t testing.TB, path string) sdk.Plugin {
 	t.Helper()
-	p, err := plugins.Open(path, testLogger(t))
+	p, err := host.Open(path, testLogger(t))
 	if err != nil {
 		t.Fatal(err)
 	}

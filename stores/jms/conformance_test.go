@@ -25,6 +25,10 @@ func TestConformanceOnActiveMQ6(t *testing.T) {
 	conform(t, map[string]string{"java.naming.provider.url": "failover:(tcp://" + brokertest.ActiveMQ6(t).Addr + ")"})
 }
 
+func TestConformanceOnArtemis(t *testing.T) {
+	conform(t, map[string]string{"java.naming.provider.url": "tcp://" + brokertest.SharedArtemis(t).Addr})
+}
+
 func TestConformanceWithMessageBrokersURL(t *testing.T) {
 	conform(t, map[string]string{"connectionfactory.QueueConnectionFactory": messageBrokerURL(brokertest.SharedRabbitMQ(t))})
 }

@@ -1,6 +1,6 @@
 // Package jms keeps a message store in a JMS queue, feeds inbound endpoints and proxies from queues
-// and topics, and sends to jms:/ addresses. It speaks OpenWire to ActiveMQ, and AMQP 0-9-1 to WSO2
-// Message Broker.
+// and topics, and sends to jms:/ addresses. It speaks OpenWire to ActiveMQ Classic and Artemis,
+// and AMQP 0-9-1 to WSO2 Message Broker.
 //
 // A write counts once the broker has confirmed it as persistent. A message is acknowledged on its
 // own and only when esb says so, whatever the acknowledgement mode says.
@@ -43,50 +43,79 @@ func Plugin() sdk.Plugin {
 		Check:         func(p sdk.Params) []sdk.Finding { return storeSettings(p, "").Findings },
 		CheckInbound:  func(p sdk.Params) []sdk.Finding { return inboundSettings(p).Findings },
 		CheckOutbound: func(p sdk.Params) []sdk.Finding { return outboundSettings(p).Findings },
-		OpenStore:     open,
+		OpenStore:     openStore,
+		OpenSource:    openSource,
+		OpenSink:      openSink,
 	}
 }
 
-func open(_ context.Context, config sdk.StoreConfig) (sdk.Store, error) {
+func openStore(_ context.Context, config sdk.StoreConfig) (sdk.Store, error) {
 	var s *settings
-	switch p := config.Params; {
-	case config.Outbound:
-		s = outboundSettings(p)
-	case config.Inbound:
-		s = inboundSettings(p)
-	default:
-		s = storeSettings(p, config.Name)
+	if config.Inbound {
+		s = inboundSettings(config.Params)
+	} else {
+		s = storeSettings(config.Params, config.Name)
 	}
 	if err := s.Err(); err != nil {
 		return nil, err
 	}
 	if config.Derived {
-		s.destination, s.subscription = destination{name: defaultQueue(config.Name)}, subscription{}
+		s.destination = destination{name: defaultQueue(config.Name)}
+		s.subscription = subscription{}
 	}
-	s.owner, s.ownQueue = config.Name, !config.Outbound
-	c := broker.Config{
-		Encode: s.encodeStored, Decode: decodeStored, Logger: config.Logger,
+	s.owner = config.Name
+	s.ownQueue = true
+	return s.open(true, broker.Config{
+		Encode: s.encodeStored, Decode: decodeStored, Dir: config.Dir, Logger: config.Logger,
 		Exclusive: func(c sdk.ConsumerConfig) bool { return c.Ordered },
+	}), nil
+}
+
+func openSource(_ context.Context, config sdk.TransportConfig) (sdk.Source, error) {
+	s := inboundSettings(config.Params)
+	if err := s.Err(); err != nil {
+		return nil, err
 	}
-	if config.Outbound {
-		c.Encode = s.encodeSent
-	} else if config.Inbound && !config.Derived {
-		// A durable subscription has one subscriber, with or without coordination.
-		exclusive := config.Params.Bool("coordination") || s.durable != ""
-		c.Decode, c.Exclusive = s.decodeInbound, func(sdk.ConsumerConfig) bool { return exclusive }
-		// An exclusive consumer would shut out those with another selector too.
-		if exclusive && (s.topic || s.selector != "") && s.clientID == "" {
-			s.clientID = "esb " + config.Name
-		}
-		if err := s.guardSubscription(config.Dir); err != nil {
-			return nil, err
-		}
+	// Nodes shut each other out on the broker under this name, so every release must use the same.
+	s.owner = config.Name + " (inbound)"
+	s.ownQueue = true
+	// A durable subscription has one subscriber, with or without coordination.
+	exclusive := config.Params.Bool("coordination") || s.durable != ""
+	// An exclusive consumer would shut out those with another selector too.
+	if exclusive && (s.topic || s.selector != "") && s.clientID == "" {
+		s.clientID = "esb " + s.owner
 	}
-	if c.Dial = s.dialOpenWire; s.amqp {
-		over := s.overAMQP(config.Name)
-		over.Logger, c.Dial, c.HidesDelivered = config.Logger, over.Dial, true
+	if err := s.guardSubscription(config.Dir); err != nil {
+		return nil, err
 	}
-	return broker.Open(c), nil
+	return s.open(false, broker.Config{
+		Decode: s.decodeInbound, Dir: config.Dir, Logger: config.Logger,
+		Exclusive: func(sdk.ConsumerConfig) bool { return exclusive },
+	}), nil
+}
+
+func openSink(_ context.Context, config sdk.TransportConfig) (sdk.Sink, error) {
+	s := outboundSettings(config.Params)
+	if err := s.Err(); err != nil {
+		return nil, err
+	}
+	s.owner = config.Name
+	return s.open(false, broker.Config{Encode: s.encodeSent, Dir: config.Dir, Logger: config.Logger}), nil
+}
+
+// open chooses the protocol. A queue that is not a store's may be declared by other programs too.
+func (s *settings) open(isStore bool, c broker.Config) *broker.Store {
+	s.dir = c.Dir
+	s.logger = c.Logger
+	c.Dial = s.dialOpenWire
+	if s.amqp {
+		over := s.overAMQP(s.owner)
+		over.Logger = c.Logger
+		over.Queue.Own = over.Subscription || isStore
+		c.Dial = over.Dial
+		c.OnOpen = over.Inspect
+	}
+	return broker.Open(c)
 }
 
 // overAMQP names things as WSO2 Message Broker's own client does.

@@ -45,28 +45,30 @@ func fields(m *broker.Message) [][2]string {
 
 var allFields = fields(&broker.Message{})
 
-// setDelivery reads a priority and a time to live, as far as they are numbers that JMS takes.
-func setDelivery(m *broker.Message, priority, timeToLive string) {
-	m.Priority = defaultPriority
-	if n, err := strconv.Atoi(priority); err == nil && n >= 0 && n <= 9 {
-		m.Priority = n
+// readPriority returns the default for anything but a number that JMS takes.
+func readPriority(text string) int {
+	if n, err := strconv.Atoi(text); err == nil && n >= 0 && n <= 9 {
+		return n
 	}
-	if ms, _ := strconv.ParseInt(timeToLive, 10, 42); ms > 0 {
-		m.Expiration = m.Timestamp.Add(time.Duration(ms) * time.Millisecond)
-	}
+	return defaultPriority
 }
 
-// encodeStored keeps the headers in the record, where no broker's rules for names apply.
+// expiration is zero unless timeToLive is a number of milliseconds above 0.
+func expiration(from time.Time, timeToLive string) time.Time {
+	if ms, _ := strconv.ParseInt(timeToLive, 10, 42); ms > 0 {
+		return from.Add(time.Duration(ms) * time.Millisecond)
+	}
+	return time.Time{}
+}
+
+// encodeStored keeps the headers in the record, where no broker's rules for names apply. The time to
+// live stays there too: a broker that knew of it would remove the message where esb cannot see.
 func (s *settings) encodeStored(r *sdk.Record) *broker.Message {
 	m, room := broker.Bare(r), 0
 	if s.amqp {
 		room = amqp.PropertyRoom
 	}
-	timeToLive := broker.Property(r, "", "JMS_PROD_TIME_TO_LIVE")
-	if r.Failure != nil {
-		timeToLive = "" // a parked message waits for an operator
-	}
-	setDelivery(m, broker.Property(r, "", "JMS_PROD_PRIORITY"), timeToLive)
+	m.Priority = readPriority(broker.Property(r, "", "JMS_PROD_PRIORITY"))
 	m.AddChosen(r)
 	m.Keep(r, room)
 	return m
@@ -89,7 +91,8 @@ func (s *settings) encodeSent(r *sdk.Record) *broker.Message {
 	})
 	m.AddChosen(r)
 	m.CorrelationID, m.Type, m.ReplyTo = option(correlationID), option(jmsType), option(replyTo)
-	setDelivery(m, option(priority), option("JMS_TIME_TO_LIVE"))
+	m.Priority = readPriority(option(priority))
+	m.Expiration = expiration(m.Timestamp, option("JMS_TIME_TO_LIVE"))
 	for _, rule := range s.contentTypes {
 		m.Properties[rule.Value] = m.ContentType
 	}
@@ -128,11 +131,17 @@ func (s *settings) decodeInbound(m *broker.Message) (*sdk.Record, error) {
 	return r, unreadable
 }
 
-func read(m *broker.Message) (*sdk.Record, bool, error) {
+// read also gives a stored message the expiration that its record asks for.
+func read(m *broker.Message) (r *sdk.Record, foreign bool, unreadable error) {
 	if m.Kind == broker.Map && m.Damage == nil {
 		m.Body = writeMap(m.Map)
 	}
-	return m.Record()
+	r, foreign, unreadable = m.Record()
+	// A parked message waits for an operator.
+	if !foreign && r.Failure == nil && m.Expiration.IsZero() {
+		m.Expiration = expiration(cmp.Or(r.StoredAt, m.Timestamp), broker.Property(r, "", "JMS_PROD_TIME_TO_LIVE"))
+	}
+	return r, foreign, unreadable
 }
 
 // contentRules say where a message's Content-Type comes from. The first that gives one wins.

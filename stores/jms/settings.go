@@ -3,7 +3,9 @@ package jms
 import (
 	"cmp"
 	"crypto/tls"
+	"log/slog"
 	"strings"
+	"sync/atomic"
 
 	"github.com/esb/esb/sdk"
 	"github.com/esb/esb/stores/internal/broker"
@@ -20,6 +22,15 @@ type settings struct {
 	owner string
 	// ownQueue is false for an address, which the broker may fan out.
 	ownQueue bool
+	// dir and logger are the store's.
+	dir    string
+	logger *slog.Logger
+
+	refusals refusals
+	// On Artemis, the store's other links must know of its subscription, and of when another node last
+	// had the lock, in Unix nanoseconds.
+	reading   atomic.Pointer[reader]
+	refusedAt atomic.Int64
 
 	destination
 	subscription
@@ -34,6 +45,8 @@ type destination struct {
 type subscription struct {
 	listens, noLocal            bool
 	durable, clientID, selector string
+	// bareName is set for a subscription that Artemis keeps under its name alone.
+	bareName bool
 }
 
 // connect finds the broker that a JNDI name stands for, and how to log in.

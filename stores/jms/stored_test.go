@@ -52,6 +52,8 @@ func TestThePinnedEnvelopesAreStillRead(t *testing.T) {
 const (
 	subscriptionFile    = "subscription-1876b404a9656ad2.json"
 	subscriptionContent = `{"format":1,"topic":"prices","selector":"region = 'north'","noLocal":true}`
+	// Those that are made now have one more field, which 9e36574 passes over.
+	newSubscriptionContent = `{"format":1,"topic":"prices","selector":"region = 'north'","noLocal":true,"withClientID":true}`
 )
 
 func subscriber() *settings {
@@ -71,8 +73,8 @@ func TestASubscriptionIsRememberedInThePinnedFile(t *testing.T) {
 		t.Fatal(err)
 	}
 	got, err := os.ReadFile(filepath.Join(dir, subscriptionFile))
-	if err != nil || string(got) != subscriptionContent {
-		t.Errorf("got %s, %v; want %s", got, err, subscriptionContent)
+	if err != nil || string(got) != newSubscriptionContent {
+		t.Errorf("got %s, %v; want %s", got, err, newSubscriptionContent)
 	}
 }
 
@@ -91,5 +93,60 @@ func TestThePinnedSubscriptionFileStillGuardsItsBacklog(t *testing.T) {
 	err = s.guardSubscription(dir)
 	if err == nil || !strings.Contains(err.Error(), "region = 'north'") {
 		t.Errorf("got %v, want a refusal that names the old selector", err)
+	}
+}
+
+func TestASubscriptionKeepsTheNameThatItWasMadeWith(t *testing.T) {
+	for content, bare := range map[string]bool{
+		`{"format":1,"topic":"prices","selector":"region = 'north'","noLocal":false}`:                     true,
+		`{"format":1,"topic":"prices","selector":"region = 'north'","noLocal":false,"withClientID":true}`: false,
+	} {
+		dir := t.TempDir()
+		err := os.WriteFile(filepath.Join(dir, subscriptionFile), []byte(content), 0o600)
+		if err != nil {
+			t.Fatal(err)
+		}
+		for range 2 {
+			s := subscriber()
+			s.noLocal = false
+			err = s.guardSubscription(dir)
+			if err != nil || s.bareName != bare {
+				t.Errorf("%s gives a bare name: %t, %v", content, s.bareName, err)
+			}
+		}
+	}
+}
+
+func TestADamagedSubscriptionFileLetsNoChangeThrough(t *testing.T) {
+	damaged := []string{strings.Repeat("\x00", len(subscriptionContent)), "null", `{"format":1,"topic":"prices"}`}
+	for i := range len(newSubscriptionContent) {
+		flipped := []byte(newSubscriptionContent)
+		flipped[i] ^= 1
+		damaged = append(damaged, newSubscriptionContent[:i], string(flipped))
+	}
+	dir := t.TempDir()
+	path := filepath.Join(dir, subscriptionFile)
+	for _, content := range damaged {
+		err := os.WriteFile(path, []byte(content), 0o600)
+		if err != nil {
+			t.Fatal(err)
+		}
+		for _, change := range []func(*settings){
+			func(s *settings) { s.selector = "" },
+			func(s *settings) { s.noLocal = false },
+			func(s *settings) { s.selector, s.noLocal = "", false },
+			func(s *settings) { s.name = "other" },
+		} {
+			s := subscriber()
+			change(s)
+			err = s.guardSubscription(dir)
+			if err == nil || !strings.Contains(err.Error(), path) {
+				t.Fatalf("with %q, got %v; want a refusal that names the file", content, err)
+			}
+		}
+		got, err := os.ReadFile(path)
+		if err != nil || string(got) != content {
+			t.Fatalf("%q became %q, %v", content, got, err)
+		}
 	}
 }

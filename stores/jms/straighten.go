@@ -28,7 +28,9 @@ type straightener struct {
 
 	mu       sync.Mutex
 	waiting  []*openwire.Message
+	bodies   bodyFile
 	straight bool
+	told     sync.Once
 }
 
 func (s *straightener) arrive(m *openwire.Message) {
@@ -38,7 +40,14 @@ func (s *straightener) arrive(m *openwire.Message) {
 		s.deliver(m)
 		return
 	}
-	if s.waiting = append(s.waiting, m); len(s.waiting) == 1 {
+	if s.link.conn.Err() != nil {
+		return // It must not overtake one that run could not deliver.
+	}
+	if err := s.bodies.put(m); err != nil {
+		s.told.Do(func() { s.link.logger.Warn("large messages that were read ahead stay in memory", "error", err) })
+	}
+	s.waiting = append(s.waiting, m)
+	if len(s.waiting) == 1 {
 		s.running.Go(s.run)
 	}
 	select {
@@ -71,7 +80,12 @@ func (s *straightener) run() {
 	if overtaken {
 		slices.SortStableFunc(s.waiting, func(a, b *openwire.Message) int { return cmp.Compare(a.Sequence, b.Sequence) })
 	}
+	defer s.bodies.close()
 	for _, m := range s.waiting {
+		if err := s.bodies.restore(m); err != nil {
+			a.conn.Abort(err)
+			return
+		}
 		s.deliver(m)
 	}
 	s.waiting, s.straight = nil, true
@@ -95,13 +109,7 @@ func (s *straightener) gather(ctx context.Context) {
 				return
 			}
 		}
-		select {
-		case <-s.arrived:
-		case <-time.After(straightenQuiet):
-			return
-		case <-ctx.Done():
-			return
-		case <-a.conn.Done():
+		if came, _ := a.awaitArrival(ctx, s.arrived, straightenQuiet); !came {
 			return
 		}
 	}

@@ -44,6 +44,24 @@ func (s *store) Consume(ctx context.Context, config sdk.ConsumerConfig) (sdk.Con
 
 func (c *consumer) Revoked() <-chan struct{} { return c.revoked }
 
+// CheckLeases sends a heartbeat. No clock can stand in for one, since a suspended machine's stands still.
+func (c *consumer) CheckLeases(ctx context.Context) error {
+	c.m.mu.Lock()
+	s, err := c.session, c.ended
+	c.m.mu.Unlock()
+	if s == nil || err != nil {
+		return err
+	}
+	_, err = within(ctx, func() (bool, error) {
+		rebalancing, err := s.heartbeat()
+		if err != nil {
+			s.end(err)
+		}
+		return rebalancing, context.Cause(s.ctx)
+	})
+	return s.result(ctx, err)
+}
+
 func (c *consumer) Receive(ctx context.Context, limit int) ([]sdk.Lease, error) {
 	for ctx.Err() == nil {
 		c.m.mu.Lock()
@@ -102,12 +120,16 @@ func (s *session) takeNew() *entry {
 		if len(p.ahead) == 0 {
 			continue
 		}
-		f, full := p.ahead[0], !p.hasRoom()
-		p.ahead[0], p.ahead, p.aheadBytes = fetched{}, p.ahead[1:], p.aheadBytes-f.weight()
-		if full && p.hasRoom() {
+		f, full := p.ahead[0], !s.hasRoom(p)
+		wasFull := s.aheadBytes >= readAheadBytes
+		p.ahead[0], p.ahead = fetched{}, p.ahead[1:]
+		weight := f.weight()
+		p.aheadBytes -= weight
+		s.aheadBytes -= weight
+		if full && s.hasRoom(p) || wasFull && s.aheadBytes < readAheadBytes {
 			s.m.changed.fire()
 		}
-		e := &entry{offset: f.offset}
+		e := &entry{before: f.before}
 		e.lease.Record, e.lease.Unreadable = s.decode(f)
 		e.lease.Lane = f.topic + ":" + strconv.Itoa(int(f.partition))
 		p.taken = append(p.taken, e)

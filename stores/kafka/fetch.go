@@ -12,10 +12,12 @@ import (
 	"github.com/IBM/sarama"
 )
 
+// A broker exceeds both limits for the first batch of a response, so a batch of any size gets through.
 const (
+	// fetchBytes is the most of one partition that a fetch asks for.
 	fetchBytes = 1 << 20
-	// wideFetchBytes holds any batch that esb writes. A broker also exceeds it for a first batch.
-	wideFetchBytes = 48 << 20
+	// responseBytes is how much it asks for in all.
+	responseBytes = 8 << 20
 )
 
 var errOldFormat = errors.New("the topic holds records in the format of Kafka before 0.11, which esb does not read")
@@ -23,22 +25,32 @@ var errOldFormat = errors.New("the topic holds records in the format of Kafka be
 // cursor is how far a partition has been fetched.
 type cursor struct {
 	place
-	next int64
-	wide bool // the last fetch held only part of a batch
+	next position
+	// leaderEpoch makes any other leader refuse the fetch, unless it is noEpoch.
+	leaderEpoch int32
 }
 
-func fetch(b *sarama.Broker, wait time.Duration, cursors ...cursor) (*sarama.FetchResponse, error) {
-	request := &sarama.FetchRequest{
+func cursorAt(p place, next position) cursor {
+	return cursor{place: p, next: next, leaderEpoch: noEpoch}
+}
+
+func newFetchRequest(wait time.Duration) *sarama.FetchRequest {
+	return &sarama.FetchRequest{
 		Version: 10, Isolation: sarama.ReadCommitted, SessionEpoch: -1,
-		MaxWaitTime: int32(wait.Milliseconds()), MinBytes: 1, MaxBytes: wideFetchBytes,
+		MaxWaitTime: int32(wait.Milliseconds()), MinBytes: 1, MaxBytes: responseBytes,
 	}
+}
+
+// fetch asks for size bytes of each partition.
+func fetch(b *sarama.Broker, wait time.Duration, size int, cursors ...cursor) (*sarama.FetchResponse, error) {
+	request := newFetchRequest(wait)
 	for _, c := range cursors {
-		size := int32(fetchBytes)
-		if c.wide {
-			size = wideFetchBytes
-		}
-		request.AddBlock(c.topic, c.partition, c.next, size, -1)
+		request.AddBlock(c.topic, c.partition, c.next.offset, int32(size), c.leaderEpoch)
 	}
+	return sendFetch(b, request)
+}
+
+func sendFetch(b *sarama.Broker, request *sarama.FetchRequest) (*sarama.FetchResponse, error) {
 	response, err := b.Fetch(request)
 	if err != nil {
 		_ = b.Close()
@@ -73,30 +85,32 @@ func (c *cursor) advance(response *sarama.FetchResponse) (records []fetched, atE
 		for ; len(aborts) > 0 && aborts[0].FirstOffset <= batch.LastOffset(); aborts = aborts[1:] {
 			aborting[aborts[0].ProducerID] = true
 		}
-		if batch.Control {
-			// A marker's key is a version and a type, of which 0 is an abort.
-			if len(batch.Records) > 0 && len(batch.Records[0].Key) >= 4 && string(batch.Records[0].Key[2:4]) == "\x00\x00" {
-				delete(aborting, batch.ProducerID)
-			}
-		} else if !batch.IsTransactional || !aborting[batch.ProducerID] {
-			for _, r := range batch.Records {
-				f := fetched{c.place, batch.FirstOffset + r.OffsetDelta, batch.FirstTimestamp.Add(r.TimestampDelta), r}
-				if batch.LogAppendTime {
-					f.at = batch.MaxTimestamp
-				}
-				if f.offset >= next {
-					records = append(records, f)
-				}
-			}
+		// A marker's key is a version and a type, of which 0 is an abort.
+		if batch.Control && len(batch.Records) > 0 && len(batch.Records[0].Key) >= 4 && string(batch.Records[0].Key[2:4]) == "\x00\x00" {
+			delete(aborting, batch.ProducerID)
 		}
-		next = max(next, batch.LastOffset()+1)
+		holdsMessages := !batch.Control && (!batch.IsTransactional || !aborting[batch.ProducerID])
+		for _, r := range batch.Records {
+			f := recordOf(batch, r)
+			if f.offset < next.offset {
+				continue
+			}
+			f.place = c.place
+			f.before = next
+			if holdsMessages {
+				records = append(records, f)
+			}
+			next = position{offset: f.offset + 1, topicID: next.topicID, epoch: batch.PartitionLeaderEpoch, checksum: f.checksum()}
+		}
+		if batch.LastOffset() >= next.offset {
+			next = position{offset: batch.LastOffset() + 1, topicID: next.topicID, epoch: batch.PartitionLeaderEpoch}
+		}
 	}
-	if len(block.RecordsSet) == 0 && !block.Partial {
-		next = max(next, afterEmptyBatches(block))
+	if len(block.RecordsSet) == 0 && !block.Partial && afterEmptyBatches(block) > next.offset {
+		next = position{offset: afterEmptyBatches(block), topicID: next.topicID, epoch: noEpoch}
 	}
-	c.wide = next == c.next && next < block.LastStableOffset
 	c.next = next
-	return records, next >= block.LastStableOffset, nil
+	return records, next.offset >= block.LastStableOffset, nil
 }
 
 // afterEmptyBatches is where batches that compaction emptied end. Sarama drops them, and does not
@@ -108,24 +122,26 @@ func afterEmptyBatches(block *sarama.FetchResponseBlock) int64 {
 	return 0
 }
 
-// read returns the next records of a partition, or none at its end. It passes over what is gone.
-func (l *link) read(ctx context.Context, c *cursor) (records []fetched, err error) {
+// read returns about size bytes of a partition's next records, or none at its end. It passes over what is gone.
+func (l *link) read(ctx context.Context, c *cursor, size int) (records []fetched, err error) {
 	for atEnd := false; len(records) == 0 && !atEnd; {
 		if ctx.Err() != nil {
 			return nil, context.Cause(ctx)
 		}
 		err = l.atLeader(ctx, c.place, func(b *sarama.Broker) error {
-			response, err := fetch(b, 0, *c)
+			response, err := fetch(b, 0, size, *c)
 			if err == nil {
 				records, atEnd, err = c.advance(response)
 			}
 			return err
 		})
 		if errors.Is(err, sarama.ErrOffsetOutOfRange) {
-			c.next, err = l.offset(ctx, c.place, sarama.OffsetOldest)
+			var oldest map[place]int64
+			oldest, err = l.offsets(ctx, sarama.OffsetOldest, c.place)
+			c.next = bareOffset(oldest[c.place])
 		}
 		if err != nil {
-			return nil, fmt.Errorf("read topic %q: %w", c.topic, err)
+			return nil, needs(fmt.Errorf("read topic %q: %w", c.topic, err), "Read on the Kafka topic %q", c.topic)
 		}
 	}
 	return records, nil
@@ -142,13 +158,4 @@ func (l *link) atLeader(ctx context.Context, p place, request func(*sarama.Broke
 		}
 		return err
 	})
-}
-
-// offset returns the oldest offset of a partition, or the one after its newest.
-func (l *link) offset(ctx context.Context, p place, which int64) (offset int64, err error) {
-	err = retry(ctx, func() (err error) {
-		offset, err = l.client.GetOffset(p.topic, p.partition, which)
-		return err
-	})
-	return offset, err
 }

@@ -56,6 +56,9 @@ func clusterAt(t *testing.T, addr string) *cluster {
 	c := &cluster{T: t, addr: addr, topic: "t" + rand.Text()}
 	config := sarama.NewConfig()
 	config.Producer.Return.Successes = true
+	config.Producer.Retry.Max = 100
+	config.Metadata.Retry.Max = 20
+	config.Admin.Timeout = 20 * time.Second
 	config.Metadata.AllowAutoTopicCreation = false
 	var err error
 	c.client, err = sarama.NewClient([]string{addr}, config)
@@ -67,11 +70,41 @@ func clusterAt(t *testing.T, addr string) *cluster {
 }
 
 func (c *cluster) create(topic string, settings ...string) {
-	detail := &sarama.TopicDetail{NumPartitions: 1, ReplicationFactor: 1, ConfigEntries: map[string]*string{}}
+	c.createAs(topic, &sarama.TopicDetail{NumPartitions: 1, ReplicationFactor: 1}, settings)
+}
+
+// createOn makes a topic with one partition on these brokers.
+func (c *cluster) createOn(topic string, replicas []int32, settings ...string) {
+	c.createAs(topic, &sarama.TopicDetail{NumPartitions: -1, ReplicationFactor: -1, ReplicaAssignment: map[int32][]int32{0: replicas}}, settings)
+}
+
+func (c *cluster) createAs(topic string, detail *sarama.TopicDetail, settings []string) {
+	detail.ConfigEntries = map[string]*string{}
 	for pair := range slices.Chunk(settings, 2) {
 		detail.ConfigEntries[pair[0]] = &pair[1]
 	}
 	must(c, c.admin.CreateTopic(topic, detail, false))
+}
+
+func (c *cluster) setting(topic, name string) string {
+	results, err := c.admin.DescribeConfigs([]*sarama.ConfigResource{{Type: sarama.TopicResource, Name: topic, ConfigNames: []string{name}}}, sarama.DescribeConfigsOptions{})
+	must(c, err)
+	must(c, failed(results[0].ErrorCode))
+	return results[0].Configs[0].Value
+}
+
+// commit gives a group an offset with no epoch and no metadata, as release 9e36574 did.
+func (c *cluster) commit(group string, partition int32, offset int64) {
+	eventually(c, "a commit", func() bool {
+		coordinator, err := c.client.Coordinator(group)
+		if err != nil {
+			return false
+		}
+		request := &sarama.OffsetCommitRequest{Version: 6, ConsumerGroup: group, ConsumerGroupGeneration: -1}
+		request.AddBlockWithLeaderEpoch(c.topic, partition, offset, -1, 0, "")
+		response, err := coordinator.CommitOffset(request)
+		return err == nil && response.Errors[c.topic][partition] == sarama.ErrNoError
+	})
 }
 
 func (c *cluster) produce(messages ...*sarama.ProducerMessage) {
@@ -111,6 +144,29 @@ func (n *node) awaitLog(text string) {
 		defer n.logMu.Unlock()
 		return strings.Contains(n.lines.String(), text)
 	})
+}
+
+func (n *node) currentLink() *link {
+	n.t.Helper()
+	l, err := n.connected(n.t.Context())
+	must(n.t, err)
+	return l
+}
+
+// warning is what `esb store ls` shows.
+func (n *node) warning() (text string) {
+	n.t.Helper()
+	eventually(n.t, "a count", func() bool {
+		depth, err := n.Count(n.t.Context())
+		text = depth.Warning
+		return err == nil
+	})
+	return text
+}
+
+func (n *node) awaitWarning(text string) {
+	n.t.Helper()
+	eventually(n.t, "the warning "+text, func() bool { return strings.Contains(n.warning(), text) })
 }
 
 func resolve(inbound bool, pairs ...string) (sdk.Params, []sdk.Finding) {
@@ -196,6 +252,32 @@ func (n *node) deliver(bodies ...string) {
 	n.t.Helper()
 	c := n.consume(0)
 	must(n.t, c.Ack(n.t.Context(), receipts(n.expect(c, bodies...)...)), c.Close())
+}
+
+// deliverThroughOutages starts consumers until one has leased and acknowledged just these records.
+func (n *node) deliverThroughOutages(bodies ...string) {
+	n.t.Helper()
+	ctx, cancel := context.WithTimeout(n.t.Context(), time.Minute)
+	defer cancel()
+	eventually(n.t, fmt.Sprint("the delivery of ", bodies), func() bool {
+		c, err := n.Consume(ctx, sdk.ConsumerConfig{})
+		if err != nil {
+			return false
+		}
+		defer c.Close()
+		var leases []sdk.Lease
+		for len(leases) < len(bodies) {
+			more, err := c.Receive(ctx, 1)
+			if err != nil {
+				return false
+			}
+			if got, want := string(more[0].Record.Body), bodies[len(leases)]; got != want {
+				n.t.Fatalf("lease %d is of %.40q; want %.40q", len(leases), got, want)
+			}
+			leases = append(leases, more...)
+		}
+		return c.Ack(ctx, receipts(leases...)) == nil
+	})
 }
 
 func (n *node) awaitDepth(want int64) {

@@ -67,6 +67,7 @@ func TestWhatCannotBeHonouredIsRefused(t *testing.T) {
 		{false, "brokers", "localhost", "host:port"},
 		{false, "topic", "a b", "cannot name a topic"},
 		{false, "partitions", "0", "from 1"},
+		{false, "replication.factor", "2", "can lose messages"},
 		{false, "version", "1.1", "2.1.0"},
 		{false, "sasl.password", "secret", "needs all of"},
 		{false, "tls.cert.file", "c.pem", "give both"},

@@ -1,7 +1,8 @@
 // Package kafka keeps a message store in a Kafka topic, and feeds inbound endpoints from topics.
 //
 // A write counts once all in-sync replicas have it. Nodes share partitions as a consumer group,
-// and commit only the finished prefix of each. No record is passed over without an error in the log.
+// and commit only the finished prefix of each. A position is checked against the log before
+// it is used, so no record is passed over without an error in the log.
 //
 // Writes go through sarama's producer. Reading and group membership use its protocol requests
 // directly, since its consumer hides the result of a commit, the end of a partition, and how long
@@ -28,9 +29,10 @@ func Plugin() sdk.Plugin {
 				{Name: "group", Help: "the consumer group; by default esb.TOPIC"},
 				{Name: "partitions", Type: sdk.Int, Default: "1", Help: "the partitions of a topic that esb creates"},
 				{Name: "key", Type: sdk.Expression, Help: "gives the record's key, which picks its partition"},
-				{Name: "replication.factor", Type: sdk.Int, Help: "the replicas of a topic that esb creates; by default 3, or all brokers if there are fewer"},
+				{Name: "replication.factor", Type: sdk.Int, Help: "the replicas of a topic that esb creates; by default 3 or the cluster's default, whichever is more"},
 				{Name: "session.timeout", Type: sdk.Duration, Default: "10s", Help: "how long a silent node keeps its partitions"},
 				{Name: "truncate.after", Type: sdk.Duration, Default: "1h", Help: "how long delivered records stay in a topic that esb created"},
+				{Name: ignoreHiddenParam, Type: sdk.Bool, Help: "delete delivered records although groups that esb cannot see may not have read them"},
 				{Name: "tls", Type: sdk.Bool, Help: "connect with TLS; any tls.*.file implies it"},
 				{Name: "sasl.username", Help: "the user for SASL"},
 				{Name: "sasl.password", Secret: true, Help: "the password for SASL"},
@@ -44,6 +46,7 @@ func Plugin() sdk.Plugin {
 		Check:        func(p sdk.Params) []sdk.Finding { return storeSettings(p).findings },
 		CheckInbound: func(p sdk.Params) []sdk.Finding { return inboundSettings(p).findings },
 		OpenStore:    open,
+		OpenSource:   openSource,
 	}
 }
 

@@ -70,6 +70,7 @@ func TestAGapIsReportedAndCrossed(t *testing.T) {
 	n = c.open()
 	n.deliver("d")
 	n.awaitLog("partition=0 first=1 last=2 lost=2")
+	n.awaitWarning("deleted offsets 1 to 2")
 }
 
 func TestTruncationWaitsForEveryGroup(t *testing.T) {
@@ -112,19 +113,28 @@ func TestAnExistingTopicsLimitsAreReported(t *testing.T) {
 	c := shared(t)
 	c.create(c.topic, "max.message.bytes", "10000", "retention.ms", "3600000")
 	n := c.open()
-	n.awaitLog(`could drop unread messages" topic=` + c.topic + ` has="retention.ms=3600000"`)
+	const risk = "could drop unread messages: the topic has retention.ms=3600000, and needs -1"
+	n.awaitLog(risk)
+	n.awaitWarning(risk)
 	fits := strings.Repeat("x", 9700)
 	results := n.Append(t.Context(), []*sdk.Record{{Body: []byte(fits)}, {Body: make([]byte, 10000)}, {Body: []byte(fits)}, {Body: []byte(fits)}})
-	if err := results[1]; !errors.Is(err, errTooLarge) || errors.Is(err, sdk.ErrUnavailable) || !strings.Contains(err.Error(), "is 10000") {
-		t.Fatalf("a large record: %v", err)
+	if refusal, _ := errors.AsType[*sdk.TooLargeError](results[1]); refusal == nil || refusal.Limit != 10000 {
+		t.Fatalf("a large record: %v", results[1])
 	}
 	must(t, results[0], results[2], results[3])
 
 	lower := "5000"
 	must(t, c.admin.IncrementalAlterConfig(sarama.TopicResource, c.topic, map[string]sarama.IncrementalAlterConfigsEntry{"max.message.bytes": {Value: &lower}}, false))
-	eventually(t, "the lower limit", func() bool { return errors.Is(n.try(fits), errTooLarge) })
-	n.add("small")
-	n.deliver(fits, fits, fits)
+	eventually(t, "the lower limit", func() bool { return c.setting(c.topic, "max.message.bytes") == lower })
+	eventually(t, "a refusal", func() bool {
+		results = n.Append(t.Context(), []*sdk.Record{{Body: []byte("before")}, {Body: []byte(fits[:6000])}, {Body: []byte("after")}})
+		must(t, results[0], results[2])
+		return results[1] != nil
+	})
+	if refusal, _ := errors.AsType[*sdk.TooLargeError](results[1]); refusal == nil || refusal.Limit != 5000 {
+		t.Fatalf("under a limit that was lowered: %v", results[1])
+	}
+	n.deliver(fits, fits, fits, "before")
 }
 
 func TestMaxRepeatsCountsWhatIsFinishedButUncommitted(t *testing.T) {

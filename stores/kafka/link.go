@@ -3,6 +3,7 @@ package kafka
 import (
 	"context"
 	"errors"
+	"maps"
 	"regexp"
 	"slices"
 	"strings"
@@ -24,18 +25,28 @@ type link struct {
 	client sarama.Client
 	admin  sarama.ClusterAdmin
 
-	topicID  string
-	maxBytes atomic.Int64
-	layout   atomic.Pointer[layout]
-	notes    notes
+	topicID, stateTopicID sarama.Uuid
+	layout                atomic.Pointer[layout]
+	notes                 notes
+	looks                 sync.Map // the latest look at each place
 
-	writerMu sync.Mutex
-	writer   *writer
-	turn     atomic.Uint32 // picks the partition of records without a key
+	// These are of the store's topic. Each is nil or 0 while it is not known.
+	limit     atomic.Pointer[sizeLimit]
+	minInSync atomic.Int64
+	thinnest  atomic.Pointer[sarama.PartitionMetadata] // the partition with the fewest in-sync replicas
+
+	batchWriter, loneWriter, noteWriter writerSlot
+	loneTurn                            chan struct{} // a lock on loneWriter
+	turn                                atomic.Uint32 // picks the partition of records without a key
 }
 
-// layout is the number of partitions of each topic that is read.
-type layout map[string]int32
+// layout has each topic that is read.
+type layout map[string]topicLayout
+
+type topicLayout struct {
+	id         sarama.Uuid
+	partitions int32
+}
 
 // place names a partition.
 type place struct {
@@ -44,8 +55,8 @@ type place struct {
 }
 
 func (t layout) places() (all []place) {
-	for topic, n := range t {
-		for partition := range n {
+	for topic, laidOut := range t {
+		for partition := range laidOut.partitions {
 			all = append(all, place{topic, partition})
 		}
 	}
@@ -54,7 +65,7 @@ func (t layout) places() (all []place) {
 }
 
 func (s *store) connect() (_ *link, err error) {
-	l := &link{store: s}
+	l := &link{store: s, loneTurn: make(chan struct{}, 1)}
 	l.ctx, l.drop = context.WithCancelCause(s.ctx)
 	defer func() {
 		if err != nil {
@@ -69,20 +80,17 @@ func (s *store) connect() (_ *link, err error) {
 		return nil, err
 	}
 	s.update(func() { s.reached = true })
-	if !s.inbound {
-		if l.admin, err = sarama.NewClusterAdminFromClient(l.client); err != nil {
-			return nil, err
-		}
-		if err = l.prepareTopics(); err != nil {
-			return nil, err
-		}
+	if s.inbound {
+		err = retry(l.ctx, l.survey)
+	} else if l.admin, err = sarama.NewClusterAdminFromClient(l.client); err == nil {
+		err = l.prepareTopics()
 	}
-	if err = retry(l.ctx, l.survey); err != nil {
+	if err != nil {
 		return nil, err
 	}
 	s.update(func() {
 		if s.first == nil {
-			s.first = *l.layout.Load()
+			s.first = maps.Clone(*l.layout.Load())
 		}
 	})
 	return l, nil
@@ -93,7 +101,7 @@ func (l *link) serve() error {
 	var tasks sync.WaitGroup
 	tasks.Go(func() { l.member.run(l) })
 	if !l.inbound {
-		tasks.Go(l.keepTruncating)
+		tasks.Go(l.maintain)
 	}
 	every := time.Second
 	if l.pattern != nil {
@@ -120,35 +128,100 @@ func (l *link) close() {
 
 // survey learns the topics, their partitions and their leaders.
 func (l *link) survey() error {
-	// An inbound endpoint waits for topics that are missing.
-	if err := l.client.RefreshMetadata(l.topics...); err != nil && (!l.inbound || !errors.Is(err, sarama.ErrUnknownTopicOrPartition)) {
+	names := l.topics
+	if !l.inbound {
+		names = []string{l.topic, l.stateTopic()}
+	}
+	// Neither a missing topic nor an election is a reason not to look at the rest.
+	err := l.client.RefreshMetadata(names...)
+	if err != nil && !isAny(err, sarama.ErrUnknownTopicOrPartition, sarama.ErrLeaderNotAvailable) {
 		return err
 	}
-	known, err := l.client.Topics()
+	// Sarama's client keeps the topics' IDs to itself.
+	topics, err := l.metadata(names)
 	if err != nil {
 		return err
 	}
 	found := layout{}
-	for _, topic := range known {
-		if l.reads(topic) {
-			partitions, err := l.client.Partitions(topic)
-			if err != nil {
-				return err
-			}
-			found[topic] = int32(len(partitions))
+	for _, topic := range topics {
+		if !l.inbound {
+			err = l.surveyOwn(topic)
+		} else if !errors.Is(topic.Err, sarama.ErrUnknownTopicOrPartition) && l.reads(topic.Name) {
+			err = failed(topic.Err)
+		}
+		if err != nil {
+			return err
+		}
+		if l.reads(topic.Name) && len(topic.Partitions) > 0 {
+			found[topic.Name] = topicLayout{topic.Uuid, int32(len(topic.Partitions))}
 		}
 	}
 	for _, topic := range l.topics {
 		switch {
-		case found[topic] > 0:
+		case found[topic].partitions > 0:
 		case l.inbound:
 			l.warnOnce("the Kafka topic does not exist; waiting for it", "topic", topic)
 		default:
 			return sarama.ErrUnknownTopicOrPartition
 		}
 	}
+	l.mu.Lock()
+	maps.DeleteFunc(l.first, func(topic string, was topicLayout) bool {
+		return found[topic].partitions == 0 || found[topic].id != was.id
+	})
+	l.mu.Unlock()
 	l.layout.Store(&found)
 	return nil
+}
+
+// surveyOwn fails unless one of a store's two topics is the one that the link has prepared.
+func (l *link) surveyOwn(topic *sarama.TopicMetadata) error {
+	if topic.Err != sarama.ErrNoError {
+		return topic.Err
+	}
+	prepared := l.stateTopicID
+	if topic.Name == l.topic && len(topic.Partitions) > 0 {
+		prepared = l.topicID
+		l.thinnest.Store(slices.MinFunc(topic.Partitions, func(a, b *sarama.PartitionMetadata) int { return len(a.Isr) - len(b.Isr) }))
+	}
+	if prepared != noTopicID && topic.Uuid != prepared {
+		return errReplaced
+	}
+	return nil
+}
+
+func (l *link) topicIDOf(topic string) sarama.Uuid {
+	if !l.inbound && topic == l.stateTopic() {
+		return l.stateTopicID
+	}
+	return (*l.layout.Load())[topic].id
+}
+
+// metadata describes the named topics, or all if there are no names.
+func (l *link) metadata(names []string) (topics []*sarama.TopicMetadata, err error) {
+	err = l.atAnyBroker(func(b *sarama.Broker) error {
+		response, err := b.GetMetadata(sarama.NewMetadataRequest(l.version, names))
+		if err == nil {
+			topics = response.Topics
+		}
+		return err
+	})
+	return topics, err
+}
+
+// atAnyBroker tries one broker after another until one answers, since a cluster lists one that has
+// died for some seconds more.
+func (l *link) atAnyBroker(request func(*sarama.Broker) error) error {
+	err := sarama.ErrOutOfBrokers
+	for _, b := range l.client.Brokers() {
+		_ = b.Open(l.client.Config()) // unless it is open
+		err = request(b)
+		if _, answered := errors.AsType[sarama.KError](err); err == nil || answered {
+			break
+		}
+		_ = b.Close()
+	}
+	return err
 }
 
 func (s *store) reads(topic string) bool {

@@ -60,7 +60,11 @@ func (m *member) run(l *link) {
 				reported = err.Error()
 				l.log.Error("cannot consume from Kafka; trying again", "group", l.group, "error", err)
 			}
+			l.warnings.set(ofConsuming, "cannot consume: "+l.reason(err))
 			m.dismiss(err)
+		}
+		if !wanted {
+			l.warnings.set(ofConsuming)
 		}
 		// A node that cannot read must not keep partitions from those that can.
 		if !wanted || forbidden(err) {
@@ -121,6 +125,9 @@ func (m *member) join(l *link, b *sarama.Broker) (*session, error) {
 	join := &sarama.JoinGroupRequest{
 		Version: 4, GroupId: l.group, MemberId: m.id, ProtocolType: "consumer",
 		SessionTimeout: int32(l.sessionTimeout.Milliseconds()), RebalanceTimeout: int32(l.rebalanceTimeout().Milliseconds()),
+	}
+	if !l.version.IsAtLeast(sarama.V2_2_0_0) {
+		join.Version = 3
 	}
 	if err := join.AddGroupProtocolMetadata(strategy.Name(), &sarama.ConsumerGroupMemberMetadata{Topics: slices.Sorted(maps.Keys(layout))}); err != nil {
 		return nil, err

@@ -22,6 +22,16 @@ type fetched struct {
 	offset int64
 	at     time.Time
 	*sarama.Record
+	// before is the position from which this record is the next.
+	before position
+}
+
+func recordOf(batch *sarama.RecordBatch, r *sarama.Record) fetched {
+	f := fetched{offset: batch.FirstOffset + r.OffsetDelta, at: batch.FirstTimestamp.Add(r.TimestampDelta), Record: r}
+	if batch.LogAppendTime {
+		f.at = batch.MaxTimestamp
+	}
+	return f
 }
 
 func encode(topic string, r *sdk.Record) *sarama.ProducerMessage {

@@ -19,6 +19,7 @@ import (
 
 	"github.com/esb/esb/sdk"
 	"github.com/esb/esb/test/broker/brokertest"
+	"github.com/esb/esb/test/broker/launch"
 )
 
 // selfSigned writes a key with its certificate, and the certificate alone.
@@ -68,7 +69,8 @@ func TestSecurityAndOutage(t *testing.T) {
 		"listener.name.sasl_plaintext.scram-sha-256.sasl.jaas.config="+module+"scram.ScramLoginModule required;",
 		"listener.name.sasl_plaintext.scram-sha-512.sasl.jaas.config="+module+"scram.ScramLoginModule required;",
 		"ssl.keystore.type=PEM", "ssl.keystore.location="+both, "ssl.truststore.type=PEM", "ssl.truststore.location="+cert, "ssl.client.auth=required",
-		"authorizer.class.name=org.apache.kafka.metadata.authorizer.StandardAuthorizer", "super.users=User:ANONYMOUS;User:esb;User:CN=esb")
+		"authorizer.class.name=org.apache.kafka.metadata.authorizer.StandardAuthorizer", "super.users=User:ANONYMOUS;User:esb;User:CN=esb",
+		launch.ManagedPolicy)
 	login := func(c *cluster, mechanism, user, password string) *node {
 		return c.open("brokers", sasl, "sasl.mechanism", mechanism, "sasl.username", user, "sasl.password", password)
 	}
@@ -89,20 +91,13 @@ func TestSecurityAndOutage(t *testing.T) {
 		})
 	}
 
-	t.Run("MissingPermissions", func(t *testing.T) {
-		c := clusterAt(t, broker.Addr)
-		c.open().add("a")
-		n := login(c, "PLAIN", "guest", "secret")
-		refused(t, n.try("b"), "missing permission")
-		must(t, c.admin.CreateACLs([]*sarama.ResourceAcls{{
-			Resource: sarama.Resource{ResourceType: sarama.AclResourceTopic, ResourceName: c.topic, ResourcePatternType: sarama.AclPatternPrefixed},
-			Acls:     []*sarama.Acl{{Principal: "User:guest", Host: "*", Operation: sarama.AclOperationRead, PermissionType: sarama.AclPermissionAllow}},
-		}}))
-		n.awaitLog(`msg="connected to Kafka"`)
-		refused(t, n.try("b"), "missing permission: esb needs Read and Write")
-		_, err := n.consume(0).Receive(t.Context(), 1)
-		refused(t, err, "missing permission: esb needs Read on the Kafka group")
-	})
+	asGuest := func(c *cluster, pairs ...string) *node {
+		return c.open(append(pairs, "brokers", sasl, "sasl.mechanism", "PLAIN", "sasl.username", "guest", "sasl.password", "secret")...)
+	}
+	t.Run("MissingPermissions", func(t *testing.T) { eachMissingPermissionIsNamed(clusterAt(t, broker.Addr), asGuest) })
+	t.Run("UnseenLimit", func(t *testing.T) { aLimitThatEsbMayNotSeeFailsOnlyTheLargeMessage(clusterAt(t, broker.Addr), asGuest) })
+	t.Run("HiddenGroups", func(t *testing.T) { truncationSparesHiddenGroups(clusterAt(t, broker.Addr), asGuest) })
+	t.Run("ManagedService", func(t *testing.T) { aManagedServiceGetsTheSettingsThatItTakes(clusterAt(t, broker.Addr)) })
 
 	t.Run("TLS", func(t *testing.T) {
 		c := clusterAt(t, broker.Addr)

@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"maps"
-	"strconv"
 	"sync"
 	"time"
 
@@ -37,6 +36,7 @@ type session struct {
 	// The member's mutex guards the rest.
 	heard      time.Time // when the last heartbeat that was answered was sent
 	partitions []*partition
+	aheadBytes int      // of all partitions
 	released   []*entry // in the order of their first leases
 	held       int      // entries that are leased, or acknowledged and not committed
 	draining   bool     // no new record is leased
@@ -90,20 +90,31 @@ func (s *session) alive() bool {
 	return true
 }
 
+// heartbeat fails unless the node still has its partitions. It does while a rebalance is only being prepared.
+func (s *session) heartbeat() (rebalancing bool, err error) {
+	sent := time.Now()
+	response, err := s.broker.Heartbeat(&sarama.HeartbeatRequest{Version: 2, GroupId: s.group, GenerationId: s.generation, MemberId: s.id})
+	if err != nil {
+		return false, err
+	}
+	rebalancing = response.Err == sarama.ErrRebalanceInProgress
+	if response.Err != sarama.ErrNoError && !rebalancing {
+		return false, response.Err
+	}
+	s.m.mu.Lock()
+	defer s.m.mu.Unlock()
+	if sent.After(s.heard) {
+		s.heard = sent
+	}
+	return rebalancing, nil
+}
+
 func (s *session) beat() error {
 	for sleep(s.ctx, s.beatEvery()) {
-		sent := time.Now()
-		response, err := s.broker.Heartbeat(&sarama.HeartbeatRequest{Version: 2, GroupId: s.group, GenerationId: s.generation, MemberId: s.id})
+		rebalancing, err := s.heartbeat()
 		if err != nil {
 			return err
 		}
-		rebalancing := response.Err == sarama.ErrRebalanceInProgress
-		if err := failed(response.Err); err != nil && !rebalancing {
-			return err
-		}
-		s.m.mu.Lock()
-		s.heard = sent
-		s.m.mu.Unlock()
 		if rebalancing || !maps.Equal(s.joinedWith, *s.layout.Load()) {
 			s.drain()
 			return errRebalance
@@ -138,19 +149,20 @@ func (s *session) drain() {
 
 // read finds the starting offsets, and keeps a pump running for each broker that leads a partition.
 func (s *session) read() error {
-	starts, err := within(s.ctx, func() (map[place]int64, error) { return s.starts(s.ctx, s.places) })
+	starts, err := within(s.ctx, func() (map[place]position, error) { return s.starts(s.ctx, s.places) })
 	if err != nil {
 		return err
 	}
 	s.m.mu.Lock()
 	for _, p := range s.places {
-		s.partitions = append(s.partitions, &partition{cursor: cursor{place: p, next: starts[p]}, committed: -1, saved: -1})
+		s.partitions = append(s.partitions, &partition{cursor: cursorAt(p, starts[p]), committed: bareOffset(-1), saved: bareOffset(-1)})
 	}
 	s.m.mu.Unlock()
 	// A restart must begin here too, and truncation must know of this group.
 	if err := s.commit(); err != nil {
 		return err
 	}
+	s.warnings.set(ofConsuming)
 	s.log.Info("joined the Kafka group", "group", s.group, "partitions", fmt.Sprint(s.places))
 	s.m.mu.Lock()
 	if s.ctx.Err() == nil {
@@ -195,20 +207,25 @@ func (s *session) commit() error {
 		return context.Cause(s.ctx)
 	}
 	request := &sarama.OffsetCommitRequest{Version: 6, ConsumerGroup: s.group, ConsumerGroupGeneration: s.generation, ConsumerID: s.id}
-	offsets := map[*partition]int64{}
+	type prefix struct {
+		end     position
+		entries int
+	}
+	prefixes := map[*partition]prefix{}
 	s.m.mu.Lock()
 	for _, p := range s.partitions {
-		if offset := p.finished(); offset != p.committed {
-			offsets[p] = offset
-			request.AddBlockWithLeaderEpoch(p.topic, p.partition, offset, -1, 0, "")
+		end, entries := p.finished()
+		if end != p.committed || entries > 0 {
+			prefixes[p] = prefix{end, entries}
+			request.AddBlockWithLeaderEpoch(p.topic, p.partition, end.offset, end.epoch, 0, end.String())
 		}
 	}
 	s.m.mu.Unlock()
-	if len(offsets) == 0 {
+	if len(prefixes) == 0 {
 		return nil
 	}
 	response, err := s.broker.CommitOffset(request)
-	for p := range offsets {
+	for p := range prefixes {
 		if err != nil {
 			break
 		}
@@ -223,9 +240,9 @@ func (s *session) commit() error {
 	}
 	s.m.mu.Lock()
 	defer s.m.mu.Unlock()
-	for p, offset := range offsets {
-		p.committed = offset
-		for len(p.taken) > 0 && p.taken[0].acked && p.taken[0].offset < offset {
+	for p, finished := range prefixes {
+		p.committed = finished.end
+		for range finished.entries {
 			p.taken[0].holder.held--
 			s.held--
 			p.taken[0], p.taken = nil, p.taken[1:]
@@ -244,11 +261,12 @@ func (s *session) savePositions() {
 	defer cancel()
 	s.saving.Lock()
 	defer s.saving.Unlock()
-	offsets, values := map[*partition]int64{}, map[string][]byte{}
+	positions, values := map[*partition]position{}, map[string][]byte{}
 	s.m.mu.Lock()
 	for _, p := range s.partitions {
 		if p.committed != p.saved {
-			offsets[p], values[s.positionKey(s.group, p.partition)] = p.committed, strconv.AppendInt(nil, p.committed, 10)
+			positions[p] = p.committed
+			values[s.positionKey(s.group, p.partition)] = []byte(p.committed.String())
 		}
 	}
 	s.m.mu.Unlock()
@@ -257,11 +275,12 @@ func (s *session) savePositions() {
 	}
 	if err := s.note(ctx, values); err != nil {
 		if !errors.Is(ctx.Err(), context.Canceled) {
-			s.log.Warn("cannot save the position in Kafka; if the group's offsets expire, messages will repeat", "error", s.explain(err))
+			s.warn(ofPositions, "the position is not saved, so messages will repeat if the group's offsets expire: "+s.reason(err))
 		}
 		return
 	}
-	for p, offset := range offsets {
-		p.saved = offset
+	s.warn(ofPositions)
+	for p, at := range positions {
+		p.saved = at
 	}
 }

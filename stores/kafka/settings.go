@@ -33,6 +33,7 @@ type settings struct {
 	topic                string
 	partitions, replicas int
 	truncateAfter        time.Duration
+	ignoreHidden         bool // truncation goes on without the groups that esb cannot see
 
 	inbound     bool
 	topics      []string
@@ -74,6 +75,7 @@ func storeSettings(p sdk.Params) *settings {
 	s := &settings{
 		topic: p["topic"], group: p["group"], partitions: p.Int("partitions"), replicas: p.Int("replication.factor"),
 		truncateAfter: p.Duration("truncate.after"), user: p["sasl.username"], password: p["sasl.password"],
+		ignoreHidden: p.Bool(ignoreHiddenParam),
 	}
 	s.readConnection(p, "brokers", "session.timeout")
 	if s.topic != "" {
@@ -84,6 +86,9 @@ func storeSettings(p sdk.Params) *settings {
 	}
 	if p["replication.factor"] != "" && (s.replicas < 1 || s.replicas > math.MaxInt16) {
 		s.report("replication.factor", sdk.Invalid, "replication.factor must be from 1 to the number of brokers")
+	}
+	if s.replicas > 0 && s.replicas < safeReplicas {
+		s.report("replication.factor", sdk.Risk, "with replication.factor %d, losing one broker's machine can lose messages; use %d", s.replicas, safeReplicas)
 	}
 	if s.tls && p["tls"] != "" && !p.Bool("tls") {
 		s.report("tls", sdk.Invalid, "tls is false, but a tls.*.file is given; remove one")

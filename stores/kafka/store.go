@@ -7,6 +7,7 @@ import (
 	"errors"
 	"log/slog"
 	"sync"
+	"sync/atomic"
 	"syscall"
 	"time"
 
@@ -24,6 +25,9 @@ type store struct {
 	running   sync.WaitGroup
 	closing   sync.Once
 	member    member
+	warnings  warnings
+	// guessedLimit stands in for the topic's max.message.bytes while esb may not see that.
+	guessedLimit atomic.Int64
 
 	// Only the goroutine that connects uses these.
 	created bool            // the topic, and has yet to record that
@@ -37,7 +41,12 @@ type store struct {
 	trying  bool
 	reached bool // a broker has answered the current attempt
 	hurry   chan struct{}
-	first   layout // what there was to read when the store first connected
+	first   layout // the topics that there were to read when the store first connected, and have been since
+}
+
+// openSource opens an inbound endpoint, which reads as a store does and is never written to.
+func openSource(ctx context.Context, c sdk.TransportConfig) (sdk.Source, error) {
+	return open(ctx, sdk.StoreConfig{Name: c.Name, Params: c.Params, Inbound: true, Dir: c.Dir, Logger: c.Logger})
 }
 
 func open(_ context.Context, c sdk.StoreConfig) (sdk.Store, error) {
@@ -49,6 +58,7 @@ func open(_ context.Context, c sdk.StoreConfig) (sdk.Store, error) {
 	if s.tlsConfig, err = settings.loadTLS(); err != nil {
 		return nil, err
 	}
+	s.guessedLimit.Store(usualLimit)
 	s.member.store, s.member.consumers = s, map[*consumer]bool{}
 	s.ctx, s.stop = context.WithCancelCause(context.Background())
 	s.running.Go(s.stayConnected)

@@ -1,6 +1,7 @@
 package kafka
 
 import (
+	"encoding/json"
 	"reflect"
 	"testing"
 
@@ -50,14 +51,52 @@ func TestThePinnedEnvelopesAreStillRead(t *testing.T) {
 	}
 }
 
+const pinnedPositionText = "esb1 12 3 0102030405060708090a0b0c0d0e0f10 7bc8a5880a0b0c0d"
+
+var pinnedPosition = position{
+	offset:   12,
+	epoch:    3,
+	topicID:  sarama.Uuid{1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15, 16},
+	checksum: 0x7bc8a5880a0b0c0d,
+}
+
+func TestPositionsKeepTheirForms(t *testing.T) {
+	if got := pinnedPosition.String(); got != pinnedPositionText {
+		t.Errorf("a position is written as %q", got)
+	}
+	// Release 9e36574 saved the offset alone.
+	for text, want := range map[string]position{pinnedPositionText: pinnedPosition, "12": bareOffset(12)} {
+		if got, ok := parsePosition(text); !ok || got != want {
+			t.Errorf("%q is read as %v, %t", text, got, ok)
+		}
+	}
+}
+
+// With another checksum, every stored position would look like one in a log that has been replaced.
+func TestARecordKeepsItsChecksum(t *testing.T) {
+	f := fetched{at: pinned.Record().StoredAt, Record: &sarama.Record{Key: []byte("k"), Value: []byte(pinned.Body), Headers: []*sarama.RecordHeader{&pinnedHeaders[2]}}}
+	if got := f.checksum(); got != 0x7ca98c886ffab691 {
+		t.Errorf("got %#x", got)
+	}
+}
+
+func TestTheMarkOf9e36574IsStillRead(t *testing.T) {
+	var got mark
+	must(t, json.Unmarshal([]byte(`{"at":"2026-01-02T03:04:05Z","offsets":{"0":7}}`), &got))
+	if want := (mark{At: pinned.Record().StoredAt, Offsets: map[int32]int64{0: 7}}); !reflect.DeepEqual(got, want) {
+		t.Errorf("got %+v, want %+v", got, want)
+	}
+}
+
 func TestTheStateTopicKeepsItsNameAndKeys(t *testing.T) {
-	l := &link{store: &store{settings: &settings{topic: "orders", group: "a/b"}}, topicID: "ID"}
+	l := &link{store: &store{settings: &settings{topic: "orders", group: "a/b"}}, topicID: pinnedPosition.topicID}
+	const id = "0102030405060708090a0b0c0d0e0f10"
 	for _, c := range []struct{ got, want string }{
 		{l.stateTopic(), "orders.esb-state"},
 		{l.stateKey("deliver now"), "1/state/a%2Fb/deliver%20now"},
-		{l.createdKey(), "1/created/ID"},
-		{l.markKey(), "1/mark/ID/a%2Fb"},
-		{l.positionKey("a/b", 2), "1/position/ID/a%2Fb/2"},
+		{l.createdKey(), "1/created/" + id},
+		{l.markKey(), "1/mark/" + id + "/a%2Fb"},
+		{l.positionKey("a/b", 2), "1/position/" + id + "/a%2Fb/2"},
 	} {
 		if c.got != c.want {
 			t.Errorf("got %q, want %q", c.got, c.want)

@@ -3,46 +3,65 @@ package kafka
 import (
 	"errors"
 	"fmt"
+	"slices"
 	"strconv"
 	"strings"
 
 	"github.com/IBM/sarama"
 )
 
-// maxRecordBytes is room for a body of 32 MiB, with its headers and properties.
-const maxRecordBytes = 36 << 20
-
 // prepareTopics creates what is missing, and warns of what could lose messages.
 func (l *link) prepareTopics() error {
 	// This one comes first, so that there is somewhere to record who created the other.
-	_, _, err := l.ensureTopic(l.stateTopic(), 1, map[string]string{
-		"cleanup.policy": "compact", "segment.bytes": "1048576", "max.message.bytes": "1000000",
-	})
+	state, _, err := l.ensureTopic(l.stateTopicSpec())
 	if err != nil {
 		return err
 	}
-	topic, created, err := l.ensureTopic(l.topic, l.partitions, map[string]string{
-		"cleanup.policy": "delete", "retention.ms": "-1", "retention.bytes": "-1",
-		"max.message.bytes": strconv.Itoa(maxRecordBytes),
-		// Truncation frees whole segments only.
-		"segment.bytes": strconv.Itoa(128 << 20),
-	})
-	if l.created = l.created || created; err != nil {
+	topic, created, err := l.ensureTopic(l.topicSpec())
+	l.created = l.created || created
+	if err != nil {
 		return err
 	}
-	l.topicID = fmt.Sprintf("%x", topic.Uuid[:])
-	l.maxBytes.Store(maxRecordBytes)
+	l.topicID = topic.Uuid
+	l.stateTopicID = state.Uuid
+	err = retry(l.ctx, l.survey)
+	if err != nil {
+		return err
+	}
 	if l.created {
-		if err := l.note(l.ctx, map[string][]byte{l.createdKey(): {}}); err != nil {
+		err = l.noteCreation()
+		if err != nil {
 			return err
 		}
 		l.created = false
 	}
-	return l.inspect(topic)
+	return l.inspect()
 }
 
-func (l *link) describe(name string) (*sarama.TopicMetadata, error) {
-	topics, err := l.admin.DescribeTopics([]string{name})
+// noteCreation records that the topic is esb's own.
+func (l *link) noteCreation() error {
+	changes := map[string][]byte{l.createdKey(): {}}
+	if l.topicID != noTopicID {
+		return l.note(l.ctx, changes)
+	}
+	// Without IDs, what was noted of an earlier topic would pass for this one's.
+	values, err := l.readNotes(l.ctx)
+	if err != nil {
+		return err
+	}
+	for key := range values {
+		if strings.HasPrefix(key, l.positions()) || strings.HasPrefix(key, l.marks()) {
+			changes[key] = nil
+		}
+	}
+	if len(changes) > 1 {
+		l.reportReplaced(l.topic)
+	}
+	return l.note(l.ctx, changes)
+}
+
+func (l *link) describe(name string) (topic *sarama.TopicMetadata, err error) {
+	topics, err := l.metadata([]string{name})
 	if err != nil {
 		return nil, err
 	}
@@ -52,93 +71,137 @@ func (l *link) describe(name string) (*sarama.TopicMetadata, error) {
 	return topics[0], failed(topics[0].Err)
 }
 
-func (l *link) ensureTopic(name string, partitions int, config map[string]string) (topic *sarama.TopicMetadata, created bool, err error) {
-	if topic, err = l.describe(name); errors.Is(err, sarama.ErrUnknownTopicOrPartition) {
-		replicas := l.replicas
-		if replicas == 0 {
-			replicas = min(3, len(l.client.Brokers()))
+func (l *link) ensureTopic(spec topicSpec) (topic *sarama.TopicMetadata, created bool, err error) {
+	topic, err = l.describe(spec.name)
+	if errors.Is(err, sarama.ErrUnknownTopicOrPartition) {
+		err = l.create(spec)
+		if err != nil && !errors.Is(err, sarama.ErrTopicAlreadyExists) {
+			return nil, false, err
 		}
-		config["unclean.leader.election.enable"], config["min.insync.replicas"] = "false", "1"
-		if replicas >= 3 {
-			config["min.insync.replicas"] = "2"
-		}
-		detail := &sarama.TopicDetail{NumPartitions: int32(partitions), ReplicationFactor: int16(replicas), ConfigEntries: map[string]*string{}}
-		for key, value := range config {
-			detail.ConfigEntries[key] = &value
-		}
-		err = l.admin.CreateTopic(name, detail, false)
-		if created = err == nil; created {
-			l.log.Info("created a Kafka topic", "topic", name, "partitions", partitions, "replicas", replicas)
-		} else if !errors.Is(err, sarama.ErrTopicAlreadyExists) {
-			return nil, false, fmt.Errorf("create topic %q: %w", name, err)
-		}
+		created = err == nil
 		err = sarama.ErrLeaderNotAvailable
 	}
 	if passing(err) {
 		err = retry(l.ctx, func() (err error) {
-			topic, err = l.describe(name)
+			topic, err = l.describe(spec.name)
 			return err
 		})
 	}
 	if err != nil {
-		err = fmt.Errorf("topic %q: %w", name, err)
+		err = fmt.Errorf("topic %q: %w", spec.name, err)
 	}
 	return topic, created, err
 }
 
-// topicConfig returns nothing if esb may not see it.
-func (l *link) topicConfig(name string) (map[string]string, error) {
-	config := map[string]string{}
-	err := retry(l.ctx, func() error {
-		results, err := l.admin.DescribeConfigs([]*sarama.ConfigResource{{Type: sarama.TopicResource, Name: name}}, sarama.DescribeConfigsOptions{})
-		for _, result := range results {
-			if err := failed(result.ErrorCode); err != nil {
-				return err
-			}
-			for _, e := range result.Configs {
-				config[e.Name] = e.Value
-			}
-		}
-		return err
-	})
-	if forbidden(err) {
+// describeConfig returns nil if esb may not see the settings, or the service does not show them.
+func describeConfig(b *sarama.Broker, resource sarama.ConfigResource) (map[string]string, error) {
+	response, err := b.DescribeConfigs(&sarama.DescribeConfigsRequest{Version: 2, Resources: []*sarama.ConfigResource{&resource}})
+	if err == nil && len(response.Resources) != 1 {
+		return nil, sarama.ErrIncompleteResponse
+	}
+	if err == nil {
+		err = failed(sarama.KError(response.Resources[0].ErrorCode))
+	}
+	if forbidden(err) || declined(err) {
 		return nil, nil
 	}
+	if err != nil {
+		return nil, err
+	}
+	config := map[string]string{}
+	for _, entry := range response.Resources[0].Configs {
+		config[entry.Name] = entry.Value
+	}
+	return config, nil
+}
+
+// topicConfig returns nil if esb may not see it.
+func (l *link) topicConfig(name string) (config map[string]string, err error) {
+	err = retry(l.ctx, func() error {
+		return l.atAnyBroker(func(b *sarama.Broker) (err error) {
+			config, err = describeConfig(b, sarama.ConfigResource{Type: sarama.TopicResource, Name: name})
+			return err
+		})
+	})
 	return config, err
 }
 
-func (l *link) learnLimit(config map[string]string) {
-	if n, err := strconv.ParseInt(config["max.message.bytes"], 10, 64); err == nil {
-		l.maxBytes.Store(min(n, maxRecordBytes))
-	}
+// number is 0 for a setting that is not there.
+func number(setting string) int {
+	n, _ := strconv.Atoi(setting)
+	return n
 }
 
-func (l *link) inspect(topic *sarama.TopicMetadata) error {
-	if n := len(topic.Partitions); n < l.partitions {
-		l.warnOnce("the Kafka topic exists with fewer partitions than asked for, and esb adds none", "topic", l.topic, "partitions", n)
-	}
+// learnConfig returns the settings of the store's topic, and keeps those that concern writes.
+func (l *link) learnConfig() (map[string]string, error) {
 	config, err := l.topicConfig(l.topic)
+	if err != nil {
+		return nil, err
+	}
+	l.limit.Store(limitOf(config))
+	l.minInSync.Store(int64(number(config["min.insync.replicas"])))
+	return config, nil
+}
+
+// inspect warns of what could lose messages.
+func (l *link) inspect() error {
+	var topic *sarama.TopicMetadata
+	err := retry(l.ctx, func() (err error) {
+		topic, err = l.describe(l.topic)
+		return err
+	})
 	if err != nil {
 		return err
 	}
+	config, err := l.learnConfig()
+	if err != nil {
+		return err
+	}
+	stateConfig, err := l.topicConfig(l.stateTopic())
+	if err != nil {
+		return err
+	}
+	texts := risksOf(topic, config)
+	if strings.Contains(stateConfig["cleanup.policy"], "delete") {
+		texts = append(texts, fmt.Sprintf("Kafka could drop states and positions: set cleanup.policy=compact on the topic %q", l.stateTopic()))
+	}
+	if len(topic.Partitions) < l.partitions {
+		texts = append(texts, fmt.Sprintf("the Kafka topic has %d of the %d partitions asked for, and esb adds none", len(topic.Partitions), l.partitions))
+	}
+	l.warn(ofSettings, texts...)
+	return nil
+}
+
+// safeSettings are those under which Kafka drops no record by itself.
+var safeSettings = []struct{ name, value string }{
+	{"retention.ms", "-1"},
+	{"retention.bytes", "-1"},
+	{"cleanup.policy", "delete"},
+	{"unclean.leader.election.enable", "false"},
+}
+
+// risksOf says how a topic can lose confirmed messages. Config is nil if it is not known.
+func risksOf(topic *sarama.TopicMetadata, config map[string]string) (texts []string) {
+	for _, safe := range safeSettings {
+		value := config[safe.name]
+		if value != "" && value != safe.value {
+			texts = append(texts, fmt.Sprintf("Kafka could drop unread messages: the topic has %s=%s, and needs %s", safe.name, value, safe.value))
+		}
+	}
+	var replicas []int
+	for _, partition := range topic.Partitions {
+		replicas = append(replicas, len(partition.Replicas))
+	}
+	// Kafka confirms a write before it is on a disk, so only other machines' copies keep it.
+	const risk = "losing one broker's machine can lose messages: "
+	switch {
+	case len(replicas) > 0 && slices.Min(replicas) < safeReplicas:
+		texts = append(texts, fmt.Sprintf(risk+"the topic has a replication factor of %d, and needs %d with min.insync.replicas=%d", slices.Min(replicas), safeReplicas, safeMinInSync))
+	case config["min.insync.replicas"] == "1":
+		texts = append(texts, fmt.Sprintf(risk+"the topic has min.insync.replicas=1, and needs %d", safeMinInSync))
+	}
 	if config == nil {
-		l.warnOnce("missing permission: without DescribeConfigs, esb cannot tell whether the Kafka topic could drop unread messages", "topic", l.topic)
-		return nil
+		texts = append(texts, fmt.Sprintf("missing permission: esb needs DescribeConfigs on the Kafka topic %q to tell whether it can lose messages", topic.Name))
 	}
-	l.learnLimit(config)
-	for _, safe := range [][2]string{{"retention.ms", "-1"}, {"retention.bytes", "-1"}, {"cleanup.policy", "delete"}, {"unclean.leader.election.enable", "false"}} {
-		if value := config[safe[0]]; value != "" && value != safe[1] {
-			l.warnOnce("the Kafka topic could drop unread messages", "topic", l.topic, "has", safe[0]+"="+value, "needs", safe[0]+"="+safe[1])
-		}
-	}
-	if len(topic.Partitions) > 0 {
-		if n := len(topic.Partitions[0].Replicas); n < 3 || config["min.insync.replicas"] == "1" {
-			l.warnOnce("losing one broker's machine can lose messages; the Kafka topic needs 3 replicas and min.insync.replicas=2",
-				"topic", l.topic, "replicas", n, "min.insync.replicas", config["min.insync.replicas"])
-		}
-	}
-	if config, err = l.topicConfig(l.stateTopic()); config != nil && err == nil && strings.Contains(config["cleanup.policy"], "delete") {
-		l.warnOnce("the Kafka topic could drop states and positions; it needs cleanup.policy=compact", "topic", l.stateTopic())
-	}
-	return err
+	return texts
 }

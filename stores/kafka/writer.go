@@ -3,21 +3,12 @@ package kafka
 import (
 	"context"
 	"errors"
-	"fmt"
 	"slices"
 	"sync"
 	"time"
 
 	"github.com/IBM/sarama"
-
-	"github.com/esb/esb/sdk"
 )
-
-// batchOverhead is more than Kafka adds to a record that travels alone.
-const batchOverhead = 128
-
-// byKey picks the partition that Java's client would. It keeps no state for a message with a key.
-var byKey = sarama.NewMurmur2Partitioner("")
 
 // writer is one idempotent producer. Its first failure ends it: after one, its sequence numbers
 // may differ from the broker's, which could then take a new batch for a repeat and confirm it unwritten.
@@ -26,6 +17,14 @@ type writer struct {
 	end      context.CancelCauseFunc
 	input    sync.RWMutex // keeps the producer's channel open
 	producer sarama.AsyncProducer
+	// batchBytes bounds a batch, and so each message.
+	batchBytes int64
+}
+
+// writerSlot has the current writer for one purpose, so that its failures end no other's.
+type writerSlot struct {
+	mu     sync.Mutex
+	writer *writer
 }
 
 // outcome is Kafka's answer to one message of a write.
@@ -39,58 +38,13 @@ type ticket struct {
 	reply chan<- outcome
 }
 
-func (s *store) Append(ctx context.Context, records []*sdk.Record) []error {
-	if len(records) == 0 {
-		return nil
-	}
-	bounded, cancel := context.WithTimeoutCause(ctx, callTimeout, errSlow)
-	defer cancel()
-	if s.inbound {
-		return slices.Repeat([]error{errors.New("an inbound endpoint's topics are only read")}, len(records))
-	}
-	l, err := s.connected(bounded)
-	if err != nil {
-		return slices.Repeat([]error{s.result(ctx, err)}, len(records))
-	}
-	partitions, unkeyed := (*l.layout.Load())[s.topic], l.nextPartition()
-	messages := make([]*sarama.ProducerMessage, len(records))
-	for i, r := range records {
-		m := encode(s.topic, r)
-		if m.Partition = unkeyed; m.Key != nil {
-			m.Partition, _ = byKey.Partition(m, partitions) // a string key cannot fail
-		}
-		messages[i] = m
-	}
-	results := l.write(bounded, messages)
-	for i, err := range results {
-		results[i] = s.result(ctx, err)
-	}
-	return results
-}
-
-func (l *link) nextPartition() int32 {
-	writable, _ := l.client.WritablePartitions(l.topic)
-	if len(writable) == 0 {
-		return 0
-	}
-	return writable[l.turn.Add(1)%uint32(len(writable))]
-}
-
 // write returns a result for each message, by the time ctx ends.
-func (l *link) write(ctx context.Context, messages []*sarama.ProducerMessage) []error {
-	w, err := l.currentWriter(ctx)
-	if err != nil {
-		return slices.Repeat([]error{err}, len(messages))
-	}
+func (w *writer) write(ctx context.Context, messages []*sarama.ProducerMessage) []error {
 	unanswered := errors.New("unanswered")
 	results := slices.Repeat([]error{unanswered}, len(messages))
 	replies, waiting := make(chan outcome, len(messages)), 0
 	w.input.RLock()
 	for i, m := range messages {
-		if size, limit := int64(m.ByteSize(2)+batchOverhead), l.maxBytes.Load(); size > limit {
-			results[i] = fmt.Errorf("%w for the Kafka topic %q: it needs %d bytes, and the limit (max.message.bytes) is %d", errTooLarge, m.Topic, size, limit)
-			continue
-		}
 		if w.ctx.Err() != nil || ctx.Err() != nil {
 			break
 		}
@@ -114,8 +68,6 @@ func (l *link) write(ctx context.Context, messages []*sarama.ProducerMessage) []
 	}
 	for i, err := range results {
 		switch {
-		case isAny(err, sarama.ErrMessageSizeTooLarge, sarama.ErrMessageSetSizeTooLarge):
-			results[i] = fmt.Errorf("%w for the Kafka topic %q; see its max.message.bytes: %w", errTooLarge, messages[i].Topic, err)
 		case !errors.Is(err, unanswered):
 		case ctx.Err() == nil:
 			results[i] = context.Cause(w.ctx)
@@ -129,49 +81,44 @@ func (l *link) write(ctx context.Context, messages []*sarama.ProducerMessage) []
 	return results
 }
 
-func (l *link) currentWriter(ctx context.Context) (*writer, error) {
-	if l.writerMu.TryLock() {
-		w := l.writer
-		l.writerMu.Unlock()
+// current returns the slot's writer, or opens the next if that has ended.
+func (s *writerSlot) current(ctx context.Context, l *link, open func() (*writer, error)) (*writer, error) {
+	if s.mu.TryLock() {
+		w := s.writer
+		s.mu.Unlock()
 		if w != nil && w.ctx.Err() == nil {
 			return w, nil
 		}
 	}
 	return within(ctx, func() (*writer, error) {
-		l.writerMu.Lock()
-		defer l.writerMu.Unlock()
-		if l.writer != nil && l.writer.ctx.Err() == nil {
-			return l.writer, nil
+		s.mu.Lock()
+		defer s.mu.Unlock()
+		if s.writer != nil && s.writer.ctx.Err() == nil {
+			return s.writer, nil
 		}
 		err := retry(ctx, func() error {
 			if l.ctx.Err() != nil || ctx.Err() != nil {
 				return errors.Join(context.Cause(l.ctx), context.Cause(ctx))
 			}
-			w, err := l.newWriter()
+			w, err := open()
 			if err == nil {
-				l.writer = w
+				s.writer = w
 			}
 			return err
 		})
-		return l.writer, err
+		return s.writer, err
 	})
 }
 
-func (l *link) newWriter() (_ *writer, err error) {
-	// The limit may have changed, and be why the last writer failed.
-	config, err := l.topicConfig(l.topic)
-	if err != nil {
-		return nil, err
-	}
-	l.learnLimit(config)
-	w := &writer{}
+func (l *link) newWriter(topic string, batchBytes int64) (*writer, error) {
+	w := &writer{batchBytes: batchBytes}
 	w.ctx, w.end = context.WithCancelCause(l.ctx)
 	c := l.config(w.ctx)
 	c.Net.MaxOpenRequests = 1
 	p := &c.Producer
 	p.RequiredAcks, p.Idempotent, p.Timeout = sarama.WaitForAll, true, callTimeout-time.Second
 	p.Return.Successes, p.Partitioner = true, sarama.NewManualPartitioner
-	p.MaxMessageBytes = max(1, int(l.maxBytes.Load())-batchOverhead/2)
+	p.MaxMessageBytes = max(1, int(batchBytes)-batchOverhead/2)
 	p.Retry.Max = int(callTimeout / retryPause)
 	p.Retry.BackoffFunc = func(int, int) time.Duration {
 		sleep(w.ctx, retryPause)
@@ -183,13 +130,13 @@ func (l *link) newWriter() (_ *writer, err error) {
 		w.end(err)
 		return nil, err
 	}
-	if err = client.RefreshMetadata(l.topic, l.stateTopic()); err == nil {
+	if err = client.RefreshMetadata(topic); err == nil {
 		w.producer, err = sarama.NewAsyncProducerFromClient(client)
 	}
 	if err != nil {
 		w.end(err)
 		_ = client.Close()
-		return nil, err
+		return nil, needsWrite(err, topic)
 	}
 	go func() {
 		for m := range w.producer.Successes() {
@@ -200,10 +147,11 @@ func (l *link) newWriter() (_ *writer, err error) {
 	}()
 	go func() {
 		for e := range w.producer.Errors() {
+			err := needsWrite(e.Err, topic)
 			if t, ok := e.Msg.Metadata.(ticket); ok && w.ctx.Err() == nil {
-				t.reply <- outcome{t.index, e.Err}
+				t.reply <- outcome{t.index, err}
 			}
-			w.end(e.Err)
+			w.end(err)
 		}
 	}()
 	context.AfterFunc(w.ctx, func() {

@@ -15,6 +15,13 @@ func storeParams(b *brokertest.Broker) map[string]string {
 }
 
 func TestConformance(t *testing.T) {
-	params := storeParams(brokertest.SharedRabbitMQ(t))
-	sdktest.TestStore(t, rabbitmq.Plugin(), sdktest.StoreOptions{Params: func(string) map[string]string { return params }})
+	q := queueOn(t, brokertest.SharedRabbitMQ(t))
+	channel := q.channel()
+	sdktest.TestStore(t, rabbitmq.Plugin(), sdktest.StoreOptions{Params: func(name string) map[string]string {
+		// This is the queue that esb would declare, without the wait before its first write.
+		if _, err := channel.QueueDeclare(name, true, false, false, false, unlimited); err != nil {
+			t.Error(err)
+		}
+		return storeParams(q.broker)
+	}})
 }

@@ -39,33 +39,47 @@ func Plugin() sdk.Plugin {
 		Check:         func(p sdk.Params) []sdk.Finding { return storeSettings(p, "").Findings },
 		CheckInbound:  func(p sdk.Params) []sdk.Finding { return inboundSettings(p).Findings },
 		CheckOutbound: func(p sdk.Params) []sdk.Finding { return outboundSettings(p).Findings },
-		OpenStore:     open,
+		OpenStore:     openStore,
+		OpenSource:    openSource,
+		OpenSink:      openSink,
 	}
 }
 
-func open(_ context.Context, config sdk.StoreConfig) (sdk.Store, error) {
-	p := config.Params
-	c := broker.Config{
-		Encode: encodeStored, Decode: decodeStored, HidesDelivered: true, Logger: config.Logger,
-		Exclusive: func(c sdk.ConsumerConfig) bool { return c.Ordered },
-	}
+func openStore(_ context.Context, config sdk.StoreConfig) (sdk.Store, error) {
 	var s *settings
-	switch {
-	case config.Outbound:
-		s, c.Encode = outboundSettings(p), encodeSent
-	case config.Inbound:
-		s = inboundSettings(p)
-	default:
-		s = storeSettings(p, config.Name)
+	if config.Inbound {
+		s = inboundSettings(config.Params)
+	} else {
+		s = storeSettings(config.Params, config.Name)
 	}
 	if config.Derived {
-		s.route(amqp.Entity{Name: config.Name}, amqp.Entity{}, "")
-	} else if config.Inbound {
-		c.MaxWindow = p.Int(paramQos)
-		c.Exclusive = func(sdk.ConsumerConfig) bool { return p.Bool("coordination") }
-		c.Decode = func(m *broker.Message) (*sdk.Record, error) { return decodeInbound(m, p[paramContentType]) }
+		s.route(amqp.Entity{Name: config.Name, Own: true}, amqp.Entity{}, "")
 	}
-	s.Logger, c.Dial = config.Logger, s.Dial
+	return s.open(broker.Config{
+		Encode: encodeStored, Decode: decodeStored, Dir: config.Dir, Logger: config.Logger,
+		Exclusive: func(c sdk.ConsumerConfig) bool { return c.Ordered },
+	})
+}
+
+func openSource(_ context.Context, config sdk.TransportConfig) (sdk.Source, error) {
+	p := config.Params
+	s := inboundSettings(p)
+	s.Prefetch = p.Int(paramQos)
+	return s.open(broker.Config{
+		Dir: config.Dir, Logger: config.Logger,
+		Decode:    func(m *broker.Message) (*sdk.Record, error) { return decodeInbound(m, p[paramContentType]) },
+		Exclusive: func(sdk.ConsumerConfig) bool { return p.Bool("coordination") },
+	})
+}
+
+func openSink(_ context.Context, config sdk.TransportConfig) (sdk.Sink, error) {
+	return outboundSettings(config.Params).open(broker.Config{Encode: encodeSent, Dir: config.Dir, Logger: config.Logger})
+}
+
+func (s *settings) open(c broker.Config) (sdk.Store, error) {
+	s.Logger = c.Logger
+	c.Dial = s.Dial
+	c.OnOpen = s.Inspect
 	if err := s.Err(); err != nil {
 		return nil, err
 	}

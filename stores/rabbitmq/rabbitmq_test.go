@@ -2,94 +2,51 @@ package rabbitmq_test
 
 import (
 	"errors"
-	"log/slog"
-	"strings"
+	"fmt"
 	"testing"
 
 	amqp091 "github.com/rabbitmq/amqp091-go"
 
 	"github.com/esb/esb/sdk"
 	"github.com/esb/esb/stores/rabbitmq"
-	"github.com/esb/esb/test/broker/brokertest"
 )
 
-func must(t *testing.T, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
-}
-
-// open returns a store with the test's name, and another client's channel to its broker.
-func open(t *testing.T) (sdk.Store, *amqp091.Channel) {
-	broker, plugin := brokertest.SharedRabbitMQ(t), rabbitmq.Plugin()
-	conn, err := amqp091.Dial("amqp://" + broker.Addr)
-	must(t, err)
-	t.Cleanup(func() { _ = conn.Close() })
-	channel, err := conn.Channel()
-	must(t, err)
-	params, _ := plugin.Resolve(storeParams(broker))
-	store, err := plugin.OpenStore(t.Context(), sdk.StoreConfig{Name: t.Name(), Params: params, Logger: slog.New(slog.DiscardHandler)})
-	must(t, err)
-	t.Cleanup(func() { must(t, store.Close()) })
-	return store, channel
-}
-
-// take leases the oldest record and gives it back.
-func take(t *testing.T, store sdk.Store) *sdk.Record {
-	t.Helper()
-	consumer, err := store.Consume(t.Context(), sdk.ConsumerConfig{Ordered: true})
-	must(t, err)
-	defer consumer.Close()
-	leases, err := consumer.Receive(t.Context(), 1)
-	must(t, err)
-	return leases[0].Record
-}
-
-func TestAQuorumQueueDoesNotDropAMessageThatIsOftenGivenBack(t *testing.T) {
-	store, channel := open(t)
-	_, err := channel.QueueDeclare(t.Name(), true, false, false, false, amqp091.Table{"x-queue-type": "quorum"})
-	must(t, err)
-	must(t, store.Append(t.Context(), []*sdk.Record{{ID: "stuck"}})[0])
-	for range 30 {
-		if got := take(t, store); got.ID != "stuck" {
-			t.Fatalf("got %q", got.ID)
-		}
-		_, err = store.(sdk.Browser).Browse(t.Context(), "", 10)
-	}
-	if err == nil || !strings.Contains(err.Error(), "quorum") {
-		t.Errorf("browsing gave %v; want it refused", err)
-	}
-}
-
 func TestAWriteToADeletedQueueIsNotLost(t *testing.T) {
-	store, channel := open(t)
-	must(t, store.Append(t.Context(), []*sdk.Record{{ID: "before"}})[0])
-	_, err := channel.QueueDelete(t.Name(), false, false, false)
+	q := newQueue(t)
+	store := q.open()
+	q.write(store, "before")
+	_, err := q.channel().QueueDelete(q.name, false, false, false)
 	must(t, err)
-	must(t, store.Append(t.Context(), []*sdk.Record{{ID: "after"}})[0])
-	if got := take(t, store); got.ID != "after" {
-		t.Errorf("got %q", got.ID)
-	}
+	q.write(store, "after")
+	q.lease(q.consume(store), "after")
 }
 
-func TestAMessageThatTheBrokerRefusesFailsAlone(t *testing.T) {
-	store, _ := open(t)
-	results := store.Append(t.Context(), []*sdk.Record{{ID: "a"}, {ID: "huge", Body: make([]byte, 17<<20)}, {ID: "b"}})
-	if results[0] != nil || results[1] == nil || errors.Is(results[1], sdk.ErrUnavailable) || results[2] != nil {
-		t.Errorf("got %v", results)
+func TestAMessageThatIsTooLargeFailsAloneAndNamesTheLimit(t *testing.T) {
+	q := newQueue(t)
+	store := q.open()
+	huge := &sdk.Record{ID: "huge", Body: make([]byte, 17<<20)}
+	// The broker refuses the first, and the store itself the second.
+	for range 2 {
+		results := store.Append(t.Context(), []*sdk.Record{{ID: "a"}, {ID: "b"}, huge, {ID: "c"}})
+		tooLarge, _ := errors.AsType[*sdk.TooLargeError](results[2])
+		if errors.Join(results[0], results[1], results[3]) != nil || tooLarge == nil || tooLarge.Limit != 16<<20 {
+			t.Fatalf("got %v", results)
+		}
+		contains(t, results[2].Error(), "max_message_size")
 	}
+	q.write(store, "last")
+	q.lease(q.consume(store), "a", "b", "c", "a", "b", "c", "last")
 }
 
 func TestTwoAlikeMessagesWithNoIDAreNotTakenForARepeat(t *testing.T) {
-	store, channel := open(t)
-	_, err := store.(sdk.Counter).Count(t.Context())
-	must(t, err)
+	q := newQueue(t)
+	store := q.open()
+	q.depth(store)
+	channel := q.channel()
 	for range 2 {
-		must(t, channel.Publish("", t.Name(), false, false, amqp091.Publishing{Body: []byte("one teapot")}))
+		must(t, channel.Publish("", q.name, false, false, amqp091.Publishing{Body: []byte("one teapot")}))
 	}
-	consumer, err := store.Consume(t.Context(), sdk.ConsumerConfig{})
-	must(t, err)
+	consumer := q.consume(store)
 	var ids []string
 	for len(ids) < 2 {
 		leases, err := consumer.Receive(t.Context(), 1)
@@ -98,5 +55,33 @@ func TestTwoAlikeMessagesWithNoIDAreNotTakenForARepeat(t *testing.T) {
 	}
 	if ids[0] == ids[1] {
 		t.Errorf("both have the ID %q", ids[0])
+	}
+}
+
+func TestARefusedPermissionIsNamedWithWhatToGrant(t *testing.T) {
+	q := newQueue(t)
+	as := func(user string) browsable { return q.open("store.rabbitmq.username=" + user) }
+	write := func(store sdk.Store) string {
+		return fmt.Sprint(store.Append(t.Context(), []*sdk.Record{{ID: "a"}})[0])
+	}
+	contains(t, write(as("no-configure")), q.name, "grant the user the configure permission")
+	contains(t, write(as("no-write")), "amq.default", "grant the user the write permission")
+
+	store := as("no-read")
+	_, err := store.Consume(t.Context(), sdk.ConsumerConfig{})
+	contains(t, fmt.Sprint(err), q.name, "grant the user the read permission")
+	contains(t, q.depth(store).Warning, "grant the user the read permission")
+}
+
+func TestEachParameterThatGivesUpDurabilityIsARisk(t *testing.T) {
+	plugin := rabbitmq.Plugin()
+	inbound := sdk.Description{Params: plugin.Inbound.Params}
+	for param, value := range map[string]string{
+		"rabbitmq.queue.durable": "false", "rabbitmq.queue.auto.delete": "true", "rabbitmq.queue.exclusive": "true", "rabbitmq.exchange.durable": "false",
+	} {
+		params, _ := inbound.Resolve(map[string]string{"rabbitmq.queue.name": "orders", param: value})
+		if found := plugin.CheckInbound(params); len(found) != 1 || found[0].Code != sdk.Risk || found[0].Param != param {
+			t.Errorf("%s=%s gives %+v", param, value, found)
+		}
 	}
 }

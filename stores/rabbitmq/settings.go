@@ -81,7 +81,7 @@ func storeSettings(p sdk.Params, name string) *settings {
 	s := newSettings(p, storeLogin, storeParams)
 	s.ExchangeType = "direct"
 	exchange := amqp.Entity{Name: p["store.rabbitmq.exchange.name"]}
-	s.route(amqp.Entity{Name: cmp.Or(p["store.rabbitmq.queue.name"], name)}, exchange, p["store.rabbitmq.route.key"])
+	s.route(amqp.Entity{Name: cmp.Or(p["store.rabbitmq.queue.name"], name), Own: true}, exchange, p["store.rabbitmq.route.key"])
 	if key := p["store.rabbitmq.route.key"]; exchange.Name == "" && key != "" && key != s.Queue.Name {
 		s.Report("store.rabbitmq.route.key", sdk.Ignored, "store.rabbitmq.route.key has no effect without store.rabbitmq.exchange.name")
 	}
@@ -96,14 +96,30 @@ func transportSettings(p sdk.Params, declared []sdk.Param, queue string) *settin
 	entity := func(kind, name string) amqp.Entity {
 		prefix := "rabbitmq." + kind
 		e := amqp.Entity{Name: name, Existing: !p.Bool(prefix + ".autodeclare"), Transient: !p.Bool(prefix + ".durable"), AutoDelete: p.Bool(prefix + ".auto.delete")}
-		if kind == "queue" && (e.Transient || e.AutoDelete || p.Bool("rabbitmq.queue.exclusive")) {
-			s.Report("", sdk.Risk, "a queue that is not durable, or is exclusive or deletes itself, loses the messages in it")
-		}
 		return e
 	}
+	s.reportRisks(p)
 	s.ExchangeType = strings.ToLower(p["rabbitmq.exchange.type"])
 	s.route(entity("queue", queue), entity("exchange", p[paramExchange]), p[paramRoutingKey])
 	return s
+}
+
+// reportRisks names each parameter that gives up durability.
+func (s *settings) reportRisks(p sdk.Params) {
+	for _, risk := range []struct {
+		param string
+		value bool
+		loss  string
+	}{
+		{"rabbitmq.queue.durable", false, "the queue's messages are lost when the broker restarts"},
+		{"rabbitmq.queue.auto.delete", true, "the queue's messages are lost when its last consumer leaves"},
+		{"rabbitmq.queue.exclusive", true, "the queue's messages are lost when esb's connection ends"},
+		{"rabbitmq.exchange.durable", false, "the exchange's bindings are lost when the broker restarts, and its messages then miss their queues"},
+	} {
+		if p.Bool(risk.param) == risk.value {
+			s.Report(risk.param, sdk.Risk, "with %s %t, %s; remove it", risk.param, risk.value, risk.loss)
+		}
+	}
 }
 
 func inboundSettings(p sdk.Params) *settings {

@@ -13,7 +13,7 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
-	"github.com/esb/esb/plugins"
+	"github.com/esb/esb/plugins/host"
 	"github.com/esb/esb/sdk"
 	broker "github.com/esb/esb/test/broker/launch"
 	"github.com/esb/esb/test/build"
@@ -49,7 +49,7 @@ func (b *bench) compareJMS(ctx context.Context, sc scenario) error {
 	if err != nil {
 		return err
 	}
-	plugin, err := plugins.Open(program, slog.New(slog.NewTextHandler(b.progress, &slog.HandlerOptions{Level: slog.LevelWarn})))
+	plugin, err := host.Open(program, slog.New(slog.NewTextHandler(b.progress, &slog.HandlerOptions{Level: slog.LevelWarn})))
 	if err != nil {
 		return err
 	}

@@ -16,7 +16,7 @@ import (
 
 	"github.com/esb/esb/internal/view"
 	"github.com/esb/esb/internal/wasmabi"
-	"github.com/esb/esb/plugins"
+	"github.com/esb/esb/plugins/host"
 	"github.com/esb/esb/sdk"
 	"github.com/esb/esb/test/build"
 )
@@ -64,7 +64,7 @@ func TestTheWasmABIOnlyGrows(t *testing.T) {
 	load := func(functions []string) error {
 		path := filepath.Join(t.TempDir(), "pinned.wasm")
 		check(t, os.WriteFile(path, assemble(functions, map[string]string{"esb_describe": `{"name":"pinned","kind":"mediator"}`}), 0o600))
-		p, err := plugins.Open(path, slog.New(slog.DiscardHandler))
+		p, err := host.Open(path, slog.New(slog.DiscardHandler))
 		if err != nil {
 			return err
 		}
@@ -107,7 +107,7 @@ func TestAWasmProcessorsWordsKeepTheirMeaning(t *testing.T) {
 		"esb_configure": list("workers 2 interval 3 cron daily drain true pause 4 action inject target first"),
 		"esb_decide":    list("action send target shop reason why delay 5 accept 404 accept 409 on_reply good on_fault bad exhausted true"),
 	}), 0o600))
-	p, err := plugins.Open(path, slog.New(slog.DiscardHandler))
+	p, err := host.Open(path, slog.New(slog.DiscardHandler))
 	check(t, err)
 	defer p.Close()
 	processor, err := p.NewProcessor(nil)

@@ -13,6 +13,9 @@ import (
 // ackWindow is the processors' ack.window, which they take by default.
 const ackWindow = 64
 
+// exits is the kind of finding for an esb that ended when no fault had ended it.
+const exits = "exits of esb"
+
 // findings has, for each way of breaking a promise, the cases.
 type findings map[string][]string
 
@@ -73,7 +76,7 @@ func (l *ledger) audit(struck []fault, parked [][]byte) result {
 		t.times++
 		for lane, n := range repeats {
 			t.repeats, t.most[lane] = t.repeats+n, max(t.most[lane], n)
-			if allowed := f.mayRepeat(lane); n > allowed {
+			if allowed := mayRepeat(f.crashes+l.crashes[i], lane) + l.allowed[i]; n > allowed {
 				r.findings.add("repeated too often", "%d on the %s store for fault %d (%s), which may repeat %d", n, laneNames[lane], i+1, f.name, allowed)
 			}
 		}
@@ -101,6 +104,6 @@ func (r result) write(out io.Writer, s settings, took time.Duration) {
 		total.times, total.repeats = total.times+t.times, total.repeats+t.repeats
 		fmt.Fprintf(out, "| %s | %d | %d | %d | %d |\n", name, t.times, t.repeats, t.most[ordered], t.most[parallel])
 	}
-	fmt.Fprintf(out, "\n%s, seed %d, %v: %d faults, %d accepted, %d not accepted, %d parked, %d repeated, %d written twice, %d lost\n",
-		s.store, s.seed, took.Round(time.Second), total.times, r.accepted, r.unsure, r.parked, total.repeats, r.rewritten, len(r.findings["lost"]))
+	fmt.Fprintf(out, "\n%s, seed %d, %v: %d faults, %d accepted, %d not accepted, %d parked, %d repeated, %d written twice, %d exits, %d lost\n",
+		s.store, s.seed, took.Round(time.Second), total.times, r.accepted, r.unsure, r.parked, total.repeats, r.rewritten, len(r.findings[exits]), len(r.findings["lost"]))
 }

@@ -38,7 +38,22 @@ func TestEveryStoreLosesNothingToEachFault(t *testing.T) {
 			t.Parallel()
 			deck, err := (&rig{settings: settings{store: store}}).deck()
 			check(t, err)
-			report, err := crash(t, "-store", store, "-clients=8", "-seed=9", "-faults", fmt.Sprint(len(deck)))
+			args := []string{"-store", store, "-clients=8", "-seed=9"}
+			// These meet the other faults with one plain broker.
+			var only []fault
+			switch {
+			case stores[store].cluster:
+				only = clusterFaults
+			case stores[store].onImage:
+				only = brokerCuts
+			}
+			if only != nil {
+				deck = only
+			}
+			for _, f := range only {
+				args = append(args, "-only", f.name)
+			}
+			report, err := crash(t, append(args, "-faults", fmt.Sprint(len(deck)))...)
 			if err != nil || strings.Count(report, "\n| ") != len(deck) || !strings.HasSuffix(report, " 0 lost\n") {
 				t.Errorf("%v\n%s", err, report)
 			}

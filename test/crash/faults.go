@@ -5,10 +5,8 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"math"
 	"net/http"
 	"slices"
-	"strings"
 	"syscall"
 	"time"
 
@@ -23,8 +21,20 @@ type fault struct {
 	// crashes is how many times it can end or cut off a processor or its store.
 	crashes int
 	on      place
-	inject  func(context.Context, *rig) error
+	esb     fate
+	inject  injection
 }
+
+type injection func(context.Context, *rig) error
+
+// fate is what a fault does to esb's process.
+type fate int
+
+const (
+	livesOn fate = iota
+	// restarts is for a fault that ends esb, and starts another.
+	restarts
+)
 
 type place int
 
@@ -32,52 +42,67 @@ const (
 	anywhere place = iota
 	onBadger
 	onBroker
+	onCluster
 )
 
-// unbounded is for a killed broker, which may forget acknowledgements that it had confirmed.
-const unbounded = math.MaxInt16
-
 // mayRepeat is the bound of the fourth promise.
-func (f fault) mayRepeat(lane int) int { return f.crashes * (laneWorkers[lane] + ackWindow) }
+func mayRepeat(crashes, lane int) int { return crashes * (laneWorkers[lane] + ackWindow) }
 
 var faults = []fault{
-	{"kill esb", 1, anywhere, killThen(nil)},
-	{"kill esb, and again as it starts", 2, anywhere, killThen(asItStarts(kill))},
-	{"kill esb, and a plugin as it starts", 2, anywhere, killThen(asItStarts(killAPlugin))},
-	{"kill esb, and freeze it as it starts", 2, anywhere, killThen(asItStarts(freezeAll))},
-	{"kill esb, and tear a write", 1, onBadger, killThen((*rig).tearWrite)},
-	{"kill esb, and leave an empty last file", 1, onBadger, killThen((*rig).addEmptyFile)},
-	{"kill a plugin", 1, anywhere, whileRunning(killAPlugin)},
-	{"kill the store, and again as it recovers", 2, anywhere, killStoreTwice},
-	{"freeze esb", 1, anywhere, whileRunning(func(r *rig, p *harness.Process) error { return r.freeze(p.PID()) })},
-	{"freeze a plugin", 1, anywhere, whileRunning(func(r *rig, p *harness.Process) error { return r.freeze(r.aPlugin(p)) })},
-	{"freeze the store, and kill esb", 1, anywhere, freezeStoreAndKill},
-	{"stop and start", 0, anywhere, func(_ context.Context, r *rig) error { return errors.Join(r.esb.Stop(), r.start()) }},
-	{"reload", 0, anywhere, reload},
-	{"the backend fails", 0, anywhere, trouble(func(w http.ResponseWriter, _ *http.Request) { w.WriteHeader(http.StatusInternalServerError) })},
-	{"the backend resets", 0, anywhere, trouble(func(http.ResponseWriter, *http.Request) { panic(http.ErrAbortHandler) })},
-	{"the backend hangs", 0, anywhere, trouble(func(_ http.ResponseWriter, r *http.Request) { <-r.Context().Done() })},
-	{"the disk fills", 1, anywhere, func(_ context.Context, r *rig) error { return r.fillDisk() }},
-	{"kill the broker", unbounded, onBroker, killBroker},
-	{"freeze the broker", 1, onBroker, freezeBroker},
+	{"kill esb", 1, anywhere, restarts, killThen(nil)},
+	{"kill esb, and again as it starts", 2, anywhere, restarts, killThen(asItStarts(kill))},
+	{"kill esb, and a plugin as it starts", 2, anywhere, restarts, killThen(asItStarts(killAPlugin))},
+	{"kill esb, and freeze it as it starts", 2, anywhere, restarts, killThen(asItStarts(freezeAll))},
+	{"kill esb, and tear a write", 1, onBadger, restarts, killThen((*rig).tearWrite)},
+	{"kill esb, and leave an empty last file", 1, onBadger, restarts, killThen((*rig).addEmptyFile)},
+	{"kill a plugin", 1, anywhere, livesOn, whileRunning(killAPlugin)},
+	{"kill the store, and again as it recovers", 2, anywhere, livesOn, killStoreTwice},
+	{"freeze esb", 1, anywhere, livesOn, whileRunning(func(r *rig, p *harness.Process) error { return r.freeze(p.PID()) })},
+	{"freeze a plugin", 1, anywhere, livesOn, whileRunning(func(r *rig, p *harness.Process) error { return r.freeze(r.aPlugin(p)) })},
+	{"freeze the store, and kill esb", 1, anywhere, restarts, freezeStoreAndKill},
+	{"stop and start", 0, anywhere, restarts, func(_ context.Context, r *rig) error { return errors.Join(r.esb.Stop(), r.start()) }},
+	{"reload", 0, anywhere, livesOn, editAndReload},
+	{"the backend fails", 0, anywhere, livesOn, trouble(func(w http.ResponseWriter, _ *http.Request) { w.WriteHeader(http.StatusInternalServerError) })},
+	{"the backend resets", 0, anywhere, livesOn, trouble(func(http.ResponseWriter, *http.Request) { panic(http.ErrAbortHandler) })},
+	{"the backend hangs", 0, anywhere, livesOn, trouble(func(_ http.ResponseWriter, r *http.Request) { <-r.Context().Done() })},
+	{"the disk fills", 1, anywhere, livesOn, func(_ context.Context, r *rig) error { return r.fillDisk() }},
+	{"kill the broker", 1, onBroker, livesOn, killBroker},
+	{"freeze the broker", 1, onBroker, livesOn, freezeBroker},
 }
 
-// deck is the faults that the run may choose from.
+// deck is the faults of one round. It has the hangs only if they were asked for by name.
 func (r *rig) deck() ([]fault, error) {
-	other := onBroker
-	if stores[r.store].broker != nil {
-		other = onBadger
+	here := onBadger
+	switch kind := stores[r.store]; {
+	case kind.cluster:
+		here = onCluster
+	case kind.broker != nil:
+		here = onBroker
 	}
-	all := faults
+	all := slices.Concat(faults, pluginFaults, moveFaults, clusterFaults)
+	if r.only != nil {
+		all = slices.Concat(all, hangs)
+	}
 	if r.cuts > 0 {
 		all = powerCuts
 	}
-	deck := slices.DeleteFunc(slices.Clone(all), func(f fault) bool { return f.on == other || r.only != nil && !slices.Contains(r.only, f.name) })
+	if stores[r.store].onImage {
+		all = slices.Concat(all, brokerCuts)
+	}
+	deck := slices.DeleteFunc(slices.Clone(all), func(f fault) bool {
+		return f.on != anywhere && f.on != here || r.only != nil && !slices.Contains(r.only, f.name)
+	})
 	if len(deck) < len(r.only) {
 		return nil, fmt.Errorf("-only names a fault twice, or one that %s does not have", r.store)
 	}
 	return deck, nil
 }
+
+// The hangs take long, so they join only the third round and every fifth after it.
+const (
+	firstHangRound = 2
+	roundsPerHang  = 5
+)
 
 // plan deals the faults like cards, so that a short run meets each of them too.
 func (r *rig) plan() ([]fault, error) {
@@ -87,9 +112,14 @@ func (r *rig) plan() ([]fault, error) {
 	}
 	count := cmp.Or(r.cuts, r.faults)
 	var plan []fault
-	for len(plan) < count {
-		r.random.Shuffle(len(deck), func(i, j int) { deck[i], deck[j] = deck[j], deck[i] })
-		plan = append(plan, deck...)
+	hasHangs := r.store == "badger" && r.cuts == 0 && r.only == nil
+	for round := 0; len(plan) < count; round++ {
+		dealt := slices.Clone(deck)
+		if hasHangs && round%roundsPerHang == firstHangRound {
+			dealt = append(dealt, hangs...)
+		}
+		r.random.Shuffle(len(dealt), func(i, j int) { dealt[i], dealt[j] = dealt[j], dealt[i] })
+		plan = append(plan, dealt...)
 	}
 	return plan[:count], nil
 }
@@ -110,7 +140,7 @@ func (r *rig) sleepUpTo(limit time.Duration) {
 // blow is something done to an esb.
 type blow func(*rig, *harness.Process) error
 
-func whileRunning(b blow) func(context.Context, *rig) error {
+func whileRunning(b blow) injection {
 	return func(_ context.Context, r *rig) error { return b(r, r.esb.Process) }
 }
 
@@ -125,8 +155,11 @@ func kill(_ *rig, p *harness.Process) error {
 }
 
 // killThen kills esb, does something if next is set, and starts esb unless that has.
-func killThen(next func(*rig) error) func(context.Context, *rig) error {
+func killThen(next func(*rig) error) injection {
 	return func(_ context.Context, r *rig) error {
+		if r.esb.Exited() {
+			return errExited
+		}
 		err := kill(r, r.esb.Process)
 		if err == nil && next != nil {
 			err = next(r)
@@ -224,20 +257,15 @@ func freezeStoreAndKill(ctx context.Context, r *rig) error {
 	return killThen(nil)(ctx, r)
 }
 
-func reload(_ context.Context, r *rig) error {
-	reloads := func() int { return strings.Count(r.esb.Log(), "msg=reloaded") }
-	before := reloads()
+func editAndReload(_ context.Context, r *rig) error {
 	r.edition++
-	if err := errors.Join(r.configure(), signalTo(r.esb.PID(), syscall.SIGHUP)); err != nil {
+	if err := r.configure(); err != nil {
 		return err
 	}
-	if !harness.Until(func() bool { return reloads() > before }) {
-		return errors.New("esb did not reload")
-	}
-	return nil
+	return r.reload()
 }
 
-func trouble(how http.HandlerFunc) func(context.Context, *rig) error {
+func trouble(how http.HandlerFunc) injection {
 	return func(_ context.Context, r *rig) error {
 		r.backend.trouble.Store(&how)
 		r.last()
@@ -246,7 +274,18 @@ func trouble(how http.HandlerFunc) func(context.Context, *rig) error {
 	}
 }
 
+// beforeBrokerEnds allows for the acknowledgements that the broker will forget. It first lets so many
+// messages flow, so that their repeats are not charged to an earlier fault.
+func (r *rig) beforeBrokerEnds(ctx context.Context) error {
+	forgets := stores[r.store].forgets
+	r.ledger.allowRepeats(forgets)
+	return r.flow(ctx, forgets)
+}
+
 func killBroker(ctx context.Context, r *rig) error {
+	if err := r.beforeBrokerEnds(ctx); err != nil {
+		return err
+	}
 	r.ledger.brokerFault()
 	defer r.ledger.brokerFault()
 	r.broker.Kill()

@@ -3,6 +3,7 @@ package main
 import (
 	"bytes"
 	"hash/maphash"
+	"slices"
 	"sync"
 )
 
@@ -33,13 +34,20 @@ type ledger struct {
 	// repeats has an element for each fault so far, and one for the next.
 	repeats   [][lanes]int
 	rewritten int
+	// allowed has, by the index of repeats, how many more than its crashes explain.
+	allowed map[int]int
+	// crashes has, by the same index, the crashes of a fault that cannot know their number beforehand.
+	crashes map[int]int
 	// brokerFaults is odd while one lasts.
 	brokerFaults int
 	findings     findings
 }
 
 func newLedger(seed uint64, clients int) *ledger {
-	return &ledger{seed: seed, hash: maphash.MakeSeed(), entries: make([][]entry, clients), repeats: make([][lanes]int, 1), findings: findings{}}
+	return &ledger{
+		seed: seed, hash: maphash.MakeSeed(), entries: make([][]entry, clients), repeats: make([][lanes]int, 1),
+		allowed: map[int]int{}, crashes: map[int]int{}, findings: findings{},
+	}
 }
 
 // open gives a client its next number, and a function to call with the outcome.
@@ -115,6 +123,33 @@ func (l *ledger) nextFault() {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	l.repeats = append(l.repeats, [lanes]int{})
+}
+
+// allowRepeats lets the next fault repeat n more from each store.
+func (l *ledger) allowRepeats(n int) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	l.allowed[len(l.repeats)-1] = n
+}
+
+// allowCrashes charges n crashes to the present fault.
+func (l *ledger) allowCrashes(n int) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	l.crashes[len(l.repeats)-1] = n
+}
+
+// note adds findings from outside the ledger. It leaves out those that it has already.
+func (l *ledger) note(found findings) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	for kind, cases := range found {
+		for _, c := range cases {
+			if !slices.Contains(l.findings[kind], c) {
+				l.findings[kind] = append(l.findings[kind], c)
+			}
+		}
+	}
 }
 
 // brokerFault marks the start of one, and then its end.

@@ -1,5 +1,5 @@
-// Command crash sends numbered messages through esb while it injects faults, and then audits what
-// became of each. It also cuts the power, damages files, and kills upgrades.
+// Command crash sends numbered messages through esb while it injects faults and upgrades plugins, and
+// then audits what became of each. It also cuts the power, damages files, and kills upgrades of the data.
 // docs/crash-test.md gives the method.
 package main
 
@@ -148,7 +148,7 @@ func run(ctx context.Context, s settings, out, progress io.Writer) error {
 
 // runUnderLoad injects faults or power cuts while clients send.
 func runUnderLoad(ctx context.Context, s settings, dir string, out, progress io.Writer) error {
-	r := &rig{settings: s, dir: dir, random: rand.New(rand.NewPCG(s.seed, 0)), ledger: newLedger(s.seed, s.clients)} //nolint:gosec // seeded on purpose
+	r := newRig(s, dir)
 	plan, err := r.plan()
 	if err == nil {
 		err = r.setUp(ctx)

@@ -17,14 +17,14 @@ import (
 
 // powerCuts take the place of the other faults in a run with -cuts.
 var powerCuts = []fault{
-	{"cut the power", 1, onBadger, cutPowerAfter(nil)},
-	{"cut the power, with pages half written", 1, onBadger, cutPowerHalfWritten},
-	{"cut the power, and again as esb starts", 2, onBadger, cutPowerTwice},
+	{"cut the power", 1, onBadger, restarts, cutPowerAfter(nil)},
+	{"cut the power, with pages half written", 1, onBadger, restarts, cutPowerHalfWritten},
+	{"cut the power, and again as esb starts", 2, onBadger, restarts, cutPowerTwice},
 	// A kill leaves writes that were never synced, and the next process builds on them.
-	{"kill esb, start it, and cut the power", 2, onBadger, cutPowerAfter(killThen(nil))},
-	{"cut the power, with a backlog", 1, onBadger, cutPowerAfter(buildBacklog)},
-	{"cut the power as esb stops", 1, onBadger, cutPowerAfter(func(_ context.Context, r *rig) error { return signalTo(r.esb.PID(), syscall.SIGTERM) })},
-	{"stop esb, and cut the power", 0, onBadger, cutPowerAfter(func(_ context.Context, r *rig) error { return r.esb.Stop() })},
+	{"kill esb, start it, and cut the power", 2, onBadger, restarts, cutPowerAfter(killThen(nil))},
+	{"cut the power, with a backlog", 1, onBadger, restarts, cutPowerAfter(buildBacklog)},
+	{"cut the power as esb stops", 1, onBadger, restarts, cutPowerAfter(func(_ context.Context, r *rig) error { return signalTo(r.esb.PID(), syscall.SIGTERM) })},
+	{"stop esb, and cut the power", 0, onBadger, restarts, cutPowerAfter(func(_ context.Context, r *rig) error { return r.esb.Stop() })},
 }
 
 // buildBacklog has the backend fail until more is owed than can be delivered before the cut.
@@ -43,7 +43,7 @@ func buildBacklog(ctx context.Context, r *rig) error {
 }
 
 // cutPowerAfter does something first, if that is set.
-func cutPowerAfter(first func(context.Context, *rig) error) func(context.Context, *rig) error {
+func cutPowerAfter(first injection) injection {
 	return func(ctx context.Context, r *rig) error {
 		r.sleepUpTo(time.Second)
 		if first != nil {

@@ -10,6 +10,8 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
+	"strings"
+	"syscall"
 	"time"
 
 	"github.com/esb/esb/test/broker/launch"
@@ -19,6 +21,8 @@ import (
 
 // settle is more arrivals than a crash can repeat. So many between two faults keep their repeats apart.
 const settle = 100
+
+var errExited = errors.New("esb has ended by itself")
 
 // rig is esb with all that surrounds it.
 type rig struct {
@@ -35,11 +39,27 @@ type rig struct {
 	backend     backend
 	backendAddr string
 	broker      *launch.Broker
+	cluster     launch.Cluster
 	closers     []func()
 	// image is the disk in a run with power cuts.
 	image *image
+	// brokerImage is the broker's disk, if its power is cut.
+	brokerImage *image
 	// startTook is how long the last start took.
 	startTook time.Duration
+	versions  versions
+	// stock is nil before the first move.
+	stock *stock
+}
+
+func newRig(s settings, dir string) *rig {
+	return &rig{
+		settings: s,
+		dir:      dir,
+		random:   rand.New(rand.NewPCG(s.seed, 0)), //nolint:gosec // seeded on purpose
+		ledger:   newLedger(s.seed, s.clients),
+		versions: versions{good: map[string]string{}},
+	}
 }
 
 func (r *rig) setUp(ctx context.Context) (err error) {
@@ -49,7 +69,16 @@ func (r *rig) setUp(ctx context.Context) (err error) {
 			return err
 		}
 		r.closers = append(r.closers, r.broker.Close)
-		if err := r.broker.Start(ctx); err != nil {
+		start := r.broker.Start
+		if kind.onImage {
+			start = r.startBrokerOnImage
+		}
+		if err := start(ctx); err != nil {
+			return err
+		}
+	}
+	if kind.cluster {
+		if err := r.startCluster(ctx); err != nil {
 			return err
 		}
 	}
@@ -91,26 +120,55 @@ func (s settings) findProgram(dir string) (string, error) {
 func (r *rig) installESB(kind storeKind) (err error) {
 	r.install.Dir = r.dir
 	r.install.Program, err = r.findProgram(r.dir)
-	if err != nil || kind.broker == nil {
+	if err != nil || kind.broker == nil && !kind.cluster {
 		return err
 	}
 	plugin, err := build.Plain(r.dir, "cmd/esb-store-"+kind.class)
 	if err != nil {
 		return err
 	}
-	result, err := r.install.Run("plugin", "install", plugin)
-	if err == nil && result.Exit != 0 {
-		err = fmt.Errorf("install the plugin: %v", result)
-	}
+	_, err = r.operate(0, "plugin", "install", plugin)
 	return err
 }
 
 func (r *rig) configure() error {
-	brokerAddr := ""
+	brokerAddr := r.cluster.Addr()
 	if r.broker != nil {
 		brokerAddr = r.broker.Addr
 	}
-	return os.WriteFile(filepath.Join(r.dir, "esb.xml"), stores[r.store].configuration(brokerAddr, r.backendAddr, r.edition), 0o600)
+	xml := stores[r.store].configuration(brokerAddr, r.backendAddr, r.edition, r.stock.artifacts())
+	return os.WriteFile(filepath.Join(r.dir, "esb.xml"), xml, 0o600)
+}
+
+// operate runs a command, which must exit with the given code, and returns all that it printed.
+func (r *rig) operate(exit int, args ...string) (string, error) {
+	result, err := r.install.Run(args...)
+	if err == nil && result.Exit != exit {
+		err = fmt.Errorf("esb %s should exit with %d: %v", strings.Join(args, " "), exit, result)
+	}
+	return result.Stdout + result.Stderr, err
+}
+
+// reload uses the command or SIGHUP, at random. esb must accept it.
+func (r *rig) reload() error {
+	began := time.Now()
+	defer func() { r.versions.reloadTook = time.Since(began) }()
+	reloads := func() int { return strings.Count(r.esb.Log(), "msg=reloaded") }
+	before := reloads()
+	var err error
+	if r.random.IntN(2) == 0 {
+		_, err = r.operate(0, "reload", "--admin", r.esb.Admin)
+	} else {
+		err = signalTo(r.esb.PID(), syscall.SIGHUP)
+	}
+	if err != nil {
+		return err
+	}
+	harness.Until(func() bool { return reloads() > before || r.esb.Exited() })
+	if reloads() == before {
+		return errors.New("esb did not reload")
+	}
+	return nil
 }
 
 func (r *rig) start() error {
@@ -136,13 +194,21 @@ func (r *rig) close() {
 func (r *rig) strike(ctx context.Context, plan []fault, progress io.Writer) ([]fault, error) {
 	for i, f := range plan {
 		before, _ := r.ledger.counts()
-		if err := r.flow(ctx, max(settle+r.random.IntN(settle), r.messages*(i+1)/len(plan)/lanes-slices.Min(before[:]))); err != nil {
+		err := r.flow(ctx, max(settle+r.random.IntN(settle), r.messages*(i+1)/len(plan)/lanes-slices.Min(before[:])))
+		if errors.Is(err, errExited) {
+			r.ledger.note(findings{exits: {fmt.Sprintf("before fault %d", i+1)}})
+		}
+		if err != nil {
 			return plan[:i], fmt.Errorf("before fault %d: %w", i+1, err)
 		}
 		began := time.Now()
-		err := f.inject(ctx, r)
+		struck := r.esb
+		err = f.inject(ctx, r)
 		if err == nil {
 			err = r.flow(ctx, settle)
+		}
+		if errors.Is(err, errExited) || f.esb == livesOn && struck.Exited() {
+			r.ledger.note(findings{exits: {fmt.Sprintf("at fault %d (%s)", i+1, f.name)}})
 		}
 		if err != nil {
 			return plan[:i+1], fmt.Errorf("fault %d (%s): %w", i+1, f.name, err)
@@ -168,7 +234,7 @@ func (r *rig) await(ctx context.Context, done func(arrived [lanes]int, owed int)
 		case done(arrived, owed):
 			return nil
 		case r.esb.Exited():
-			return errors.New("esb has ended by itself")
+			return errExited
 		case arrived != last:
 			last, moved = arrived, time.Now()
 		case time.Since(moved) > r.patience:
@@ -185,11 +251,11 @@ func (r *rig) drain(ctx context.Context) (parked [][]byte, err error) {
 	harness.Until(func() bool {
 		first, firstErr := r.esb.Depth(laneNames[ordered])
 		second, secondErr := r.esb.Depth(laneNames[parallel])
-		return stalled != nil || firstErr == nil && secondErr == nil && first+second == 0
+		return stalled != nil || r.esb.Exited() || firstErr == nil && secondErr == nil && first+second == 0
 	})
 	all, err := r.esb.Messages(failStore)
 	for _, m := range all {
 		parked = append(parked, []byte(m.Body))
 	}
-	return parked, errors.Join(stalled, err)
+	return parked, errors.Join(stalled, err, r.auditStock())
 }

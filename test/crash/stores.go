@@ -9,12 +9,21 @@ import (
 	"github.com/esb/esb/test/broker/launch"
 )
 
-// storeKind is a durable store. One without a broker is bundled.
+// storeKind is a durable store. One without a broker or a cluster is bundled.
 type storeKind struct {
 	class      string
 	broker     func(ctx context.Context, dir string) (*launch.Broker, error)
+	cluster    bool // of three Kafka nodes
 	parameters func(addr, name string) []string
+	// onImage puts the broker's data on an image, so that its power can be cut.
+	onImage bool
+	// forgets is how many acknowledgements the broker may have answered and not stored when it ends.
+	forgets int
 }
+
+// rabbitMQPrefetch is the most that the store asks for. RabbitMQ answers an acknowledgement before it
+// is on disk, but a quorum queue sends a message in its place only afterwards.
+const rabbitMQPrefetch = 1024
 
 var stores = map[string]storeKind{
 	"badger": {class: "badger", parameters: func(string, string) []string { return nil }},
@@ -23,6 +32,13 @@ var stores = map[string]storeKind{
 		broker: func(ctx context.Context, dir string) (*launch.Broker, error) {
 			return launch.Kafka(ctx, dir, 0, "group.min.session.timeout.ms=1000")
 		},
+		parameters: func(addr, name string) []string {
+			return []string{"brokers=" + addr, "topic=" + name, "partitions=1", "session.timeout=3s"}
+		},
+	},
+	"kafka3": {
+		class:   "kafka",
+		cluster: true,
 		parameters: func(addr, name string) []string {
 			return []string{"brokers=" + addr, "topic=" + name, "partitions=1", "session.timeout=3s"}
 		},
@@ -36,20 +52,32 @@ var stores = map[string]storeKind{
 			return []string{"java.naming.provider.url=tcp://" + addr, "store.jms.destination=" + name}
 		},
 	},
-	"rabbitmq": {
-		class:  "rabbitmq",
-		broker: func(ctx context.Context, dir string) (*launch.Broker, error) { return launch.RabbitMQ(ctx, dir, 0) },
-		parameters: func(addr, _ string) []string {
-			host, port, _ := net.SplitHostPort(addr)
-			return []string{"store.rabbitmq.host.name=" + host, "store.rabbitmq.host.port=" + port}
+	"artemis": {
+		class:  "jms",
+		broker: func(ctx context.Context, dir string) (*launch.Broker, error) { return launch.Artemis(ctx, dir, 0) },
+		parameters: func(addr, name string) []string {
+			return []string{"java.naming.provider.url=tcp://" + addr, "store.jms.destination=" + name}
 		},
 	},
+	"rabbitmq": {
+		class:      "rabbitmq",
+		broker:     func(ctx context.Context, dir string) (*launch.Broker, error) { return launch.RabbitMQ(ctx, dir, 0) },
+		parameters: rabbitMQParameters,
+		forgets:    rabbitMQPrefetch,
+	},
+	"rabbitmq-power": {class: "rabbitmq", broker: rabbitMQForImage, parameters: rabbitMQParameters, onImage: true, forgets: rabbitMQPrefetch},
+}
+
+func rabbitMQParameters(addr, _ string) []string {
+	host, port, _ := net.SplitHostPort(addr)
+	return []string{"store.rabbitmq.host.name=" + host, "store.rabbitmq.host.port=" + port}
 }
 
 const failStore = "parked"
 
 // configuration differs for each edition, in a way that makes a reload restart stores and processors.
-func (k storeKind) configuration(brokerAddr, backendAddr string, edition int) []byte {
+// It ends with more artifacts.
+func (k storeKind) configuration(brokerAddr, backendAddr string, edition int, more string) []byte {
 	xml := fmt.Appendf(nil, `<definitions><messageStore name="%s" class="badger"/>
 <endpoint name="backend"><address uri="http://%s/"><timeout><duration>%d</duration></timeout></address></endpoint>
 `, failStore, backendAddr, endpointTimeout.Milliseconds())
@@ -62,7 +90,7 @@ func (k storeKind) configuration(brokerAddr, backendAddr string, edition int) []
 			parameters("interval=0", "max.delivery.attempts=-1", "fail.status.codes=422", "message.processor.failMessagesStore="+failStore,
 				"store.connection.retry.interval=100", fmt.Sprint("member.count=", laneWorkers[lane]), fmt.Sprint("client.retry.interval=", 20+edition%2)))
 	}
-	return append(xml, "</definitions>"...)
+	return append(xml, more+"</definitions>"...)
 }
 
 func parameters(settings ...string) (xml string) {

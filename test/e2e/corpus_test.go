@@ -11,7 +11,7 @@ import (
 	"testing"
 
 	"github.com/esb/esb/core"
-	"github.com/esb/esb/plugins"
+	"github.com/esb/esb/plugins/host"
 	"github.com/esb/esb/processors/failover"
 	"github.com/esb/esb/processors/forwarding"
 	"github.com/esb/esb/processors/sampling"
@@ -33,12 +33,12 @@ func TestEachFileOfTheCorpusGetsItsVerdict(t *testing.T) {
 	for _, name := range []string{"jms", "kafka", "rabbitmq"} {
 		b.installStore(name)
 	}
-	options := plugins.Options{Dir: filepath.Join(b.Dir, ".esb", "plugins"), Logger: slog.New(slog.DiscardHandler)}
+	options := host.Options{Dir: filepath.Join(b.Dir, ".esb", "plugins"), Logger: slog.New(slog.DiscardHandler)}
 	for _, p := range bundledPlugins {
 		options.Bundled = append(options.Bundled, p.Description)
 	}
-	host := plugins.NewHost(options)
-	defer host.Close()
+	plugins := host.Scan(options)
+	defer plugins.Close()
 
 	want := map[string]string{}
 	for line := range strings.Lines(readFile(t, golden)) {
@@ -48,7 +48,7 @@ func TestEachFileOfTheCorpusGetsItsVerdict(t *testing.T) {
 	var today strings.Builder
 	for _, file := range files {
 		name := filepath.Base(filepath.Dir(file)) + "/" + filepath.Base(file)
-		_, findings, _ := core.Survey([]string{file}, host)
+		_, findings, _ := core.Survey([]string{file}, plugins, false)
 		got := verdictOf(findings)
 		fmt.Fprintf(&today, "%s: %s\n", name, got)
 		if got != want[name] && !*update {

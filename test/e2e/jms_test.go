@@ -60,9 +60,8 @@ func TestTheDurableSubscriptionArticleRunsAsWritten(t *testing.T) {
 	blocks := regexp.MustCompile(`(?s)<inboundEndpoint .*</sequence>`).FindString(sharedFile(t, "articles/003_479e5debf0651377.txt"))
 	for name, url := range map[string]func(*testing.T) string{
 		"ActiveMQ": func(t *testing.T) string { return "tcp://" + brokertest.SharedActiveMQ(t).Addr },
-		"RabbitMQ": func(t *testing.T) string {
-			return "amqp://admin:admin@clientID/carbon?brokerlist='tcp://" + brokertest.SharedRabbitMQ(t).Addr + "'"
-		},
+		"RabbitMQ": func(t *testing.T) string { return brokertest.SharedRabbitMQ(t).MessageBrokerURL() },
+		"Qpid":     func(t *testing.T) string { return brokertest.SharedQpid(t).MessageBrokerURL() },
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()

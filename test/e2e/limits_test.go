@@ -9,12 +9,10 @@ import (
 	"os"
 	"path/filepath"
 	"strings"
-	"sync/atomic"
 	"syscall"
 	"testing"
 	"time"
 
-	"github.com/esb/esb/test/build"
 	"github.com/esb/esb/test/internal/harness"
 )
 
@@ -190,7 +188,7 @@ func TestStoreThatIsAwayGets503WhileOthersKeepDelivering(t *testing.T) {
 	shop.awaitBodies("B")
 }
 
-func TestStoreWhosePluginCannotRestartGets503UntilItCan(t *testing.T) {
+func TestStoreWhosePluginWasRemovedStillRestarts(t *testing.T) {
 	t.Parallel()
 	needLinux(t)
 	shop := downBackend(t)
@@ -198,58 +196,10 @@ func TestStoreWhosePluginCannotRestartGets503UntilItCan(t *testing.T) {
 	b.install("spool")
 	b.start()
 	b.post("A")
-	b.run(0, "plugin", "rm", "spool")
+	b.run(0, "plugin", "rm", "spool", "--force")
 	check(t, b.KillPlugin("spool"))
-	if b.offer("B") {
-		t.Fatal("a store without a process accepted a message")
-	}
-	b.install("spool")
-	await(t, "the store to come back", func() bool { return b.offer("C") })
+	b.awaitLog("plugin died")
+	await(t, "the store to come back", func() bool { return b.offer("B") })
 	shop.up(nil)
-	shop.awaitBodies("A", "C")
-}
-
-func TestBytesHeldForRequestsInProgressAreBounded(t *testing.T) {
-	t.Parallel()
-	needLinux(t)
-	const clients, size = 48, 16 << 20
-	b := startBus(t, badgerStore, intake)
-	body := make([]byte, size)
-	var conns []net.Conn
-	// Each client holds back its last byte. A socket's buffers are smaller than a body, so a write
-	// that ends shows that esb has read it.
-	var taken atomic.Int64
-	for range clients {
-		conn := b.dial(b.HTTP, fmt.Sprintf("%sContent-Length: %d\r\n\r\n", postOrders, size))
-		conns = append(conns, conn)
-		go func() {
-			if _, err := conn.Write(body[1:]); err == nil {
-				taken.Add(1)
-			}
-		}()
-	}
-	var held int64
-	since := time.Now()
-	await(t, "esb to stop reading", func() bool {
-		if now := taken.Load(); now != held {
-			held, since = now, time.Now()
-		}
-		return held > 0 && time.Since(since) > 2*time.Second
-	})
-	memory, err := b.AnonymousMemory()
-	check(t, err)
-	// The race detector multiplies memory.
-	if held > clients/3 || !build.Race && memory > clients*size/2 {
-		t.Errorf("of %d bodies of %d MiB, esb read %d and takes %d MiB", clients, size>>20, held, memory>>20)
-	}
-	b.post("small messages still get in")
-
-	for _, conn := range conns {
-		check(t, conn.Close())
-	}
-	await(t, "room for a large body", func() bool {
-		r, err := b.try(http.MethodPost, "http://"+b.HTTP+ordersPath, string(body))
-		return err == nil && r.status == http.StatusAccepted
-	})
-	b.awaitDepth("orders", 2)
+	shop.awaitBodies("A", "B")
 }

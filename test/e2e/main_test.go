@@ -13,7 +13,7 @@ import (
 	"sync"
 	"testing"
 
-	"github.com/esb/esb/plugins"
+	"github.com/esb/esb/plugins/host"
 	"github.com/esb/esb/test/broker/brokertest"
 	"github.com/esb/esb/test/build"
 	"github.com/esb/esb/test/internal/harness"
@@ -25,7 +25,7 @@ var binDir string
 
 func TestMain(m *testing.M) {
 	// A host in this process starts the test binary again to run a bundled plugin.
-	plugins.ServeBundled(bundledPlugins...)
+	host.ServeBundled(bundledPlugins...)
 	// The tests mostly wait, so more of them than there are CPUs run at once, unless -parallel is given.
 	err := flag.Set("test.parallel", fmt.Sprint(max(8, runtime.GOMAXPROCS(0))))
 	if err == nil {

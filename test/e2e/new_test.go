@@ -90,7 +90,7 @@ func TestANewPluginWorksWithNoEdit(t *testing.T) {
 				b.awaitDepth("orders", 0)
 			}
 			contains(t, b.run(0, "plugin", "show", "stamp").Stdout, c.kind)
-			b.run(0, "plugin", "rm", "stamp")
+			b.run(0, "plugin", "rm", "stamp", "--force")
 		})
 	}
 }

@@ -64,7 +64,8 @@ func TestPluginsBuiltOutsideTheRepositoryInstallAndRun(t *testing.T) {
 	b.awaitStored("rejects", "", "C")
 
 	b.stop()
-	b.run(0, "plugin", "rm", "router")
+	contains(t, b.run(2, "plugin", "rm", "router").Stderr, "nothing was changed")
+	b.run(0, "plugin", "rm", "router", "--force")
 	if out := b.run(2, "validate"); !strings.Contains(out.Stdout+out.Stderr, "router") {
 		t.Errorf("the removed plugin is not named: %v", out)
 	}

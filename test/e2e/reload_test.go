@@ -9,6 +9,7 @@ import (
 
 	"github.com/esb/esb/test/build"
 	"github.com/esb/esb/test/internal/harness"
+	"github.com/esb/esb/test/need"
 )
 
 // logsAfter does something, and waits until all the texts have been logged since.
@@ -79,6 +80,7 @@ func TestARequestInProgressFinishesUnderTheOldConfiguration(t *testing.T) {
 }
 
 func TestABadReloadChangesNothing(t *testing.T) {
+	need.Slow(t, "builds and installs several plugins")
 	t.Parallel()
 	shop := downBackend(t)
 	good := []string{badgerStore, store("volatile", "memory"), intake, proxy("Volatile", `<store messageStore="volatile"/>`), forwarder(shop, unlimited)}

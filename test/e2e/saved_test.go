@@ -54,6 +54,7 @@ func TestTheRoutingExampleMeansTheSameHoweverItIsSaved(t *testing.T) {
 }
 
 func TestEveryExampleIsValidHoweverItIsSaved(t *testing.T) {
+	need.Slow(t, "builds every example's plugins")
 	t.Parallel()
 	examples, err := os.ReadDir(checkout(t, "examples"))
 	check(t, err)

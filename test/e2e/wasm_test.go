@@ -46,6 +46,7 @@ func proxy(name, mediators string) string {
 }
 
 func TestFailedQueueIsInstalledIntoARunningServerAndSetsAsideWhatFails(t *testing.T) {
+	need.Slow(t, "builds the example as Wasm")
 	t.Parallel()
 	const queue, failed = "stock_message_queue", "failed_stock_message_queue"
 	shop := upBackend(t, refusing("B"))
@@ -132,6 +133,7 @@ func TestAMediatorIsReplacedUnderLoadWithNoFailureAndNoGrowth(t *testing.T) {
 }
 
 func TestABadGuestFailsOneCallAndLosesNothing(t *testing.T) {
+	need.Slow(t, "builds a module, and waits for its time-outs")
 	t.Parallel()
 	shop := upBackend(t, nil)
 	b := newWasmBus(t, badgerStore, store("kept", "badger"), store("undecided", "badger"), endpoint("shop", shop.URL()),

@@ -1,13 +1,19 @@
 package e2e
 
 import (
+	"crypto/tls"
+	"crypto/x509"
+	"crypto/x509/pkix"
 	"fmt"
 	"net"
 	"net/http"
+	"path/filepath"
 	"regexp"
 	"strings"
 	"testing"
+	"time"
 
+	"github.com/esb/esb/test/certtest"
 	"github.com/esb/esb/test/internal/harness"
 )
 
@@ -39,11 +45,28 @@ func at9000(t *testing.T, xml string, to *backend) string {
 	return replace(t, xml, "localhost:9000", "localhost:"+port)
 }
 
-func certificate(t *testing.T) *harness.Certificate {
+// certificateFiles is a self-signed certificate for localhost and 127.0.0.1, in PEM.
+type certificateFiles struct {
+	CertFile, KeyFile string
+	// TLS both presents the certificate and trusts it.
+	TLS *tls.Config
+}
+
+func certificate(t *testing.T) certificateFiles {
 	t.Helper()
-	c, err := harness.NewCertificate(t.TempDir())
-	check(t, err)
-	return c
+	c := certtest.From(t, &x509.Certificate{
+		Subject:   pkix.Name{CommonName: "localhost"},
+		NotBefore: time.Now().Add(-time.Hour), NotAfter: time.Now().Add(24 * time.Hour),
+		DNSNames: []string{"localhost"}, IPAddresses: []net.IP{net.IPv4(127, 0, 0, 1)},
+		IsCA: true, BasicConstraintsValid: true,
+	})
+	dir := t.TempDir()
+	files := certificateFiles{
+		CertFile: filepath.Join(dir, "cert.pem"), KeyFile: filepath.Join(dir, "key.pem"),
+		TLS: &tls.Config{Certificates: []tls.Certificate{c.Certificate}, RootCAs: c.Roots()},
+	}
+	c.Write(t, files.CertFile, files.KeyFile)
+	return files
 }
 
 func TestGuaranteedDeliveryArticleRunsAsWritten(t *testing.T) {

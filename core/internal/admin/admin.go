@@ -20,8 +20,8 @@ import (
 	"github.com/prometheus/client_golang/prometheus"
 
 	"github.com/esb/esb/core/internal/flow"
-	"github.com/esb/esb/core/internal/operate"
 	"github.com/esb/esb/internal/adminapi"
+	"github.com/esb/esb/internal/budget"
 )
 
 // Options is what the API shows. The functions are called for each request, concurrently, so what
@@ -37,21 +37,29 @@ type Options struct {
 	Flows      func() adminapi.Flows
 	Artifacts  func() []adminapi.Artifact
 
-	// Operate is [operate.Desk.Run], and Reveal [operate.Desk.Reveal].
-	Operate func(context.Context, operate.Order, func(adminapi.Progress)) (adminapi.Progress, error)
+	// Operate is [Operator.Run], and Reveal [Operator.Reveal].
+	Operate func(context.Context, Order, func(adminapi.Progress)) (adminapi.Progress, error)
 	Reveal  func(ctx context.Context, store string)
 	// Forget stops listing a store that is no longer configured.
 	Forget func(store string) error
-	// Deploy and Undeploy explain a refusal with [Refuse].
+	// Reload, Deploy and Undeploy explain a refusal with [Refuse].
+	Reload   func() (adminapi.Reload, error)
 	Deploy   func(ctx context.Context, name string, content []byte) (adminapi.Deployment, error)
 	Undeploy func(context.Context, adminapi.Artifact) (adminapi.Deployment, error)
 
 	// Console serves the paths under /console/.
 	Console http.Handler
 	Latency *prometheus.HistogramVec
+	// LastReloadWorked and LostLogLines feed metrics. They may be nil.
+	LastReloadWorked func() bool
+	LostLogLines     func() int64
+	// Certificates feeds metrics. It may be nil.
+	Certificates func() []Certificate
 	// Counters are those of all flows. They may be nil.
 	Counters *flow.Counters
-	Logger   *slog.Logger
+	// Memory, if set, is reported in the metrics.
+	Memory *budget.Account
+	Logger *slog.Logger
 }
 
 type api struct {
@@ -88,9 +96,9 @@ func (a *api) routes() map[string]methods {
 		"/stores/{name}/messages":           {http.MethodGet: a.listMessages},
 		"/stores/{name}/messages/{id}":      {http.MethodGet: a.showMessage},
 		"/stores/{name}/messages/{id}/body": {http.MethodGet: a.showBody},
-		"/stores/{name}/move":               {http.MethodPost: a.operate(operate.Move)},
-		"/stores/{name}/replay":             {http.MethodPost: a.operate(operate.Replay)},
-		"/stores/{name}/remove":             {http.MethodPost: a.operate(operate.Remove)},
+		"/stores/{name}/move":               {http.MethodPost: a.operate(Move)},
+		"/stores/{name}/replay":             {http.MethodPost: a.operate(Replay)},
+		"/stores/{name}/remove":             {http.MethodPost: a.operate(Remove)},
 		"/stores/{name}/forget":             {http.MethodPost: a.forgetStore},
 		"/processors":                       {http.MethodGet: a.listProcessors},
 		"/processors/{name}":                {http.MethodGet: a.showProcessor},
@@ -99,6 +107,7 @@ func (a *api) routes() map[string]methods {
 		"/processors/{name}/deactivate":     {http.MethodPost: a.change("deactivate", deactivate)},
 		"/artifacts":                        {http.MethodGet: a.listArtifacts, http.MethodPost: a.deploy},
 		"/artifacts/{kind}/{name}":          {http.MethodDelete: a.undeploy},
+		"/reload":                           {http.MethodPost: a.reload},
 		"/plugins":                          {http.MethodGet: a.listPlugins},
 		"/flows":                            {http.MethodGet: a.showFlows},
 		"/history":                          {http.MethodGet: a.showHistory},
@@ -143,11 +152,26 @@ func (a *api) handler() http.Handler {
 	})
 }
 
+// Starting returns what the admin listener serves until the server has started.
+func Starting() http.Handler {
+	routes := http.NewServeMux()
+	routes.HandleFunc("GET /healthz", healthy)
+	routes.HandleFunc("GET /readyz", notReady)
+	routes.HandleFunc("/", func(w http.ResponseWriter, _ *http.Request) {
+		fail(w, refuse(http.StatusServiceUnavailable, "the server is still starting"))
+	})
+	return routes
+}
+
+func notReady(w http.ResponseWriter, _ *http.Request) {
+	http.Error(w, "not ready", http.StatusServiceUnavailable)
+}
+
 func healthy(w http.ResponseWriter, _ *http.Request) { _, _ = io.WriteString(w, "ok\n") }
 
-func (a *api) ready(w http.ResponseWriter, _ *http.Request) {
+func (a *api) ready(w http.ResponseWriter, r *http.Request) {
 	if !a.Ready() {
-		http.Error(w, "not ready", http.StatusServiceUnavailable)
+		notReady(w, r)
 		return
 	}
 	_, _ = io.WriteString(w, "ready\n")

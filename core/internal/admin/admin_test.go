@@ -16,9 +16,10 @@ import (
 	"testing/synctest"
 	"time"
 
-	"github.com/esb/esb/core/internal/credential"
 	"github.com/esb/esb/core/internal/delivery"
+	"github.com/esb/esb/core/internal/store"
 	"github.com/esb/esb/internal/adminapi"
+	"github.com/esb/esb/internal/credential"
 	"github.com/esb/esb/sdk"
 )
 
@@ -26,9 +27,8 @@ const testToken = "right-token"
 
 var noon = time.Date(2026, 1, 2, 12, 0, 0, 0, time.UTC)
 
-// shelf is a store that can only be read. Any attempt to consume from it panics.
+// shelf is a store that can only be read.
 type shelf struct {
-	sdk.Store
 	records []*sdk.Record
 	err     error
 	hangs   bool
@@ -67,10 +67,11 @@ func (s shelf) Find(ctx context.Context, id string) (*sdk.Record, error) {
 }
 
 func browsable(name string, s shelf) Store {
-	return Store{Name: name, Store: s, Description: sdk.Description{Name: "shelf", Capabilities: []sdk.Capability{sdk.CanCount, sdk.CanBrowse}}}
+	return Store{Name: name, Capabilities: store.Capabilities{Counter: s, Browser: s}, Description: sdk.Description{Name: "shelf", Capabilities: []sdk.Capability{sdk.CanCount, sdk.CanBrowse}}}
 }
 
 type lever struct {
+	Loop
 	status delivery.Status
 	err    error
 }
@@ -166,7 +167,7 @@ func TestAnswersKeepTheirShape(t *testing.T) {
 	}
 	loop := &lever{status: delivery.Status{State: delivery.Active, Since: noon, InFlight: 1, Delivered: 2, Retried: 3, Parked: 4, Dropped: 5, LastError: "slow"}}
 	h := serve([]Store{
-		{Name: "plain", Store: shelf{}, Description: sdk.Description{Name: "queue"}, Params: sdk.Params{"topic": "t"}},
+		{Name: "plain", Description: sdk.Description{Name: "queue"}, Params: sdk.Params{"topic": "t"}},
 		browsable("a b/c", shelf{records: []*sdk.Record{parked, {ID: "b"}}}),
 		browsable("..", shelf{}),
 	}, Processor{Name: "p", Class: "forwarding", Store: "orders", Loop: loop})
@@ -202,7 +203,7 @@ func TestRefusalsSayWhy(t *testing.T) {
 		browsable("orders", shelf{}),
 		browsable("away", shelf{err: fmt.Errorf("broker: %w", sdk.ErrUnavailable)}),
 		browsable("broken", shelf{err: errors.New("bad disk")}),
-		{Name: "plain", Store: shelf{}, Description: sdk.Description{Name: "queue"}},
+		{Name: "plain", Description: sdk.Description{Name: "queue"}},
 	}, Processor{Name: "deliver", Loop: &lever{err: errors.New("disk full")}})
 	for _, c := range []struct {
 		request string

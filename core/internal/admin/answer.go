@@ -7,8 +7,8 @@ import (
 	"net/http"
 	"strconv"
 
-	"github.com/esb/esb/core/internal/credential"
 	"github.com/esb/esb/internal/adminapi"
+	"github.com/esb/esb/internal/credential"
 	"github.com/esb/esb/internal/near"
 )
 

@@ -44,6 +44,11 @@ func (a *api) listArtifacts(*http.Request) (any, error) {
 	return list, nil
 }
 
+func (a *api) reload(r *http.Request) (any, error) {
+	a.Logger.Info("admin request", "action", "reload", "from", r.RemoteAddr)
+	return a.Reload()
+}
+
 func (a *api) deploy(r *http.Request) (any, error) {
 	content, err := readBody(r)
 	if err != nil {

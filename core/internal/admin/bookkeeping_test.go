@@ -13,7 +13,7 @@ func TestAnOperatorSeesOnlyAMessagesOwnProperties(t *testing.T) {
 	if err != nil || len(r.Properties) != 2 {
 		t.Fatalf("the record %+v, error %v", r, err)
 	}
-	if shown := message(r).Properties; len(shown) != 1 || shown[0].Name != "saved" || shown[0].Type != "STRING" {
+	if shown := messageJSON(r).Properties; len(shown) != 1 || shown[0].Name != "saved" || shown[0].Type != "STRING" {
 		t.Errorf("got %+v", shown)
 	}
 }

@@ -5,6 +5,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/esb/esb/core/internal/store"
 	"github.com/esb/esb/sdk"
 )
 
@@ -23,6 +24,8 @@ type reading struct {
 	counted, away bool
 	// oldest is when the first message was stored, if that was asked for and is known.
 	oldest time.Time
+	// oldestIsParked tells of a store that was parked in before a restart.
+	oldestIsParked bool
 }
 
 // gauge keeps the latest readings of all stores.
@@ -64,14 +67,19 @@ func byStore(stores []Store, all []reading) map[string]reading {
 
 func (s Store) read(ctx context.Context, withOldest bool) (r reading) {
 	r.away = s.Unreachable != nil
-	if counter, ok := offers[sdk.Counter](s, sdk.CanCount); ok {
+	if s.Counter != nil {
 		var err error
-		r.Depth, err = counter.Count(ctx)
+		r.Depth, err = s.Counter.Count(ctx)
 		r.counted, r.away = err == nil, err != nil
 	}
-	if browser, ok := offers[sdk.Browser](s, sdk.CanBrowse); ok && withOldest && r.Messages > 0 {
-		if page, err := browser.Browse(ctx, "", 1); err == nil && len(page.Records) > 0 {
+	if r.BrowsingDisturbs {
+		r.oldest = r.OldestStoredAt
+		return r
+	}
+	if s.Browser != nil && withOldest && r.Messages > 0 {
+		if page, err := s.Browser.Browse(ctx, "", 1); err == nil && len(page.Records) > 0 {
 			r.oldest = page.Records[0].StoredAt
+			r.oldestIsParked = store.IsParked(page.Records[0])
 		}
 	}
 	return r

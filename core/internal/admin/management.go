@@ -10,8 +10,8 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/esb/esb/core/internal/credential"
 	"github.com/esb/esb/core/internal/delivery"
+	"github.com/esb/esb/internal/credential"
 	"github.com/esb/esb/internal/near"
 )
 

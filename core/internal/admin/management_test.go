@@ -13,7 +13,6 @@ import (
 	"time"
 
 	"github.com/esb/esb/core/internal/delivery"
-	"github.com/esb/esb/core/internal/operate"
 	"github.com/esb/esb/internal/adminapi"
 	"github.com/esb/esb/sdk"
 )
@@ -95,7 +94,7 @@ func TestEveryRouteNeedsTheTokenAndASessionExpires(t *testing.T) {
 func TestABadOrderReachesNoStore(t *testing.T) {
 	h := handler(Options{
 		Token: testToken, Stores: func() []Store { return []Store{browsable("s", shelf{})} },
-		Operate: func(_ context.Context, o operate.Order, _ func(adminapi.Progress)) (adminapi.Progress, error) {
+		Operate: func(_ context.Context, o Order, _ func(adminapi.Progress)) (adminapi.Progress, error) {
 			t.Errorf("%+v was carried out", o)
 			return adminapi.Progress{}, nil
 		},

@@ -6,7 +6,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/esb/esb/core/internal/credential"
+	"github.com/esb/esb/internal/credential"
 	"github.com/esb/esb/sdk"
 )
 

@@ -9,10 +9,9 @@ import (
 	"strconv"
 	"time"
 
-	"github.com/esb/esb/core/internal/credential"
-	"github.com/esb/esb/core/internal/failure"
-	coremessage "github.com/esb/esb/core/internal/message"
+	"github.com/esb/esb/core/internal/message"
 	"github.com/esb/esb/internal/adminapi"
+	"github.com/esb/esb/internal/credential"
 	"github.com/esb/esb/internal/near"
 	"github.com/esb/esb/sdk"
 )
@@ -28,11 +27,10 @@ func (a *api) browser(r *http.Request) (Store, sdk.Browser, error) {
 	if s.Unreachable != nil {
 		return s, nil, refuse(http.StatusServiceUnavailable, "read message store %q: %s", s.Name, s.maskSecrets(s.Unreachable.Error()))
 	}
-	browser, ok := offers[sdk.Browser](s, sdk.CanBrowse)
-	if !ok {
+	if s.Browser == nil {
 		return s, nil, refuse(http.StatusNotImplemented, "message store %q is of class %s, which cannot be browsed", s.Name, s.Description.Name)
 	}
-	return s, browser, nil
+	return s, s.Browser, nil
 }
 
 func (a *api) listMessages(r *http.Request) (any, error) {
@@ -54,7 +52,7 @@ func (a *api) listMessages(r *http.Request) (any, error) {
 	}
 	out := adminapi.Page{Messages: make([]adminapi.Message, len(page.Records)), Next: page.Next}
 	for i, record := range page.Records {
-		out.Messages[i] = message(record)
+		out.Messages[i] = messageJSON(record)
 	}
 	return out, nil
 }
@@ -85,7 +83,7 @@ func (a *api) showMessage(r *http.Request) (any, error) {
 	if err != nil {
 		return nil, err
 	}
-	return message(record), nil
+	return messageJSON(record), nil
 }
 
 func (a *api) showBody(r *http.Request) (any, error) {
@@ -121,7 +119,7 @@ func (s Store) failed(ctx context.Context, err error) error {
 	return refuse(status, "read message store %q: %s", s.Name, s.explain(ctx, err))
 }
 
-func message(r *sdk.Record) adminapi.Message {
+func messageJSON(r *sdk.Record) adminapi.Message {
 	known := credentialsOf(r)
 	m := adminapi.Message{
 		ID:         r.ID,
@@ -136,7 +134,7 @@ func message(r *sdk.Record) adminapi.Message {
 		m.Headers[i] = adminapi.Header{Name: h.Name, Value: known.MaskValue(h.Name, h.Value)}
 	}
 	for _, p := range r.Properties {
-		if coremessage.IsBookkeeping(p) {
+		if message.IsBookkeeping(p) {
 			continue
 		}
 		m.Properties = append(m.Properties, adminapi.Property{
@@ -159,7 +157,7 @@ func codeOf(r *sdk.Record) sdk.FailureCode {
 	if r.Failure.At.IsZero() {
 		return sdk.UnreadableRecord
 	}
-	return failure.CodeOf(r)
+	return message.FailureCode(r)
 }
 
 func failureOf(f *sdk.Failure, known *credential.Known) *adminapi.Failure {

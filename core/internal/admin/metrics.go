@@ -26,6 +26,12 @@ func (a *api) metrics() http.Handler {
 	if a.Latency != nil {
 		registry.MustRegister(a.Latency)
 	}
+	if a.Memory != nil {
+		registry.MustRegister(memoryCollector{a.Memory})
+	}
+	if a.Certificates != nil {
+		registry.MustRegister(certificateCollector(a.Certificates))
+	}
 	return promhttp.HandlerFor(registry, promhttp.HandlerOpts{MaxRequestsInFlight: 8, ErrorHandling: promhttp.ContinueOnError})
 }
 
@@ -53,14 +59,24 @@ func (c *collector) Collect(out chan<- prometheus.Metric) {
 		count("flow_dropped", "Faults after which a flow gave up a message, a branch or an element, as the configuration asks.", flows.Dropped.Load())
 		count("flow_failed_after_answer", "Flows in which a branch failed after another had answered the caller.", flows.FailedAfterAnswer.Load())
 	}
+	if c.LastReloadWorked != nil {
+		flag("config_last_reload_successful", "Whether the last reload took effect.", c.LastReloadWorked())
+	}
+	if c.LostLogLines != nil {
+		count("log_lines_lost", "Lines that the reader of the log did not take.", c.LostLogLines())
+	}
 	stores := c.Stores()
 	readings := c.gauge.read(context.Background(), stores)
 	for _, s := range stores {
+		for reason, n := range map[string]int64{"full": s.RefusedFull, "away": s.RefusedAway} {
+			labels = prometheus.Labels{"store": s.Name, "reason": reason}
+			count("store_refused", "Writes that the store refused.", n)
+		}
 		labels = prometheus.Labels{"store": s.Name}
 		r := readings[s.Name]
 		count("store_accepted", "Messages written to the store.", s.Accepted)
 		count("store_repeats", "Messages that were not written because they repeat an earlier request.", s.Repeats)
-		flag("store_parking", "Whether messages that fail are parked in the store.", s.Parking)
+		flag("store_parking", "Whether messages that fail are parked in the store.", s.Parking || r.oldestIsParked)
 		flag("store_unconfigured", "Whether the store is no longer configured, and may hold messages.", s.Unconfigured)
 		flag("store_up", "Whether the store answers.", !r.away)
 		if !r.counted {

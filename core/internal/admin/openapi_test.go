@@ -59,7 +59,7 @@ func TestOpenAPIHasTheShapesThatTheServerSends(t *testing.T) {
 	d := served(t)
 	for route, value := range map[string]any{
 		"get /stores": []adminapi.Store{}, "get /stores/{name}/messages": adminapi.Page{}, "post /stores/{name}/move": adminapi.Progress{},
-		"get /processors": []adminapi.Processor{}, "post /artifacts": adminapi.Deployment{}, "get /plugins": []adminapi.Plugin{},
+		"get /processors": []adminapi.Processor{}, "post /artifacts": adminapi.Deployment{}, "post /reload": adminapi.Reload{}, "get /plugins": []adminapi.Plugin{},
 		"get /flows": adminapi.Flows{}, "get /history": adminapi.History{}, "post /sessions": adminapi.Session{},
 	} {
 		method, route, _ := strings.Cut(route, " ")

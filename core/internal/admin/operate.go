@@ -10,11 +10,10 @@ import (
 	"strings"
 	"time"
 
-	"github.com/esb/esb/core/internal/credential"
-	"github.com/esb/esb/core/internal/operate"
 	"github.com/esb/esb/core/internal/store"
 	"github.com/esb/esb/internal/adminapi"
 	"github.com/esb/esb/internal/charset"
+	"github.com/esb/esb/internal/credential"
 	"github.com/esb/esb/internal/units"
 	"github.com/esb/esb/sdk"
 )
@@ -40,23 +39,23 @@ func readBody(r *http.Request) ([]byte, error) {
 	return body, nil
 }
 
-func readOrder(r *http.Request, verb operate.Verb, name string) (operate.Order, error) {
+func readOrder(r *http.Request, verb Verb, name string) (Order, error) {
 	body, err := readBody(r)
 	if err != nil {
-		return operate.Order{}, err
+		return Order{}, err
 	}
 	var s adminapi.Selection
 	decoder := json.NewDecoder(charset.NewReader(bytes.NewReader(body)))
 	decoder.DisallowUnknownFields()
 	err = decoder.Decode(&s)
-	o := operate.Order{Verb: verb, Store: name, To: s.To, Body: s.BodyBase64}
+	o := Order{Verb: verb, Store: name, To: s.To, Body: s.BodyBase64}
 	if s.Body != nil {
 		o.Body = append([]byte{}, *s.Body...)
 	}
 	if len(s.IDs) > 0 {
 		o.IDs = slices.Compact(slices.Sorted(slices.Values(s.IDs)))
 	}
-	bad := func(format string, args ...any) (operate.Order, error) {
+	bad := func(format string, args ...any) (Order, error) {
 		return o, refuse(http.StatusBadRequest, format, args...)
 	}
 	switch {
@@ -68,17 +67,17 @@ func readOrder(r *http.Request, verb operate.Verb, name string) (operate.Order, 
 		return bad(`give either "ids" or "all": true`)
 	case len(o.IDs) > adminapi.MaxIDs:
 		return bad("name at most %d messages at once", adminapi.MaxIDs)
-	case (verb == operate.Move) != (s.To != ""):
+	case (verb == Move) != (s.To != ""):
 		return bad(`"to" names the store of a move, and only of a move`)
 	case s.To == name:
 		return bad("the messages are in %q already", name)
-	case o.Body != nil && (verb != operate.Replay || len(o.IDs) != 1 || s.Body != nil && s.BodyBase64 != nil):
+	case o.Body != nil && (verb != Replay || len(o.IDs) != 1 || s.Body != nil && s.BodyBase64 != nil):
 		return bad(`one of "body" and "bodyBase64" corrects the one message of a replay`)
 	}
 	return o, nil
 }
 
-func (a *api) operate(verb operate.Verb) route {
+func (a *api) operate(verb Verb) route {
 	return func(r *http.Request) (any, error) {
 		s, err := a.store(r)
 		if err != nil {
@@ -117,9 +116,9 @@ func (a *api) operate(verb operate.Verb) route {
 
 func statusOf(err error) int {
 	switch {
-	case errors.Is(err, operate.ErrNoStore), errors.Is(err, sdk.ErrNotFound):
+	case errors.Is(err, ErrNoStore), errors.Is(err, sdk.ErrNotFound):
 		return http.StatusNotFound
-	case errors.Is(err, operate.ErrConflict), errors.Is(err, store.ErrKept):
+	case errors.Is(err, ErrConflict), errors.Is(err, store.ErrKept):
 		return http.StatusConflict
 	case errors.Is(err, sdk.ErrUnavailable), errors.Is(err, sdk.ErrFull):
 		return http.StatusServiceUnavailable

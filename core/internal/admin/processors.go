@@ -1,21 +1,24 @@
 package admin
 
 import (
+	"context"
 	"errors"
 	"net/http"
 	"slices"
 	"strings"
 
-	"github.com/esb/esb/core/internal/credential"
 	"github.com/esb/esb/core/internal/delivery"
 	"github.com/esb/esb/internal/adminapi"
+	"github.com/esb/esb/internal/credential"
 	"github.com/esb/esb/sdk"
 )
 
-// Processor is a running message processor.
+// Processor is a running message processor, or an inbound endpoint on a broker.
 type Processor struct {
 	Name, Class, Store, FailStore string
-	Inbound                       bool
+	// Inbound marks an inbound endpoint. It has no Store, and Replay mediates one of its messages again.
+	Inbound bool
+	Replay  func(context.Context, *sdk.Record) error
 	// Description and Params are its plugin's, or for an inbound endpoint its source's.
 	Description sdk.Description
 	Params      sdk.Params
@@ -28,6 +31,8 @@ type Loop interface {
 	Pause(reason string) error
 	Deactivate(reason string) error
 	Status() delivery.Status
+	Hold() (release func())
+	Unblock()
 }
 
 var _ Loop = (*delivery.Loop)(nil)

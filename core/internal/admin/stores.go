@@ -22,13 +22,17 @@ type Store struct {
 	Name        string
 	Description sdk.Description
 	Params      sdk.Params
-	Store       sdk.Store
-	Accepted    int64
-	Repeats     int64
-	Parking     bool
+	store.Capabilities
+	Accepted int64
+	Repeats  int64
+	// RefusedFull and RefusedAway count the writes that failed.
+	RefusedFull, RefusedAway int64
+	Parking                  bool
+	// Refusal is why the latest write failed, if it did.
+	Refusal error
 	// Unconfigured is set for a store that the configuration no longer has.
 	Unconfigured bool
-	// Unreachable is why such a store cannot be opened. Store is then nil.
+	// Unreachable is why such a store cannot be opened. It then has no capabilities.
 	Unreachable error
 }
 
@@ -86,22 +90,21 @@ func (s Store) describe(ctx context.Context) adminapi.Store {
 	if s.Unreachable != nil {
 		out.Error = s.maskSecrets(s.Unreachable.Error())
 	}
-	if counter, ok := offers[sdk.Counter](s, sdk.CanCount); ok {
+	if s.Counter != nil {
 		ctx, cancel := context.WithTimeout(ctx, countTimeout)
 		defer cancel()
-		if depth, err := counter.Count(ctx); err != nil {
+		if depth, err := s.Counter.Count(ctx); err != nil {
 			out.Error = s.explain(ctx, err)
 		} else {
 			out.Depth, out.DepthAtLeast = &depth.Messages, depth.AtLeast
+			out.Warning = s.maskSecrets(depth.Warning)
 		}
 	}
+	// A broker may let esb count a queue that it may not write to.
+	if s.Refusal != nil && out.Error == "" {
+		out.Refusal = s.maskSecrets(s.Refusal.Error())
+	}
 	return out
-}
-
-// offers goes by the description first, because a store in another process has every method.
-func offers[T any](s Store, c sdk.Capability) (T, bool) {
-	t, ok := s.Store.(T)
-	return t, ok && slices.Contains(s.Description.Capabilities, c)
 }
 
 // explain words the failure of a call that was made with ctx.

@@ -17,17 +17,16 @@ import (
 	"path/filepath"
 	"strings"
 
-	"github.com/esb/esb/core/internal/archive"
 	"github.com/esb/esb/core/internal/datadir"
 	"github.com/esb/esb/internal/atomicfile"
 	"github.com/esb/esb/internal/userfile"
-	"github.com/esb/esb/plugins"
+	"github.com/esb/esb/plugins/host"
 )
 
 // Job is the work of one command on one data directory.
 type Job struct {
-	Dir  string
-	Host *plugins.Host
+	Dir     string
+	Plugins *host.Plugins
 	// Progress is told now and then how far the work is: in messages, or for a restore in bytes. It may be nil.
 	Progress func(done, total int64)
 }
@@ -94,7 +93,7 @@ func (s Source) archive(ctx context.Context, to io.Writer) (Report, error) {
 	if to == nil {
 		return s.read(ctx, checking, nil)
 	}
-	out, err := archive.NewWriter(to)
+	out, err := newArchiveWriter(to)
 	if err != nil {
 		return Report{}, err
 	}
@@ -154,10 +153,10 @@ func checkReplaceable(path string) error {
 	}
 	defer f.Close()
 	var start bytes.Buffer
-	if _, err := start.ReadFrom(io.LimitReader(f, int64(len(archive.Magic)))); err != nil {
+	if _, err := start.ReadFrom(io.LimitReader(f, int64(len(archiveMagic)))); err != nil {
 		return err
 	}
-	if !strings.HasPrefix(archive.Magic, start.String()) {
+	if !strings.HasPrefix(archiveMagic, start.String()) {
 		return badPath("%s exists, and is not an esb backup; name a new file", path)
 	}
 	return nil

@@ -7,8 +7,6 @@ import (
 	"slices"
 	"strings"
 	"testing"
-
-	"github.com/esb/esb/core/internal/archive"
 )
 
 func TestAFolderThatCannotBeExportedIsCopiedAsItIs(t *testing.T) {
@@ -66,22 +64,22 @@ func TestAPathThatWouldDoHarmIsRefused(t *testing.T) {
 func TestARestoreTakesOnlyWhatABackupHolds(t *testing.T) {
 	job := plainJob(t)
 	for _, c := range []struct {
-		kind                archive.Kind
+		kind                entryKind
 		name, content, want string
 	}{
-		{archive.File, "admin.token", "chosen", "does not know"},
-		{archive.File, "format", "1", "does not know"},
-		{archive.Export, "stores/files/deeper", "", "does not know"},
-		{archive.Export, "stores/other", "", `needs the store plugin "other"`},
-		{archive.File, "stores/files/1", "", "exists"},
-		{archive.File, "processors/processors.json", `{"version": 9}`, "has format 9"},
+		{File, "admin.token", "chosen", "does not know"},
+		{File, "format", "1", "does not know"},
+		{Export, "stores/files/deeper", "", "does not know"},
+		{Export, "stores/other", "", `needs the store plugin "other"`},
+		{File, "stores/files/1", "", "exists"},
+		{File, "processors/processors.json", `{"version": 9}`, "has format 9"},
 	} {
 		f, err := os.Create(filepath.Join(t.TempDir(), "backup"))
 		check(t, err)
-		out, err := archive.NewWriter(f)
+		out, err := newArchiveWriter(f)
 		check(t, err)
-		check(t, out.Add(archive.File, "stores.json", strings.NewReader(`{"format": 1}`)))
-		check(t, out.Add(archive.File, "stores/files/1", strings.NewReader("message")))
+		check(t, out.Add(File, "stores.json", strings.NewReader(`{"format": 1}`)))
+		check(t, out.Add(File, "stores/files/1", strings.NewReader("message")))
 		check(t, out.Add(c.kind, c.name, strings.NewReader(c.content)))
 		check(t, errors.Join(out.Finish([]byte("{}")), f.Close()))
 

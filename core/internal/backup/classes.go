@@ -11,10 +11,9 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/esb/esb/core/internal/archive"
 	"github.com/esb/esb/core/internal/datadir"
 	"github.com/esb/esb/core/internal/store"
-	"github.com/esb/esb/plugins"
+	"github.com/esb/esb/plugins/host"
 	"github.com/esb/esb/sdk"
 )
 
@@ -33,8 +32,8 @@ func (c storeClass) folder() string { return filepath.Join(datadir.StoresFolder,
 func (c storeClass) canExport() bool { return c.plugin.Data != nil && c.hasFiles }
 
 // findPlugin goes by the plugin's own name alone, which is its folder's.
-func findPlugin(host *plugins.Host, name string) sdk.Plugin {
-	p, found := host.Find(sdk.KindStore, name)
+func findPlugin(plugins *host.Plugins, name string) sdk.Plugin {
+	p, found := plugins.Find(sdk.KindStore, name)
 	if !found || p.Name != name {
 		return sdk.Plugin{}
 	}
@@ -62,7 +61,7 @@ func (r *reading) listClasses() ([]storeClass, error) {
 	slices.Sort(names)
 	var classes []storeClass
 	for _, name := range slices.Compact(names) {
-		c := storeClass{name: name, plugin: findPlugin(r.Host, name), stores: storesOf[name]}
+		c := storeClass{name: name, plugin: findPlugin(r.Plugins, name), stores: storesOf[name]}
 		files, err := listFolder(filepath.Join(r.Dir, c.folder()))
 		if err != nil {
 			return nil, err
@@ -148,7 +147,7 @@ func (r *reading) copyEntry(path string, entry fs.DirEntry) error {
 	case entry.IsDir() && r.add == nil:
 		return nil
 	case entry.IsDir():
-		return r.add(archive.Folder, name, strings.NewReader(""))
+		return r.add(Folder, name, strings.NewReader(""))
 	case !entry.Type().IsRegular():
 		r.report.note("%s is not a regular file, and is left out", name)
 		return nil
@@ -162,7 +161,7 @@ func (r *reading) copyEntry(path string, entry fs.DirEntry) error {
 	if r.add == nil {
 		_, err = io.Copy(io.Discard, content)
 	} else {
-		err = r.add(archive.File, name, content)
+		err = r.add(File, name, content)
 	}
 	if content.err != nil {
 		return r.unreadable(path, content.err)

@@ -10,7 +10,6 @@ import (
 	"slices"
 	"sync"
 
-	"github.com/esb/esb/core/internal/archive"
 	"github.com/esb/esb/sdk"
 )
 
@@ -119,7 +118,7 @@ func (xs *exports) stop() {
 func (r *reading) finishExport(x *export) error {
 	if r.add != nil {
 		content := &watchedReader{from: x.content}
-		if err := r.add(archive.Export, x.folder(), content); err != nil && content.err == nil {
+		if err := r.add(Export, x.folder(), content); err != nil && content.err == nil {
 			return err
 		}
 		// An import need not read past its last item. An export's own failure is seen below.

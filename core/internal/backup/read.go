@@ -11,7 +11,6 @@ import (
 	"slices"
 	"time"
 
-	"github.com/esb/esb/core/internal/archive"
 	"github.com/esb/esb/core/internal/datadir"
 	"github.com/esb/esb/sdk"
 )
@@ -41,7 +40,7 @@ const (
 )
 
 // sink takes one part of a data directory, with all of its content.
-type sink func(kind archive.Kind, name string, content io.Reader) error
+type sink func(kind entryKind, name string, content io.Reader) error
 
 // reading is one walk over a data directory.
 type reading struct {
@@ -122,7 +121,7 @@ func (r *reading) addSmallFiles() error {
 		return nil
 	}
 	for _, name := range slices.Sorted(maps.Keys(r.files)) {
-		if err := r.add(archive.File, name, bytes.NewReader(r.files[name])); err != nil {
+		if err := r.add(File, name, bytes.NewReader(r.files[name])); err != nil {
 			return err
 		}
 	}

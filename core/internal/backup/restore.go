@@ -11,7 +11,6 @@ import (
 	"path/filepath"
 	"strings"
 
-	"github.com/esb/esb/core/internal/archive"
 	"github.com/esb/esb/core/internal/datadir"
 	"github.com/esb/esb/internal/userfile"
 	"github.com/esb/esb/sdk"
@@ -48,7 +47,7 @@ func (j Job) Restore(ctx context.Context, path string) (Report, error) {
 	if err != nil {
 		return Report{}, err
 	}
-	in, err := archive.NewReader(f)
+	in, err := newArchiveReader(f)
 	if err != nil {
 		return Report{}, archiveError(path, err)
 	}
@@ -68,7 +67,7 @@ func (j Job) Restore(ctx context.Context, path string) (Report, error) {
 		}
 		var report Report
 		if err := json.Unmarshal(in.Summary(), &report); err != nil {
-			return Report{}, fmt.Errorf("%s %w: its summary: %w", path, archive.ErrDamaged, err)
+			return Report{}, fmt.Errorf("%s %w: its summary: %w", path, errArchiveDamaged, err)
 		}
 		return report.withLists(), j.checkRestored(draft)
 	})
@@ -85,7 +84,7 @@ func archiveError(path string, err error) error {
 	return fmt.Errorf("%s %w", path, err)
 }
 
-func unpack(in *archive.Reader, content io.Reader, add sink) error {
+func unpack(in *archiveReader, content io.Reader, add sink) error {
 	for {
 		kind, name, err := in.Next()
 		if errors.Is(err, io.EOF) {
@@ -104,15 +103,15 @@ func unpack(in *archive.Reader, content io.Reader, add sink) error {
 }
 
 // belongsInBackup keeps an archive from writing the directory's format, lock or token.
-func belongsInBackup(kind archive.Kind, name string) bool {
+func belongsInBackup(kind entryKind, name string) bool {
 	parts := strings.Split(name, "/")
 	switch {
 	case parts[0] == datadir.StoresFolder && len(parts) == 2:
-		return kind != archive.File
+		return kind != File
 	case parts[0] == datadir.StoresFolder && len(parts) > 2:
-		return kind != archive.Export
+		return kind != Export
 	case parts[0] == datadir.DeployedFolder && len(parts) == 2, name == datadir.StoresFile, name == datadir.StatesFile:
-		return kind == archive.File
+		return kind == File
 	}
 	return false
 }
@@ -139,11 +138,11 @@ func (j Job) build(ctx context.Context, target string, fill func(draft string, a
 	if err != nil {
 		return Report{}, err
 	}
-	report, err := fill(draft.Path(), func(kind archive.Kind, name string, content io.Reader) error {
+	report, err := fill(draft.Path(), func(kind entryKind, name string, content io.Reader) error {
 		switch kind {
-		case archive.File:
+		case File:
 			return draft.Create(name, content)
-		case archive.Folder:
+		case Folder:
 			return draft.Mkdir(name)
 		default:
 			return j.importClass(ctx, draft, name, content)
@@ -160,7 +159,7 @@ func (j Job) build(ctx context.Context, target string, fill func(draft string, a
 
 func (j Job) importClass(ctx context.Context, draft *datadir.Draft, folder string, content io.Reader) error {
 	name := filepath.Base(folder)
-	data := findPlugin(j.Host, name).Data
+	data := findPlugin(j.Plugins, name).Data
 	if data == nil {
 		return fmt.Errorf("the backup needs the store plugin %.100q, in a version that can import its messages; install that, or name its directory with --plugins", name)
 	}

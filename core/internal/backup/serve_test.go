@@ -14,7 +14,7 @@ import (
 	"time"
 
 	"github.com/esb/esb/core/internal/datadir"
-	"github.com/esb/esb/plugins"
+	"github.com/esb/esb/plugins/host"
 )
 
 func check(t *testing.T, err error) {
@@ -33,7 +33,7 @@ func plainJob(t *testing.T) Job {
 	check(t, datadir.WriteFile(dir.Path(), "stores/files/queue/1", []byte("message")))
 	check(t, os.Mkdir(dir.File("stores/files/empty"), 0o700))
 	check(t, os.Mkdir(dir.File("stores/broker"), 0o700))
-	return Job{Dir: dir.Path(), Host: plugins.NewHost(plugins.Options{Dir: filepath.Join(t.TempDir(), "plugins")})}
+	return Job{Dir: dir.Path(), Plugins: host.Scan(host.Options{Dir: filepath.Join(t.TempDir(), "plugins")})}
 }
 
 // pipes is a listener whose connections stay in this process, so that they obey virtual time.

@@ -8,10 +8,10 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/esb/esb/core/internal/class"
+	"github.com/esb/esb/core/internal/config"
 	"github.com/esb/esb/core/internal/datadir"
 	"github.com/esb/esb/core/internal/delivery"
-	"github.com/esb/esb/core/internal/deployed"
+	"github.com/esb/esb/core/internal/load"
 	"github.com/esb/esb/core/internal/store"
 	"github.com/esb/esb/sdk"
 )
@@ -36,9 +36,9 @@ func (r *reading) noteSalvaged(format string, args ...any) {
 }
 
 func (r *reading) readCatalogue() error {
-	content, losses, err := store.CopyCatalogue(r.Dir, func(name string) (class.Class, bool) {
-		plugin := findPlugin(r.Host, name)
-		return class.Class{Plugin: plugin}, plugin.Name != ""
+	content, losses, err := store.CopyCatalogue(r.Dir, func(name string) (config.Class, bool) {
+		plugin := findPlugin(r.Plugins, name)
+		return config.Class{Plugin: plugin}, plugin.Name != ""
 	})
 	if err != nil {
 		return err
@@ -67,7 +67,7 @@ func (r *reading) readStates() error {
 }
 
 func (r *reading) readDeployed() error {
-	found, err := deployed.ReadCopy(r.Dir)
+	found, err := load.CopyDeployments(r.Dir)
 	if err != nil {
 		return err
 	}

@@ -14,22 +14,23 @@ import (
 	"strings"
 	"sync"
 	"testing"
-	"time"
 
-	"github.com/esb/esb/core/internal/action"
-	"github.com/esb/esb/core/internal/artifact"
-	"github.com/esb/esb/core/internal/budget"
-	"github.com/esb/esb/core/internal/class"
 	"github.com/esb/esb/core/internal/config"
 	"github.com/esb/esb/core/internal/delivery"
+	"github.com/esb/esb/core/internal/endpoint"
 	"github.com/esb/esb/core/internal/flow"
 	"github.com/esb/esb/core/internal/listener"
-	"github.com/esb/esb/core/internal/sender"
+	"github.com/esb/esb/core/internal/load"
+	"github.com/esb/esb/core/internal/pool"
+	"github.com/esb/esb/internal/budget"
 	"github.com/esb/esb/sdk"
 )
 
 // MaxBody is the bus's --max-body.
 const MaxBody = 1 << 20
+
+// maxConnections is more than a test opens.
+const maxConnections = 1000
 
 // Message is a request or a response, as it crossed the wire.
 type Message struct {
@@ -61,18 +62,18 @@ func Proxy(mediators string) string {
 
 // Load builds artifacts, which need no <definitions> around them. The only classes are the durable
 // store "durable", and the given plugins.
-func Load(xml string, plugins ...sdk.Plugin) (*artifact.Set, []config.Finding) {
+func Load(xml string, plugins ...sdk.Plugin) (*load.Set, []config.Finding) {
 	return LoadFile([]byte("<definitions>"+xml+"</definitions>"), plugins...)
 }
 
 // LoadFile is Load for the bytes of a whole file, named esb.xml.
-func LoadFile(data []byte, plugins ...sdk.Plugin) (*artifact.Set, []config.Finding) {
+func LoadFile(data []byte, plugins ...sdk.Plugin) (*load.Set, []config.Finding) {
 	var report config.Report
 	var roots []*config.Element
 	if root := report.Parse("esb.xml", data); root != nil {
 		roots = append(roots, root)
 	}
-	set := artifact.Build(config.Artifacts(roots), Classes(plugins...))
+	set := load.Build(config.Artifacts(roots), Classes(plugins...), new(pool.Pool).NewHolder())
 	set.Names.Check()
 	return set, report.Finish()
 }
@@ -90,15 +91,20 @@ func Start(t testing.TB, xml string, plugins ...sdk.Plugin) *Bus {
 	if slices.ContainsFunc(findings, func(f config.Finding) bool { return f.Severity == config.Error }) {
 		t.Fatalf("the configuration has errors: %v", findings)
 	}
-	transport := sender.New(nil)
-	t.Cleanup(transport.CloseIdleConnections)
+	transport := endpoint.NewTransport(endpoint.NewDialer(maxConnections), endpoint.Profile{})
+	t.Cleanup(func() { _ = transport.Close() })
 	b.Env = &flow.Env{
-		Artifacts: set.Artifacts, Stores: b, Transport: transport, Replies: budget.New(MaxBody, time.Minute),
+		Artifacts: set.Artifacts, Stores: b, Transport: transport, Memory: budget.NewAccount(1<<30, MaxBody),
 		Counters: &flow.Counters{},
 		Logger:   slog.New(slog.NewTextHandler(logWriter{b}, nil)),
 	}
+	t.Cleanup(func() {
+		if held := b.Env.Memory.Stats().InUse; held != 0 {
+			t.Errorf("%d bytes of memory were never given back", held)
+		}
+	})
 	server := httptest.NewServer(&listener.Handler{
-		Services: &set.Services, Env: b.Env, Bodies: budget.New(MaxBody, time.Minute), Flows: t.Context(),
+		Services: &set.Services, Env: b.Env, Flows: t.Context(),
 	})
 	t.Cleanup(server.Close)
 	b.URL = server.URL
@@ -168,7 +174,7 @@ func (b *Bus) Do(method, uri, body string, headers ...string) Message {
 
 // Inject takes a stored message through a sequence, as the first attempt of a sampling processor does.
 func (b *Bus) Inject(sequence string, r *sdk.Record) delivery.Result {
-	actions := action.Actions{Processor: "test", Enter: func() (*flow.Env, func()) { return b.Env, func() {} }}
+	actions := delivery.FlowActions{Processor: "test", Enter: func() (*flow.Env, func()) { return b.Env, func() {} }}
 	return actions.Perform(b.t.Context(), delivery.Attempt{Decision: sdk.Inject(sequence), Record: r, Number: 1})
 }
 
@@ -224,18 +230,18 @@ func (w logWriter) Write(p []byte) (int, error) {
 type classes []sdk.Plugin
 
 // Classes is the store "durable" and the given plugins.
-func Classes(plugins ...sdk.Plugin) artifact.Classes {
+func Classes(plugins ...sdk.Plugin) load.Classes {
 	durable := sdk.Description{Name: "durable", Kind: sdk.KindStore, Capabilities: []sdk.Capability{sdk.Durable}}
 	return append(classes{{Description: durable}}, plugins...)
 }
 
-func (c classes) Find(kind sdk.Kind, name string) (class.Class, bool) {
+func (c classes) Find(kind sdk.Kind, name string) (config.Class, bool) {
 	for _, p := range c {
 		if p.Kind == kind && (p.Name == name || slices.Contains(p.Classes, name)) {
-			return class.Class{Plugin: p}, true
+			return config.Class{Plugin: p}, true
 		}
 	}
-	return class.Class{}, false
+	return config.Class{}, false
 }
 
 func (c classes) Names(kind sdk.Kind) (names []string) {
@@ -245,9 +251,4 @@ func (c classes) Names(kind sdk.Kind) (names []string) {
 		}
 	}
 	return names
-}
-
-// Send keeps a record as Store does, under the address's name.
-func (b *Bus) Send(_ context.Context, address string, r *sdk.Record) error {
-	return b.keep(address, r)
 }

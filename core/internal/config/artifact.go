@@ -94,3 +94,9 @@ func (r *Report) Restore(s Snapshot) []*Element {
 	r.roots = append(r.roots, roots...)
 	return roots
 }
+
+// HasAttrWithin reports whether the element or any inside it has one of some attributes, and does not count as asking for that.
+func (e *Element) HasAttrWithin(names ...string) bool {
+	return slices.ContainsFunc(e.attrs, func(a Value) bool { return slices.Contains(names, a.Name) }) ||
+		slices.ContainsFunc(e.children, func(c *Element) bool { return c.HasAttrWithin(names...) })
+}

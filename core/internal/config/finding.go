@@ -32,6 +32,8 @@ type Finding struct {
 	Summary string `json:"-"`
 	// Undefined is the name, if the finding is that no artifact has it.
 	Undefined string `json:"-"`
+	// MissingParameter is set if the finding is that a required parameter was not given.
+	MissingParameter bool `json:"-"`
 }
 
 // The severities.
@@ -66,8 +68,13 @@ type Report struct {
 	roots    []*Element
 	located  []string
 	failed   bool
+	// injected has what $SYSTEM: or $FILE: gave at each place.
+	injected map[Pos]string
 	// resources and resourceBytes measure the registry.
 	resources, resourceBytes int
+	// standIns is nil unless missing values are excused. Then it has their places, and excused their names.
+	standIns map[Pos]bool
+	excused  []string
 }
 
 // Add records a finding about a whole file.
@@ -75,14 +82,15 @@ func (r *Report) Add(file, severity string, code sdk.Code, format string, args .
 	Pos{file: &File{Path: file, report: r}, offset: -1}.add(severity, code, format, args)
 }
 
-// Located lists the files that [Pos.Locate] has found.
-func (r *Report) Located() []string { return r.located }
+// Located lists the places at which [Pos.Locate] has looked for a file, whether there was one or not.
+func (r *Report) Located() []string { return slices.Compact(slices.Sorted(slices.Values(r.located))) }
 
 // Failed reports whether any finding is an error.
 func (r *Report) Failed() bool { return r.failed }
 
 // Finish reports what no builder asked for, and returns all findings in the order of the files.
 func (r *Report) Finish() []Finding {
+	clear(r.standIns)
 	for _, root := range r.roots {
 		root.reportUnread()
 	}
@@ -152,6 +160,9 @@ func newFinding(severity string, code sdk.Code, format string, args []any) Findi
 
 func (p Pos) record(f Finding) {
 	r := p.file.report
+	if r.standIns[p] {
+		return
+	}
 	first := f.Severity == Error && !r.failed
 	r.failed = r.failed || first
 	if len(r.findings) == maxFindings {

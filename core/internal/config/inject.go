@@ -7,7 +7,6 @@ import (
 	"strings"
 
 	"github.com/esb/esb/internal/near"
-	"github.com/esb/esb/sdk"
 	"github.com/esb/esb/sdk/textfile"
 )
 
@@ -21,8 +20,9 @@ func (v Value) Injected() (Value, bool) {
 	var found bool
 	switch strings.ToUpper(marker) {
 	case "$SYSTEM":
-		if v.Raw, found = os.LookupEnv(name); !found {
-			v.Report(sdk.Unresolved, "the environment variable %s is not set; set it before esb starts", name)
+		v.Raw, found = os.LookupEnv(name)
+		if !found {
+			v.Unset(name, "the environment variable %s is not set; set it before esb starts", name)
 		}
 	case "$FILE":
 		v.Raw, found = v.fileProperty(name)
@@ -33,14 +33,18 @@ func (v Value) Injected() (Value, bool) {
 		}
 		return v, true
 	}
-	return v, found
+	if !found {
+		return v.withoutValue(), false
+	}
+	v.file.report.noteInjected(v)
+	return v, true
 }
 
 // FileProperties returns conf/file.properties, or nil after reporting why it cannot be had.
 func (v Value) FileProperties() map[string]string {
 	path, found := v.Locate(fileProperties)
 	if !found {
-		v.Report(sdk.Unresolved, "there is no %s; put it in the configuration's folder or the working directory", fileProperties)
+		v.Unset(fileProperties, "there is no %s; put it in the configuration's folder or the working directory", fileProperties)
 		return nil
 	}
 	all, err := readProperties(path)
@@ -57,7 +61,7 @@ func (v Value) fileProperty(name string) (string, bool) {
 	}
 	value, found := all[name]
 	if !found {
-		v.Report(sdk.Unresolved, "%s has no property %q%s", fileProperties, name, Detail(near.Hint(name, slices.Sorted(maps.Keys(all)))))
+		v.Unset(name, "%s has no property %q%s", fileProperties, name, Detail(near.Hint(name, slices.Sorted(maps.Keys(all)))))
 	}
 	return value, found
 }

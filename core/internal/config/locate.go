@@ -39,8 +39,9 @@ func (p Pos) Locate(path string) (string, bool) {
 			p.Invalid("%s lies outside the configuration's folder, or in the data directory, where deployed XML may not read", path)
 			return "", false
 		}
+		// A file that appears at a place that was tried changes the configuration too.
+		f.report.located = append(f.report.located, place)
 		if _, err := os.Stat(place); err == nil {
-			f.report.located = append(f.report.located, place)
 			return place, true
 		}
 	}

@@ -10,7 +10,6 @@ import (
 	"path/filepath"
 	"syscall"
 
-	"github.com/esb/esb/core/internal/checkedjson"
 	"github.com/esb/esb/internal/atomicfile"
 	"github.com/esb/esb/internal/userfile"
 )
@@ -69,7 +68,7 @@ func ReadFile(dir, name string) ([]byte, error) {
 func Decode(path string, data []byte, object any, version *int, latest int) error {
 	// A value of the wrong type does not end decoding, so a newer version is seen whatever its shape.
 	invalid := json.Unmarshal(data, object)
-	checked, err := checkedjson.Unmarshal(data, new(struct{}))
+	checked, err := UnmarshalChecked(data, new(struct{}))
 	intact := checked && err == nil
 	switch {
 	case *version > latest:

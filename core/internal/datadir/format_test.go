@@ -6,8 +6,6 @@ import (
 	"os"
 	"path/filepath"
 	"testing"
-
-	"github.com/esb/esb/core/internal/checkedjson"
 )
 
 func isDamage(err error) bool {
@@ -75,7 +73,7 @@ func TestEveryChangeToASmallFileIsDamageAndALaterVersionIsNot(t *testing.T) {
 		var got file
 		return Decode("file", content, &got, &got.Version, 2)
 	}
-	whole, err := checkedjson.Marshal(file{2, "deliver"})
+	whole, err := MarshalChecked(file{2, "deliver"})
 	check(t, err)
 	check(t, decode(whole))
 	check(t, decode([]byte(`{"Version": 1}`)))
@@ -84,7 +82,7 @@ func TestEveryChangeToASmallFileIsDamageAndALaterVersionIsNot(t *testing.T) {
 			t.Errorf("%q: %v", content, err)
 		}
 	}
-	later, err := checkedjson.Marshal(file{3, "deliver"})
+	later, err := MarshalChecked(file{3, "deliver"})
 	check(t, err)
 	if err := decode(later); err == nil || isDamage(err) {
 		t.Errorf("a later version: %v", err)

@@ -17,10 +17,12 @@ func (s *session) finish(lease sdk.Lease) {
 	defer s.mu.Unlock()
 	s.acks = append(s.acks, lease.Receipt)
 	s.finished++
+	mayBeShort := s.leasedBytes >= sdk.MaxBatchBytes
+	s.chargeLeases(-size(lease.Record))
 	if next, waited := s.keys.finish(lease); waited {
 		s.putFirst(next)
 	}
-	if s.config.Key != nil {
+	if s.config.Key != nil || mayBeShort {
 		s.wanted.Signal()
 	}
 	if s.land(); len(s.acks) == 1 || !s.expectsMoreAcks() {

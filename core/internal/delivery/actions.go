@@ -3,6 +3,7 @@ package delivery
 import (
 	"context"
 
+	"github.com/esb/esb/core/internal/flow"
 	"github.com/esb/esb/sdk"
 )
 
@@ -28,6 +29,8 @@ type Attempt struct {
 	// Failure tells of the failed sends before an inject, so that a sequence which stores the
 	// message parks it with its story.
 	Failure *sdk.Failure
+	// Reserve is how much memory to set aside first.
+	Reserve int64
 }
 
 // Result is how an attempt ended. The zero value says that the message was handed off.
@@ -39,6 +42,13 @@ type Result struct {
 	Reason  string
 }
 
+func (r Result) shortage() *flow.Shortage {
+	if r.Failure == nil {
+		return nil
+	}
+	return r.Failure.Shortage
+}
+
 // Failure is how an attempt failed. An empty Code stands for [sdk.FailedAttempt].
 type Failure struct {
 	sdk.Outcome
@@ -46,4 +56,6 @@ type Failure struct {
 	Reply []byte
 	// Stuck means that the decision names nothing that exists, so no retry can help.
 	Stuck bool
+	// Shortage is set if the attempt failed only for lack of esb's own resources.
+	Shortage *flow.Shortage
 }

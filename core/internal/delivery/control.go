@@ -10,9 +10,10 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/esb/esb/core/internal/cron"
-	"github.com/esb/esb/core/internal/failure"
-	"github.com/esb/esb/core/internal/lograte"
+	"golang.org/x/time/rate"
+
+	"github.com/esb/esb/internal/budget"
+	"github.com/esb/esb/internal/cron"
 	"github.com/esb/esb/sdk"
 )
 
@@ -38,13 +39,18 @@ var (
 	ErrStopped = errors.New("the processor has been stopped")
 )
 
+// Source is the part of a store, or of an inbound endpoint, that a loop reads.
+type Source interface {
+	Consume(context.Context, sdk.ConsumerConfig) (sdk.Consumer, error)
+}
+
 // Config is what a loop runs with.
 type Config struct {
-	// Name is the processor's, and Store the name of its Source.
+	// Name is the processor's, and Store the name of its Source. An inbound endpoint has no Store.
 	Name, Store string
-	// Source should also be an [sdk.Counter] if it can, which tells a slow store from an empty one
-	// at a cron firing.
-	Source    sdk.Source
+	Source      Source
+	// Counter, if set, tells a slow store from an empty one at a cron firing.
+	Counter   sdk.Counter
 	Processor sdk.Processor
 	// Params holds the values of [Params], and may hold others.
 	Params  sdk.Params
@@ -53,14 +59,14 @@ type Config struct {
 	// Shared, if set, has the state that all nodes obey. States is then this node's copy.
 	Shared sdk.StateKeeper
 	// Key gives a message's ordering key. It is nil if the processor has none.
-	Key func(*sdk.Record) (string, error)
-	// Expire parks a message that is older than TTL. A TTL of 0 is none.
+	Key func(*budget.Claim, *sdk.Record) (string, error)
+	// Expire parks a message that is older than TTL, or whose lease has expired. A TTL of 0 is none.
 	TTL    time.Duration
 	Expire func(context.Context, *sdk.Record) error
 	// Observe, if set, is told how long after being stored each message was delivered.
 	Observe func(time.Duration)
-	// MaxBody is what a compressed body may unpack to when the processor looks into it.
-	MaxBody int64
+	// Memory is charged for the messages that are read, and for looking into them. It may be nil.
+	Memory *budget.Account
 	// Logger is given the attribute "processor" here.
 	Logger *slog.Logger
 }
@@ -91,7 +97,7 @@ type Loop struct {
 	schedule *cron.Schedule
 	window   int64
 	paces    []pace
-	rate     rate
+	limiter  *rate.Limiter
 	log      *slog.Logger
 
 	// alive ends when Stop runs out of patience, and done when every goroutine has returned.
@@ -102,8 +108,6 @@ type Loop struct {
 
 	delivered, retried, parked, dropped atomic.Int64
 	lastError                           atomic.Pointer[string]
-	attemptLog, storeLog, keyLog        lograte.Limiter
-	guard                               failure.Guard
 	cronEnded                           sync.Once
 
 	// control is held from deciding on a state, through saving it, to obeying it. It is taken before mu.
@@ -156,7 +160,7 @@ func Start(c Config) (*Loop, error) {
 	for i := range l.paces {
 		l.paces[i].loop = l
 	}
-	l.rate.gap = attemptGap(l.params)
+	l.limiter = newLimiter(l.params)
 	l.changed.L = &l.mu
 	l.activated = new(time.Now())
 
@@ -252,8 +256,8 @@ func (l *Loop) Stop(ctx context.Context) error {
 		l.log.Error("processor states not saved", "error", err)
 	}
 	if working && s.finished > s.confirmed {
-		return fmt.Errorf("processor %q: store %q did not confirm the removal of %s, which may be delivered again",
-			l.config.Name, l.config.Store, count(int(s.finished-s.confirmed), "message"))
+		return fmt.Errorf("processor %q: %s did not confirm the removal of %s, which may be delivered again",
+			l.config.Name, l.sourceName(), count(int(s.finished-s.confirmed), "message"))
 	}
 	return nil
 }
@@ -290,6 +294,8 @@ func (l *Loop) giveUp(s *session, r *sdk.Record, story *sdk.Failure, reason stri
 	}
 	l.log.Error("processor deactivated itself", "reason", reason)
 	next := savedState{State: Deactivated, Reason: reason, Since: time.Now(), Self: true, Failure: story}
+	// An operator who has paused the processor does not want reactivate.after to set it going.
+	next.Confirmed = l.state.State == Paused
 	if r != nil {
 		next.Blocker = r.ID
 	}
@@ -369,11 +375,11 @@ func (l *Loop) run() {
 		}
 		delay = max(delay, leastReconnect)
 		text := clip(err.Error())
-		l.setLastError(fmt.Sprintf("store %q: %s", l.config.Store, text))
-		l.storeLog.Warn(l.log, "processor cannot use its store", "store", l.config.Store, "error", text)
+		l.setLastError(fmt.Sprintf("%s: %s", l.sourceName(), text))
+		l.log.Warn("processor cannot use its store", "store", l.config.Store, "error", text)
 		if limit > 0 && failures >= limit {
-			l.giveUp(s, nil, nil, fmt.Sprintf("store %q could not be used in %s (%s); last error: %s",
-				l.config.Store, count(failures, "attempt"), paramConnectAttempts, text))
+			l.giveUp(s, nil, nil, fmt.Sprintf("%s could not be used in %s (%s); last error: %s",
+				l.sourceName(), count(failures, "attempt"), paramConnectAttempts, text))
 		}
 	}
 }
@@ -390,6 +396,14 @@ func (l *Loop) nextSession() *session {
 	}
 	l.session = newSession(l)
 	return l.session
+}
+
+// sourceName is the source, as a sentence names it.
+func (l *Loop) sourceName() string {
+	if l.config.Store == "" {
+		return "the broker"
+	}
+	return fmt.Sprintf("store %q", l.config.Store)
 }
 
 func (l *Loop) setLastError(text string) { l.lastError.Store(&text) }

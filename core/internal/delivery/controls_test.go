@@ -9,6 +9,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/esb/esb/core/internal/message"
 	"github.com/esb/esb/sdk"
 )
 
@@ -113,6 +114,54 @@ func TestAMessageExpiresWhileItWaitsAndWhileItIsRetried(t *testing.T) {
 		r.pass(time.Minute)
 		r.wantSent("A1 A2 A3 undated1")
 		r.equal("parked", parked, "[A3 true B0 true]")
+	})
+}
+
+func TestAMessagesOwnTimeToLiveEndsItsRetriesAndItsWaits(t *testing.T) {
+	for name, c := range map[string]struct {
+		refused, rate, sent, parked string
+	}{
+		"between retries and read ahead": {refused: "A", sent: "A1 A2 A3 C1", parked: "[A3 B0]"},
+		"waiting for the rate":           {rate: "0.1", sent: "A1 C1", parked: "[B0]"},
+	} {
+		t.Run(name, func(t *testing.T) {
+			bubble(t, func(r *rig) {
+				var parked []string
+				r.perform = refuse(c.refused)
+				r.decide = retry(1000, sdk.Decision{})
+				if c.rate != "" {
+					r.params["rate.limit"] = c.rate
+				}
+				r.park = func(record *sdk.Record) error {
+					r.equal("the code", message.FailureCode(record), sdk.Expired)
+					parked = append(parked, fmt.Sprint(record.ID, record.Failure.Attempts))
+					return nil
+				}
+				for _, id := range []string{"A", "B"} {
+					r.store.addLease(sdk.Lease{Record: &sdk.Record{ID: id}, Expires: time.Now().Add(2500 * time.Millisecond)})
+				}
+				r.store.addLease(sdk.Lease{Record: &sdk.Record{ID: "C"}, Expires: time.Now().Add(time.Hour)})
+				r.start()
+				r.pass(time.Minute)
+				r.wantSent(c.sent)
+				r.equal("parked", parked, c.parked)
+				r.equal("counted", r.Status().Parked, len(parked))
+			})
+		})
+	}
+}
+
+func TestAPausedProcessorThatRunsOutOfAttemptsDoesNotReactivateItself(t *testing.T) {
+	bubble(t, func(r *rig) {
+		r.params["reactivate.after"] = "1m"
+		r.perform = refuse("A")
+		r.store.add("A")
+		r.start()
+		r.pass(time.Millisecond)
+		r.must(r.Pause("by an operator"))
+		r.pass(time.Hour)
+		r.wantSent("A1 A2 A3")
+		r.wantState(Deactivated, "attempts ran out")
 	})
 }
 

@@ -13,6 +13,8 @@ import (
 	"testing/synctest"
 	"time"
 
+	"github.com/esb/esb/internal/budget"
+	"github.com/esb/esb/internal/logging"
 	"github.com/esb/esb/sdk"
 )
 
@@ -210,7 +212,7 @@ type rig struct {
 	*Loop
 	t      *testing.T
 	store  *fakeStore
-	source sdk.Source
+	source Source
 	dir    string
 	states *States
 	shared sdk.StateKeeper
@@ -219,6 +221,7 @@ type rig struct {
 
 	decide        func(context.Context, sdk.Delivery) (sdk.Decision, error)
 	perform       func(context.Context, Attempt) *Failure
+	memory        *budget.Account
 	key           func(*sdk.Record) (string, error)
 	ttl           time.Duration
 	park          func(*sdk.Record) error
@@ -297,10 +300,11 @@ func (r *rig) start() {
 		r.states, err = OpenStates(r.dir)
 		r.must(err)
 	}
+	counter, _ := r.source.(sdk.Counter)
 	r.Loop, err = Start(Config{
-		Name: "deliver", Store: "orders", Source: r.source, Processor: r, Params: r.params,
-		Key: r.key, TTL: r.ttl, Expire: r.Park,
-		Actions: r, States: r.states, Shared: r.shared, Logger: slog.New(slog.NewTextHandler(r, nil)),
+		Name: "deliver", Store: "orders", Source: r.source, Counter: counter, Processor: r, Params: r.params,
+		Key: r.keyFunc(), Memory: r.memory, TTL: r.ttl, Expire: r.Park,
+		Actions: r, States: r.states, Shared: r.shared, Logger: logging.LimitRepeats(slog.New(slog.NewTextHandler(r, nil))),
 	})
 	r.must(err)
 	synctest.Wait()
@@ -433,4 +437,11 @@ func (r *rig) lines(holding string) int {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	return strings.Count(r.logged.String(), holding)
+}
+
+func (r *rig) keyFunc() func(*budget.Claim, *sdk.Record) (string, error) {
+	if r.key == nil {
+		return nil
+	}
+	return func(_ *budget.Claim, record *sdk.Record) (string, error) { return r.key(record) }
 }

@@ -19,6 +19,8 @@ const (
 	// counts more messages than this loop holds is only slow, and gets until emptyAtLatest.
 	emptyAfter    = 500 * time.Millisecond
 	emptyAtLatest = 10 * time.Second
+
+	memoryPoll = time.Second
 )
 
 var errEmpty = errors.New("the store is empty")
@@ -71,7 +73,7 @@ func (s *session) room() int {
 func (s *session) roomAhead() int {
 	most := readAhead + len(s.paces)
 	switch {
-	case s.taking.Err() != nil || s.readyBytes >= sdk.MaxBatchBytes:
+	case s.taking.Err() != nil || s.readyBytes >= sdk.MaxBatchBytes || s.lacksMemory():
 		return 0
 	case s.paced():
 		return max(0, s.wanting-len(s.ready))
@@ -97,7 +99,7 @@ func (s *session) fetch(calls context.Context) {
 			s.changed.Broadcast()
 		}
 		for s.waits.Err() == nil && !s.surplus() && s.room() == 0 {
-			s.wanted.Wait()
+			s.awaitWanted()
 		}
 		if s.waits.Err() != nil {
 			s.mu.Unlock()
@@ -108,19 +110,29 @@ func (s *session) fetch(calls context.Context) {
 		var untried []sdk.Lease
 		if s.surplus() {
 			untried, s.ready, s.readyBytes = s.keys.withdraw(s.ready), nil, 0
+			s.chargeLeases(-sizeOfAll(untried))
 		}
 		s.mu.Unlock()
 
 		var err error
 		if untried != nil {
 			err = s.release(calls, untried)
-		} else {
+		} else if limit > 0 { // another processor may have filled the account just now
 			err = s.receive(taking, limit)
 		}
 		if err != nil && s.waits.Err() == nil {
 			s.lose(err)
 		}
 	}
+}
+
+// awaitWanted waits for a reason to fetch. The caller holds mu.
+func (s *session) awaitWanted() {
+	if s.leasedBytes >= sdk.MaxBatchBytes {
+		// Nothing tells the session when another processor gives memory back.
+		defer time.AfterFunc(memoryPoll, s.wanted.Signal).Stop()
+	}
+	s.wanted.Wait()
 }
 
 func (s *session) release(ctx context.Context, leases []sdk.Lease) error {
@@ -171,6 +183,7 @@ func (s *session) receive(ctx context.Context, limit int) error {
 		return nil
 	}
 	s.received = true
+	s.chargeLeases(sizeOfAll(leases))
 	s.keys.add(leases, keys)
 	s.ready = append(s.ready, leases...)
 	for _, lease := range leases {
@@ -184,8 +197,8 @@ func (s *session) receive(ctx context.Context, limit int) error {
 func (s *session) awaitEmpty(ctx context.Context) {
 	ctx, cancel := context.WithTimeout(ctx, emptyAtLatest)
 	defer cancel()
-	counter, counts := s.config.Source.(sdk.Counter)
-	for sleep(ctx, emptyAfter) && counts {
+	counter := s.config.Counter
+	for sleep(ctx, emptyAfter) && counter != nil {
 		s.mu.Lock()
 		held := int64(len(s.ready)+s.keys.waiting+s.inFlight) + s.finished - s.confirmed
 		s.mu.Unlock()

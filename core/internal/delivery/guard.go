@@ -1,8 +1,12 @@
 package delivery
 
 import (
+	"cmp"
 	"context"
 
+	"github.com/esb/esb/core/internal/flow"
+	"github.com/esb/esb/internal/budget"
+	"github.com/esb/esb/internal/view"
 	"github.com/esb/esb/sdk"
 )
 
@@ -11,7 +15,7 @@ import (
 
 func (s *session) perform(a Attempt) Result {
 	var result Result
-	err := s.guard.Run(s.log, func() error {
+	err := flow.Guard(s.log, func() error {
 		result = s.config.Actions.Perform(s.attempts, a)
 		return nil
 	})
@@ -21,27 +25,40 @@ func (s *session) perform(a Attempt) Result {
 	return result
 }
 
-func (s *session) askProcessor(ctx context.Context, delivery sdk.Delivery) (sdk.Decision, error) {
+func (s *session) askProcessor(ctx context.Context, m *taken, reserve int64) (sdk.Decision, error) {
 	var d sdk.Decision
-	err := s.guard.Run(s.log, func() (err error) {
-		d, err = s.config.Processor.Decide(ctx, delivery)
+	err := s.runWithClaim(reserve, func(memory *budget.Claim) (err error) {
+		message := &view.Record{Record: m.record, MaxBody: s.config.Memory.MaxBody(), Memory: memory}
+		d, err = s.config.Processor.Decide(ctx, sdk.Delivery{Message: message, Failures: m.failures, Last: m.last})
 		return err
 	})
 	return d, err
 }
 
-func (s *session) evaluateKey(r *sdk.Record) (string, error) {
+func (s *session) evaluateKey(r *sdk.Record, reserve int64) (string, error) {
 	var key string
-	err := s.guard.Run(s.log, func() (err error) {
-		key, err = s.config.Key(r)
+	err := s.runWithClaim(reserve, func(memory *budget.Claim) (err error) {
+		key, err = s.config.Key(memory, r)
 		return err
 	})
 	return key, err
 }
 
+// runWithClaim fails if work was refused memory, whatever it made of that: a plugin is told only
+// the text of an error, and may have decided as if the body were broken.
+func (s *session) runWithClaim(reserve int64, work func(*budget.Claim) error) error {
+	memory := s.config.Memory.NewClaim()
+	defer memory.Release()
+	if err := memory.Reserve(reserve); err != nil {
+		return err
+	}
+	err := flow.Guard(s.log, func() error { return work(memory) })
+	return cmp.Or(memory.Refusal(), err)
+}
+
 func (l *Loop) runDeactivated(ctx context.Context, r *sdk.Record, reason string) {
 	// The guard has logged a panic, and the processor is off whatever the sequence does.
-	_ = l.guard.Run(l.log, func() error {
+	_ = flow.Guard(l.log, func() error {
 		l.config.Actions.Deactivated(ctx, r, reason)
 		return nil
 	})

@@ -5,8 +5,8 @@ import (
 	"testing"
 	"time"
 
-	"github.com/esb/esb/core/internal/failure"
-	"github.com/esb/esb/core/internal/lograte"
+	"github.com/esb/esb/core/internal/message"
+	"github.com/esb/esb/internal/logging"
 	"github.com/esb/esb/sdk"
 )
 
@@ -58,7 +58,7 @@ func TestAnOrderingKeyThatFailsIsLoggedWithALimitAndEachMessageIsDelivered(t *te
 				r.start()
 				r.pass(time.Second)
 				r.equal("delivered", r.Status().Delivered, 100)
-				r.equal("logged", r.lines("ordering.key cannot be evaluated"), lograte.Burst)
+				r.equal("logged", r.lines("ordering.key cannot be evaluated"), logging.Burst)
 			})
 		})
 	}
@@ -67,11 +67,11 @@ func TestAnOrderingKeyThatFailsIsLoggedWithALimitAndEachMessageIsDelivered(t *te
 func TestADamagedMessageThatReachesAProcessorIsParkedAgain(t *testing.T) {
 	bubble(t, func(r *rig) {
 		for _, code := range []sdk.FailureCode{sdk.CutOffReply, sdk.Expired, sdk.UnreadableRecord} {
-			r.store.addLease(sdk.Lease{Record: failure.With(&sdk.Record{ID: string(code)}, code, &sdk.Failure{Store: "origin"})})
+			r.store.addLease(sdk.Lease{Record: message.WithFailure(&sdk.Record{ID: string(code)}, code, &sdk.Failure{Store: "origin"})})
 		}
 		var parked []string
 		r.park = func(record *sdk.Record) error {
-			parked = append(parked, string(failure.CodeOf(record)), record.Failure.Store)
+			parked = append(parked, string(message.FailureCode(record)), record.Failure.Store)
 			return nil
 		}
 		r.start()
@@ -97,7 +97,7 @@ func TestAFailuresCodeReachesTheProcessorAndTheParkedMessage(t *testing.T) {
 				return sdk.MoveTo("failed"), nil
 			}
 			r.start()
-			r.equal("the parked message's code", failure.CodeOf(r.sent()[1].Record), want)
+			r.equal("the parked message's code", message.FailureCode(r.sent()[1].Record), want)
 		})
 	}
 }

@@ -2,7 +2,9 @@ package delivery
 
 import (
 	"context"
+	"errors"
 
+	"github.com/esb/esb/internal/budget"
 	"github.com/esb/esb/sdk"
 )
 
@@ -94,18 +96,22 @@ func (s *session) orderingKey(lease sdk.Lease) string {
 	if lease.Unreadable != nil {
 		return ""
 	}
-	key, err := s.evaluateKey(lease.Record)
-	if err != nil {
-		s.keyLog.Warn(s.log, "ordering.key cannot be evaluated, so the message is ordered with those that have no key",
+	var key string
+	err := s.retryWhileBusy(s.waits, lease.Record, func(reserve int64) (err error) {
+		key, err = s.evaluateKey(lease.Record, reserve)
+		return err
+	})
+	// A shortage is left only if the session is ending, and then no message is tried.
+	if err != nil && !errors.Is(err, budget.ErrBusy) {
+		s.log.Warn("ordering.key cannot be evaluated, so the message is ordered with those that have no key",
 			"id", lease.Record.ID, "error", clip(err.Error()))
-		return ""
 	}
 	return key
 }
 
 // stepAside starts another worker in place of one whose message must be tried again, so that its
 // key holds up no other.
-func (s *session) stepAside(m *message) {
+func (s *session) stepAside(m *taken) {
 	s.leaveSlot(m)
 	if p := m.pace; p != nil && s.config.Key != nil {
 		m.pace = nil
@@ -114,7 +120,7 @@ func (s *session) stepAside(m *message) {
 	}
 }
 
-func (s *session) enterSlot(ctx context.Context, m *message) bool {
+func (s *session) enterSlot(ctx context.Context, m *taken) bool {
 	if s.slots == nil || m.inSlot {
 		return true
 	}
@@ -126,7 +132,7 @@ func (s *session) enterSlot(ctx context.Context, m *message) bool {
 	return m.inSlot
 }
 
-func (s *session) leaveSlot(m *message) {
+func (s *session) leaveSlot(m *taken) {
 	if m.inSlot {
 		<-s.slots
 		m.inSlot = false

@@ -14,6 +14,8 @@
 //  4. An attempt that fails after its session began to end is no failure, and changes no state. One
 //     that succeeds is acknowledged, and acknowledgements are flushed before the consumer closes.
 //  5. A state is saved before it is seen, and stopping never changes it.
+//  6. No action starts on a lease that a broker may have given to another node (leasecheck.go).
+//  7. A lack of esb's own resources is no attempt and no failure (busy.go).
 package delivery
 
 import (
@@ -24,7 +26,7 @@ import (
 	"sync"
 	"time"
 
-	"github.com/esb/esb/core/internal/failure"
+	"github.com/esb/esb/core/internal/message"
 	"github.com/esb/esb/sdk"
 )
 
@@ -40,6 +42,7 @@ type session struct {
 	startedIn *time.Time
 	consumer  sdk.Consumer
 	revoked   <-chan struct{}
+	leases    leaseCheck
 	workers   sync.WaitGroup
 	// slots bounds the attempts of a processor with an ordering key, which has a worker for each key that fails.
 	slots chan struct{}
@@ -57,7 +60,9 @@ type session struct {
 
 	ready      []sdk.Lease
 	readyBytes int
-	keys       keys
+	// leasedBytes is the size of all the leases that have been received, and not finished or released.
+	leasedBytes int
+	keys        keys
 	// wanting counts the workers that wait for a lease. A new round sends them all away.
 	wanting, round int
 	// inFlight counts the messages that workers hold, and untried those of them that a pause takes back.
@@ -115,6 +120,7 @@ func (s *session) run(delay time.Duration) (reached bool, err error) {
 	if r, ok := s.consumer.(sdk.Revocable); ok {
 		s.revoked = r.Revoked()
 	}
+	s.leases = newLeaseCheck(s.consumer)
 	opened := time.Now()
 
 	// Calls to the store outlive the attempts, so that one that succeeds as it is cancelled is acknowledged.
@@ -163,7 +169,7 @@ func (s *session) run(delay time.Duration) (reached bool, err error) {
 	defer s.mu.Unlock()
 	if n := s.finished - s.confirmed; n > 0 {
 		s.ackInDoubt = true
-		s.storeLog.Warn(s.log, "delivered messages were not acknowledged, and may be delivered again", "store", s.config.Store, "messages", n)
+		s.log.Warn("delivered messages were not acknowledged, and may be delivered again", "store", s.config.Store, "messages", n)
 	}
 	return s.confirmed > 0 || ackErr == nil && (s.received || lasted >= provenAfter), s.err
 }
@@ -191,12 +197,12 @@ func (s *session) work(p *pace) {
 			}
 			continue
 		}
-		m := &message{record: lease.Record, pace: p}
+		m := &taken{record: lease.Record, expires: lease.Expires, pace: p}
 		var done bool
 		switch {
 		case lease.Unreadable != nil:
 			done = s.parkUnreadable(taking, lease)
-		case failure.IsDamaged(m.record):
+		case message.IsDamaged(m.record):
 			done = s.parkDamaged(taking, m)
 		case s.expired(m):
 			done = s.parkExpired(taking, m)
@@ -218,7 +224,7 @@ func (s *session) work(p *pace) {
 }
 
 // begin counts a message as tried, unless a pause has come first.
-func (s *session) begin(taking context.Context, m *message) bool {
+func (s *session) begin(taking context.Context, m *taken) bool {
 	if m.tried {
 		return true
 	}
@@ -297,7 +303,7 @@ func (s *session) lose(err error) {
 	if s.waits.Err() == nil {
 		s.err = err
 	} else if s.err == nil {
-		s.storeLog.Warn(s.log, "processor cannot use its store", "store", s.config.Store, "error", clip(err.Error()))
+		s.log.Warn("processor cannot use its store", "store", s.config.Store, "error", clip(err.Error()))
 	}
 	s.end()
 	s.stopAttempts()
@@ -307,6 +313,7 @@ func (s *session) markClosed() {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	s.end()
+	s.chargeLeases(-s.leasedBytes)
 	s.closed, s.ready, s.keys = true, nil, keys{}
 	s.changed.Broadcast()
 }

@@ -7,9 +7,10 @@ import (
 	"fmt"
 	"time"
 
-	"github.com/esb/esb/core/internal/failure"
+	"github.com/esb/esb/core/internal/flow"
+	"github.com/esb/esb/core/internal/message"
 	"github.com/esb/esb/internal/decision"
-	"github.com/esb/esb/internal/view"
+	"github.com/esb/esb/internal/logging"
 	"github.com/esb/esb/sdk"
 )
 
@@ -27,9 +28,11 @@ const (
 	spinDelay    = 50 * time.Millisecond
 )
 
-// message is what has become of a record since it was taken.
-type message struct {
+// taken is what has become of a record since it was taken.
+type taken struct {
 	record *sdk.Record
+	// expires is the lease's.
+	expires time.Time
 	// pace is its worker's, and nil once another worker has taken that one's place.
 	pace *pace
 	// tried is set once a pause no longer takes it back, and inSlot while it holds a slot.
@@ -42,25 +45,33 @@ type message struct {
 	code  sdk.FailureCode
 	// sendStory tells of the last failed send.
 	sendStory *sdk.Failure
+	// retry is the shortages that its attempts have met.
+	retry flow.Retry
 }
 
 // deliver works on a message until it is handed off or dropped. It returns false, and the message
 // stays, only once taking has ended before the first attempt, or the session is ending.
-func (s *session) deliver(taking context.Context, m *message) bool {
+func (s *session) deliver(taking context.Context, m *taken) bool {
+	var d sdk.Decision
+	// decided is set if the decision stands, because a shortage kept it from being carried out.
+	decided := false
 	for waits := taking; ; waits = s.waits {
-		d, ok := s.decide(waits, m)
-		if m.failures >= spinFailures && d.Delay < time.Millisecond {
-			d.Delay = spinDelay
+		if !decided {
+			d, decided = s.awaitDecision(waits, m)
 		}
-		if !ok || !sleep(waits, d.Delay) {
+		if !decided {
 			return false
 		}
 		attempt := d.Action == sdk.ActionSend || d.Action == sdk.ActionInject || d.Action == sdk.ActionMove && m.story == nil
 		if attempt && s.expired(m) {
 			return s.parkExpired(taking, m)
 		}
-		if !s.enterSlot(waits, m) || attempt && !s.rate.await(waits) || !s.proceed(waits, 0) || !s.begin(taking, m) {
+		if !s.enterSlot(waits, m) || attempt && !s.awaitRate(waits) || !s.holdsLeases() || !s.proceed(waits, 0) || !s.begin(taking, m) {
 			return false
+		}
+		// The wait for a slot or for the rate can be long.
+		if attempt && s.expired(m) {
+			return s.parkExpired(taking, m)
 		}
 		switch d.Action {
 		case sdk.ActionDrop:
@@ -71,7 +82,17 @@ func (s *session) deliver(taking context.Context, m *message) bool {
 			return false
 		}
 
-		result := s.perform(s.attempt(m, d))
+		a := m.nextAttempt(d)
+		result := s.perform(a)
+		if pause, free := m.retry.After(result.shortage()); free {
+			// The slot is kept, so that no other message is tried for the same resources meanwhile.
+			if !s.busy(s.waits, m.record, result.Failure.Error, pause) {
+				return false
+			}
+			continue
+		}
+		decided = false
+		s.count(m, a)
 		switch {
 		case result.Failure == nil && result.Dropped:
 			s.drop(m, result.Reason)
@@ -98,10 +119,19 @@ func (s *session) deliver(taking context.Context, m *message) bool {
 	}
 }
 
+// awaitDecision returns a decision once its delay has passed.
+func (s *session) awaitDecision(ctx context.Context, m *taken) (sdk.Decision, bool) {
+	d, ok := s.decide(ctx, m)
+	if m.failures >= spinFailures && d.Delay < time.Millisecond {
+		d.Delay = spinDelay
+	}
+	return d, ok && sleep(ctx, d.Delay)
+}
+
 // drop logs and counts a message that leaves its store without a hand-off. No limit applies, since
 // the line is all that remains of the message.
-func (s *session) drop(m *message, reason string) {
-	s.log.Warn("message dropped", "id", m.record.ID, "reason", clip(reason), "attempts", m.attempts(), "error", m.last.Error)
+func (s *session) drop(m *taken, reason string) {
+	s.log.WarnContext(logging.Unlimited, "message dropped", "id", m.record.ID, "reason", clip(reason), "attempts", m.attempts(), "error", m.last.Error)
 	s.dropped.Add(1)
 }
 
@@ -121,22 +151,19 @@ func (s *session) proceed(ctx context.Context, delay time.Duration) bool {
 }
 
 // decide returns a decision that can be carried out, or false if ctx ends or the processor gives none.
-func (s *session) decide(ctx context.Context, m *message) (sdk.Decision, bool) {
+func (s *session) decide(ctx context.Context, m *taken) (sdk.Decision, bool) {
 	if m.failures == 0 && s.plan.First.Action != "" {
 		return s.plan.First, true
 	}
 	var awaySince time.Time
 	for tries := 0; ctx.Err() == nil; {
-		call, cancel := context.WithTimeout(ctx, decideTimeout)
-		d, err := s.askProcessor(call, sdk.Delivery{Message: &view.Record{Record: m.record, MaxBody: s.config.MaxBody}, Failures: m.failures, Last: m.last})
-		late := call.Err() != nil
-		cancel()
+		var d sdk.Decision
+		err := s.retryWhileBusy(ctx, m.record, func(reserve int64) (err error) {
+			d, err = s.askInTime(ctx, m, reserve)
+			return err
+		})
 		if err == nil {
-			if err = decision.Check(d); err == nil {
-				return d, true
-			}
-		} else if late {
-			err = fmt.Errorf("no decision within %v: %w", decideTimeout, err)
+			return d, true
 		}
 		if ctx.Err() != nil {
 			break
@@ -144,7 +171,7 @@ func (s *session) decide(ctx context.Context, m *message) (sdk.Decision, bool) {
 
 		text := clip(err.Error())
 		s.setLastError("deciding: " + text)
-		s.attemptLog.Warn(s.log, "processor gave no decision", "id", m.record.ID, "error", text)
+		s.log.Warn("processor gave no decision", "id", m.record.ID, "error", text)
 		wait := firstBackoff
 		if errors.Is(err, sdk.ErrUnavailable) {
 			if awaySince.IsZero() {
@@ -166,29 +193,48 @@ func (s *session) decide(ctx context.Context, m *message) (sdk.Decision, bool) {
 	return sdk.Decision{}, false
 }
 
-// attempt counts an action that is about to be performed. Moves are numbered apart from the rest.
-func (s *session) attempt(m *message, d sdk.Decision) Attempt {
-	a := Attempt{Decision: d, Record: m.record}
-	if d.Action == sdk.ActionMove {
-		m.moves++
-		a.Number = m.moves
-		if m.story != nil {
-			a.Record = failure.With(m.record, m.code, m.story)
-		}
-	} else {
-		m.sends++
-		a.Number = m.sends
-		if d.Action == sdk.ActionInject {
-			a.Failure = m.sendStory
-		}
+// askInTime asks the processor once, and checks its answer.
+func (s *session) askInTime(ctx context.Context, m *taken, reserve int64) (sdk.Decision, error) {
+	ctx, cancel := context.WithTimeout(ctx, decideTimeout)
+	defer cancel()
+	d, err := s.askProcessor(ctx, m, reserve)
+	switch {
+	case err == nil:
+		return d, decision.Check(d)
+	case ctx.Err() != nil:
+		return d, fmt.Errorf("no decision within %v: %w", decideTimeout, err)
 	}
-	if a.Number > 1 {
-		s.retried.Add(1)
+	return d, err
+}
+
+// nextAttempt returns the action that carries out a decision. Moves are numbered apart from the rest.
+func (m *taken) nextAttempt(d sdk.Decision) Attempt {
+	a := Attempt{Decision: d, Record: m.record, Number: m.sends + 1, Reserve: m.retry.Reserve}
+	switch d.Action {
+	case sdk.ActionMove:
+		a.Number = m.moves + 1
+		if m.story != nil {
+			a.Record = message.WithFailure(m.record, m.code, m.story)
+		}
+	case sdk.ActionInject:
+		a.Failure = m.sendStory
 	}
 	return a
 }
 
-func (s *session) failed(m *message, d sdk.Decision, f *Failure) {
+// count counts an attempt that has been performed.
+func (s *session) count(m *taken, a Attempt) {
+	if a.Decision.Action == sdk.ActionMove {
+		m.moves++
+	} else {
+		m.sends++
+	}
+	if a.Number > 1 {
+		s.retried.Add(1)
+	}
+}
+
+func (s *session) failed(m *taken, d sdk.Decision, f *Failure) {
 	m.failures++
 	m.last = f.Outcome
 	m.last.Action, m.last.Error = d.Action, clip(f.Error)
@@ -207,7 +253,7 @@ func (s *session) failed(m *message, d sdk.Decision, f *Failure) {
 		}
 	}
 	s.setLastError(m.last.Error)
-	s.attemptLog.Warn(s.log, "attempt failed", "id", m.record.ID, "action", d.Action, "target", d.Target, "attempt", number, "error", m.last.Error)
+	s.log.Warn("attempt failed", "id", m.record.ID, "action", d.Action, "target", d.Target, "attempt", number, "error", m.last.Error)
 }
 
 func (s *session) story(text string) *sdk.Failure {
@@ -215,10 +261,10 @@ func (s *session) story(text string) *sdk.Failure {
 }
 
 // attempts counts the tries to deliver, which for a processor that only moves are its moves.
-func (m *message) attempts() int { return cmp.Or(m.sends, m.moves) }
+func (m *taken) attempts() int { return cmp.Or(m.sends, m.moves) }
 
 // reason tells an operator why a message deactivated the processor.
-func (m *message) reason(why string) string {
+func (m *taken) reason(why string) string {
 	text := fmt.Sprintf("message %q, after %s: %s", clip(m.record.ID), count(m.attempts(), "attempt"), clip(why))
 	switch {
 	case m.story != nil && m.last.Action == sdk.ActionMove:

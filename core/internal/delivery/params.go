@@ -5,7 +5,7 @@ import (
 	"reflect"
 	"time"
 
-	"github.com/esb/esb/core/internal/cron"
+	"github.com/esb/esb/internal/cron"
 	"github.com/esb/esb/internal/decision"
 	"github.com/esb/esb/sdk"
 )
@@ -67,7 +67,7 @@ func Check(params sdk.Params, plan sdk.Plan) []sdk.Finding {
 	if n := params.Int(paramConnectAttempts); n < 1 && n != -1 {
 		report(paramConnectAttempts, sdk.Invalid, "parameter %q is %d: write 1 or more, or -1 for no limit", paramConnectAttempts, n)
 	}
-	if text := params[paramRateLimit]; text != "" && attemptGap(params) == 0 {
+	if text := params[paramRateLimit]; text != "" && attemptRate(params) == 0 {
 		report(paramRateLimit, sdk.Invalid, "parameter %q is %q: write attempts a second, from 0.0001 to 1000000", paramRateLimit, clip(text))
 	}
 	if n := params.Int(paramLookAhead); n < 1 || n > maxLookAhead {

@@ -3,46 +3,32 @@ package delivery
 import (
 	"context"
 	"strconv"
-	"sync"
-	"time"
+
+	"golang.org/x/time/rate"
 
 	"github.com/esb/esb/sdk"
 )
 
-// rate spaces the attempts of all workers.
-type rate struct {
-	gap time.Duration
-
-	mu   sync.Mutex
-	next time.Time
-}
-
-// attemptGap is the time between attempts that rate.limit asks for, or 0 if it is no rate.
-func attemptGap(params sdk.Params) time.Duration {
-	if n, err := strconv.ParseFloat(params[paramRateLimit], 64); err == nil && n >= 0.0001 && n <= 1e6 {
-		return time.Duration(float64(time.Second) / n)
+// attemptRate is the attempts a second that rate.limit asks for, or 0 if it is no rate.
+func attemptRate(params sdk.Params) rate.Limit {
+	n, err := strconv.ParseFloat(params[paramRateLimit], 64)
+	if err == nil && n >= 0.0001 && n <= 1e6 {
+		return rate.Limit(n)
 	}
 	return 0
 }
 
-// await returns true when it is time for an attempt, or false if ctx ends first. It reserves no
-// turn, so that a worker which gives up leaves no hole.
-func (r *rate) await(ctx context.Context) bool {
-	for r.gap > 0 {
-		r.mu.Lock()
-		now := time.Now()
-		wait := r.next.Sub(now)
-		if wait <= 0 {
-			// A timer is always a little late, which would add up at a high rate.
-			r.next = now.Add(r.gap - min(now.Sub(r.next), r.gap, time.Millisecond))
-		}
-		r.mu.Unlock()
-		if wait <= 0 {
-			break
-		}
-		if !sleep(ctx, wait) {
-			return false
-		}
+// newLimiter returns what spaces the attempts of all workers, or nil if there is no limit.
+func newLimiter(params sdk.Params) *rate.Limiter {
+	perSecond := attemptRate(params)
+	if perSecond == 0 {
+		return nil
 	}
-	return true
+	// A timer may be a millisecond late, and a high rate needs that made up for.
+	return rate.NewLimiter(perSecond, max(1, int(perSecond/1000)))
+}
+
+// awaitRate returns true when it is time for an attempt, or false if ctx ends first.
+func (l *Loop) awaitRate(ctx context.Context) bool {
+	return l.limiter == nil || l.limiter.Wait(ctx) == nil
 }

@@ -39,13 +39,20 @@ type savedState struct {
 // States keeps the states of a node's processors across restarts. A change that cannot be written
 // still holds for as long as the process lives, and is written with the next.
 type States struct {
-	dataDir string
+	dataDir   string
+	writeFile func(dataDir, name string, data []byte) error
+
+	// writing is held while the file is written, and is taken before mu. Changes that come meanwhile
+	// share the next write.
+	writing sync.Mutex
+	// saved is the value of changes that the file has.
+	saved int
+	// outdated is set until there is a file of the latest format.
+	outdated bool
 
 	mu      sync.Mutex
 	byName  map[string]savedState
-	unsaved bool
-	// outdated is set until there is a file of the latest format.
-	outdated bool
+	changes int
 }
 
 // OpenStates reads the states that a data directory holds, and changes no file.
@@ -54,15 +61,15 @@ func OpenStates(dataDir string) (*States, error) {
 	if err != nil {
 		return nil, err
 	}
-	s := &States{dataDir: dataDir, byName: map[string]savedState{}, outdated: file.Version < statesVersion}
+	s := &States{dataDir: dataDir, writeFile: datadir.WriteFile, byName: map[string]savedState{}, outdated: file.Version < statesVersion}
 	maps.Copy(s.byName, file.Processors)
 	return s, nil
 }
 
 // Upgrade writes the file if there is none, or one of an earlier format.
 func (s *States) Upgrade() error {
-	s.mu.Lock()
-	defer s.mu.Unlock()
+	s.writing.Lock()
+	defer s.writing.Unlock()
 	if !s.outdated {
 		return nil
 	}
@@ -71,12 +78,13 @@ func (s *States) Upgrade() error {
 
 // Forget clears the state of a processor that has been stopped and undeployed.
 func (s *States) Forget(name string) error {
-	return s.update(func() {
-		if _, ok := s.byName[name]; ok {
-			delete(s.byName, name)
-			s.unsaved = true
-		}
-	})
+	s.mu.Lock()
+	if _, known := s.byName[name]; known {
+		delete(s.byName, name)
+		s.changes++
+	}
+	s.mu.Unlock()
+	return s.flush()
 }
 
 func (s *States) get(name string) (savedState, bool) {
@@ -87,32 +95,40 @@ func (s *States) get(name string) (savedState, bool) {
 }
 
 func (s *States) set(name string, saved savedState) error {
-	return s.update(func() { s.byName[name], s.unsaved = saved, true })
+	s.mu.Lock()
+	s.byName[name] = saved
+	s.changes++
+	s.mu.Unlock()
+	return s.flush()
 }
 
-// flush writes what could not be written before.
-func (s *States) flush() error { return s.update(func() {}) }
-
-func (s *States) update(change func()) error {
+// flush returns nil once the file has every change that was made before the call.
+func (s *States) flush() error {
 	s.mu.Lock()
-	defer s.mu.Unlock()
-	if change(); !s.unsaved {
+	wanted := s.changes
+	s.mu.Unlock()
+	s.writing.Lock()
+	defer s.writing.Unlock()
+	if s.saved >= wanted {
 		return nil
 	}
-	err := s.write()
-	s.unsaved = err != nil
-	return err
+	return s.write()
 }
 
-// write needs mu to be held.
+// write needs writing to be held.
 func (s *States) write() error {
-	data, err := encodeStates(s.byName)
+	s.mu.Lock()
+	states := maps.Clone(s.byName)
+	changes := s.changes
+	s.mu.Unlock()
+	data, err := encodeStates(states)
 	if err != nil {
 		return err
 	}
-	if err := datadir.WriteFile(s.dataDir, datadir.StatesFile, data); err != nil {
+	if err := s.writeFile(s.dataDir, datadir.StatesFile, data); err != nil {
 		return err
 	}
+	s.saved = changes
 	s.outdated = false
 	return nil
 }

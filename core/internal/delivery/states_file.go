@@ -7,7 +7,6 @@ import (
 	"path/filepath"
 	"regexp"
 
-	"github.com/esb/esb/core/internal/checkedjson"
 	"github.com/esb/esb/core/internal/datadir"
 )
 
@@ -19,7 +18,7 @@ type savedStates struct {
 }
 
 func encodeStates(byName map[string]savedState) ([]byte, error) {
-	return checkedjson.Marshal(savedStates{Version: statesVersion, Processors: byName})
+	return datadir.MarshalChecked(savedStates{Version: statesVersion, Processors: byName})
 }
 
 // readStates also returns the file's content, which is nil if there has never been one.

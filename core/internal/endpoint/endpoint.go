@@ -13,6 +13,7 @@ import (
 	"github.com/esb/esb/core/internal/config"
 	"github.com/esb/esb/core/internal/expr"
 	"github.com/esb/esb/core/internal/flow"
+	"github.com/esb/esb/core/internal/pool"
 )
 
 // Builder is what endpoints need of the loader.
@@ -20,9 +21,9 @@ type Builder struct {
 	Names *flow.Names
 	// Mediators builds the <property> children of an endpoint.
 	Mediators func([]*config.Element) flow.Steps
-	// Queue returns the name under which an address with another scheme than HTTP is sent to, or
-	// reports why there is none.
-	Queue     func(uri config.Value, e *config.Element) string
+	// Sink returns the sink for an address with another scheme than HTTP, or reports why there is none.
+	Sink      func(uri config.Value, e *config.Element) *Sink
+	Pool      *pool.Holder
 	Templates *Templates
 }
 
@@ -83,7 +84,7 @@ func (b Builder) Build(e *config.Element) flow.Endpoint {
 			child.Invalid("an <endpoint> has one destination; remove this one")
 			child.Skip()
 		default:
-			d.Endpoint = build(b, name, child)
+			d.Endpoint = b.keepingSuspension(build(b, name, child), child)
 			if _, isGroup := d.Endpoint.(*group); !isGroup {
 				b.Names.SendsTo(cmp.Or(name, withoutSecrets(child)))
 			}

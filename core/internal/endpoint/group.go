@@ -73,7 +73,7 @@ func (b Builder) buildLoadBalance(name string, e *config.Element) flow.Endpoint 
 		}
 	}
 	for _, member := range e.Children("member") {
-		g.turns, g.members = append(g.turns, len(g.members)), append(g.members, b.buildMember(member))
+		g.turns, g.members = append(g.turns, len(g.members)), append(g.members, b.keepingSuspension(b.buildMember(member), member))
 	}
 	if len(g.members) == 0 {
 		e.Invalid("<loadbalance> needs an <endpoint> or a <member>")
@@ -129,6 +129,7 @@ func (g *group) Send(ctx context.Context, mc *flow.Context, call flow.Call) (*fl
 		if last = f; !g.triesOthers || f.Final || ctx.Err() != nil || !isAway(f) {
 			break
 		}
+		mc.NoteFailedSend()
 	}
 	return nil, cmp.Or(last, flow.Faultf(flow.CodeNoneReady, "%s has no endpoint that is not suspended", g.label))
 }

@@ -2,25 +2,26 @@ package endpoint
 
 import (
 	"context"
-	"crypto/x509"
 	"errors"
-	"fmt"
 	"io"
 	"net"
 	"net/http"
 	"syscall"
 	"time"
 
-	"github.com/esb/esb/core/internal/budget"
 	"github.com/esb/esb/core/internal/flow"
 	"github.com/esb/esb/core/internal/message"
-	"github.com/esb/esb/internal/units"
+	"github.com/esb/esb/internal/budget"
 )
 
 // drainLimit is how much of an unwanted body is read so that its connection can be used again.
 const drainLimit = 64 << 10
 
 func roundTrip(ctx context.Context, mc *flow.Context, request *http.Request, timeout time.Duration, call flow.Call) (*flow.Reply, *flow.Fault) {
+	if err := mc.Memory().Refusal(); err != nil {
+		// The request may have been made without something that there was no memory to read.
+		return nil, flow.AsFault(err)
+	}
 	ctx, cancel := context.WithTimeout(ctx, timeout)
 	defer cancel()
 	response, err := mc.Env.Transport.RoundTrip(request.WithContext(ctx))
@@ -39,10 +40,7 @@ func roundTrip(ctx context.Context, mc *flow.Context, request *http.Request, tim
 		defer time.AfterFunc(time.Second, cancel).Stop()
 		_, _ = io.CopyN(io.Discard, response.Body, drainLimit)
 	default:
-		reply.Body, reply.Cut = mc.Env.Replies.Read(ctx, response.Body, response.ContentLength, mc.ReplyHold())
-		if errors.Is(reply.Cut, budget.ErrTooLarge) {
-			reply.Cut = fmt.Errorf("the reply is larger than --max-body (%s)", units.Size(mc.Env.Replies.MaxBody()))
-		}
+		reply.Body, reply.Cut = mc.ReadReply(ctx, response.Body, response.ContentLength)
 	}
 	if !accepted {
 		fault := flow.Faultf(reply.Status, "answered %d %s", reply.Status, http.StatusText(reply.Status))
@@ -60,19 +58,26 @@ func roundTrip(ctx context.Context, mc *flow.Context, request *http.Request, tim
 
 func transportFault(ctx context.Context, timeout time.Duration, err error) *flow.Fault {
 	op, _ := errors.AsType[*net.OpError](err)
-	_, untrusted := errors.AsType[x509.UnknownAuthorityError](err)
+	hint := tlsHint(err)
 	// A socket's deadline may pass a moment before the context's.
-	switch deadline, _ := ctx.Deadline(); {
+	deadline, _ := ctx.Deadline()
+	switch {
+	case errors.Is(err, budget.ErrBusy):
+		return flow.Faultf(flow.CodeConnectFailed, "%w", err)
 	case !time.Now().Before(deadline):
 		return flow.Faultf(flow.CodeTimeout, "no answer within %s", timeout)
 	case op != nil && op.Op == "dial" && op.Timeout():
 		return flow.Faultf(flow.CodeConnectTimeout, "%w", err)
 	case op != nil && op.Op == "dial":
 		return flow.Faultf(flow.CodeConnectFailed, "%w", err)
-	case untrusted:
-		return flow.Faultf(flow.CodeSendFailed, "%w; pass its authority's certificate with --ca-file", err)
-	case errors.Is(err, io.EOF), errors.Is(err, io.ErrUnexpectedEOF), errors.Is(err, syscall.ECONNRESET), errors.Is(err, syscall.EPIPE):
+	case hint != "":
+		return flow.Faultf(flow.CodeSendFailed, "%w; %s", err, hint)
+	case isHangUp(err):
 		return flow.Faultf(flow.CodeConnectionClosed, "the connection closed before an answer: %w", err)
 	}
 	return flow.Faultf(flow.CodeSendFailed, "%w", err)
+}
+
+func isHangUp(err error) bool {
+	return errors.Is(err, io.EOF) || errors.Is(err, io.ErrUnexpectedEOF) || errors.Is(err, syscall.ECONNRESET) || errors.Is(err, syscall.EPIPE)
 }

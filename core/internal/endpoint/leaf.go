@@ -2,6 +2,7 @@ package endpoint
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"net/url"
 	"slices"
@@ -12,6 +13,7 @@ import (
 	"github.com/esb/esb/core/internal/expr"
 	"github.com/esb/esb/core/internal/flow"
 	"github.com/esb/esb/core/internal/message"
+	"github.com/esb/esb/internal/budget"
 )
 
 // defaultTimeout is Micro Integrator's global time-out.
@@ -22,8 +24,8 @@ type leaf struct {
 	// label starts the text of a fault. It never holds the URL, whose query may be secret.
 	label  string
 	locate func(*flow.Context) (*url.URL, error)
-	// queue is set, in place of locate, for an address that a plugin sends to.
-	queue  string
+	// sink is set, in place of locate, for an address that a plugin sends to.
+	sink   *Sink
 	method string
 	// whole means that the URL has the path and query already, so that no postfix is added.
 	whole   bool
@@ -92,7 +94,7 @@ func (l *leaf) Send(ctx context.Context, mc *flow.Context, call flow.Call) (*flo
 			return nil, flow.Faultf(flow.CodeSuspended, "%s is suspended for another %s", l.label, left.Round(time.Millisecond))
 		}
 	}
-	if l.queue != "" {
+	if l.sink != nil {
 		return l.enqueue(ctx, mc, call, watched)
 	}
 	request, timeout, err := l.prepare(mc, call)
@@ -104,8 +106,10 @@ func (l *leaf) Send(ctx context.Context, mc *flow.Context, call flow.Call) (*flo
 	forceFault := mc.Flag(message.Default, message.ForceSOAPFault)
 	call.Discard = call.Discard && !forceFault
 	reply, fault := roundTrip(ctx, mc, request, timeout, call)
-	// A status that only esb calls a fault, that of a one-way message, says nothing of the endpoint's health.
-	if watched && ctx.Err() == nil {
+	// esb's own lack of files, ports or memory says nothing of the endpoint's health. Nor does a status
+	// that only esb calls a fault, that of a one-way message.
+	busy := fault != nil && errors.Is(fault, budget.ErrBusy)
+	if watched && ctx.Err() == nil && !busy {
 		if fault == nil || fault.Reply != nil && !call.Blocking {
 			l.suspension.succeeded()
 		} else {
@@ -123,7 +127,7 @@ func (l *leaf) Send(ctx context.Context, mc *flow.Context, call flow.Call) (*flo
 	}
 	fault.Err = fmt.Errorf("%s (%s): %w", l.label, request.URL.Host, fault.Err)
 	fault.SkipsHandlers = l.discard && fault.Code == flow.CodeTimeout
-	fault.Final = l.isFinal(fault.Code)
+	fault.Final = busy || l.isFinal(fault.Code)
 	if call.Blocking && fault.Reply == nil {
 		fault.Code = flow.CodeBlockingFailed
 	}

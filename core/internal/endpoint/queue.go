@@ -29,7 +29,7 @@ func (b Builder) buildQueue(l *leaf, uri config.Value, e *config.Element) flow.E
 	case l.addressing != "":
 		uri.Unsupported("WS-Addressing is not supported on a %s address; remove <enableAddressing>", scheme)
 	default:
-		l.queue = b.Queue(uri, e)
+		l.sink = b.Sink(uri, e)
 	}
 	return l
 }
@@ -56,7 +56,7 @@ func (l *leaf) enqueue(ctx context.Context, mc *flow.Context, call flow.Call, wa
 	}
 	bounded, cancel := context.WithTimeout(ctx, timeout)
 	defer cancel()
-	if err = mc.Env.Stores.Send(bounded, l.queue, r); err == nil {
+	if err = l.sink.send(bounded, r); err == nil {
 		if watched {
 			l.suspension.succeeded()
 		}

@@ -8,7 +8,9 @@ import (
 	"io"
 	"net/http"
 	"net/url"
+	"slices"
 	"strconv"
+	"strings"
 	"time"
 
 	"github.com/esb/esb/core/internal/flow"
@@ -64,6 +66,7 @@ func (l *leaf) prepare(mc *flow.Context, call flow.Call) (*http.Request, time.Du
 	}
 	timeout, err := l.timeoutFor(mc)
 	request := l.request(out, method, target, body)
+	mc.RemoveCallersRange(request.Header)
 	id := call.ID
 	if l.leavesBodyBehind(request) {
 		id = cmp.Or(call.IDWithoutBody, id)
@@ -111,6 +114,7 @@ func (l *leaf) request(m *message.Message, method string, target *url.URL, body 
 		Close:  m.Flag(message.Axis2, message.NoKeepAlive),
 	}
 	m.WriteHeaders(r.Header)
+	TrimValues(r.Header)
 	// It came with a backend's reply, and is for the caller alone.
 	delete(r.Header, "Set-Cookie")
 	if r.Header["User-Agent"] == nil {
@@ -133,4 +137,18 @@ func (l *leaf) request(m *message.Message, method string, target *url.URL, body 
 	r.ContentLength, r.Body = int64(len(body)), io.NopCloser(bytes.NewReader(body))
 	r.GetBody = func() (io.ReadCloser, error) { return io.NopCloser(bytes.NewReader(body)), nil }
 	return r
+}
+
+// TrimValues removes the space around a header's values. net/http does that only in HTTP/1, though
+// in HTTP/2 the other side must refuse such a message (RFC 9113, section 8.2.1).
+func TrimValues(header http.Header) {
+	for name, values := range header {
+		for i, value := range values {
+			trimmed := strings.Trim(value, " \t")
+			if len(trimmed) < len(value) {
+				header[name] = slices.Clone(header[name]) // The message shares the list.
+				header[name][i] = trimmed
+			}
+		}
+	}
 }

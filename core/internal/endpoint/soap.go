@@ -60,7 +60,7 @@ func withAddressing(mc *flow.Context, namespace string, target *url.URL, id stri
 
 // soapFault returns the fault that FORCE_ERROR_ON_SOAP_FAULT makes of a reply, or nil.
 func soapFault(mc *flow.Context, reply *flow.Reply) *flow.Fault {
-	body := payload.New(reply.Body, reply.Header.Get("Content-Type"), reply.Header.Get("Content-Encoding"), mc.Env.Replies.MaxBody())
+	body := mc.Read(reply.Body, reply.Header)
 	soap, is := body.Fault()
 	if !is {
 		return nil

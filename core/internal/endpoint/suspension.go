@@ -9,6 +9,7 @@ import (
 
 	"github.com/esb/esb/core/internal/config"
 	"github.com/esb/esb/core/internal/flow"
+	"github.com/esb/esb/core/internal/pool"
 )
 
 // suspension keeps send and call away from an endpoint that has failed.
@@ -61,6 +62,22 @@ func buildSuspension(e *config.Element) *suspension {
 		s.retryDelay = mark.ChildText("retryDelay").Duration(0)
 	}
 	return s
+}
+
+// keepingSuspension gives an endpoint that has been built from e the suspension that it had before a
+// reload, if it has not changed.
+func (b Builder) keepingSuspension(built flow.Endpoint, e *config.Element) flow.Endpoint {
+	var l *leaf
+	switch built := built.(type) {
+	case *leaf:
+		l = built
+	case *wsdlPort:
+		l = built.options
+	default:
+		return built
+	}
+	l.suspension, _ = pool.Get(b.Pool, e.Fingerprint(), func() (*suspension, error) { return l.suspension, nil })
+	return built
 }
 
 func errorCodes(e *config.Element, fallback []int) []int {

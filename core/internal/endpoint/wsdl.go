@@ -3,6 +3,7 @@ package endpoint
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"net/http"
 	"net/url"
@@ -12,6 +13,7 @@ import (
 	"github.com/esb/esb/core/internal/config"
 	"github.com/esb/esb/core/internal/flow"
 	"github.com/esb/esb/core/internal/message"
+	"github.com/esb/esb/internal/budget"
 	"github.com/esb/esb/internal/charset"
 	"github.com/esb/esb/internal/xmltree"
 )
@@ -102,10 +104,17 @@ func Fetch(ctx context.Context, mc *flow.Context, from flow.Endpoint, postfix st
 	request.Method = http.MethodGet
 	request.SetText(message.Axis2, message.Postfix, postfix)
 	reply, err := from.Send(ctx, request, flow.Call{ID: request.ID, Accept: flow.IsSuccess, Blocking: true, Plain: true})
+	if errors.Is(err, budget.ErrBusy) {
+		return nil, nil, fmt.Errorf("fetch the WSDL: %w", flow.AsFault(err).Err)
+	}
 	if err != nil {
 		// Its text only, or the flow would take the failure for the reply to its own message.
 		return nil, nil, fmt.Errorf("fetch the WSDL: %s", err.Error())
 	}
 	text, err := charset.DecodeXML(reply.Body, "")
+	if err == nil {
+		// Every caller parses it.
+		err = mc.Memory().Take(int64(len(text)) + xmltree.ParsedSize(text))
+	}
 	return text, &url.URL{Scheme: reply.From.Scheme, Host: reply.From.Host, Path: reply.From.Path}, err
 }

@@ -94,7 +94,20 @@ func (x *Expr) IsFixed() (string, bool) {
 }
 
 // Eval evaluates the expression. The result's trees must not be changed, unless they are a draft's.
-func (x *Expr) Eval(m Input) (Result, error) { return x.language.eval(m) }
+func (x *Expr) Eval(m Input) (Result, error) {
+	r, err := x.language.eval(m)
+	r.memory = m.Memory()
+	return r, err
+}
+
+// Value evaluates the expression to its string value, which knows whether it is XML or JSON.
+func (x *Expr) Value(m Input) (message.Value, error) {
+	r, err := x.Eval(m)
+	if err != nil {
+		return message.Value{}, err
+	}
+	return r.Value()
+}
 
 // Text evaluates the expression to its string value. Null gives "".
 func (x *Expr) Text(m Input) (string, error) {
@@ -102,7 +115,10 @@ func (x *Expr) Text(m Input) (string, error) {
 		return text, nil
 	}
 	r, err := x.Eval(m)
-	return r.String(), err
+	if err != nil {
+		return "", err
+	}
+	return r.Text()
 }
 
 // Name is Text without the spaces around it.

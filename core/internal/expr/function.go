@@ -83,10 +83,14 @@ func function(source config.Value, name string, args int) (xpath.Function, error
 	case args < f.least || args > f.most:
 		return nil, fmt.Errorf("%s() takes from %d to %d arguments", name, f.least, f.most)
 	}
-	return func(_ xpath.Env, values []xpath.Value) (xpath.Value, error) {
+	return func(e xpath.Env, values []xpath.Value) (xpath.Value, error) {
 		var texts [3]string
 		for i, v := range values {
 			texts[i] = xpath.String(v)
+		}
+		// The costliest is url-encode, which copies its text and may then triple it.
+		if err := e.(*env).Memory().Take(4 * int64(len(texts[0]))); err != nil {
+			return nil, err
 		}
 		v, err := f.call(texts)
 		if err != nil {

@@ -50,7 +50,7 @@ func getProperty(source config.Value) xpath.Function {
 	return func(in xpath.Env, args []xpath.Value) (xpath.Value, error) {
 		m, first := in.(*env).Input, xpath.String(args[0])
 		if len(args) == 1 {
-			return toXPath(specialOrProperty(m, first)), nil
+			return m.read(specialOrProperty(m, first))
 		}
 		name, scope := xpath.String(args[1]), strings.ToLower(first)
 		switch {
@@ -64,7 +64,7 @@ func getProperty(source config.Value) xpath.Function {
 		case propertyScopes[scope] == nil:
 			return nil, fmt.Errorf("get-property() has no scope %.40q", first)
 		}
-		return toXPath(propertyScopes[scope](m, name)), nil
+		return m.read(propertyScopes[scope](m, name))
 	}
 }
 

@@ -43,7 +43,14 @@ func (x *Expr) Argument(m Input) (Argument, error) {
 	if err != nil {
 		return Argument{}, err
 	}
-	h := hold(resultOf(r.Value()))
+	v, err := r.Value()
+	if err == nil && v.Kind() == message.XMLKind {
+		err = v.TakeForTree(m.Memory())
+	}
+	if err != nil {
+		return Argument{}, err
+	}
+	h := hold(resultOf(v))
 	switch {
 	case h.value.Kind() == message.XMLKind:
 		h.Result.Nodes = r.Nodes

@@ -9,6 +9,7 @@ import (
 
 	"github.com/esb/esb/core/internal/config"
 	"github.com/esb/esb/core/internal/message"
+	"github.com/esb/esb/internal/budget"
 	"github.com/esb/esb/internal/jsonpath"
 	"github.com/esb/esb/internal/jsontree"
 	"github.com/esb/esb/internal/payload"
@@ -137,7 +138,7 @@ func (j *jsonEval) read(m Input) (*jsontree.Value, error) {
 	if known, ok := memo.Load(j); ok {
 		return known.(*jsontree.Value), nil
 	}
-	root, err := treeOf(v)
+	root, err := treeOf(m.Memory(), v)
 	if err != nil {
 		return nil, fmt.Errorf("the property %q is not JSON: %w", j.name, err)
 	}
@@ -153,23 +154,29 @@ func (j *jsonEval) readFrom(m Input, root *jsontree.Value) (*jsontree.Value, err
 	if err != nil {
 		return nil, err
 	}
-	return path.Read(root)
+	return path.Read(m.Memory(), root)
 }
 
 // convertedKey is where the memo of a value that is XML has it as JSON.
 type convertedKey struct{}
 
 // treeOf reads even text as JSON, since the author has asked for a path in it.
-func treeOf(v message.Value) (*jsontree.Value, error) {
+func treeOf(memory *budget.Claim, v message.Value) (*jsontree.Value, error) {
+	if err := v.TakeForTree(memory); err != nil {
+		return nil, err
+	}
 	if v.Kind() != message.XMLKind {
 		return v.ParseJSON()
 	}
 	memo := v.Memo()
-	known, ok := memo.Load(convertedKey{})
-	if !ok {
-		known, _ = memo.LoadOrStore(convertedKey{}, payload.ToJSON(v.Elements()))
+	if known, ok := memo.Load(convertedKey{}); ok {
+		return known.(*jsontree.Value), nil
 	}
-	return known.(*jsontree.Value), nil
+	tree, err := payload.ConvertToJSON(memory, v.Elements())
+	if err == nil {
+		memo.Store(convertedKey{}, tree)
+	}
+	return tree, err
 }
 
 func (j *jsonEval) InBody() bool { return j.look == nil }
@@ -179,5 +186,5 @@ func (j *jsonEval) Locate(m Input, root *jsontree.Value) ([]jsonpath.Location, e
 	if err != nil {
 		return nil, err
 	}
-	return path.Locate(root)
+	return path.Locate(m.Memory(), root)
 }

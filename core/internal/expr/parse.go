@@ -34,10 +34,13 @@ var parseFunctions = map[string]func(message.Value) (Result, error){
 
 func parseFunction(name string) xpath.Function {
 	parse := parseFunctions[name]
-	return func(_ xpath.Env, args []xpath.Value) (xpath.Value, error) {
+	return func(e xpath.Env, args []xpath.Value) (xpath.Value, error) {
 		v := stringOf(args[0])
 		if strings.TrimSpace(v.Text) == "" {
 			return nil, nil
+		}
+		if err := v.TakeForTree(e.(*env).Memory()); err != nil {
+			return nil, err
 		}
 		r, err := parse(v)
 		if err != nil {

@@ -1,11 +1,13 @@
 package expr
 
 import (
+	"slices"
 	"strings"
 
 	"github.com/beevik/etree"
 
 	"github.com/esb/esb/core/internal/message"
+	"github.com/esb/esb/internal/budget"
 	"github.com/esb/esb/internal/jsontree"
 	"github.com/esb/esb/internal/query"
 	"github.com/esb/esb/internal/xmltree"
@@ -23,68 +25,71 @@ type Result struct {
 	// value is set if nothing was selected, or if all of a variable was.
 	value    message.Value
 	hasValue bool
+	// memory is charged for the text of what was selected.
+	memory *budget.Claim
 }
 
 func resultOf(v message.Value) Result { return Result{value: v, hasValue: true} }
 
-// String is Synapse's string value.
-func (r Result) String() string {
+// Text is Synapse's string value.
+func (r Result) Text() (string, error) {
 	switch {
 	case r.hasValue:
-		return r.Value().Text
+		v, err := r.Value()
+		return v.Text, err
 	case r.JSON != nil:
-		return query.JSONText(r.JSON)
+		return query.JSONText(r.memory, r.JSON)
 	}
-	return query.NodesText(r.Nodes)
+	return query.NodesText(r.memory, r.Nodes)
 }
 
 // stringValueKey is where the memo of a value of the type OM has its string value.
 type stringValueKey struct{}
 
 // Value is the string value as a STRING that knows whether it is XML or JSON.
-func (r Result) Value() message.Value {
+func (r Result) Value() (message.Value, error) {
 	switch {
 	case r.hasValue && r.value.Type == message.XMLType:
 		memo := r.value.Memo()
-		known, ok := memo.Load(stringValueKey{})
-		if !ok {
-			known, _ = memo.LoadOrStore(stringValueKey{}, valueOfNodes(r.Nodes))
+		if known, ok := memo.Load(stringValueKey{}); ok {
+			return known.(message.Value), nil
 		}
-		return known.(message.Value)
+		v, err := r.valueOfNodes()
+		if err == nil {
+			memo.Store(stringValueKey{}, v)
+		}
+		return v, err
 	case r.hasValue:
-		return r.value.WithType("")
+		return r.value.WithType(""), nil
 	case r.JSON != nil:
-		return message.OfJSON(r.JSON)
+		return message.WriteJSON(r.memory, r.JSON)
 	}
-	return valueOfNodes(r.Nodes)
+	return r.valueOfNodes()
 }
 
 // valueOfNodes is XML if the string value of the nodes is their markup and nothing else.
-func valueOfNodes(nodes xpath.NodeSet) message.Value {
-	var elements []*etree.Element
-	for _, n := range nodes {
-		if e := query.Element(n); e != nil {
-			elements = append(elements, e)
-		} else if strings.TrimSpace(n.StringValue()) != "" {
-			return message.Plain(query.NodesText(nodes))
-		}
+func (r Result) valueOfNodes() (message.Value, error) {
+	elements := r.Elements()
+	hasText := slices.ContainsFunc(r.Nodes, func(n xpath.Node) bool {
+		return query.Element(n) == nil && strings.TrimSpace(n.StringValue()) != ""
+	})
+	if hasText || elements == nil || len(r.Nodes) == 1 && strings.TrimSpace(xmltree.OwnText(elements[0])) != "" {
+		text, err := query.NodesText(r.memory, r.Nodes)
+		return message.Plain(text), err
 	}
-	if elements == nil || len(nodes) == 1 && strings.TrimSpace(xmltree.OwnText(elements[0])) != "" {
-		return message.Plain(query.NodesText(nodes))
-	}
-	return message.OfElements(elements...).WithType("")
+	v, err := message.WriteElements(r.memory, elements...)
+	return v.WithType(""), err
 }
 
-// XML returns the elements among the matches as a value of the type OM, if there are any.
-func (r Result) XML() (message.Value, bool) {
+// XML returns the elements among the matches as a value of the type OM, or else [Result.Value].
+func (r Result) XML() (message.Value, error) {
 	if r.hasValue && r.value.Kind() == message.XMLKind {
-		return r.value.WithType(message.XMLType), true
+		return r.value.WithType(message.XMLType), nil
 	}
-	elements := r.Elements()
-	if elements == nil {
-		return message.Value{}, false
+	if elements := r.Elements(); elements != nil {
+		return message.WriteElements(r.memory, elements...)
 	}
-	return message.OfElements(elements...), true
+	return r.Value()
 }
 
 // Elements returns the matches that are elements.

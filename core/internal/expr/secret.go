@@ -6,8 +6,7 @@ import (
 	"strings"
 
 	"github.com/esb/esb/core/internal/config"
-	"github.com/esb/esb/core/internal/credential"
-	"github.com/esb/esb/sdk"
+	"github.com/esb/esb/internal/credential"
 )
 
 // setting matches a read of the environment or of file.properties, by a name that is written out.
@@ -50,10 +49,10 @@ func needSettings(source config.Value, text string, isSecret func(name string) b
 		case strings.EqualFold(read[2], "file"):
 			all := source.FileProperties()
 			if all != nil && strings.TrimSpace(all[name]) == "" {
-				source.Report(sdk.Unresolved, "the secret %q is missing or empty in conf/file.properties; give it a value", name)
+				source.Unset(name, "the secret %q is missing or empty in conf/file.properties; give it a value", name)
 			}
 		case strings.TrimSpace(os.Getenv(name)) == "":
-			source.Report(sdk.Unresolved, "the environment variable %s is a secret, and is unset or empty; set it before esb starts", name)
+			source.Unset(name, "the environment variable %s is a secret, and is unset or empty; set it before esb starts", name)
 		}
 	}
 }

@@ -72,6 +72,7 @@ func variable(prefix, name string) (xpath.Function, error) {
 		return nil, fmt.Errorf("no such variable; write $body, $header, $env, or a name after $ctx:, $axis2:, $trp:, $operation:, $func:, $url: or $sys: (as in $ctx:%s)", name)
 	}
 	return func(e xpath.Env, _ []xpath.Value) (xpath.Value, error) {
-		return toXPath(look(e.(*env).Input, name)), nil
+		in := e.(*env).Input
+		return in.read(look(in, name))
 	}, nil
 }

@@ -7,6 +7,7 @@ import (
 
 	"github.com/esb/esb/core/internal/config"
 	"github.com/esb/esb/core/internal/message"
+	"github.com/esb/esb/internal/budget"
 	"github.com/esb/esb/internal/payload"
 	"github.com/esb/esb/internal/query"
 	"github.com/esb/esb/internal/xpath"
@@ -66,6 +67,18 @@ func newScope(source config.Value, e *config.Element) xpath.Scope {
 type env struct{ Input }
 
 func (e *env) Context() (xpath.Node, error) { return query.Env{Payload: &e.Payload}.Context() }
+
+func (e *env) Claim() *budget.Claim { return e.Memory() }
+
+// read is [toXPath] for a value from a message. A path may start from one that is XML.
+func (in Input) read(v message.Value, set bool) (xpath.Value, error) {
+	if v.Kind() == message.XMLKind {
+		if err := v.TakeForTree(in.Memory()); err != nil {
+			return nil, err
+		}
+	}
+	return toXPath(v, set), nil
+}
 
 func (x xpathEval) eval(m Input) (Result, error) {
 	v, err := x.compiled.Eval(&env{m})
@@ -169,7 +182,7 @@ var coreFunctions = map[string]xpath.Function{
 	"string": func(_ xpath.Env, args []xpath.Value) (xpath.Value, error) {
 		return toXPath(stringOf(args[0]).WithType(""), true), nil
 	},
-	"concat": func(_ xpath.Env, args []xpath.Value) (xpath.Value, error) {
+	"concat": func(e xpath.Env, args []xpath.Value) (xpath.Value, error) {
 		values := make([]message.Value, len(args))
 		for i, arg := range args {
 			values[i] = stringOf(arg)
@@ -178,6 +191,6 @@ var coreFunctions = map[string]xpath.Function{
 		if err != nil {
 			return nil, fmt.Errorf("concat(): %w", err)
 		}
-		return toXPath(joined, true), nil
+		return e.(*env).read(joined, true)
 	},
 }

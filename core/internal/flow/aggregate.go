@@ -12,6 +12,7 @@ import (
 	"github.com/esb/esb/core/internal/config"
 	"github.com/esb/esb/core/internal/expr"
 	"github.com/esb/esb/core/internal/message"
+	"github.com/esb/esb/internal/logging"
 )
 
 // Aggregate joins the branches of one split. Nothing of it outlasts the flow.
@@ -71,6 +72,8 @@ type part struct {
 	// them that it held.
 	owes, refusals []*debt
 	fetched        bool
+	// pinned is the bytes that the split's claim holds for the part while it waits.
+	pinned int64
 }
 
 // IsIn reports whether the message is a branch of the aggregate's split. It is an error if the message
@@ -102,9 +105,11 @@ func (mc *Context) Gather(ctx context.Context, a *Aggregate, value any, enough i
 	}
 	p.refusals = those(mc.heldRefusals, func(d *debt) bool { return slices.Contains(own, d) })
 
+	// The part outlives its branch.
+	p.pinned = mc.Memory().PinTo(in.memory, mc.Payload.Size())
 	g, parts, late := in.add(a, mc, p, enough)
 	if late {
-		mc.Env.Logger.Warn("a branch reached its aggregate after the time-out, and is left out", "id", mc.ID, "at", a.At)
+		mc.Env.Logger.WarnContext(logging.Unlimited, "a branch reached its aggregate after the time-out, and is left out", "id", mc.ID, "at", a.At)
 		mc.run.ledger.settle(p.refusals, waived)
 		return false, nil
 	}
@@ -138,7 +143,7 @@ func (s *split) add(a *Aggregate, mc *Context, p part, enough int) (g *gathering
 	g.waiting = append(g.waiting, p)
 	if g.arrived < s.Total && (enough == 0 || len(g.waiting) < enough) {
 		g.last = mc.Copy()
-		g.last.replyHold = nil
+		g.last.ChargeTo(s.memory.Branch())
 		return g, nil, false
 	}
 	parts = g.waiting
@@ -158,6 +163,8 @@ func (g *gathering) complete(ctx context.Context, mc *Context, parts []part) (bo
 		mc.owes = append(mc.owes, p.owes...)
 		refusals = append(refusals, p.refusals...)
 		mc.fetched = mc.fetched || p.fetched
+		// From here the part is the joined message's, which gives back what it does not keep.
+		s.memory.UnpinTo(mc.Memory(), p.pinned)
 	}
 	if len(mc.owes) > len(s.inherited.owes) {
 		// A status that one branch's handler set says nothing of the others' faults.

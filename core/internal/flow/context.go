@@ -13,7 +13,6 @@ import (
 
 	"github.com/google/uuid"
 
-	"github.com/esb/esb/core/internal/budget"
 	"github.com/esb/esb/core/internal/expr"
 	"github.com/esb/esb/core/internal/message"
 )
@@ -55,7 +54,6 @@ type Context struct {
 	keptCallersID bool
 	// converted is set once an endpoint's format has changed the kind of the request.
 	converted bool
-	replyHold *budget.Hold
 }
 
 // position is where a message is in its flow.
@@ -85,6 +83,7 @@ type position struct {
 func (mc *Context) With(m *message.Message) *Context {
 	c := *mc
 	c.Message = m
+	m.ChargeTo(mc.Memory())
 	c.rest = mc.rest.forCopy()
 	c.splits = nil
 	return &c
@@ -98,15 +97,6 @@ func (mc *Context) Attempt() int { return mc.run.Attempt }
 
 // CallerWaits reports whether anybody waits for the flow's answer.
 func (mc *Context) CallerWaits() bool { return mc.run.Origin == FromCaller }
-
-// ReplyHold returns where to count the bytes of the message's next reply, in place of its last.
-func (mc *Context) ReplyHold() *budget.Hold {
-	if mc.replyHold == nil {
-		mc.replyHold = mc.run.newHold()
-	}
-	mc.replyHold.Release()
-	return mc.replyHold
-}
 
 // appended returns a longer slice, and leaves the array of the old one to those who share it.
 func appended[T any](shared []T, more ...T) []T { return append(slices.Clip(shared), more...) }

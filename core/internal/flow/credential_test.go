@@ -5,7 +5,6 @@ import (
 	"net/http"
 	"testing"
 
-	"github.com/esb/esb/core/internal/action"
 	"github.com/esb/esb/core/internal/bustest"
 	"github.com/esb/esb/core/internal/delivery"
 	"github.com/esb/esb/core/internal/flow"
@@ -54,7 +53,7 @@ func TestNoCredentialFollowsAReplyToAnotherBackend(t *testing.T) {
 	for name, value := range map[string]string{"Authorization": "Bearer x", "Cookie": "mine=1", "X-API-Key": "k", "X-Trace": "kept"} {
 		record.Headers = append(record.Headers, sdk.Header{Name: name, Value: value})
 	}
-	actions := action.Actions{Enter: func() (*flow.Env, func()) { return bus.Env, func() {} }}
+	actions := delivery.FlowActions{Enter: func() (*flow.Env, func()) { return bus.Env, func() {} }}
 	actions.Perform(t.Context(), delivery.Attempt{Decision: sdk.Send("erp").OnReply("reply"), Record: record, Number: 1})
 	first, second := bus.Received()[0].Header, bus.Received()[1].Header
 	if first.Get("Authorization") != "Bearer x" || second.Get("X-Trace") != "kept" || first.Get("ESB-Message-Id") == second.Get("ESB-Message-Id") {

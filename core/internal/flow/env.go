@@ -6,9 +6,9 @@ import (
 	"net/http"
 	"sync/atomic"
 
-	"github.com/esb/esb/core/internal/budget"
 	"github.com/esb/esb/core/internal/expr"
 	"github.com/esb/esb/core/internal/message"
+	"github.com/esb/esb/internal/budget"
 	"github.com/esb/esb/sdk"
 )
 
@@ -17,8 +17,15 @@ type Artifacts struct {
 	Sequences map[string]*Sequence
 	Endpoints map[string]Endpoint
 	Templates map[string]*Template
+	// Inbounds are the flows of the inbound endpoints and proxies that take messages from a broker.
+	Inbounds map[string]InboundFlow
 	// Entries are the local entries, and the registry's other resources.
 	Entries map[string]message.Value
+}
+
+// InboundFlow is where an inbound message goes, and its fault handler.
+type InboundFlow struct {
+	Sequence, OnFault Mediator
 }
 
 // Env is a configuration and the running server that its flows use.
@@ -26,8 +33,8 @@ type Env struct {
 	Artifacts
 	Stores    Stores
 	Transport http.RoundTripper
-	// Replies bounds the backends' replies that are held in memory.
-	Replies *budget.Budget
+	// Memory is the account that flows are charged to.
+	Memory *budget.Account
 	// AllowedDestinations are the hosts to which an address from a caller is followed.
 	AllowedDestinations []string
 	Logger              *slog.Logger
@@ -43,11 +50,11 @@ type Counters struct {
 }
 
 // NewMessage returns an empty message with a new ID.
-func (e *Env) NewMessage() *message.Message { return message.New(e.Replies.MaxBody()) }
+func (e *Env) NewMessage() *message.Message { return message.New(e.Memory.MaxBody()) }
 
 // FromRecord returns a stored message.
 func (e *Env) FromRecord(r *sdk.Record) *message.Message {
-	return message.FromRecord(r, e.Replies.MaxBody())
+	return message.FromRecord(r, e.Memory.MaxBody())
 }
 
 // Input returns a message as expressions see it.
@@ -66,6 +73,4 @@ type Stores interface {
 	// Store returns no error once the named store, or else its failover store, has the record durably,
 	// or has found it to be a repeat. Then first is the ID of the [Request] that it repeats, if known.
 	Store(ctx context.Context, name string, w Write) (first string, err error)
-	// Send returns nil once the broker behind an address has the record durably.
-	Send(ctx context.Context, address string, r *sdk.Record) error
 }

@@ -7,10 +7,10 @@ import (
 	"net/http"
 	"strconv"
 
-	"github.com/esb/esb/core/internal/budget"
 	"github.com/esb/esb/core/internal/config"
-	"github.com/esb/esb/core/internal/credential"
 	"github.com/esb/esb/core/internal/message"
+	"github.com/esb/esb/internal/budget"
+	"github.com/esb/esb/internal/credential"
 	"github.com/esb/esb/internal/payload"
 	"github.com/esb/esb/sdk"
 )
@@ -49,6 +49,8 @@ type Fault struct {
 	// SkipsHandlers says that no fault sequence may run for it.
 	SkipsHandlers bool
 
+	// afterReply says that the message had been replaced by a reply, whose size is not the caller's doing.
+	afterReply bool
 	// debt is the fault's entry in its flow's ledger, once it has one.
 	debt *debt
 }
@@ -85,8 +87,16 @@ func (f *Fault) Status() int {
 	if errors.Is(f, sdk.ErrFull) || errors.Is(f, sdk.ErrUnavailable) || errors.Is(f, budget.ErrBusy) {
 		return http.StatusServiceUnavailable
 	}
+	if _, tooLarge := errors.AsType[*sdk.TooLargeError](f); tooLarge {
+		return http.StatusRequestEntityTooLarge
+	}
+	if errors.Is(f, budget.ErrTooLarge) && !f.afterReply {
+		return http.StatusRequestEntityTooLarge
+	}
 	return http.StatusInternalServerError
 }
+
+func (f *Fault) isShortage() bool { return errors.Is(f, budget.ErrBusy) }
 
 // SetError puts a fault into a message's ERROR_* properties.
 func SetError(m *message.Message, f *Fault) {

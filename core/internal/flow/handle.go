@@ -5,6 +5,7 @@ import (
 	"slices"
 
 	"github.com/esb/esb/core/internal/message"
+	"github.com/esb/esb/internal/logging"
 )
 
 // handlers is a stack of fault handlers, which a branch inherits.
@@ -26,6 +27,8 @@ func (mc *Context) recordFault(f *Fault, why cause) {
 		f.At = mc.step.At
 	}
 	if f.debt == nil {
+		f.SkipsHandlers = f.SkipsHandlers || f.isShortage()
+		f.afterReply = mc.fetched
 		f.debt = &debt{cause: why, fault: f, began: mc.began}
 		mc.run.ledger.add(f.debt)
 	}
@@ -48,6 +51,7 @@ func (mc *Context) handle(ctx context.Context, handler Mediator, err error) erro
 		body = nil
 	}
 	mc.run.ledger.update(func(*account) { f.debt.failed = body })
+	mc.keepToEnd(mc.Payload.Size())
 	SetError(mc.Message, f)
 	mc.StatusChosen = false
 	// The credentials were set for the way that has failed, and are not for the handler's answer or alert.
@@ -113,7 +117,7 @@ func (mc *Context) giveUp(which func(*debt) bool) {
 
 func (mc *Context) noteDrop(what string, f *Fault) {
 	mc.Env.Counters.Dropped.Add(1)
-	mc.Env.Logger.Warn(what, "id", mc.ID, "at", f.At, "code", f.Code, "error", f.Err)
+	mc.Env.Logger.WarnContext(logging.Unlimited, what, "id", mc.ID, "at", f.At, "code", f.Code, "error", f.Err)
 }
 
 // Handling reports whether the message is in a fault handler.

@@ -1,11 +1,13 @@
 package flow
 
 import (
+	"cmp"
 	"context"
+	"errors"
 
 	"github.com/esb/esb/core/internal/expr"
-	"github.com/esb/esb/core/internal/failure"
 	"github.com/esb/esb/core/internal/message"
+	"github.com/esb/esb/internal/budget"
 	"github.com/esb/esb/sdk"
 )
 
@@ -88,7 +90,7 @@ func (mc *Context) write(ctx context.Context, store string, h handOff) error {
 	if err != nil {
 		return err
 	}
-	w := Write{Record: record, Request: mc.run.request, Whole: mc.whole, Fetched: mc.fetched}
+	w := Write{Memory: mc.Memory(), Record: record, Request: mc.run.request, Whole: mc.whole, Fetched: mc.fetched}
 	if mc.whole != nil {
 		w.Part = mc.part.String()
 	}
@@ -97,6 +99,10 @@ func (mc *Context) write(ctx context.Context, store string, h handOff) error {
 		w.Part += "/fault"
 	}
 	first, err := mc.Env.Stores.Store(ctx, store, w)
+	if !errors.Is(err, budget.ErrBusy) {
+		// A write that has timed out may have been made all the same.
+		mc.run.noteEffect()
+	}
 	if err == nil {
 		mc.noteStored(h.id, first)
 	}
@@ -110,11 +116,15 @@ func (mc *Context) RecordForBroker(call Call, contentType string) (*sdk.Record, 
 
 func (mc *Context) recordToWrite(m *message.Message, id, contentType string) (*sdk.Record, error) {
 	record, err := m.Record(id, contentType)
+	if err == nil {
+		// The record is copied on its way to the store's plugin.
+		err = cmp.Or(mc.Memory().Refusal(), mc.Memory().Take(int64(record.Size())))
+	}
 	if err != nil {
 		return nil, err
 	}
 	if mc.run.Failure != nil {
-		record = failure.With(record, sdk.FailedAttempt, mc.run.Failure)
+		record = message.WithFailure(record, sdk.FailedAttempt, mc.run.Failure)
 	}
 	if f := mc.run.writes.take(record.Size()); f != nil {
 		mc.recordFault(f, storeFailed)
@@ -141,6 +151,12 @@ func (mc *Context) Send(ctx context.Context, to Endpoint, request *message.Messa
 		return nil, mc.sendFailed(ctx, h, call, err)
 	}
 	mc.run.writes.received(len(reply.Body))
+	// A look-up may be repeated freely, unless the message has no body and so may be that very request.
+	if reply.LookUp && !mc.began[0].Empty() {
+		mc.Memory().Favour()
+	} else {
+		mc.run.noteEffect()
+	}
 	if !call.Discard {
 		mc.fetched = true
 		mc.replaceRefusals()
@@ -173,6 +189,12 @@ func (mc *Context) sendFailed(ctx context.Context, h handOff, call Call, err err
 		why = oneWayFailed
 	}
 	f := mc.handOffFailed(h, err, why)
+	if !f.isShortage() {
+		mc.run.noteEffect()
+	}
+	if f.Reply != nil {
+		mc.Memory().Pin(int64(cap(f.Reply.Body)))
+	}
 	// A processor has a fault sequence of its own, and tries again whatever an endpoint's would do.
 	if f.Handler == "" || call.Attempt {
 		return f

@@ -5,7 +5,6 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/esb/esb/core/internal/action"
 	"github.com/esb/esb/core/internal/bustest"
 	"github.com/esb/esb/core/internal/delivery"
 	"github.com/esb/esb/core/internal/flow"
@@ -125,7 +124,7 @@ func TestAProcessorsAlertIsNoRepeatOfItsMessageOrReply(t *testing.T) {
 		`<endpoint name="500"><address uri="$BACKEND/500"/></endpoint><endpoint name="200"><address uri="$BACKEND/200"/></endpoint>`+
 		`<sequence name="alert">`+notice+toOK+`</sequence><sequence name="keep">`+toOK+`</sequence>`)
 	answerByPath(bus)
-	actions := action.Actions{
+	actions := delivery.FlowActions{
 		Params: sdk.Params{"message.processor.deactivate.sequence": "alert"},
 		Enter:  func() (*flow.Env, func()) { return bus.Env, func() {} },
 	}

@@ -4,7 +4,7 @@ import (
 	"cmp"
 	"net/http"
 
-	"github.com/esb/esb/core/internal/budget"
+	"github.com/esb/esb/internal/budget"
 )
 
 // Outcome is how a flow ended.
@@ -21,16 +21,14 @@ type Outcome struct {
 	RolledBack bool
 	// ID is the one by which a caller finds the message.
 	ID string
+	// Shortage is set if the fault is a lack of esb's own resources.
+	Shortage *Shortage
 
-	holds []*budget.Hold
+	memory *budget.Claim
 }
 
-// Release gives back the memory that the flow's replies were counted for. The answer and the fault may hold one.
-func (o Outcome) Release() {
-	for _, hold := range o.holds {
-		hold.Release()
-	}
-}
+// Release gives back the flow's memory, some of which the answer and the fault may hold.
+func (o Outcome) Release() { o.memory.Release() }
 
 // judge is the one place that says whether a flow has succeeded.
 func judge(a account) Outcome {
@@ -49,23 +47,29 @@ func judge(a account) Outcome {
 		outcome = a.judgeSilence()
 	}
 	outcome.RolledBack = a.rolledBack
+	if outcome.Fault != nil {
+		outcome.Shortage = ShortageOf(outcome.Fault)
+	}
 	return outcome
 }
 
-// worst returns the open debt to report, of those that pass a test, or nil. That is the first, but
-// a caller is told of a failed store before all else, since it may be worth trying again.
+// worst returns the open debt to report, of those that pass a test, or nil. That is the first, unless
+// another is worth trying again: a shortage, or a failed store if a caller waits.
 func (a account) worst(counts func(*debt) bool) *debt {
-	var first *debt
+	var first, failedStore *debt
 	for _, d := range a.debts {
 		if !d.isOpen() || !counts(d) {
 			continue
 		}
-		if a.callerWaits && d.cause == storeFailed {
+		if d.fault.isShortage() {
 			return d
+		}
+		if a.callerWaits && d.cause == storeFailed {
+			failedStore = cmp.Or(failedStore, d)
 		}
 		first = cmp.Or(first, d)
 	}
-	return first
+	return cmp.Or(failedStore, first)
 }
 
 // isUnanswered reports whether no answer to a caller speaks for a debt.

@@ -182,8 +182,8 @@ func (l *ledger) unanswered(debts []*debt) []*debt {
 	return those(debts, func(d *debt) bool { return d.isOpen() && !d.answered })
 }
 
-// shrink cuts down the replies of debts whose branch has ended. They are no longer counted against
-// the memory for replies, and a flow may have thousands.
+// shrink cuts down the replies of debts whose branch has ended. They are no longer charged to
+// its claim, and a flow may have thousands.
 func (l *ledger) shrink(debts []*debt) {
 	l.mu.Lock()
 	defer l.mu.Unlock()

@@ -34,7 +34,10 @@ func (mc *Context) ForEach(ctx context.Context, loop Loop) (bool, error) {
 	earlier := mc.heldRefusals
 	var refusals []*debt
 	allHandled := mc.Flag(message.Default, message.Handled)
+	// The whole body and each element's result last until the loop's end, outside the message.
+	pinned := mc.Memory().Pin(mc.Size())
 	defer func() {
+		mc.Memory().Unpin(pinned)
 		mc.RestoreBody(before)
 		mc.part, mc.whole, mc.began = part, whole, began
 		mc.owes = owes
@@ -45,6 +48,7 @@ func (mc *Context) ForEach(ctx context.Context, loop Loop) (bool, error) {
 		mc.part, mc.began = numbered(name, i), began
 		mc.owes, mc.heldRefusals = inherited, earlier
 		goOn, err := mc.runElement(ctx, loop, i)
+		pinned += mc.Memory().Pin(mc.Payload.Size())
 		mc.reviewRefusals()
 		own := mc.owes[min(len(inherited), len(mc.owes)):]
 		if !allHandled && mc.Flag(message.Default, message.Handled) {

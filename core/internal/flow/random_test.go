@@ -10,16 +10,14 @@ import (
 	"slices"
 	"strings"
 	"testing"
-	"time"
 
-	"github.com/esb/esb/core/internal/action"
-	"github.com/esb/esb/core/internal/artifact"
-	"github.com/esb/esb/core/internal/budget"
 	"github.com/esb/esb/core/internal/bustest"
 	"github.com/esb/esb/core/internal/config"
 	"github.com/esb/esb/core/internal/delivery"
 	"github.com/esb/esb/core/internal/flow"
 	"github.com/esb/esb/core/internal/listener"
+	"github.com/esb/esb/core/internal/load"
+	"github.com/esb/esb/internal/budget"
 	"github.com/esb/esb/sdk"
 )
 
@@ -78,9 +76,9 @@ func TestRandomFlowsKeepThePromises(t *testing.T) {
 	}
 }
 
-func try(t *testing.T, g *generator, set *artifact.Set, origin string, attempt int, w *world) trial {
+func try(t *testing.T, g *generator, set *load.Set, origin string, attempt int, w *world) trial {
 	env := &flow.Env{
-		Artifacts: set.Artifacts, Stores: w, Transport: w, Replies: budget.New(bustest.MaxBody, time.Minute),
+		Artifacts: set.Artifacts, Stores: w, Transport: w, Memory: budget.NewAccount(1<<30, bustest.MaxBody),
 		Logger: slog.New(slog.DiscardHandler), Counters: &flow.Counters{},
 	}
 	run := trial{generator: g, byCaller: origin == "caller"}
@@ -88,15 +86,17 @@ func try(t *testing.T, g *generator, set *artifact.Set, origin string, attempt i
 		request := httptest.NewRequest(http.MethodPost, "/services/P", strings.NewReader(randomRequest))
 		request.Header.Set("Content-Type", "application/json")
 		answer := httptest.NewRecorder()
-		(&listener.Handler{Services: &set.Services, Env: env, Bodies: env.Replies, Flows: t.Context()}).ServeHTTP(answer, request)
+		(&listener.Handler{Services: &set.Services, Env: env, Flows: t.Context()}).ServeHTTP(answer, request)
 		run.status, run.answeredBy, run.answer = answer.Code, answer.Header().Get("X-By"), answer.Body.String()
 		// An answer that went out before the other branches had ended promises nothing of them.
 		run.succeeded = flow.IsSuccess(run.status) && env.Counters.FailedAfterAnswer.Load() == 0
 		run.drops = env.Counters.Dropped.Load()
 	} else {
-		actions := action.Actions{Enter: func() (*flow.Env, func()) { return env, func() {} }}
+		enter := func() (*flow.Env, func()) { return env, func() {} }
+		var actions delivery.Actions = &delivery.FlowActions{Enter: enter}
 		if origin == "inbound" {
-			actions.Inbound = action.Inbound{Name: "broker", Sequence: "in", OnError: "onFault"}
+			env.Inbounds = map[string]flow.InboundFlow{"in": {Sequence: flow.Named("in"), OnFault: flow.Named("onFault")}}
+			actions = &delivery.InboundActions{Policy: delivery.InboundPolicy{Name: "in"}, Enter: enter}
 		}
 		record := &sdk.Record{ID: "id", Method: http.MethodPost, Headers: []sdk.Header{{Name: "Content-Type", Value: "application/json"}}, Body: []byte(randomRequest)}
 		result := actions.Perform(t.Context(), delivery.Attempt{Decision: sdk.Inject("in"), Record: record, Number: attempt})

@@ -50,6 +50,8 @@ type Names struct {
 	users map[artifact][]artifact
 	// uses holds, for each artifact, those that it names.
 	uses map[artifact][]artifact
+	// readers are the artifacts with a mediator that may read or change a body.
+	readers []artifact
 }
 
 type artifact struct {
@@ -71,36 +73,6 @@ func (n *Names) SendsTo(label string) {
 	if n.building.kind != KindEndpoint {
 		n.use(artifact{KindEndpoint, label})
 	}
-}
-
-// Reached yields the stores and endpoints that an artifact names, itself or through sequences.
-func (n *Names) Reached(kind Kind, name string) iter.Seq2[Kind, string] {
-	return func(yield func(Kind, string) bool) {
-		seen := map[artifact]bool{}
-		for next := slices.Clone(n.uses[artifact{kind, name}]); len(next) > 0; next = next[1:] {
-			switch a := next[0]; {
-			case seen[a] || a.name == "":
-			case a.kind != KindStore && a.kind != KindEndpoint:
-				next = append(next, n.uses[a]...)
-			case !yield(a.kind, a.name):
-				return
-			}
-			seen[next[0]] = true
-		}
-	}
-}
-
-// ReachesAny reports whether an artifact, itself or through others, has a name that only a message will tell.
-func (n *Names) ReachesAny(kind Kind, name string) bool {
-	seen := map[artifact]bool{}
-	for next := []artifact{{kind, name}}; len(next) > 0; next = next[1:] {
-		a := next[0]
-		if !seen[a] && a.kind != KindStore {
-			next = append(next, n.uses[a]...)
-		}
-		seen[a] = true
-	}
-	return seen[anyStore]
 }
 
 // Defined lists the names of a kind.

@@ -20,6 +20,7 @@ func (mc *Context) noteRefusal(h handOff, request *message.Message, reply *Reply
 	// Any request but a look-up may stand for the message, and so may a look-up if the message has no body.
 	if !reply.LookUp || mc.began[0].Empty() {
 		f.debt.failed = request.Fingerprint()
+		mc.keepToEnd(request.Payload.Size())
 		f.debt.handOffID, f.debt.part = h.id, mc.part
 	}
 	mc.run.ledger.add(f.debt)

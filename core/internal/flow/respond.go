@@ -30,12 +30,16 @@ func (mc *Context) Respond() error {
 		return nil
 	}
 	answer, err := mc.toAnswer()
+	if err == nil {
+		err = mc.Memory().Refusal()
+	}
 	if err != nil {
 		return err
 	}
 	mc.reviewRefusals()
 	r := &response{Answer: answer, statusChosen: mc.StatusChosen && mc.Status() != 0, echoes: mc.echoes()}
 	if mc.run.ledger.respond(r, mc.owes) {
+		mc.keepToEnd(int64(cap(answer.Body)))
 		mc.answerEarly()
 	}
 	return nil
@@ -50,7 +54,8 @@ func (mc *Context) echoes() bool {
 	}
 	body := mc.Fingerprint()
 	wasRequest := d.cause != mediatorFailed || mc.replyStatus == 0
-	return body.Same(mc.began[0]) || wasRequest && d.failed != nil && body.Same(d.failed)
+	// The body that failed comes first, since it is most often this one, which costs nothing to see.
+	return wasRequest && d.failed != nil && body.Same(d.failed) || body.Same(mc.began[0])
 }
 
 // answerEarly offers the caller the answer that the flow would give if its branches all ended now.

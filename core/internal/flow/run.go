@@ -7,8 +7,8 @@ import (
 	"sync"
 	"sync/atomic"
 
-	"github.com/esb/esb/core/internal/budget"
 	"github.com/esb/esb/core/internal/message"
+	"github.com/esb/esb/internal/budget"
 	"github.com/esb/esb/sdk"
 )
 
@@ -30,6 +30,12 @@ type Start struct {
 	Message *message.Message
 	// Size is the bytes that the message came as.
 	Size int
+	// Memory is the claim that the message was read under, if any. It is the flow's from now on.
+	Memory *budget.Claim
+	// Reserve is how much memory to set aside before the first step.
+	Reserve int64
+	// Favoured says that a backend has acted on the message already, so memory is refused to it last.
+	Favoured bool
 	// Sequence gets the message, OnFault the faults that no sequence handles, and Out the replies
 	// to send. The last two may be nil.
 	Sequence, OnFault, Out Mediator
@@ -46,6 +52,8 @@ type Start struct {
 	// off has the message's own ID only if it is that message.
 	Reports bool
 
+	// WholeReplies says that the flow may read a reply, so backends are not asked for the caller's Range.
+	WholeReplies bool
 	// Caller, if set, ends when the caller hangs up.
 	Caller context.Context
 	// Early, if set, is offered an answer while other branches may still run. It reports whether
@@ -74,11 +82,12 @@ type run struct {
 	// logged counts the lines about single branches and elements.
 	logged        atomic.Int64
 	answeredEarly atomic.Bool
+	// hadEffect is set once a store or a backend may have acted on the message.
+	hadEffect atomic.Bool
 
 	mu sync.Mutex
 	// mustFinish is set once the caller's leaving no longer stops the flow.
 	mustFinish bool
-	holds      []*budget.Hold
 }
 
 // Run takes a message through a flow, and says how that ended once all its branches have. The
@@ -86,6 +95,16 @@ type run struct {
 func (e *Env) Run(ctx context.Context, start Start) Outcome {
 	m := start.Message
 	r := &run{Start: start}
+	if r.Memory == nil {
+		r.Memory = e.Memory.NewClaim()
+	}
+	if start.Favoured {
+		r.Memory.Favour()
+	}
+	m.ChargeTo(r.Memory)
+	// The body that the flow began with stays in memory, whatever replaces it.
+	r.Memory.Pin(budget.All)
+	_ = r.Memory.Reserve(start.Reserve) // the claim remembers a refusal, which fails the first step
 	ctx, r.cancel = context.WithCancelCause(ctx)
 	defer r.cancel(nil)
 	if start.Caller != nil {
@@ -112,7 +131,12 @@ func (e *Env) Run(ctx context.Context, start Start) Outcome {
 	final.rolledBack = m.RolledBack()
 	outcome := judge(final)
 	outcome.ID = r.ids.forCaller()
-	outcome.holds = r.holds
+	// A slow caller keeps only what is pinned, such as its answer.
+	r.Memory.Give(budget.All)
+	outcome.memory = r.Memory
+	if outcome.Shortage != nil {
+		outcome.Shortage.HadEffect = r.hadEffect.Load()
+	}
 	if r.answeredEarly.Load() && outcome.Answer == nil {
 		e.Counters.FailedAfterAnswer.Add(1)
 	}
@@ -149,14 +173,6 @@ func (r *run) finishRegardless() {
 	r.mustFinish = true
 }
 
-func (r *run) newHold() *budget.Hold {
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	hold := &budget.Hold{}
-	r.holds = append(r.holds, hold)
-	return hold
-}
-
 // maxLogged keeps a flow whose many branches all fail from flooding the log.
 const maxLogged = 20
 
@@ -165,7 +181,7 @@ func (r *run) mayLog() bool { return r.logged.Add(1) <= maxLogged }
 // logOtherFaults logs the faults that an outcome has no room for. Its own is for the flow's starter to log.
 func (mc *Context) logOtherFaults(a account, reported *Fault) {
 	for _, d := range a.debts {
-		if d.isOpen() && !d.answered && d.fault != reported && !isCutShort(d.fault) && mc.run.mayLog() {
+		if d.isOpen() && !d.answered && d.fault != reported && !isCutShort(d.fault) && !d.fault.isShortage() && mc.run.mayLog() {
 			mc.Env.Logger.Error("the flow had another fault", "id", mc.ID, "at", d.fault.At, "code", d.fault.Code, "error", d.fault.Err)
 		}
 	}

@@ -2,9 +2,11 @@ package flow
 
 import (
 	"context"
+	"errors"
 	"runtime/debug"
 
 	"github.com/esb/esb/core/internal/config"
+	"github.com/esb/esb/internal/budget"
 )
 
 // MaxDepth is how deep sequences may call each other.
@@ -55,6 +57,7 @@ func (steps Steps) Mediate(ctx context.Context, mc *Context) (bool, error) {
 		mc.rest.own[level].steps = steps[i+1:]
 		mc.step = &steps[i]
 		goOn, err := mc.perform(ctx, steps[i].Mediator)
+		mc.Memory().Trim(mc.Size)
 		if err != nil || !goOn {
 			return false, err
 		}
@@ -67,8 +70,12 @@ func (steps Steps) Mediate(ctx context.Context, mc *Context) (bool, error) {
 func (mc *Context) perform(ctx context.Context, mediator Mediator) (goOn bool, err error) {
 	defer func() {
 		if cause := recover(); cause != nil {
-			mc.Env.Logger.Error("mediation panicked", "id", mc.ID, "cause", cause, "stack", string(debug.Stack()))
+			mc.Env.Logger.Error("mediation panicked", "id", mc.ID, "code", CodeGeneral, "cause", cause, "stack", string(debug.Stack()))
 			err = Faultf(CodeGeneral, "internal error: %v", cause)
+		}
+		// A mediator may have taken a body that it had no memory to read for a broken one.
+		if refusal := mc.Memory().Refusal(); refusal != nil && !errors.Is(err, budget.ErrBusy) && !errors.Is(err, refusal) {
+			err = refusal
 		}
 		if err != nil {
 			goOn, err = false, mc.fail(err, mediatorFailed)
@@ -76,6 +83,9 @@ func (mc *Context) perform(ctx context.Context, mediator Mediator) (goOn bool, e
 	}()
 	if ctx.Err() != nil {
 		return false, context.Cause(ctx)
+	}
+	if err := mc.Memory().Refusal(); err != nil {
+		return false, err
 	}
 	return mediator.Mediate(ctx, mc)
 }

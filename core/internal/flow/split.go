@@ -1,6 +1,7 @@
 package flow
 
 import (
+	"cmp"
 	"context"
 	"maps"
 	"slices"
@@ -12,9 +13,11 @@ import (
 	"github.com/google/uuid"
 
 	"github.com/esb/esb/core/internal/message"
+	"github.com/esb/esb/internal/budget"
 )
 
-// Limits of one flow's branches. One that finds no goroutine free runs before its parent goes on.
+// Limits of one flow's branches. One that finds no goroutine free, or the flow heavy with memory,
+// runs before its parent goes on.
 const (
 	MaxBranches         = 100_000
 	MaxParallelBranches = 64
@@ -36,6 +39,8 @@ type split struct {
 	Split
 	// name is the same each time that one message is split at one place.
 	name uuid.UUID
+	// memory is the claim of the message that was split.
+	memory *budget.Claim
 	// enclosing is the split that the message was itself a branch of, or nil.
 	enclosing *split
 	// inherited is what the message that was split owed, began with and was handling. A message
@@ -83,6 +88,11 @@ func (mc *Context) Split(ctx context.Context, how Split) (bool, error) {
 		f.SkipsHandlers = true
 		return false, f
 	}
+	// The branches share the message's trees, so those are charged to it, whatever it goes on to do.
+	if err := mc.TakeForTrees(); err != nil {
+		return false, err
+	}
+	mc.Memory().Pin(mc.Size())
 	mc.reviewRefusals()
 	// A branch may send the credentials after another has answered.
 	mc.MarkHeadersSent()
@@ -103,8 +113,9 @@ func (mc *Context) Split(ctx context.Context, how Split) (bool, error) {
 		}
 		branch := mc.newBranch(s, i, whole)
 		branch.enter(gate)
-		start, err := how.Prepare(i, branch)
+		start, err := branch.prepare(how, i)
 		if err != nil {
+			branch.Memory().Release()
 			// The fault stands for the branches that will not start, and its handler has the whole message.
 			s.markFailed()
 			mc.branchesEnded(how.Total - i)
@@ -116,8 +127,17 @@ func (mc *Context) Split(ctx context.Context, how Split) (bool, error) {
 	return how.ContinueParent, nil
 }
 
+// prepare makes a new branch the one with an index, and returns what that runs.
+func (mc *Context) prepare(how Split, index int) (Mediator, error) {
+	if err := cmp.Or(mc.Memory().Refusal(), mc.Memory().Take(branchOverhead)); err != nil {
+		return nil, err
+	}
+	mc.Memory().Pin(branchOverhead)
+	return how.Prepare(index, mc)
+}
+
 func (mc *Context) newSplit(ctx context.Context, how Split) *split {
-	s := &split{Split: how, name: mc.here(), ended: make(chan struct{}), finished: make(chan struct{})}
+	s := &split{Split: how, memory: mc.Memory(), name: mc.here(), ended: make(chan struct{}), finished: make(chan struct{})}
 	if mc.member != nil {
 		s.enclosing = mc.member.split
 	}
@@ -148,7 +168,7 @@ func (mc *Context) wholeMessage() *message.Message {
 
 func (mc *Context) newBranch(s *split, index int, whole *message.Message) *Context {
 	branch := mc.Copy()
-	branch.replyHold = nil
+	branch.ChargeTo(s.memory.Branch())
 	branch.part = numbered(s.name, index)
 	branch.whole = whole
 	branch.ID = mc.run.ids.derive(branch.part)
@@ -166,7 +186,7 @@ func (s *split) start(branch *Context, start Mediator) {
 		s.run(branch, start)
 		branch.branchesEnded(1)
 	}
-	if !s.Parallel {
+	if !s.Parallel || s.memory.IsHeavy() {
 		run()
 		return
 	}
@@ -184,10 +204,7 @@ func (s *split) start(branch *Context, start Mediator) {
 
 func (s *split) run(branch *Context, start Mediator) {
 	branch.runToEnd(s.ctx, thenTheRest(start))
-	// The replies of many branches would otherwise use up the room for all replies.
-	if branch.replyHold != nil {
-		branch.replyHold.Release()
-	}
+	branch.Memory().Release()
 	own := s.ownDebts(branch)
 	if s.isReleased() {
 		branch.run.ledger.settle(own, waived)

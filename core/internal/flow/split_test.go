@@ -77,6 +77,7 @@ func TestAFlowStopsWhenItsCallerHasLeftAndNothingIsStored(t *testing.T) {
 		outcome := bus.Env.Run(t.Context(), flow.Start{
 			Origin: flow.FromCaller, Caller: caller, Message: bus.Env.FromRecord(storedOrder()), Sequence: flow.Named("s"), OnFault: flow.Named("h"),
 		})
+		outcome.Release()
 		if (outcome.Fault == nil) != goesOn || (parts.Load() == 2) != goesOn || (len(bus.Stored("ok")) == 1) != goesOn {
 			t.Errorf("after %q: %d parts ran, %d messages are stored, and the fault is %v", before, parts.Load(), len(bus.Stored("ok")), outcome.Fault)
 		}

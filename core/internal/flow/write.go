@@ -4,6 +4,7 @@ import (
 	"sync"
 
 	"github.com/esb/esb/core/internal/message"
+	"github.com/esb/esb/internal/budget"
 	"github.com/esb/esb/sdk"
 )
 
@@ -11,6 +12,8 @@ import (
 // earlier request.
 type Write struct {
 	Record *sdk.Record
+	// Memory is the claim to charge for looking into the record. It may be nil.
+	Memory *budget.Claim
 	// Request is nil if esb had accepted the message before this flow began. Such a write is never a repeat.
 	Request *Request
 	// Part names the branch or the element of a foreach that writes, and is the same each time that

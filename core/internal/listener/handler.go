@@ -7,21 +7,23 @@ import (
 	"maps"
 	"net/http"
 	"os"
+	"slices"
 	"strconv"
+	"strings"
 	"time"
 
-	"github.com/esb/esb/core/internal/budget"
 	"github.com/esb/esb/core/internal/endpoint"
 	"github.com/esb/esb/core/internal/flow"
 	"github.com/esb/esb/core/internal/message"
+	"github.com/esb/esb/internal/budget"
 	"github.com/esb/esb/internal/units"
+	"github.com/esb/esb/sdk"
 )
 
 // Handler serves a configuration's proxies and APIs.
 type Handler struct {
 	Services *Services
 	Env      *flow.Env
-	Bodies   *budget.Budget
 	// Flows ends the flows in progress. A caller who hangs up ends only one that has stored nothing.
 	Flows context.Context
 }
@@ -39,20 +41,24 @@ func (h *Handler) ServeInbound(port int, w http.ResponseWriter, r *http.Request)
 
 func (h *Handler) serve(dispatch func(*http.Request, *message.Message) (service, *refusal), w http.ResponseWriter, r *http.Request) {
 	if endpoint.HasDotSegment(r.URL.Path) {
+		skipBody(w, r)
 		refuse(w, &refusal{status: http.StatusBadRequest, reason: `the path has a "." or ".." segment`})
 		return
 	}
 	m := h.Env.NewMessage()
 	s, refused := dispatch(r, m)
 	if refused != nil && s.in == nil {
+		skipBody(w, r)
 		refuse(w, refused)
 		return
 	}
-	var hold budget.Hold
-	defer hold.Release()
-	body, err := h.Bodies.Read(r.Context(), &pacedBody{body: r.Body, control: http.NewResponseController(w)}, r.ContentLength, &hold)
+	memory := h.Env.Memory.NewClaim()
+	defer memory.Release()
+	body, err := memory.ReadRequest(r.Context(), &pacedBody{body: r.Body, control: http.NewResponseController(w)}, r.ContentLength)
 	if err != nil {
-		w.Header().Set("Connection", "close")
+		memory.Release() // now, since the rest of the body may be slow to drain
+		closeAfter(w, r)
+		skipBody(w, r)
 		refuse(w, h.unread(err))
 		return
 	}
@@ -63,6 +69,8 @@ func (h *Handler) serve(dispatch func(*http.Request, *message.Message) (service,
 
 	start := h.Services.start(s, flow.FromCaller, m)
 	start.Caller = r.Context()
+	start.WholeReplies = m.Header["Range"] != nil && h.Services.reads(s)
+	start.Memory = memory
 	answered := false
 	start.Early = func(answer *flow.Answer) bool {
 		// An answer vouches for a store in any branch, and a 202 for all of them.
@@ -70,14 +78,13 @@ func (h *Handler) serve(dispatch func(*http.Request, *message.Message) (service,
 			return false
 		}
 		// The connection would keep the caller's next request waiting for the branches.
-		w.Header().Set("Connection", "close")
+		closeAfter(w, r)
 		respond(w, answer)
-		_ = http.NewResponseController(w).Flush() // a caller who has gone can be told nothing
+		sendNow(w)
 		answered = true
 		return true
 	}
 	outcome := h.Env.Run(h.Flows, start)
-	defer outcome.Release()
 
 	if f := outcome.Fault; f != nil {
 		h.Env.Logger.Error("request failed", "id", m.ID, "path", r.URL.Path, "at", f.At, "code", f.Code, "error", f.Err)
@@ -99,10 +106,10 @@ func (h *Handler) serve(dispatch func(*http.Request, *message.Message) (service,
 
 func (h *Handler) unread(err error) *refusal {
 	switch {
-	case errors.Is(err, budget.ErrTooLarge):
-		return &refusal{status: http.StatusRequestEntityTooLarge, reason: "the body is larger than --max-body, " + units.Size(h.Bodies.MaxBody())}
+	case errors.Is(err, budget.ErrLongBody):
+		return &refusal{status: http.StatusRequestEntityTooLarge, reason: "the body is larger than --max-body, " + units.Size(h.Env.Memory.MaxBody())}
 	case errors.Is(err, budget.ErrBusy):
-		return &refusal{status: http.StatusServiceUnavailable, reason: "too many bytes are in progress; try again"}
+		return &refusal{status: http.StatusServiceUnavailable, reason: err.Error() + "; try again"}
 	case errors.Is(err, os.ErrDeadlineExceeded):
 		return &refusal{status: http.StatusRequestTimeout, reason: "the body came too slowly"}
 	}
@@ -113,8 +120,17 @@ func (h *Handler) unread(err error) *refusal {
 func failure(outcome flow.Outcome, id string) *refusal {
 	f := outcome.Fault
 	r := &refusal{status: outcome.Status, reason: "the message was not accepted"}
-	if f.Status() == http.StatusServiceUnavailable {
+	tooLarge, isTooLarge := errors.AsType[*sdk.TooLargeError](f)
+	limit, isLimit := errors.AsType[*budget.LimitError](f)
+	switch {
+	case isLimit:
+		r.reason += ": " + limit.Error()
+	case outcome.Shortage != nil:
+		r.reason += ": esb is short of open files or Wasm instances; try again"
+	case f.Status() == http.StatusServiceUnavailable:
 		r.reason += ": a message store is full or away; try again"
+	case isTooLarge:
+		r.reason += ": " + tooLarge.Error()
 	}
 	r.reason += " (error " + strconv.Itoa(f.Code) + "; esb's log has the cause under id " + id + ")"
 	return r
@@ -140,15 +156,34 @@ func refuse(w http.ResponseWriter, r *refusal) {
 func respond(w http.ResponseWriter, answer *flow.Answer) {
 	header := w.Header()
 	maps.Copy(header, answer.Header)
+	joinLines(header)
+	endpoint.TrimValues(header)
 	if answer.Status == http.StatusServiceUnavailable && header["Retry-After"] == nil {
 		header.Set("Retry-After", retryAfter)
 	}
 	if _, ofHead := header["Content-Length"]; !ofHead {
 		header["Content-Length"] = []string{strconv.Itoa(len(answer.Body))}
 	}
+	if header["Content-Type"] == nil {
+		header["Content-Type"] = nil // or net/http guesses one, which could make text a page
+	}
 	allowWrite(w, len(answer.Body))
 	w.WriteHeader(answer.Status)
 	_, _ = w.Write(answer.Body) // a caller who has gone can be told nothing
+}
+
+var lineBreaks = strings.NewReplacer("\r", " ", "\n", " ")
+
+// joinLines makes each value one line, as net/http does in HTTP/1. In HTTP/2 it would leave the header out.
+func joinLines(header http.Header) {
+	for name, values := range header {
+		for i, value := range values {
+			if strings.ContainsAny(value, "\r\n") {
+				header[name] = slices.Clone(header[name]) // The message shares the list.
+				header[name][i] = lineBreaks.Replace(value)
+			}
+		}
+	}
 }
 
 // A caller has Patience, and another second for each minRate bytes, to send a body or take an answer.

@@ -79,6 +79,11 @@ func (s *Services) stores(of service) bool {
 	return s.Storing(of.kind, of.name) || of.fault == nil && s.Storing(flow.KindSequence, flow.FaultSequence)
 }
 
+// reads reports whether a service's flow may read or change a body. An inbound endpoint's replies go to main.
+func (s *Services) reads(of service) bool {
+	return s.Reading(of.kind, of.name) || of.kind == flow.KindInbound && s.Reading(flow.KindSequence, flow.MainSequence)
+}
+
 // schemes says over which listeners a service is offered.
 type schemes struct{ http, https bool }
 
@@ -120,6 +125,8 @@ type Services struct {
 	Artifacts *flow.Artifacts
 	// Storing reports whether a flow through an artifact may reach a store mediator.
 	Storing func(flow.Kind, string) bool
+	// Reading reports whether such a flow may read or change a body.
+	Reading func(flow.Kind, string) bool
 
 	// Inbounds are the inbound endpoints with an HTTP port.
 	Inbounds []*Inbound

@@ -5,12 +5,10 @@ import (
 	"net"
 	"net/http"
 	"strings"
-	"sync"
 	"testing"
 	"testing/synctest"
 	"time"
 
-	"github.com/esb/esb/core/internal/budget"
 	"github.com/esb/esb/core/internal/bustest"
 	"github.com/esb/esb/core/internal/listener"
 )
@@ -41,7 +39,7 @@ func TestSlowClientsTimeOut(t *testing.T) {
 			bus := bustest.Start(t, xml)
 			set, _ := bustest.Load(xml)
 			synctest.Test(t, func(t *testing.T) {
-				handler := &listener.Handler{Services: &set.Services, Env: bus.Env, Bodies: budget.New(bustest.MaxBody, time.Minute), Flows: t.Context()}
+				handler := &listener.Handler{Services: &set.Services, Env: bus.Env, Flows: t.Context()}
 				dial := serveInMemory(t, handler, c.admin)
 				began := time.Now()
 				slow := dial(c.sent)
@@ -75,7 +73,7 @@ func TestSlowClientsTimeOut(t *testing.T) {
 
 // serveInMemory returns a function that connects to the port and sends a text.
 func serveInMemory(t *testing.T, handler http.Handler, admin bool) func(text string) net.Conn {
-	l := &pipeListener{conns: make(chan net.Conn), closed: make(chan struct{})}
+	l := listener.NewPipeListener()
 	port := listener.PortOn(l)
 	failed := func(err error) { t.Error(err) }
 	if admin {
@@ -88,8 +86,7 @@ func serveInMemory(t *testing.T, handler http.Handler, admin bool) func(text str
 		time.Sleep(time.Minute) // lets every goroutine see its connection end
 	})
 	return func(text string) net.Conn {
-		conn, server := net.Pipe()
-		l.conns <- server
+		conn := l.Dial()
 		t.Cleanup(func() { conn.Close() })
 		if text != "" {
 			_, _ = io.WriteString(conn, text) // a failure shows in the answer
@@ -125,26 +122,3 @@ func readToTheEnd(conn net.Conn, began time.Time) outcome {
 	o.closed = time.Since(began)
 	return o
 }
-
-// pipeListener accepts the connections that are sent to conns.
-type pipeListener struct {
-	conns  chan net.Conn
-	closed chan struct{}
-	once   sync.Once
-}
-
-func (l *pipeListener) Accept() (net.Conn, error) {
-	select {
-	case conn := <-l.conns:
-		return conn, nil
-	case <-l.closed:
-		return nil, net.ErrClosed
-	}
-}
-
-func (l *pipeListener) Close() error {
-	l.once.Do(func() { close(l.closed) })
-	return nil
-}
-
-func (l *pipeListener) Addr() net.Addr { return &net.TCPAddr{} }

@@ -9,14 +9,13 @@ import (
 	"github.com/esb/esb/core/internal/config"
 	"github.com/esb/esb/core/internal/expr"
 	"github.com/esb/esb/core/internal/flow"
-	"github.com/esb/esb/core/internal/parts"
 	"github.com/esb/esb/sdk"
 )
 
 // aggregate joins the branches of an iterate or a clone.
 type aggregate struct {
 	*flow.Aggregate
-	joiner parts.Joiner
+	joiner partJoiner
 	// counts are min and max. Whichever is reached first completes it.
 	counts []*expr.Expr
 }
@@ -43,7 +42,7 @@ func buildAggregate(b *Builder, e *config.Element) flow.Mediator {
 		e.Invalid("<aggregate> needs an <onComplete>")
 		return nil
 	}
-	a.joiner = parts.Joiner{
+	a.joiner = partJoiner{
 		Expression: expr.Compile(done.Attr("expression"), done), Enclosing: done.Attr("enclosingElementProperty").Trimmed(),
 		Merge: done.Attr("aggregateElementType").OneOf("root", "root", "child") == "child",
 	}

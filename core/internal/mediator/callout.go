@@ -10,7 +10,6 @@ import (
 
 	"github.com/esb/esb/core/internal/config"
 	"github.com/esb/esb/core/internal/endpoint"
-	"github.com/esb/esb/core/internal/enrich"
 	"github.com/esb/esb/core/internal/expr"
 	"github.com/esb/esb/core/internal/flow"
 	"github.com/esb/esb/core/internal/message"
@@ -100,13 +99,20 @@ func (c callout) request(mc *flow.Context) (*flow.Context, error) {
 		if !set {
 			v = mc.Entries[key]
 		}
+		if err := v.TakeForTree(mc.Memory()); err != nil {
+			return nil, err
+		}
 		if elements = v.Elements(); elements == nil {
 			return nil, fmt.Errorf("the source %q is no property or local entry with XML in it", key)
 		}
 	}
 	request := mc.Copy()
 	if elements != nil && !isWholeBody(mc, elements[0]) {
-		request.Replace(mc.WithContent(elements[:1]))
+		body, err := mc.WithContent(elements[:1])
+		if err != nil {
+			return nil, err
+		}
+		request.Replace(body)
 	}
 	if c.action != "" {
 		if request.Payload.Kind() == payload.SOAP11 && request.Header["Soapaction"] == nil {
@@ -132,7 +138,10 @@ func (c callout) place(mc, reply *flow.Context) error {
 	if result == nil {
 		return nil
 	}
-	value := message.OfElements(result)
+	value, err := message.WriteElements(mc.Memory(), result)
+	if err != nil {
+		return err
+	}
 	if c.target.path == nil {
 		mc.SetProperty(message.Default, c.target.key, value)
 		return nil
@@ -141,8 +150,8 @@ func (c callout) place(mc, reply *flow.Context) error {
 		mc.PutBack(reply.Payload)
 		return nil
 	}
-	return enrich.Change{
-		Source: enrich.Place{Type: enrich.Inline}, Target: enrich.Place{Type: enrich.Custom, Path: c.target.path}, Action: enrich.Replace,
+	return enrichment{
+		Source: enrichPlace{Type: placeInline}, Target: enrichPlace{Type: placeCustom, Path: c.target.path}, Action: enrichReplace,
 		Inline: func(expr.Input) (message.Value, error) { return value, nil },
 	}.Apply(mc.Input)
 }

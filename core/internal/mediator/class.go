@@ -64,6 +64,7 @@ type lent struct {
 
 // set sets a property. A rollback property is the same in both scopes that a plugin can write.
 func (l *lent) set(scope message.Scope, name, value string) {
+	l.charge(len(name) + len(value))
 	if !message.IsRollback(scope, name) {
 		l.changing().SetProperty(scope, name, message.Plain(value))
 		return
@@ -73,6 +74,12 @@ func (l *lent) set(scope message.Scope, name, value string) {
 	}
 	l.rollbacks[name] = value
 }
+
+// charge counts bytes that the plugin has given. If there is no room for them, the call fails.
+func (l *lent) charge(bytes int) { l.invalid = cmp.Or(l.invalid, l.mc.Memory().Take(int64(bytes))) }
+
+// MemoryHeld lets package wasm tell a message that can never fit from a server that is busy.
+func (l *lent) MemoryHeld() int64 { return l.mc.Memory().Held() }
 
 func (l *lent) ID() string     { return l.mc.ID }
 func (l *lent) Method() string { return l.mc.Method }
@@ -114,8 +121,14 @@ func (l *lent) Text() (string, error) {
 	if err != nil {
 		return "", err
 	}
-	text, err := new(payload.New(body, out.Header.Get("Content-Type"), out.Header.Get("Content-Encoding"), l.mc.Env.Replies.MaxBody())).UTF8()
-	return string(text), err
+	text, err := new(l.mc.Read(body, out.Header)).UTF8()
+	if err == nil {
+		err = l.mc.Memory().Take(int64(len(text)))
+	}
+	if err != nil {
+		return "", err
+	}
+	return string(text), nil
 }
 
 func (l *lent) XPath(expression string, namespaces map[string]string) (string, error) {
@@ -133,10 +146,11 @@ func (l *lent) changing() *flow.Context {
 
 func (l *lent) SetBody(body []byte, contentType string) {
 	mc := l.changing()
-	if limit := mc.Env.Replies.MaxBody(); int64(len(body)) > limit {
+	if limit := mc.MaxBody; int64(len(body)) > limit {
 		l.invalid = cmp.Or(l.invalid, fmt.Errorf("the new body is larger than --max-body, %s", units.Size(limit)))
 		return
 	}
+	l.charge(len(body))
 	if strings.TrimSpace(contentType) != "" {
 		mc.RemoveProperty(message.Axis2, message.MessageType)
 		mc.SetHeader("Content-Type", contentType)
@@ -145,6 +159,7 @@ func (l *lent) SetBody(body []byte, contentType string) {
 }
 
 func (l *lent) SetHeader(name, value string) {
+	l.charge(len(name) + len(value))
 	l.invalid = cmp.Or(l.invalid, l.changing().TrySetHeader(name, value))
 }
 

@@ -6,7 +6,6 @@ import (
 	"strings"
 
 	"github.com/esb/esb/core/internal/config"
-	"github.com/esb/esb/core/internal/enrich"
 	"github.com/esb/esb/core/internal/expr"
 	"github.com/esb/esb/core/internal/flow"
 	"github.com/esb/esb/core/internal/message"
@@ -25,7 +24,7 @@ func buildEnrich(b *Builder, e *config.Element) flow.Mediator {
 		e.Skip()
 		return nil
 	}
-	if path := source.Attr("xpath"); target.Attr("action").Is(enrich.Remove) && nextPath.MatchString(path.Raw) {
+	if path := source.Attr("xpath"); target.Attr("action").Is(enrichRemove) && nextPath.MatchString(path.Raw) {
 		var steps flow.Steps
 		for one := range strings.SplitSeq(nextPath.ReplaceAllString(path.Trimmed(), ")\x00json-eval($$"), "\x00") {
 			path.Raw = one
@@ -37,19 +36,19 @@ func buildEnrich(b *Builder, e *config.Element) flow.Mediator {
 }
 
 func buildChange(b *Builder, source, target *config.Element, sourcePath config.Value) flow.Mediator {
-	change := enrich.Change{
-		Source: enrichPlace(source, sourcePath, enrich.Inline),
-		Target: enrichPlace(target, target.Attr("xpath"), enrich.Key),
-		Action: target.Attr("action").OneOf(enrich.Replace, enrich.Replace, enrich.Child, enrich.Sibling, enrich.Remove),
+	change := enrichment{
+		Source: buildEnrichPlace(source, sourcePath, placeInline),
+		Target: buildEnrichPlace(target, target.Attr("xpath"), placeKey),
+		Action: target.Attr("action").OneOf(enrichReplace, enrichReplace, enrichChild, enrichSibling, enrichRemove),
 		Move:   !source.Attr("clone").Bool(true),
 	}
-	if key := source.Attr("key"); change.Source.Type == enrich.Inline && !key.Empty() {
+	if key := source.Attr("key"); change.Source.Type == placeInline && !key.Empty() {
 		change.Inline = b.entryKey(key, source).value
-	} else if change.Source.Type == enrich.Inline {
+	} else if change.Source.Type == placeInline {
 		value := InlineValue(source)
 		change.Inline = func(expr.Input) (message.Value, error) { return value, nil }
 	}
-	if path := target.Attr("xpath"); change.Target.Type == enrich.Custom && inProperty.MatchString(path.Trimmed()) {
+	if path := target.Attr("xpath"); change.Target.Type == placeCustom && inProperty.MatchString(path.Trimmed()) {
 		path.Unsupported(`a target inside a property is not supported; write type="property", with action="child" to add to it`)
 	}
 	if err := change.Check(); err != nil {
@@ -61,19 +60,19 @@ func buildChange(b *Builder, source, target *config.Element, sourcePath config.V
 	})
 }
 
-// enrichPlace builds a <source> or a <target>, each of which has one type of its own.
-func enrichPlace(e *config.Element, path config.Value, own string) enrich.Place {
+// buildEnrichPlace builds a <source> or a <target>, each of which has one type of its own.
+func buildEnrichPlace(e *config.Element, path config.Value, own string) enrichPlace {
 	kind, property := e.Attr("type"), e.Attr("property")
 	if kind.Is("variable") {
 		kind.Unsupported("variables are not supported; use a property")
 		e.Skip()
-		return enrich.Place{Type: enrich.Property}
+		return enrichPlace{Type: placeProperty}
 	}
-	p := enrich.Place{Type: kind.OneOf(enrich.Custom, enrich.Custom, enrich.Body, enrich.Envelope, enrich.Property, own), Property: property.Trimmed()}
+	p := enrichPlace{Type: kind.OneOf(placeCustom, placeCustom, placeBody, placeEnvelope, placeProperty, own), Property: property.Trimmed()}
 	switch p.Type {
-	case enrich.Custom, enrich.Key:
+	case placeCustom, placeKey:
 		p.Path = expr.Compile(path, e)
-	case enrich.Property:
+	case placeProperty:
 		e.Need("property")
 	}
 	return p

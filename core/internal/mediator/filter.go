@@ -61,5 +61,9 @@ func (f filter) holds(mc *flow.Context) (bool, error) {
 		return f.test.Bool(mc.Input)
 	}
 	value, err := f.test.Eval(mc.Input)
-	return !value.Null && f.pattern.MatchString(value.String()), err
+	if err != nil || value.Null {
+		return false, err
+	}
+	text, err := value.Text()
+	return f.pattern.MatchString(text), err
 }

@@ -8,7 +8,6 @@ import (
 	"github.com/esb/esb/core/internal/expr"
 	"github.com/esb/esb/core/internal/flow"
 	"github.com/esb/esb/core/internal/message"
-	"github.com/esb/esb/core/internal/parts"
 )
 
 // forEach runs a sequence on each match in turn, and puts each result in its match's place.
@@ -38,7 +37,7 @@ func buildForEach(b *Builder, e *config.Element) flow.Mediator {
 }
 
 func (f forEach) Mediate(ctx context.Context, mc *flow.Context) (bool, error) {
-	all, err := parts.Of(mc.Input, f.expression)
+	all, err := partsOf(mc.Input, f.expression)
 	if err != nil || all.Len() == 0 {
 		return err == nil, err
 	}

@@ -9,10 +9,10 @@ import (
 	"golang.org/x/net/http/httpguts"
 
 	"github.com/esb/esb/core/internal/config"
-	"github.com/esb/esb/core/internal/credential"
 	"github.com/esb/esb/core/internal/expr"
 	"github.com/esb/esb/core/internal/flow"
 	"github.com/esb/esb/core/internal/message"
+	"github.com/esb/esb/internal/credential"
 	"github.com/esb/esb/internal/payload"
 	"github.com/esb/esb/internal/xmltree"
 )
@@ -93,11 +93,11 @@ func (h addressingHeader) text(mc *flow.Context) (string, error) {
 	if h.name != "To" {
 		return h.value.Name(mc.Input)
 	}
-	result, err := h.value.Eval(mc.Input)
+	value, err := h.value.Value(mc.Input)
 	if err != nil {
 		return "", err
 	}
-	address, err := result.Value().InURL("")
+	address, err := value.InURL("")
 	return strings.TrimSpace(address), err
 }
 

@@ -6,7 +6,6 @@ import (
 	"github.com/esb/esb/core/internal/config"
 	"github.com/esb/esb/core/internal/expr"
 	"github.com/esb/esb/core/internal/flow"
-	"github.com/esb/esb/core/internal/parts"
 	"github.com/esb/esb/sdk"
 )
 
@@ -28,7 +27,7 @@ func buildIterate(b *Builder, e *config.Element) flow.Mediator {
 	if attach := e.Attr("attachPath"); !attach.Empty() {
 		if it.attach = expr.Compile(attach, e); !it.preserve {
 			attach.Invalid(`attachPath needs preservePayload="true"`)
-		} else if !parts.CanAttach(it.expression, it.attach) {
+		} else if !canAttach(it.expression, it.attach) {
 			attach.Invalid("expression and attachPath must both be XPath, or both json-eval")
 		}
 	} else if it.preserve && it.expression.Places() != nil {
@@ -45,7 +44,7 @@ func buildIterate(b *Builder, e *config.Element) flow.Mediator {
 }
 
 func (it iterate) Mediate(ctx context.Context, mc *flow.Context) (bool, error) {
-	all, err := parts.Of(mc.Input, it.expression)
+	all, err := partsOf(mc.Input, it.expression)
 	if err == nil && it.preserve {
 		err = all.Preserve(mc.Input, it.attach)
 	}

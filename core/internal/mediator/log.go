@@ -8,10 +8,10 @@ import (
 	"strings"
 
 	"github.com/esb/esb/core/internal/config"
-	"github.com/esb/esb/core/internal/credential"
 	"github.com/esb/esb/core/internal/expr"
 	"github.com/esb/esb/core/internal/flow"
 	"github.com/esb/esb/core/internal/message"
+	"github.com/esb/esb/internal/credential"
 	"github.com/esb/esb/internal/payload"
 	"github.com/esb/esb/internal/xmltree"
 )
@@ -95,6 +95,9 @@ func (l log) Mediate(ctx context.Context, mc *flow.Context) (bool, error) {
 	return true, nil
 }
 
+// logCopies is how often a text is copied on its way to the log: to mask, join and quote it.
+const logCopies = 4
+
 func (l log) parts(mc *flow.Context) (parts []string, err error) {
 	known := credentialsOf(mc)
 	if l.summary {
@@ -121,9 +124,17 @@ func (l log) parts(mc *flow.Context) (parts []string, err error) {
 		if err != nil {
 			return nil, err
 		}
-		text := known.Mask(value.String())
+		text, err := value.Text()
+		if err == nil {
+			err = mc.Memory().Take(logCopies * int64(len(text)))
+		}
+		if err != nil {
+			return nil, err
+		}
 		if p.signature {
-			text = credential.Mask(value.String())
+			text = credential.Mask(text)
+		} else {
+			text = known.Mask(text)
 		}
 		// That a credential is missing is no secret, and is often what the author wants to know.
 		if value.Null {
@@ -141,7 +152,13 @@ func (l log) parts(mc *flow.Context) (parts []string, err error) {
 		// A fault sequence that logs the body which did not parse must get on to its real work.
 		body, err = "Payload: "+string(raw), nil
 	}
-	return append(parts, known.Mask(body)), err
+	if err == nil {
+		err = mc.Memory().Take(logCopies * int64(len(body)))
+	}
+	if err != nil {
+		return nil, err
+	}
+	return append(parts, known.Mask(body)), nil
 }
 
 // credentialsOf returns those that a message carries in its query, its headers and its properties.
@@ -173,7 +190,8 @@ func describeBody(p *payload.Payload) (string, error) {
 	if err != nil {
 		return "", err
 	}
-	return "Envelope: " + xmltree.String(envelope), nil
+	text, err := xmltree.Write(p.Memory, envelope)
+	return "Envelope: " + string(text), err
 }
 
 func summary(mc *flow.Context, known *credential.Known) []string {

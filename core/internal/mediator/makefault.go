@@ -99,10 +99,14 @@ func (f makeFault) fill(mc *flow.Context) (payload.Fault, error) {
 		return fault, err
 	}
 	detail, err := f.detail.Eval(mc.Input)
+	if err != nil {
+		return fault, err
+	}
+	// Without any, the fault keeps the elements that were written inside <detail>.
 	if elements := detail.Elements(); elements != nil {
 		fault.Detail = elements
-	} else {
-		fault.DetailText = detail.String()
+		return fault, xmltree.TakeCopies(mc.Memory(), fault.Detail...)
 	}
+	fault.DetailText, err = detail.Text()
 	return fault, err
 }

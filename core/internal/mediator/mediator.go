@@ -10,6 +10,7 @@ import (
 	"github.com/esb/esb/core/internal/config"
 	"github.com/esb/esb/core/internal/endpoint"
 	"github.com/esb/esb/core/internal/flow"
+	"github.com/esb/esb/core/internal/pool"
 	"github.com/esb/esb/sdk"
 )
 
@@ -20,8 +21,10 @@ type Builder struct {
 	// NewClass makes the plugin's mediator for a <class>, or reports why it cannot.
 	NewClass          func(*config.Element) sdk.Mediator
 	EndpointTemplates *endpoint.Templates
-	// Queue is [endpoint.Builder].Queue.
-	Queue func(uri config.Value, e *config.Element) string
+	// Sink is [endpoint.Builder].Sink.
+	Sink func(uri config.Value, e *config.Element) *endpoint.Sink
+	// Pool holds what a mediator keeps across reloads, or has to open and close.
+	Pool *pool.Holder
 
 	// loops counts the <foreach> elements around what is being built.
 	loops int
@@ -96,7 +99,7 @@ func (b *Builder) Address(uri config.Value, e *config.Element) flow.Endpoint {
 }
 
 func (b *Builder) endpoints() endpoint.Builder {
-	return endpoint.Builder{Names: b.Names, Mediators: b.steps, Queue: b.Queue, Templates: b.EndpointTemplates}
+	return endpoint.Builder{Names: b.Names, Mediators: b.steps, Sink: b.Sink, Pool: b.Pool, Templates: b.EndpointTemplates}
 }
 
 // named returns a reference to a sequence, or nil for no name.
@@ -113,6 +116,9 @@ func (b *Builder) steps(elements []*config.Element) flow.Steps {
 		build, known := builders[e.Name]
 		switch {
 		case known:
+			if !leavesBodyAlone(e) {
+				b.Names.MayReadBody()
+			}
 			steps = append(steps, flow.StepAt(e, build(b, e)))
 		case refused[e.Name] != "":
 			e.Refuse(refused[e.Name])

@@ -10,7 +10,6 @@ import (
 	"github.com/esb/esb/core/internal/config"
 	"github.com/esb/esb/core/internal/expr"
 	"github.com/esb/esb/core/internal/flow"
-	"github.com/esb/esb/core/internal/format"
 	"github.com/esb/esb/core/internal/message"
 	"github.com/esb/esb/internal/payload"
 	"github.com/esb/esb/internal/xmltree"
@@ -21,7 +20,7 @@ type payloadFactory struct {
 	kind payload.Kind
 	args []factoryArg
 	// inline is nil if the format is in a local entry. Those are compiled on first use.
-	inline   *format.Format
+	inline   *payloadFormat
 	key      entryKey
 	compiled *sync.Map
 }
@@ -66,7 +65,7 @@ func buildPayloadFactory(b *Builder, e *config.Element) flow.Mediator {
 	var err error
 	if strings.Contains(text, "${") {
 		source.Unsupported("${…} expressions are not supported; write $1, and give it an <arg>")
-	} else if f.inline, err = format.Compile(f.kind, text, len(f.args)); err != nil {
+	} else if f.inline, err = compileFormat(f.kind, text, len(f.args)); err != nil {
 		source.Invalid("%v", err)
 	}
 	return f
@@ -90,25 +89,23 @@ func (f payloadFactory) Mediate(_ context.Context, mc *flow.Context) (bool, erro
 	if err != nil {
 		return false, err
 	}
-	args := make([]format.Arg, len(f.args))
+	args := make([]formatArg, len(f.args))
 	for i, arg := range f.args {
 		result, err := arg.value.Eval(mc.Input)
 		if err != nil {
 			return false, err
 		}
-		args[i] = format.Arg{Value: result.Value(), Null: result.Null, Literal: arg.literal, Selected: result.JSON != nil}
+		value, err := result.Value()
+		if err != nil {
+			return false, err
+		}
+		args[i] = formatArg{Value: value, Null: result.Null, Literal: arg.literal, Selected: result.JSON != nil}
 		if arg.isJSON {
 			args[i].Value = args[i].WithType(message.JSONType)
 		}
 	}
-	var body payload.Payload
-	if f.kind == payload.XML {
-		elements, err := compiled.Elements(args)
-		if err != nil {
-			return false, err
-		}
-		body = mc.WithContent(elements)
-	} else if body, err = compiled.Text(args); err != nil {
+	body, err := compiled.body(mc.Message, args)
+	if err != nil {
 		return false, err
 	}
 	// As in Synapse, the format decides the type, and a SOAP type is kept for XML.
@@ -119,7 +116,7 @@ func (f payloadFactory) Mediate(_ context.Context, mc *flow.Context) (bool, erro
 	return true, nil
 }
 
-func (f payloadFactory) format(mc *flow.Context) (*format.Format, error) {
+func (f payloadFactory) format(mc *flow.Context) (*payloadFormat, error) {
 	if f.inline != nil {
 		return f.inline, nil
 	}
@@ -128,9 +125,9 @@ func (f payloadFactory) format(mc *flow.Context) (*format.Format, error) {
 		return nil, err
 	}
 	if known, ok := f.compiled.Load(entry.Text); ok {
-		return known.(*format.Format), nil
+		return known.(*payloadFormat), nil
 	}
-	compiled, err := format.Compile(f.kind, entry.Text, len(f.args))
+	compiled, err := compileFormat(f.kind, entry.Text, len(f.args))
 	if err != nil {
 		return nil, fmt.Errorf("in the local entry: %w", err)
 	}

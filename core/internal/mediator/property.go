@@ -161,7 +161,10 @@ func (p property) set(mc *flow.Context, name string) error {
 		// As in Synapse, no value leaves the old one.
 		return nil
 	}
-	value := p.valueOf(result)
+	value, err := p.valueOf(result)
+	if err != nil {
+		return err
+	}
 	if p.pattern != nil {
 		// What is cut out of a value is text, since it may have been a string inside it.
 		groups := p.pattern.FindStringSubmatch(value.Text)
@@ -171,11 +174,20 @@ func (p property) set(mc *flow.Context, name string) error {
 		}
 	}
 	if p.transport {
+		// The text is copied to clean it.
+		if err := mc.Memory().Take(2 * int64(len(value.Text))); err != nil {
+			return err
+		}
 		err := mc.TrySetHeader(name, value.Text)
 		if err == nil && p.kind != "STRING" {
 			mc.SetHeaderForm(name, p.kind)
 		}
 		return err
+	}
+	if p.kind == message.JSONType || p.kind == message.XMLType && value.Kind() != message.XMLKind {
+		if err := value.TakeForTree(mc.Memory()); err != nil {
+			return err
+		}
 	}
 	value, err = typed(p.kind, value)
 	if err != nil {
@@ -193,15 +205,13 @@ func (p property) set(mc *flow.Context, name string) error {
 	return nil
 }
 
-func (p property) valueOf(result expr.Result) message.Value {
+func (p property) valueOf(result expr.Result) (message.Value, error) {
 	if p.kind == message.XMLType {
-		if elements, found := result.XML(); found {
-			return elements
-		}
+		return result.XML()
 	}
 	if p.kind == message.JSONType && result.JSON != nil && result.JSON.Kind == jsontree.String {
 		// A string stays one, whatever it holds.
-		return message.Plain(result.JSON.String())
+		return message.Plain(result.JSON.String()), nil
 	}
 	return result.Value()
 }

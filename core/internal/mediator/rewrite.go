@@ -116,11 +116,11 @@ func (a rewriteAction) apply(mc *flow.Context, u *urlParts) error {
 	if text, fixed := a.value.IsFixed(); fixed {
 		return a.write(text, u)
 	}
-	result, err := a.value.Eval(mc.Input)
+	value, err := a.value.Value(mc.Input)
 	if err != nil {
 		return err
 	}
-	return a.insert(result.Value(), u)
+	return a.insert(value, u)
 }
 
 // write applies the action with a value that is in a URL's own syntax.

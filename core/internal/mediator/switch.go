@@ -37,7 +37,10 @@ func (s switchOn) Mediate(ctx context.Context, mc *flow.Context) (bool, error) {
 	if err != nil {
 		return false, err
 	}
-	text := value.String()
+	text, err := value.Text()
+	if err != nil {
+		return false, err
+	}
 	for _, c := range s.cases {
 		if !value.Null && c.pattern.MatchString(text) {
 			return c.steps.Mediate(ctx, mc)

@@ -54,6 +54,7 @@ func (c callTemplate) Mediate(ctx context.Context, mc *flow.Context) (bool, erro
 	if err != nil || template == nil {
 		return false, cmp.Or(err, fmt.Errorf("no sequence template %.200q", name))
 	}
+	before := mc.Memory().Held()
 	frame := &expr.Frame{Outer: mc.Frame, Arguments: make(map[string]expr.Argument, len(template.Parameters))}
 	for _, p := range template.Parameters {
 		switch a, given := c.arguments[p.Name]; {
@@ -71,6 +72,9 @@ func (c callTemplate) Mediate(ctx context.Context, mc *flow.Context) (bool, erro
 			return false, flow.Faultf(flow.CodeMissingParameter, "the template %q needs the parameter %q", name, p.Name)
 		}
 	}
+	// The arguments are no part of the message, and last as long as the call.
+	pinned := mc.Memory().Pin(max(mc.Memory().Held()-before, 0))
+	defer mc.Memory().Unpin(pinned)
 	mc.Frame = frame
 	defer func() { mc.Frame = frame.Outer }()
 	return template.Mediate(ctx, mc)

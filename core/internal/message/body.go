@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"mime"
+	"net/http"
 	"strings"
 
 	"github.com/beevik/etree"
@@ -14,9 +15,16 @@ import (
 	"github.com/esb/esb/internal/xmltree"
 )
 
+// Read returns bytes as the body that some headers describe, within the message's limits.
+func (m *Message) Read(body []byte, header http.Header) payload.Payload {
+	p := payload.New(body, header.Get("Content-Type"), header.Get("Content-Encoding"), m.MaxBody)
+	p.Memory = m.Memory()
+	return p
+}
+
 // SetBody makes bytes the body, to be read as the message's headers describe them now.
 func (m *Message) SetBody(body []byte) {
-	m.Payload = payload.New(body, m.Header.Get("Content-Type"), m.Header.Get("Content-Encoding"), m.MaxBody)
+	m.setPayload(m.Read(body, m.Header))
 	m.IsFault = false
 	m.digests = digests{arrived: body}
 }
@@ -32,7 +40,8 @@ func (m *Message) Arrive(body []byte) {
 // Replace makes a mediator's work the body. The Content-Type stays if it suits the body's kind.
 func (m *Message) Replace(p payload.Payload) {
 	was, now := payload.KindOf(m.Header.Get("Content-Type")), p.Kind()
-	m.Payload, m.IsFault = p, false
+	m.setPayload(p)
+	m.IsFault = false
 	delete(m.Header, "Content-Encoding")
 	m.RemoveProperty(Axis2, NoEntityBody)
 	if _, chosen := m.Property(Axis2, MessageType); !chosen && was != now && (was != payload.SOAP11 || now != payload.XML) {
@@ -50,13 +59,13 @@ func (m *Message) Edit(change func(envelope *etree.Element) error) error {
 	}
 	before := m.Payload
 	kind := before.Kind()
-	m.Payload = payload.OfEnvelope(kind, draft)
+	m.setPayload(payload.OfEnvelope(kind, draft))
 	if err := change(draft); err != nil {
 		m.Payload = before
 		return err
 	}
 	// A new value, since a view that was taken meanwhile may be out of date.
-	m.Payload = payload.OfEnvelope(kind, draft)
+	m.setPayload(payload.OfEnvelope(kind, draft))
 	m.Payload.Enveloped = before.Enveloped
 	return nil
 }
@@ -69,7 +78,7 @@ func (m *Message) EditHeader(change func(header *etree.Element)) error {
 	draft, err := m.Payload.Draft()
 	if err == nil {
 		change(payload.NeedHeader(draft))
-		m.Payload = m.Payload.WithHeaderOf(draft)
+		m.setPayload(m.Payload.WithHeaderOf(draft))
 	}
 	return err
 }
@@ -93,7 +102,7 @@ func (m *Message) setCharset(name string) {
 	if name == "" && !strings.Contains(contentType, ";") {
 		return
 	}
-	mediaType, params, err := mime.ParseMediaType(contentType)
+	mediaType, params, err := payload.ParseMediaType(contentType)
 	if err != nil || strings.EqualFold(params["charset"], name) || charset.IsUTF8(name) && charset.IsUTF8(params["charset"]) {
 		return
 	}
@@ -208,7 +217,7 @@ func (m *Message) Address(name string) string {
 	}
 	if m.IsSOAP() && m.Payload.MayHold("/addressing") {
 		// A body that does not parse has no such header. Whoever needs the body says that it is broken.
-		envelope, _ := m.Payload.Envelope()
+		envelope := m.Payload.EnvelopeIfAny()
 		if block := xmltree.Child(payload.Header(envelope), name); block != nil && IsAddressing(block) {
 			return strings.TrimSpace(xmltree.OwnText(block) + xmltree.OwnText(xmltree.Child(block, "Address")))
 		}

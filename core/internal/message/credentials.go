@@ -4,7 +4,7 @@ import (
 	"net/http"
 	"slices"
 
-	"github.com/esb/esb/core/internal/credential"
+	"github.com/esb/esb/internal/credential"
 )
 
 // headerOrigins remembers where a message's headers came from, so that a credential goes only

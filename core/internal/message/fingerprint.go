@@ -1,7 +1,6 @@
 package message
 
 import (
-	"bytes"
 	"encoding/base64"
 	"strings"
 	"sync"
@@ -10,6 +9,7 @@ import (
 
 	"github.com/beevik/etree"
 
+	"github.com/esb/esb/internal/budget"
 	"github.com/esb/esb/internal/payload"
 	"github.com/esb/esb/internal/xmltree"
 )
@@ -30,6 +30,9 @@ type Fingerprint struct {
 	texts string
 }
 
+// textCopies is how many times over a fingerprint has the text of its body.
+const textCopies = 3
+
 // fields counts values by name, in the XML view that every kind of body has. Where a value stands
 // is left out, since wrapping and converting change that.
 type fields map[field]int
@@ -49,9 +52,7 @@ func (f *Fingerprint) Same(other *Fingerprint) bool { return f.Holds(other) && o
 // Holds reports whether a body has the whole of another in it: each of its values under its name,
 // or all its text.
 func (f *Fingerprint) Holds(other *Fingerprint) bool {
-	mine, isRaw := f.body.Raw()
-	theirs, alsoRaw := other.body.Raw()
-	if isRaw && alsoRaw && bytes.Equal(mine, theirs) {
+	if f.body.IsCopyOf(&other.body) {
 		return true
 	}
 	if f.body.Empty() || other.body.Empty() {
@@ -59,7 +60,7 @@ func (f *Fingerprint) Holds(other *Fingerprint) bool {
 		return false
 	}
 	f.once.Do(f.read)
-	other.once.Do(other.read)
+	other.once.Do(other.readToKeep)
 	if len(other.fields) > 0 && f.within.include(other.fields) {
 		return true
 	}
@@ -104,12 +105,28 @@ func containsWhole(text, part string) bool {
 	return false
 }
 
+// readToKeep is read for the body that others are compared with, which outlives the comparison.
+func (f *Fingerprint) readToKeep() {
+	memory := f.body.Memory
+	before := memory.Held()
+	f.read()
+	memory.Pin(max(memory.Held()-before, 0))
+}
+
+// read leaves out what there is no memory for. Such a body is then held only by a copy of itself.
 func (f *Fingerprint) read() {
 	body := f.body
-	if text, err := body.UTF8(); err == nil {
+	memory := body.Memory
+	text, err := body.UTF8()
+	if err == nil && memory.Take(textCopies*int64(len(text))) == nil {
 		f.forms = append(f.forms, strings.TrimSpace(string(text)), base64.StdEncoding.EncodeToString(text))
 	}
 	envelope, err := body.Envelope()
+	if err == nil {
+		// Each field is in two maps, and its value in a form and in texts.
+		nodes, text := xmltree.Size(envelope)
+		err = memory.Take(nodes + textCopies*text)
+	}
 	if err != nil {
 		// A body that does not parse may still have been put together around another's text.
 		f.texts = strings.Join(f.forms, "\x00")
@@ -117,9 +134,10 @@ func (f *Fingerprint) read() {
 	}
 	content := payload.Body(envelope).ChildElements()
 	if body.Kind() == payload.JSON {
-		tree, _ := body.JSON() // it has been parsed for the envelope
-		f.forms = append(f.forms, tree.String())
-	} else {
+		if tree, err := body.JSON(); err == nil {
+			f.forms = append(f.forms, tree.String())
+		}
+	} else if xmltree.TakeText(memory, content...) == nil {
 		f.forms = append(f.forms, xmltree.String(content...))
 	}
 	f.fields, f.within = fields{}, fields{}
@@ -128,7 +146,7 @@ func (f *Fingerprint) read() {
 		f.fields[own]++
 		f.within.add(own)
 		texts.WriteString(own.value + "\x00")
-		eachField(embedded(own.value), f.within.add)
+		eachField(embedded(memory, own.value), f.within.add)
 	})
 	f.texts = texts.String()
 }
@@ -142,13 +160,19 @@ func (all fields) add(f field) {
 }
 
 // embedded returns the document that a value is the text of, or nil.
-func embedded(text string) []*etree.Element {
+func embedded(memory *budget.Claim, text string) []*etree.Element {
 	switch resembles(text) {
 	case XMLKind:
-		return payload.ParseElements(text)
+		if memory.Take(payload.ElementsSize(text)) == nil {
+			return payload.ParseElements(text)
+		}
 	case JSONKind:
-		if tree, err := payload.ParseJSON(text); err == nil {
-			return []*etree.Element{payload.FromJSON(tree)}
+		tree, err := payload.ParseJSON(memory, text)
+		if err != nil {
+			return nil
+		}
+		if view, err := payload.ConvertFromJSON(memory, tree); err == nil {
+			return []*etree.Element{view}
 		}
 	}
 	return nil

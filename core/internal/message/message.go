@@ -45,6 +45,8 @@ type Message struct {
 	// carried holds the properties of [OwnScope] that this release does not know. It never changes.
 	carried []sdk.Property
 	origins headerOrigins
+	// treeInProperties is the size of the largest body that a property was selected from.
+	treeInProperties int64
 }
 
 // New returns an empty message with a new ID.
@@ -62,6 +64,16 @@ func (m *Message) Copy() *Message {
 		c.properties[i] = maps.Clone(scope)
 	}
 	return &c
+}
+
+// Restart returns a copy that shares no property with the message, for another try of its flow.
+func (m *Message) Restart() *Message {
+	c := m.Copy()
+	m.shared.mu.Lock()
+	defer m.shared.mu.Unlock()
+	c.shared = &shared{operation: maps.Clone(m.shared.operation)}
+	c.shared.rollback.Store(m.shared.rollback.Load())
+	return c
 }
 
 // SetHeader sets a transport header. Line breaks become spaces, so that the value stays a value.
@@ -98,7 +110,7 @@ func (m *Message) IsSOAP() bool {
 // Action is the SOAP action, from wherever the message's SOAP version keeps it.
 func (m *Message) Action() string {
 	if m.announced() == payload.SOAP12 {
-		if _, params, _ := mime.ParseMediaType(m.Header.Get("Content-Type")); params["action"] != "" {
+		if _, params, _ := payload.ParseMediaType(m.Header.Get("Content-Type")); params["action"] != "" {
 			return params["action"]
 		}
 	}
@@ -113,7 +125,7 @@ func (m *Message) SetAction(action string) {
 		}
 		return
 	}
-	_, params, _ := mime.ParseMediaType(m.Header.Get("Content-Type"))
+	_, params, _ := payload.ParseMediaType(m.Header.Get("Content-Type"))
 	if params == nil {
 		params = map[string]string{}
 	}
@@ -126,7 +138,8 @@ func (m *Message) SetAction(action string) {
 
 // RestoreBody undoes the changes to the body since a copy was taken, and no others.
 func (m *Message) RestoreBody(saved *Message) {
-	m.Payload, m.IsFault = saved.Payload, saved.IsFault
+	m.setPayload(saved.Payload)
+	m.IsFault = saved.IsFault
 	for _, name := range [...]string{"Content-Type", "Content-Encoding"} {
 		if delete(m.Header, name); saved.Header[name] != nil {
 			m.Header[name] = saved.Header[name]

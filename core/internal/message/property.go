@@ -152,6 +152,7 @@ func (m *Message) SetProperty(scope Scope, name string, v Value) {
 }
 
 func (m *Message) put(scope Scope, name string, v Value) {
+	m.noteTree(v)
 	if scope == Operation {
 		m.shared.mu.Lock()
 		defer m.shared.mu.Unlock()

@@ -135,7 +135,7 @@ func TestWrittenTextIsStillSyntaxAfterAStore(t *testing.T) {
 
 func TestJSONThatIsKeptAsXMLKeepsItsTypesThroughAStore(t *testing.T) {
 	asXML := func(text string) *message.Message {
-		tree, err := payload.ParseJSON(text)
+		tree, err := payload.ParseJSON(nil, text)
 		if err != nil {
 			t.Fatal(err)
 		}

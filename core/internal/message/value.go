@@ -5,6 +5,7 @@ import (
 	"strconv"
 	"strings"
 	"sync"
+	"sync/atomic"
 
 	"github.com/beevik/etree"
 
@@ -57,6 +58,11 @@ type content struct {
 	pieces []Value
 	// notes are those of XML that stands for JSON. Its text lacks them, so a store keeps them apart.
 	notes []string
+
+	// ofTree says that the value was made from elements or from JSON, and refers to them.
+	ofTree bool
+	// treeSize is the memory that has been taken for the value's own tree.
+	treeSize atomic.Int64
 
 	// Until xmlOnce has run, elements are the ones that the value was made from, if any.
 	xmlOnce  sync.Once
@@ -119,7 +125,7 @@ func Integer(n int) Value { return Value{Type: "INTEGER", Text: strconv.Itoa(n)}
 
 // OfElements returns elements as a value of the type OM. Nobody may change them afterwards.
 func OfElements(elements ...*etree.Element) Value {
-	c := &content{elements: elements, notes: xmltree.ListNotes(elements)}
+	c := &content{ofTree: true, elements: elements, notes: xmltree.ListNotes(elements)}
 	return Value{Type: XMLType, Text: xmltree.String(elements...), content: c}
 }
 
@@ -128,7 +134,7 @@ func OfElements(elements ...*etree.Element) Value {
 func OfJSON(tree *jsontree.Value) Value {
 	switch tree.Kind {
 	case jsontree.Object, jsontree.Array:
-		return Value{Text: tree.String(), kind: JSONKind, content: &content{json: tree}}
+		return Value{Text: tree.String(), kind: JSONKind, content: &content{ofTree: true, json: tree}}
 	case jsontree.String:
 		return Plain(tree.Text)
 	}
@@ -193,7 +199,7 @@ func (v Value) ParseJSON() (*jsontree.Value, error) {
 	c := v.shared()
 	c.jsonOnce.Do(func() {
 		if c.json == nil {
-			c.json, c.notJSON = payload.ParseJSON(v.Text)
+			c.json, c.notJSON = payload.ParseJSON(nil, v.Text)
 		}
 	})
 	return c.json, c.notJSON

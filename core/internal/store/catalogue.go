@@ -7,17 +7,21 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
+	"strings"
 
-	"github.com/esb/esb/core/internal/checkedjson"
-	"github.com/esb/esb/core/internal/credential"
 	"github.com/esb/esb/core/internal/datadir"
+	"github.com/esb/esb/internal/credential"
 	"github.com/esb/esb/sdk"
 )
 
 const catalogueFormat = 2
 
+// InboundSuffix follows an inbound endpoint's name where stored data has that in place of a store's:
+// in the catalogue, and in the failures of messages that the first release parked.
+const InboundSuffix = " (inbound)"
+
 // catalogue lists every durable store that may hold messages, configured or not. A store is in it
-// before its first message is written. Format 1 had no checksum, no Folders, and no parameters.
+// before its first message is written. Format 1 had no checksum, no Folders, no Inbound and no parameters.
 type catalogue struct {
 	Format int     `json:"format"`
 	Stores []entry `json:"stores"`
@@ -48,6 +52,9 @@ func (d Definition) identity() identity { return identity{d.Name, d.Plugin.Name}
 
 func entryOf(d Definition) entry {
 	e := entry{Name: d.Name, Class: d.Plugin.Name, Beside: d.Beside, Inbound: d.Inbound}
+	if d.Inbound {
+		e.Beside += InboundSuffix
+	}
 	if d.KeepsData() {
 		return e
 	}
@@ -68,6 +75,16 @@ func entryOf(d Definition) entry {
 	return e
 }
 
+// definition has no more of the plugin than its name.
+func (e entry) definition() Definition {
+	d := Definition{Name: e.Name, Params: e.Params, Beside: e.Beside, Inbound: e.Inbound}
+	d.Plugin.Name = e.Class
+	if e.Inbound {
+		d.Beside = strings.TrimSuffix(e.Beside, InboundSuffix)
+	}
+	return d
+}
+
 // readCatalogue returns a Format of 0 for a directory that need not have a catalogue yet.
 func readCatalogue(dataDir string) (catalogue, error) {
 	data, err := datadir.ReadFile(dataDir, datadir.StoresFile)
@@ -85,6 +102,11 @@ func decodeCatalogue(path string, data []byte) (catalogue, error) {
 	if slices.ContainsFunc(c.Stores, entry.isInvalid) {
 		return catalogue{}, &datadir.DamageError{Path: path, Problem: "lists a store with no name, or with no valid class"}
 	}
+	if c.Format == 1 {
+		for i, e := range c.Stores {
+			c.Stores[i].Inbound = strings.HasSuffix(e.Beside, InboundSuffix)
+		}
+	}
 	return c, nil
 }
 
@@ -101,7 +123,7 @@ func (c catalogue) write(dataDir string) error {
 		return cmp.Or(cmp.Compare(a.Name, b.Name), cmp.Compare(a.Class, b.Class))
 	})
 	c.Folders = slices.Compact(slices.Sorted(slices.Values(c.Folders)))
-	data, err := checkedjson.Marshal(c)
+	data, err := datadir.MarshalChecked(c)
 	if err != nil {
 		return err
 	}
@@ -121,7 +143,7 @@ func (s *Set) save(adding ...*Open) error {
 		}
 	}
 	for _, o := range append(s.List(), adding...) {
-		if o.isDurable() && o.IsMessageStore() {
+		if o.IsDurable() {
 			entries[o.identity()] = entryOf(o.Definition)
 		}
 	}

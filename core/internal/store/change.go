@@ -4,14 +4,16 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"maps"
-	"slices"
+	"time"
 
 	"github.com/esb/esb/sdk"
 )
 
-// ErrNotRestored says that a change failed, and that a store could not be opened again as it was.
-var ErrNotRestored = errors.New("a store could not be opened again as it was")
+// OpenTimeout bounds the opening of a store at a reload, during which it takes no writes.
+const OpenTimeout = 30 * time.Second
+
+// ErrBorrowed ends the refusal of a change that would cut an operator's work short.
+var ErrBorrowed = errors.New("are being moved, replayed or removed; try again afterwards")
 
 // Reopens reports whether [Set.Change] would close and open a store to make it d.
 func (s *Set) Reopens(d Definition) bool {
@@ -19,18 +21,29 @@ func (s *Set) Reopens(d Definition) bool {
 	return o != nil && o.differs(d)
 }
 
-func (o *Open) differs(d Definition) bool {
-	return o.Plugin.Revision != d.Plugin.Revision || o.Beside != d.Beside || o.Inbound != d.Inbound ||
-		o.Files != d.Files || !maps.Equal(o.Params, d.Params)
+func (o *Open) differs(d Definition) bool { return o.fingerprint() != d.fingerprint() }
+
+// Disturbed lists the open stores that a change to c would open again, or leave unconfigured.
+func (s *Set) Disturbed(c Config) []string {
+	s.changing.Lock()
+	defer s.changing.Unlock()
+	next := c.index()
+	var names []string
+	for _, o := range s.List() {
+		if o.differs(next.successor(o.Definition, c.Find)) || !next.has(o.Definition) {
+			names = append(names, o.Name)
+		}
+	}
+	return names
 }
 
 // Refuses returns why [Set.Change] would refuse now, so that nothing need be stopped for it in vain.
 func (s *Set) Refuses(ctx context.Context, c Config) error {
 	s.changing.Lock()
 	defer s.changing.Unlock()
-	configured := byName(c.Stores)
+	configured := c.index()
 	for _, o := range s.List() {
-		next := successor(o, configured, c.Find)
+		next := configured.successor(o.Definition, c.Find)
 		if s.givesUp(o, next, configured) {
 			if err := o.checkLosesNothing(ctx); err != nil {
 				return err
@@ -50,7 +63,7 @@ func (s *Set) Refuses(ctx context.Context, c Config) error {
 func (s *Set) checkLeftovers(ctx context.Context, c Config) error {
 	for _, l := range s.disturbedLeftovers(c) {
 		if l.isBorrowed() {
-			return fmt.Errorf("messages of %q are being moved, replayed or removed; try again afterwards", l.entry.Name)
+			return fmt.Errorf("messages of %q %w", l.entry.Name, ErrBorrowed)
 		}
 		if c.replaces(l.open.Plugin) {
 			if err := l.open.checkLosesNothing(ctx); err != nil {
@@ -62,47 +75,51 @@ func (s *Set) checkLeftovers(ctx context.Context, c Config) error {
 }
 
 // givesUp reports whether a change would end a store that is not durable. The caller holds changing.
-func (s *Set) givesUp(o *Open, next Definition, configured map[string]Definition) bool {
-	removed := o.isIn(s.current) && !o.isIn(configured)
-	return !o.isDurable() && (removed || next.Plugin.Revision != o.Plugin.Revision)
-}
-
-// isIn reports whether a configuration has the store, or the one that it was made beside.
-func (o *Open) isIn(configured map[string]Definition) bool {
-	_, itself := configured[o.Name]
-	beside, hasBeside := configured[o.Beside]
-	// A durable one stays behind when that changes its class. Any other is carried over by Need.
-	return itself || hasBeside && (beside.Plugin.Name == o.Plugin.Name || !o.isDurable())
+func (s *Set) givesUp(o *Open, next Definition, configured index) bool {
+	removed := s.current.has(o.Definition) && !configured.has(o.Definition)
+	return !o.IsDurable() && (removed || next.Plugin.Revision != o.Plugin.Revision)
 }
 
 // Change makes the stores those of a new configuration, or else leaves them as they were. A store
 // that is the same stays open. Writes to one that differs wait while it is opened again; its
 // consumers must have stopped. One that is no longer configured stays until [Set.Prune].
-func (s *Set) Change(ctx context.Context, c Config) error {
+//
+// If a store does not open, abandon is called before the old ones are opened again. It must end the
+// new configuration's plugins, since one that hangs may hold the files that the old one needs.
+func (s *Set) Change(ctx context.Context, c Config, abandon func()) error {
 	s.changing.Lock()
-	defer s.changing.Unlock()
-	err := s.change(ctx, c)
-	// This may be slow, so it comes after writes have been let in again.
-	s.openLeftovers(ctx)
+	isStart := s.isStarting()
+	err := s.change(ctx, c, abandon)
+	// This may be slow, so it comes after writes have been let in again. A start that fails writes nothing more.
+	if err == nil || !isStart {
+		s.openLeftovers(ctx)
+	}
+	s.changing.Unlock()
+	if err == nil && isStart {
+		s.dropEmpty(ctx)
+	}
 	return err
 }
 
-func (s *Set) change(ctx context.Context, c Config) error {
+// isStarting reports whether no change has succeeded yet. The caller holds changing.
+func (s *Set) isStarting() bool { return s.current.stores == nil }
+
+func (s *Set) change(ctx context.Context, c Config, abandon func()) error {
 	if err := s.checkLeftovers(ctx, c); err != nil {
 		return err
 	}
-	configured := byName(c.Stores)
+	configured := c.index()
 	var reopened []*Open
 	var wanted []Definition
 	for _, o := range s.List() {
-		d := successor(o, configured, c.Find)
+		d := configured.successor(o.Definition, c.Find)
 		givenUp := s.givesUp(o, d, configured)
 		if !o.differs(d) && !givenUp {
 			continue
 		}
 		// With the gate shut, a store that is found empty stays empty.
-		o.gate.Lock()
-		defer o.gate.Unlock()
+		o.gate.shut()
+		defer o.gate.reopen()
 		if givenUp {
 			if err := o.checkLosesNothing(ctx); err != nil {
 				return err
@@ -125,66 +142,79 @@ func (s *Set) change(ctx context.Context, c Config) error {
 	}
 	opened, err := s.openEach(ctx, wanted)
 	if err != nil {
-		var before []Definition
-		for _, o := range reopened {
-			before = append(before, o.Definition)
-		}
-		var again error
-		if opened, again = s.openEach(ctx, before); again != nil {
-			return errors.Join(err, ErrNotRestored, again)
-		}
+		abandon()
+		opened = s.restore(context.WithoutCancel(ctx), reopened)
 	}
 	s.put(opened...)
 	for _, o := range reopened {
 		o.replaced = true
 		changedClass := s.Get(o.Name).identity() != o.identity()
-		if changedClass && o.isDurable() && o.IsMessageStore() {
+		if changedClass && o.IsDurable() {
 			s.keepAsLeftover(o.Definition, nil)
 		}
 	}
 	if err != nil {
 		return err
 	}
+	// The catalogue comes before a store's first message. At the start, none comes before [Set.openLeftovers].
+	if !s.isStarting() {
+		s.trySave()
+	}
 	s.configure(c)
-	s.trySave()
 	return nil
 }
 
-func byName(definitions []Definition) map[string]Definition {
-	named := make(map[string]Definition, len(definitions))
-	for _, d := range definitions {
-		named[d.Name] = d
+// restore opens stores again as they were. For one that does not open, it returns a stand-in that keeps trying.
+func (s *Set) restore(ctx context.Context, closed []*Open) []*Open {
+	var restored []*Open
+	for _, was := range closed {
+		o, err := s.openInTime(ctx, was.Definition)
+		if err != nil {
+			s.logger.Error("a store did not open again after a refused reload; esb keeps trying", "store", was.Name, "error", err)
+			o = newOpen(was.Definition, keepReopening(err, func(ctx context.Context) (sdk.Store, error) {
+				return s.openAgain(ctx, was.Definition)
+			}))
+		}
+		restored = append(restored, o)
 	}
-	return named
+	return restored
 }
 
-// successor is what an open store becomes under a new configuration.
-func successor(o *Open, configured map[string]Definition, find FindClass) Definition {
-	if d, ok := configured[o.Name]; ok {
-		return d
+// openAgain takes no lock. The store was open in this run, so its folder must still have its files.
+func (s *Set) openAgain(ctx context.Context, d Definition) (sdk.Store, error) {
+	if d.KeepsData() {
+		if err := checkFolder(s.dir.Path(), d.Plugin.Name); err != nil {
+			return nil, err
+		}
 	}
-	if beside, ok := configured[o.Beside]; ok && beside.Plugin.Name == o.Plugin.Name {
-		return beside.derive(o.Name)
+	ctx, cancel := context.WithTimeout(ctx, OpenTimeout)
+	defer cancel()
+	return s.callOpenStore(ctx, d)
+}
+
+// openInTime is openOne within [OpenTimeout], except at the start, which holds up no caller.
+func (s *Set) openInTime(ctx context.Context, d Definition) (*Open, error) {
+	if s.isStarting() {
+		return s.openOne(ctx, d)
 	}
-	// One process serves all the stores of a class, those that wait to be pruned included.
-	d := o.Definition
-	if plugin, installed := find.named(d.Plugin.Name); installed {
-		d.Plugin.OpenStore = plugin.OpenStore
-		d.Plugin.Revision = plugin.Revision
+	bounded, cancel := context.WithTimeout(ctx, OpenTimeout)
+	defer cancel()
+	o, err := s.openOne(bounded, d)
+	if err != nil && ctx.Err() == nil && bounded.Err() != nil {
+		err = fmt.Errorf("the store %q did not open within %v, with version %s of the plugin %s", d.Name, OpenTimeout, d.Plugin.Version, d.Plugin.Name)
 	}
-	return d
+	return o, err
 }
 
 // checkLosesNothing refuses to give up a store whose messages would go with it.
 func (o *Open) checkLosesNothing(ctx context.Context) error {
-	if o.isDurable() {
+	if o.IsDurable() {
 		return nil
 	}
-	counter, ok := o.Store.(sdk.Counter)
-	if !ok || !slices.Contains(o.Plugin.Capabilities, sdk.CanCount) {
+	if o.Counter == nil {
 		return fmt.Errorf("the store %q is not durable and cannot say whether it is empty; restart esb to replace or remove it", o.Name)
 	}
-	depth, err := counter.Count(ctx)
+	depth, err := o.Counter.Count(ctx)
 	if err == nil && depth.Messages > 0 {
 		err = fmt.Errorf("it holds %d messages, which would be lost; let them be delivered first", depth.Messages)
 	}
@@ -198,7 +228,7 @@ func (o *Open) checkLosesNothing(ctx context.Context) error {
 func (s *Set) openEach(ctx context.Context, definitions []Definition) ([]*Open, error) {
 	var opened []*Open
 	for _, d := range definitions {
-		o, err := s.openOne(ctx, d)
+		o, err := s.openInTime(ctx, d)
 		if err != nil {
 			s.closeAll(opened)
 			return nil, err
@@ -223,7 +253,7 @@ func (s *Set) Prune(ctx context.Context) {
 	s.changing.Lock()
 	pruned := false
 	for _, o := range s.List() {
-		if !o.isIn(s.current) {
+		if !s.current.has(o.Definition) {
 			s.prune(ctx, o)
 			pruned = true
 		}
@@ -237,16 +267,9 @@ func (s *Set) Prune(ctx context.Context) {
 
 func (s *Set) prune(ctx context.Context, o *Open) {
 	// An operator's move may still be writing to it.
-	o.gate.Lock()
-	defer o.gate.Unlock()
+	o.gate.shut()
+	defer o.gate.reopen()
 	o.replaced = true
-	if !o.IsMessageStore() {
-		s.mu.Lock()
-		delete(s.open, o.Name)
-		s.mu.Unlock()
-		s.closeAll([]*Open{o})
-		return
-	}
 	s.keepAsLeftover(o.Definition, o)
 	if !s.config.replaces(o.Plugin) {
 		return
@@ -256,7 +279,7 @@ func (s *Set) prune(ctx context.Context, o *Open) {
 	ctx, cancel := context.WithTimeout(ctx, tidyTimeout)
 	defer cancel()
 	depth, err := o.depth(ctx)
-	if err == nil && depth == (sdk.Depth{}) {
+	if err == nil && isKnownEmpty(depth) {
 		s.dropEmptied(l)
 	} else {
 		s.closeLeftover(l)

@@ -3,7 +3,6 @@ package store
 import (
 	"path/filepath"
 
-	"github.com/esb/esb/core/internal/checkedjson"
 	"github.com/esb/esb/core/internal/datadir"
 )
 
@@ -19,6 +18,6 @@ func CopyCatalogue(dataDir string, find FindClass) ([]byte, []*datadir.DamageErr
 		losses = append(losses, &datadir.DamageError{Path: filepath.Join(dataDir, datadir.StoresFile), Problem: "is missing"})
 	}
 	c.Format = catalogueFormat
-	content, err := checkedjson.Marshal(c)
+	content, err := datadir.MarshalChecked(c)
 	return content, losses, err
 }

@@ -1,6 +1,9 @@
 package store
 
 import (
+	"cmp"
+	"crypto/sha256"
+	"errors"
 	"slices"
 	"strings"
 
@@ -9,6 +12,7 @@ import (
 	"github.com/esb/esb/core/internal/expr"
 	"github.com/esb/esb/core/internal/flow"
 	"github.com/esb/esb/core/internal/message"
+	"github.com/esb/esb/internal/budget"
 	"github.com/esb/esb/internal/jsontree"
 	"github.com/esb/esb/internal/payload"
 	"github.com/esb/esb/internal/xmltree"
@@ -19,22 +23,34 @@ import (
 type Enter func() (env *flow.Env, leave func())
 
 // OrderingKey returns the function that evaluates a processor's ordering.key on a stored message,
-// or nil if the processor has none.
-func OrderingKey(enter Enter, x *expr.Expr) func(*sdk.Record) (string, error) {
+// or nil if the processor has none. A long key is given as its digest, since it is kept while its
+// message waits.
+func OrderingKey(enter Enter, x *expr.Expr) func(*budget.Claim, *sdk.Record) (string, error) {
 	if x == nil {
 		return nil
 	}
-	return func(r *sdk.Record) (string, error) {
+	return func(memory *budget.Claim, r *sdk.Record) (string, error) {
 		env, leave := enter()
 		defer leave()
-		return keyOf(env, x, message.FromRecord(r, env.Replies.MaxBody()))
+		key, err := keyOf(env, x, memory, env.FromRecord(r))
+		if len(key) <= sha256.Size {
+			// It may be a piece of the body's text, all of which it would keep.
+			return strings.Clone(key), err
+		}
+		digest := sha256.Sum256([]byte(key))
+		return string(digest[:]), nil
 	}
 }
 
 // keyOf evaluates an expression for a key. It gives "" if the value is missing, empty or null, since
 // a text such as "null" would be one key for all the messages that have none.
-func keyOf(env *flow.Env, x *expr.Expr, m *message.Message) (string, error) {
+func keyOf(env *flow.Env, x *expr.Expr, memory *budget.Claim, m *message.Message) (string, error) {
+	m.ChargeTo(memory)
 	key, err := x.Text(env.Input(m))
+	if err == nil {
+		err = message.Plain(key).TakeForTree(memory)
+	}
+	err = cmp.Or(memory.Refusal(), err)
 	if err != nil || isNoKey(key) {
 		return "", err
 	}
@@ -82,17 +98,18 @@ func isEmpty(v *jsontree.Value) bool {
 }
 
 // evaluate gives the value of one of a store's expression parameters for a record. If that fails, it
-// logs why and gives "", which is no key: the message is stored all the same.
-func (s *Set) evaluate(d Definition, parameter string, r *sdk.Record) string {
+// logs why and gives "", which is no key: the message is stored all the same. If memory was only
+// busy, the claim remembers that, and [Set.withValues] refuses the write.
+func (s *Set) evaluate(d Definition, parameter string, memory *budget.Claim, r *sdk.Record) string {
 	env, leave := s.env()
 	defer leave()
 	var value string
-	err := s.guard.Run(s.logger, func() (err error) {
-		value, err = keyOf(env, d.Expressions[parameter], message.FromRecord(r, env.Replies.MaxBody()))
+	err := flow.Guard(s.logger, func() (err error) {
+		value, err = keyOf(env, d.Expressions[parameter], memory, env.FromRecord(r))
 		return err
 	})
-	if err != nil {
-		s.statsOf(d.Name).keyLog.Warn(s.logger, "a store's expression cannot be evaluated, so the message is stored without its value",
+	if err != nil && !errors.Is(err, budget.ErrBusy) {
+		s.logger.Warn("a store's expression cannot be evaluated, so the message is stored without its value",
 			"store", d.Name, "parameter", parameter, "id", r.ID, "error", err)
 	}
 	return value
@@ -100,17 +117,38 @@ func (s *Set) evaluate(d Definition, parameter string, r *sdk.Record) string {
 
 // withValues returns a record with the values of a store's expression parameters, such as a Kafka
 // key, in place of any that an earlier store kept. The idempotency key is left to [Set.storeOnce].
-func (s *Set) withValues(d Definition, r *sdk.Record) *sdk.Record {
+// It fails only with [budget.ErrBusy].
+func (s *Set) withValues(d Definition, memory *budget.Claim, r *sdk.Record) (*sdk.Record, error) {
 	if len(d.Expressions) == 0 {
-		return r
+		return r, nil
 	}
 	out := *r
 	out.Properties = slices.DeleteFunc(slices.Clone(r.Properties), func(p sdk.Property) bool { return p.Scope == sdk.ParamScope })
 	for parameter := range d.Expressions {
 		if parameter != sdk.ParamIdempotencyKey {
-			value := s.evaluate(d, parameter, r)
+			value := s.evaluate(d, parameter, memory, r)
 			out.Properties = append(out.Properties, sdk.Property{Scope: sdk.ParamScope, Name: parameter, Value: value})
 		}
 	}
-	return &out
+	return &out, memory.Refusal()
+}
+
+// allWithValues is withValues for records that are moved.
+func (s *Set) allWithValues(d Definition, records []*sdk.Record) ([]*sdk.Record, error) {
+	if len(d.Expressions) == 0 {
+		return records, nil
+	}
+	env, leave := s.env()
+	defer leave()
+	all := make([]*sdk.Record, len(records))
+	for i, r := range records {
+		memory := env.Memory.NewClaim()
+		var err error
+		all[i], err = s.withValues(d, memory, r)
+		memory.Release()
+		if err != nil {
+			return nil, err
+		}
+	}
+	return all, nil
 }

@@ -5,8 +5,8 @@ import (
 	"slices"
 	"testing"
 
-	"github.com/esb/esb/core/internal/lograte"
 	"github.com/esb/esb/core/internal/store"
+	"github.com/esb/esb/internal/logging"
 	"github.com/esb/esb/sdk"
 )
 
@@ -52,7 +52,7 @@ func TestNullIsNoValueForOtherKeysEither(t *testing.T) {
 	ordering := store.OrderingKey(r.enter, r.Get("orders").Expressions["key"])
 	for _, body := range append(slices.Clone(keyless), itemA) {
 		r.post("", body)
-		key, err := ordering(r.request("", body).record(body))
+		key, err := ordering(nil, r.request("", body).record(body))
 		check(t, err)
 		values = append(values, key)
 	}
@@ -67,12 +67,12 @@ func TestAKeyThatCannotBeEvaluatedIsLoggedWithALimitAndIsNoKey(t *testing.T) {
 		t.Run(parameter, func(t *testing.T) {
 			r := newRig(t, parameter+"=json-eval($.id)")
 			var bodies []string
-			for i := range 3 * lograte.Burst {
+			for i := range 3 * logging.Burst {
 				bodies = append(bodies, fmt.Sprint(`{"id":"a",`, i%2))
 				r.post("", bodies[i])
 			}
 			r.holds("orders", bodies...)
-			r.wantLines("parameter="+parameter+" ", lograte.Burst)
+			r.wantLines("parameter="+parameter+" ", logging.Burst)
 		})
 	}
 }

@@ -9,7 +9,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/esb/esb/core/internal/class"
+	"github.com/esb/esb/core/internal/config"
 	"github.com/esb/esb/sdk"
 )
 
@@ -40,16 +40,14 @@ type leftover struct {
 
 // addLeftover takes a store that only the catalogue or its plugin knows.
 func (s *Set) addLeftover(e entry) {
-	d := Definition{Name: e.Name, Params: e.Params, Beside: e.Beside, Inbound: e.Inbound}
-	d.Plugin.Name = e.Class
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	s.leftovers[e.identity()] = &leftover{entry: e, definition: d, err: errClosed}
+	s.leftovers[e.identity()] = &leftover{entry: e, definition: e.definition(), err: errClosed}
 }
 
 // keepAsLeftover takes a store that was configured until now. Open is nil if it has been closed.
 func (s *Set) keepAsLeftover(d Definition, open *Open) {
-	l := &leftover{entry: entryOf(d), definition: d, configuredInThisRun: true, volatile: !d.isDurable(), open: open}
+	l := &leftover{entry: entryOf(d), definition: d, configuredInThisRun: true, volatile: !d.IsDurable(), open: open}
 	if open == nil {
 		l.err = errClosed
 	}
@@ -88,10 +86,12 @@ func (s *Set) dropEmptied(l *leftover) {
 
 // disturbedLeftovers returns the open ones that a configuration takes back, or whose plugin it replaces.
 func (s *Set) disturbedLeftovers(c Config) []*leftover {
-	configured := byName(c.Stores)
+	configured := c.index()
 	var disturbed []*leftover
 	for id, l := range s.leftovers {
-		if l.open != nil && (configured[id.name].identity() == id || c.replaces(l.open.Plugin)) {
+		_, madeAgain := s.stillMade(l, configured, c.Made)
+		takenBack := madeAgain || configured.stores[id.name].identity() == id
+		if l.open != nil && (takenBack || c.replaces(l.open.Plugin)) {
 			disturbed = append(disturbed, l)
 		}
 	}
@@ -104,7 +104,7 @@ func (s *Set) openLeftovers(ctx context.Context) {
 	s.askPlugins(ctx)
 	for _, l := range slices.Collect(maps.Values(s.leftovers)) {
 		var err error
-		if d, inUse := s.stillMade(l); inUse {
+		if d, inUse := s.stillMade(l, s.current, s.config.Made); inUse {
 			err = s.add(ctx, d)
 		} else if l.open == nil {
 			err = s.openLeftover(ctx, l)
@@ -118,16 +118,16 @@ func (s *Set) openLeftovers(ctx context.Context) {
 }
 
 // stillMade returns the definition of a leftover that esb would make again beside a configured store.
-func (s *Set) stillMade(l *leftover) (Definition, bool) {
+func (s *Set) stillMade(l *leftover, configured index, made map[string]string) (Definition, bool) {
 	if s.Get(l.entry.Name) != nil {
 		return Definition{}, false
 	}
-	beside := s.current[l.entry.Beside]
+	beside, _ := configured.parent(l.entry.definition())
 	if beside.Plugin.Name == l.entry.Class {
 		return beside.derive(l.entry.Name), true
 	}
 	// Another store of the class may be on another broker, but not in another folder.
-	beside = s.current[s.config.Made[l.entry.Name]]
+	beside = configured.stores[made[l.entry.Name]]
 	return beside.derive(l.entry.Name), beside.Plugin.Name == l.entry.Class && beside.KeepsData()
 }
 
@@ -196,7 +196,7 @@ func (s *Set) askPlugins(ctx context.Context) {
 	}
 }
 
-func (s *Set) askPlugin(ctx context.Context, plugin class.Class, folder string) error {
+func (s *Set) askPlugin(ctx context.Context, plugin config.Class, folder string) error {
 	names := slices.Collect(maps.Keys(s.config.Made))
 	for _, l := range s.leftoversOf(plugin.Name) {
 		names = append(names, l.entry.Name)
@@ -222,7 +222,7 @@ func (s *Set) askPlugin(ctx context.Context, plugin class.Class, folder string) 
 	}
 	// A store that went by a made-up name is dropped here too, once it is configured under its own.
 	for _, l := range s.leftoversOf(plugin.Name) {
-		_, inUse := s.stillMade(l)
+		_, inUse := s.stillMade(l, s.current, s.config.Made)
 		if !holding[l.entry.Name] && !inUse {
 			s.dropEmptied(l)
 		}

@@ -5,7 +5,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/esb/esb/core/internal/checkedjson"
+	"github.com/esb/esb/core/internal/datadir"
 	"github.com/esb/esb/core/internal/store"
 )
 
@@ -65,7 +65,7 @@ func TestANewerCatalogueIsRefusedEvenIfALossIsAccepted(t *testing.T) {
 	t.Parallel()
 	s := newSite(t)
 	s.start()
-	newer, err := checkedjson.Marshal(map[string]any{"format": 3, "stores": "of another shape"})
+	newer, err := datadir.MarshalChecked(map[string]any{"format": 3, "stores": "of another shape"})
 	check(t, err)
 	s.write("stores.json", string(newer))
 	s.write("accept-loss", "")
@@ -131,7 +131,7 @@ func TestAReloadDoesNotOpenALostFolderAsANewOne(t *testing.T) {
 	s.start("orders badger")
 	check(t, os.Rename(s.file("stores/badger"), s.file("aside")))
 	wantError(t, s.Refuses(t.Context(), s.config("orders badger max.messages=5")), s.file("stores/badger"))
-	wantError(t, s.Change(t.Context(), s.config("orders badger", "added badger")), s.file("stores/badger"))
+	wantError(t, s.Change(t.Context(), s.config("orders badger", "added badger"), func() {}), s.file("stores/badger"))
 	check(t, os.Rename(s.file("aside"), s.file("stores/badger")))
 }
 

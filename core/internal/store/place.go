@@ -40,7 +40,7 @@ func markOf(digest string) string { return digest[:min(len(digest), markLength)]
 // warnIfMoved is called before a store takes the place of one with its name and class. Only a plugin
 // knows which parameters say where the messages are, so any change may have left some behind.
 func (s *Set) warnIfMoved(o *Open) {
-	if !o.isDurable() || o.KeepsData() || !o.IsMessageStore() {
+	if !o.IsDurable() || o.KeepsData() {
 		return
 	}
 	var before entry

@@ -7,8 +7,8 @@ import (
 	"strconv"
 	"time"
 
-	"github.com/esb/esb/core/internal/failure"
 	"github.com/esb/esb/core/internal/flow"
+	"github.com/esb/esb/core/internal/message"
 	"github.com/esb/esb/sdk"
 )
 
@@ -35,8 +35,12 @@ type keyedWrite struct {
 // storeOnce writes a record unless it repeats an earlier request's. If it does, repeat is not nil.
 func (s *Set) storeOnce(ctx context.Context, d Definition, w flow.Write, key string) (repeat *repeated, err error) {
 	state := stateOf(w.Request, d.Name)
-	whole := s.splitOf(d, state, w.Whole)
-	k := keyedWrite{store: d.Name, record: s.withValues(d, w.Record), part: w.Part, key: key, note: noteOf(w, state)}
+	whole := s.splitOf(d, state, w.Memory, w.Whole)
+	record, err := s.withValues(d, w.Memory, w.Record)
+	if err != nil {
+		return nil, err
+	}
+	k := keyedWrite{store: d.Name, record: record, part: w.Part, key: key, note: noteOf(w, state)}
 	k.note.whole = whole.body
 	k.note.shared = key == whole.key
 	occurrence := state.countWrite(key, w.Part)
@@ -111,7 +115,7 @@ func (s *Set) claim(ctx context.Context, c *claim, k keyedWrite) (earlier *sdk.R
 
 // writeKeyed returns nil twice if the record was stored.
 func (s *Set) writeKeyed(ctx context.Context, k keyedWrite) (*sdk.RepeatError, error) {
-	err := s.write(ctx, k.store, false, k.record.WithIdempotency(k.key, k.note.encode()))[0]
+	err := s.write(ctx, k.store, k.record.WithIdempotency(k.key, k.note.encode()))[0]
 	earlier, isRepeat := errors.AsType[*sdk.RepeatError](err)
 	if isRepeat {
 		return earlier, nil
@@ -139,7 +143,7 @@ func (s *Set) settleRepeat(ctx context.Context, d Definition, record *sdk.Record
 	if r.first != "" {
 		reason += "; its ID is " + r.first
 	}
-	parked := failure.With(record, sdk.ChangedRepeat, &sdk.Failure{Store: d.Name, At: time.Now().UTC(), Error: reason})
+	parked := message.WithFailure(record, sdk.ChangedRepeat, &sdk.Failure{Store: d.Name, At: time.Now().UTC(), Error: reason})
 	// After a replay, a backend must take it neither for the first message nor for another part, but
 	// must recognise it if the caller has sent this body twice.
 	parked.ID = flow.DeriveID(r.first, fmt.Sprintf("%x-%x", digestOfTexts(d.Name, r.write.key, r.write.part), r.write.note.body))
@@ -148,7 +152,7 @@ func (s *Set) settleRepeat(ctx context.Context, d Definition, record *sdk.Record
 	if err != nil {
 		return fmt.Errorf("park a repeat whose body has changed: %w", err)
 	}
-	stats.repeatLog.Warn(s.logger, "a repeat with another body is parked", "id", parked.ID, "first", r.first, "store", name)
+	s.logger.Warn("a repeat with another body is parked", "id", parked.ID, "first", r.first, "store", name)
 	stats.repeats.Add(1)
 	return nil
 }

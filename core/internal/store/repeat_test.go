@@ -8,8 +8,8 @@ import (
 	"testing"
 
 	"github.com/esb/esb/core/internal/bustest"
-	"github.com/esb/esb/core/internal/failure"
 	"github.com/esb/esb/core/internal/flow"
+	"github.com/esb/esb/core/internal/message"
 	"github.com/esb/esb/sdk"
 	"github.com/esb/esb/stores/badger"
 )
@@ -187,8 +187,8 @@ func TestARepeatWithAnotherBodyIsParked(t *testing.T) {
 		t.Errorf("the IDs are %s, %s and %s; want a new one for each body", parked[0].ID, parked[1].ID, parked[2].ID)
 	}
 	why := parked[0].Failure
-	if failure.CodeOf(parked[0]) != sdk.ChangedRepeat || why.Store != "orders" || !strings.Contains(why.Error, "request-1") {
-		t.Errorf("parked as %q with %+v", failure.CodeOf(parked[0]), why)
+	if message.FailureCode(parked[0]) != sdk.ChangedRepeat || why.Store != "orders" || !strings.Contains(why.Error, "request-1") {
+		t.Errorf("parked as %q with %+v", message.FailureCode(parked[0]), why)
 	}
 	r.wantLines("a repeat with another body is parked", 3)
 }

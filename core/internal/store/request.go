@@ -5,6 +5,7 @@ import (
 
 	"github.com/esb/esb/core/internal/flow"
 	"github.com/esb/esb/core/internal/message"
+	"github.com/esb/esb/internal/budget"
 	"github.com/esb/esb/sdk"
 )
 
@@ -74,7 +75,7 @@ func (r *requestState) claimOf(key string) *claim {
 }
 
 // splitOf looks at the message that a write is a part of, once for all its parts.
-func (s *Set) splitOf(d Definition, state *requestState, whole *message.Message) split {
+func (s *Set) splitOf(d Definition, state *requestState, memory *budget.Claim, whole *message.Message) split {
 	if whole == nil {
 		return split{}
 	}
@@ -88,16 +89,16 @@ func (s *Set) splitOf(d Definition, state *requestState, whole *message.Message)
 	defer leave()
 	// Errors are not logged: an expression that was written for a part need not suit the whole. What
 	// stays empty matches no part's key.
-	_ = s.guard.Run(s.logger, func() error {
+	_ = flow.Guard(s.logger, func() error {
 		x := d.Expressions[sdk.ParamIdempotencyKey]
 		m := whole.Copy()
-		found.key, _ = keyOf(env, x, m)
+		found.key, _ = keyOf(env, x, memory, m)
 		_, body, err := m.Outgoing("")
 		if err == nil {
 			found.body = digestOf(body)
 		}
 		m.SetBody(nil)
-		found.keyWithoutBody, _ = keyOf(env, x, m)
+		found.keyWithoutBody, _ = keyOf(env, x, memory, m)
 		return nil
 	})
 	state.splits[whole] = found

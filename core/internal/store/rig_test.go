@@ -10,15 +10,15 @@ import (
 	"sync"
 	"sync/atomic"
 	"testing"
-	"time"
 
-	"github.com/esb/esb/core/internal/budget"
 	"github.com/esb/esb/core/internal/bustest"
 	"github.com/esb/esb/core/internal/config"
 	"github.com/esb/esb/core/internal/datadir"
 	"github.com/esb/esb/core/internal/flow"
 	"github.com/esb/esb/core/internal/message"
 	"github.com/esb/esb/core/internal/store"
+	"github.com/esb/esb/internal/budget"
+	"github.com/esb/esb/internal/logging"
 	"github.com/esb/esb/sdk"
 	"github.com/esb/esb/stores/badger"
 	"github.com/esb/esb/stores/memory"
@@ -75,7 +75,7 @@ func storeXML(name string, params ...string) string {
 // newRig takes the parameters of "orders" as NAME=VALUE.
 func newRig(t *testing.T, params ...string) *rig {
 	t.Parallel()
-	r := &rig{t: t, env: &flow.Env{Replies: budget.New(bustest.MaxBody, time.Minute)}}
+	r := &rig{t: t, env: &flow.Env{Memory: budget.NewAccount(1<<30, bustest.MaxBody)}}
 	plugin := badger.Plugin()
 	plugin.Params = append(plugin.Params, sdk.Param{Name: "key", Type: sdk.Expression})
 	plugin.OpenStore = func(ctx context.Context, c sdk.StoreConfig) (sdk.Store, error) {
@@ -92,7 +92,7 @@ func newRig(t *testing.T, params ...string) *rig {
 	dir, err := datadir.Open(t.TempDir())
 	check(t, err)
 	t.Cleanup(func() { check(t, dir.Close()) })
-	r.Set, err = store.OpenSet(t.Context(), dir, store.Config{Stores: set.Stores}, r.enter, slog.New(slog.NewTextHandler(r, nil)))
+	r.Set, err = openSet(t, dir, store.Config{Stores: set.Stores}, r.enter, logging.LimitRepeats(slog.New(slog.NewTextHandler(r, nil))))
 	check(t, err)
 	t.Cleanup(func() { check(t, r.Close()) })
 	return r
@@ -203,4 +203,16 @@ func (r *rig) holds(name string, bodies ...string) []*sdk.Record {
 		r.t.Fatalf("%s holds %q, want %q", name, got, bodies)
 	}
 	return page.Records
+}
+
+// openSet is what a start does.
+func openSet(t *testing.T, dir *datadir.Dir, c store.Config, env store.Enter, logger *slog.Logger) (*store.Set, error) {
+	set, err := store.NewSet(dir, c.Find, env, logger)
+	if err != nil {
+		return nil, err
+	}
+	if err := set.Change(t.Context(), c, func() {}); err != nil {
+		return nil, err
+	}
+	return set, nil
 }

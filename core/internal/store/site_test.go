@@ -15,7 +15,7 @@ import (
 	"sync"
 	"testing"
 
-	"github.com/esb/esb/core/internal/class"
+	"github.com/esb/esb/core/internal/config"
 	"github.com/esb/esb/core/internal/datadir"
 	"github.com/esb/esb/core/internal/store"
 	"github.com/esb/esb/sdk"
@@ -30,7 +30,7 @@ type site struct {
 	t       *testing.T
 	path    string
 	dir     *datadir.Dir
-	classes map[string]class.Class
+	classes map[string]config.Class
 
 	mu     sync.Mutex
 	logged bytes.Buffer
@@ -47,9 +47,9 @@ func newSite(t *testing.T) *site {
 		c.Dir = c.Params["url"] + string(entries)
 		return open(ctx, c)
 	}
-	s := &site{t: t, path: t.TempDir(), classes: map[string]class.Class{}}
+	s := &site{t: t, path: t.TempDir(), classes: map[string]config.Class{}}
 	for i, p := range []sdk.Plugin{badger.Plugin(), memory.Plugin(), broker} {
-		s.classes[p.Name] = class.Class{Plugin: p, Revision: uint64(i + 1)}
+		s.classes[p.Name] = config.Class{Plugin: p, Revision: uint64(i + 1)}
 	}
 	t.Cleanup(s.stop)
 	return s
@@ -59,7 +59,7 @@ func newSite(t *testing.T) *site {
 func (s *site) config(stores ...string) store.Config {
 	c := store.Config{Made: map[string]string{}}
 	installed := maps.Clone(s.classes)
-	c.Find = func(name string) (class.Class, bool) {
+	c.Find = func(name string) (config.Class, bool) {
 		plugin, found := installed[name]
 		return plugin, found
 	}
@@ -81,7 +81,7 @@ func (s *site) try(stores ...string) (err error) {
 	s.stop()
 	s.dir, err = datadir.Open(s.path)
 	check(s.t, err)
-	s.Set, err = store.OpenSet(s.t.Context(), s.dir, s.config(stores...), nil, slog.New(slog.NewTextHandler(s, nil)))
+	s.Set, err = openSet(s.t, s.dir, s.config(stores...), nil, s.logger())
 	return err
 }
 
@@ -94,7 +94,7 @@ func (s *site) reload(stores ...string) {
 	s.t.Helper()
 	c := s.config(stores...)
 	check(s.t, s.Refuses(s.t.Context(), c))
-	check(s.t, s.Change(s.t.Context(), c))
+	check(s.t, s.Change(s.t.Context(), c, func() {}))
 	s.Prune(s.t.Context())
 }
 
@@ -114,6 +114,8 @@ func (s *site) Write(line []byte) (int, error) {
 	defer s.mu.Unlock()
 	return s.logged.Write(line)
 }
+
+func (s *site) logger() *slog.Logger { return slog.New(slog.NewTextHandler(s, nil)) }
 
 func (s *site) log() string {
 	s.mu.Lock()

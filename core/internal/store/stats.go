@@ -1,18 +1,21 @@
 package store
 
 import (
+	"errors"
 	"sync/atomic"
 
-	"github.com/esb/esb/core/internal/lograte"
+	"github.com/esb/esb/core/internal/message"
+	"github.com/esb/esb/sdk"
 )
 
 // stats is what is counted for a store's name. It outlives a reload.
 type stats struct {
 	accepted atomic.Int64
 	repeats  atomic.Int64
-	// Each store has its own limits, so that a flood at one does not hide the lines of another.
-	keyLog    lograte.Limiter
-	repeatLog lograte.Limiter
+	// full and away count the writes that were refused.
+	full, away atomic.Int64
+	// parkedIn is set once a message has been parked there after failing.
+	parkedIn atomic.Bool
 }
 
 func (s *Set) statsOf(name string) *stats {
@@ -22,6 +25,36 @@ func (s *Set) statsOf(name string) *stats {
 	}
 	return found.(*stats)
 }
+
+func (c *stats) countAccepted(r *sdk.Record) {
+	c.accepted.Add(1)
+	if IsParked(r) {
+		c.parkedIn.Store(true)
+	}
+}
+
+// IsParked reports whether a record is where it is because it failed, and not by an operator's choice.
+func IsParked(r *sdk.Record) bool {
+	return r.Failure != nil && message.FailureCode(r) != sdk.MovedByOperator
+}
+
+func (c *stats) countRefused(err error) {
+	switch {
+	case errors.Is(err, sdk.ErrFull):
+		c.full.Add(1)
+	case isRefusal(err):
+		c.away.Add(1)
+	}
+}
+
+// Refused counts the writes that a store has refused for being full, and for any other fault of its own.
+func (s *Set) Refused(name string) (full, away int64) {
+	c := s.statsOf(name)
+	return c.full.Load(), c.away.Load()
+}
+
+// ParkedIn reports whether a message has been parked in a store since the server started.
+func (s *Set) ParkedIn(name string) bool { return s.statsOf(name).parkedIn.Load() }
 
 // Accepted counts the messages that a store has taken since the server started.
 func (s *Set) Accepted(name string) int64 { return s.statsOf(name).accepted.Load() }

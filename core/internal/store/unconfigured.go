@@ -35,6 +35,7 @@ type Unconfigured struct {
 	// Store is nil if the store cannot be opened, and Err then says why.
 	Store sdk.Store
 	Err   error
+	Capabilities
 }
 
 // Unconfigured lists the stores that are no longer configured, by ShownName.
@@ -46,6 +47,7 @@ func (s *Set) Unconfigured() []Unconfigured {
 		u := Unconfigured{Definition: l.definition, ShownName: name, Err: l.err}
 		if l.open != nil {
 			u.Store = l.open.Store
+			u.Capabilities = l.open.Capabilities
 			u.Err = nil
 		}
 		list = append(list, u)
@@ -61,7 +63,10 @@ func (s *Set) leftoversByName() map[string]*leftover {
 		uses[id.name]++
 	}
 	// The name of a store that esb may make is kept free, so that a shown name changes only at a reload.
-	isReserved := func(name string) bool { return s.open[name] != nil || s.config.Made[name] != "" }
+	isReserved := func(name string) bool {
+		_, mayBeMade := s.config.Made[name]
+		return mayBeMade || s.open[name] != nil
+	}
 	named := map[string]*leftover{}
 	inOrder := func(a, b identity) int { return cmp.Or(cmp.Compare(a.name, b.name), cmp.Compare(a.class, b.class)) }
 	for _, id := range slices.SortedFunc(maps.Keys(s.leftovers), inOrder) {
@@ -97,7 +102,7 @@ func (s *Set) Borrow(name string) (Loan, error) {
 		loan.Open = l.open
 		loan.Unconfigured = true
 	}
-	if loan.Open == nil || !loan.IsMessageStore() {
+	if loan.Open == nil {
 		return Loan{}, fmt.Errorf("%w %q", ErrUnknown, name)
 	}
 	loan.loans.Add(1)
@@ -174,7 +179,7 @@ func (s *Set) dropEmpty(ctx context.Context) {
 		switch {
 		case s.leftovers[l.entry.identity()] != l || l.open != c.open:
 			// A reload has come between.
-		case c.err == nil && c.depth == sdk.Depth{} && !l.isBorrowed():
+		case c.err == nil && isKnownEmpty(c.depth) && !l.isBorrowed():
 			s.dropEmptied(l)
 			dropped = true
 		case !l.logged:
@@ -205,13 +210,15 @@ func (s *Set) countLeftovers(ctx context.Context) []count {
 	return counts
 }
 
+func isKnownEmpty(d sdk.Depth) bool { return d.Messages == 0 && !d.AtLeast }
+
 // depth is only a floor for a store that cannot count.
 func (o *Open) depth(ctx context.Context) (sdk.Depth, error) {
-	if counter, ok := o.Store.(sdk.Counter); ok && has(o.Plugin, sdk.CanCount) {
-		return counter.Count(ctx)
+	if o.Counter != nil {
+		return o.Counter.Count(ctx)
 	}
-	if browser, ok := o.Store.(sdk.Browser); ok && has(o.Plugin, sdk.CanBrowse) {
-		page, err := browser.Browse(ctx, "", 1)
+	if o.Browser != nil {
+		page, err := o.Browser.Browse(ctx, "", 1)
 		return sdk.Depth{Messages: int64(len(page.Records)), AtLeast: page.Next != ""}, err
 	}
 	return sdk.Depth{AtLeast: true}, nil

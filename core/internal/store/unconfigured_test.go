@@ -190,7 +190,7 @@ func TestWhatAnOldRequestWritesToARemovedMemoryStoreIsListedAndKept(t *testing.T
 	t.Parallel()
 	s := newSite(t)
 	s.start("orders memory")
-	check(t, s.Change(t.Context(), s.config()))
+	check(t, s.Change(t.Context(), s.config(), func() {}))
 	s.fill("orders", 1)
 	s.Prune(t.Context())
 	s.lists("[orders=1]")
@@ -211,6 +211,21 @@ func TestAFailedReloadLeavesAnUnconfiguredStoreWithinReach(t *testing.T) {
 	s.reload()
 	c := s.config("orders broker", "broken memory")
 	c.Stores[1].Plugin.OpenStore = failToOpen
-	wantError(t, s.Change(t.Context(), c), "broken")
+	wantError(t, s.Change(t.Context(), c, func() {}), "broken")
 	s.lists("[orders=1]")
+}
+
+func TestAStoreDoesNotComeBackWhileItsFailStoreIsBorrowed(t *testing.T) {
+	t.Parallel()
+	s := newSite(t)
+	s.start("orders broker")
+	s.park("orders")
+	s.reload("live broker")
+	loan, err := s.Borrow("orders.failed")
+	check(t, err)
+	wantError(t, s.Refuses(t.Context(), s.config("orders broker")), "being moved")
+	check(t, s.Refuses(t.Context(), s.config("other broker")))
+	loan.Return(t.Context())
+	s.reload("orders broker")
+	s.lists("orders=0 orders.failed=1")
 }

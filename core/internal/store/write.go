@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/esb/esb/core/internal/flow"
+	"github.com/esb/esb/internal/budget"
 	"github.com/esb/esb/sdk"
 )
 
@@ -24,11 +25,15 @@ func (s *Set) Store(ctx context.Context, name string, w flow.Write) (first strin
 	d := s.definition(name)
 	var key string
 	if w.Request != nil && d.ChecksRepeats() {
-		key = s.evaluate(d, sdk.ParamIdempotencyKey, w.Record)
+		key = s.evaluate(d, sdk.ParamIdempotencyKey, w.Memory, w.Record)
 	}
 	var repeat *repeated
 	if key == "" {
-		err = s.write(ctx, name, false, s.withValues(d, w.Record))[0]
+		var record *sdk.Record
+		record, err = s.withValues(d, w.Memory, w.Record)
+		if err == nil {
+			err = s.write(ctx, name, record)[0]
+		}
 	} else {
 		repeat, err = s.storeOnce(ctx, d, w, key)
 	}
@@ -40,7 +45,7 @@ func (s *Set) Store(ctx context.Context, name string, w flow.Write) (first strin
 			return "", err
 		}
 		return repeat.first, nil
-	case err != nil && d.Failover != "":
+	case err != nil && d.Failover != "" && !errors.Is(err, budget.ErrBusy):
 		return "", s.failOver(ctx, d, w.Record, err)
 	}
 	return "", err
@@ -62,17 +67,11 @@ func (s *Set) Move(ctx context.Context, name string, r *sdk.Record) error {
 
 // MoveAll is Move for several messages, in order, with a result for each.
 func (s *Set) MoveAll(ctx context.Context, name string, records []*sdk.Record) []error {
-	d := s.definition(name)
-	withValues := make([]*sdk.Record, len(records))
-	for i, r := range records {
-		withValues[i] = s.withValues(d, r)
+	withValues, err := s.allWithValues(s.definition(name), records)
+	if err != nil {
+		return slices.Repeat([]error{err}, len(records))
 	}
-	return s.write(ctx, name, false, withValues...)
-}
-
-// Send writes to the store that stands for an address.
-func (s *Set) Send(ctx context.Context, name string, r *sdk.Record) error {
-	return s.write(ctx, name, true, r)[0]
+	return s.write(ctx, name, withValues...)
 }
 
 // Park writes to a store that is made beside another if the configuration has none of that name.
@@ -83,17 +82,26 @@ func (s *Set) Park(ctx context.Context, name, beside string, r *sdk.Record) erro
 	return s.Move(ctx, name, r)
 }
 
-func (s *Set) write(ctx context.Context, name string, outbound bool, records ...*sdk.Record) []error {
+// ParkInbound writes to an inbound endpoint's fail store, which it makes if need be.
+func (s *Set) ParkInbound(ctx context.Context, inbound string, r *sdk.Record) error {
+	if err := s.NeedFailStore(ctx, inbound); err != nil {
+		return err
+	}
+	return s.Move(ctx, inbound+FailedSuffix, r)
+}
+
+func (s *Set) write(caller context.Context, name string, records ...*sdk.Record) []error {
 	all := func(err error) []error { return slices.Repeat([]error{err}, len(records)) }
-	o := s.enter(name)
-	if o != nil {
-		defer o.gate.RUnlock()
-	}
-	if o == nil || o.IsSource() || o.Outbound != outbound {
-		return all(fmt.Errorf("no message store %.200q", name))
-	}
-	ctx, cancel := context.WithTimeout(ctx, WriteTimeout)
+	ctx, cancel := context.WithTimeout(caller, WriteTimeout)
 	defer cancel()
+	o, err := s.enter(ctx, name)
+	if err != nil {
+		if s.Has(name) && caller.Err() == nil {
+			s.statsOf(name).away.Add(int64(len(records)))
+		}
+		return all(err)
+	}
+	defer o.gate.leave()
 	results := o.Append(ctx, records)
 	if len(results) != len(records) {
 		return all(fmt.Errorf("store %q gave %d results for %d messages", name, len(results), len(records)))
@@ -102,7 +110,7 @@ func (s *Set) write(ctx context.Context, name string, outbound bool, records ...
 		_, isRepeat := errors.AsType[*sdk.RepeatError](err)
 		switch {
 		case err == nil:
-			s.statsOf(name).accepted.Add(1)
+			s.statsOf(name).countAccepted(records[i])
 		case isRepeat:
 			// It is an answer, however late it came.
 		case ctx.Err() != nil:
@@ -110,6 +118,35 @@ func (s *Set) write(ctx context.Context, name string, outbound bool, records ...
 		default:
 			results[i] = fmt.Errorf("store %q: %w", name, err)
 		}
+		// A write that its caller gave up says nothing about the store.
+		if err == nil || caller.Err() == nil && !isRepeat {
+			o.noteWrite(results[i])
+			s.statsOf(name).countRefused(results[i])
+		}
 	}
 	return results
+}
+
+// isRefusal reports whether a write's failure says something about the store, and not only about one message.
+func isRefusal(err error) bool {
+	_, tooLarge := errors.AsType[*sdk.TooLargeError](err)
+	return err != nil && !tooLarge
+}
+
+func (o *Open) noteWrite(err error) {
+	switch {
+	case isRefusal(err):
+		o.refusal.Store(new(err))
+	case err == nil && o.refusal.Load() != nil:
+		o.refusal.Store(nil)
+	}
+}
+
+// Refusal returns why the store refused its latest write, or nil.
+func (o *Open) Refusal() error {
+	err := o.refusal.Load()
+	if err == nil {
+		return nil
+	}
+	return *err
 }

@@ -1,8 +1,12 @@
-// Package amqp is a [broker.Link] over AMQP 0-9-1, to RabbitMQ or to WSO2 Message Broker.
+// Package amqp is a [broker.Link] over AMQP 0-9-1, to RabbitMQ, Qpid or WSO2 Message Broker.
 //
 // A send counts once the broker has confirmed or committed it, and has not returned it. One node
 // at a time consumes in order: the one whose connection owns a lock, which is an exclusive queue.
 // An exclusive consumer would not do, since a quorum queue takes it for an ordinary one.
+//
+// Messages go back to the broker in one way only: their channel closes. A quorum queue with no
+// delivery limit puts a message that is rejected, or whose consumer is cancelled as it is on its
+// way, behind all the others.
 package amqp
 
 import (
@@ -30,6 +34,7 @@ const (
 	PropertyRoom = 48 << 10
 
 	dialLimit  = 5 * time.Second
+	callLimit  = 30 * time.Second
 	closeLimit = 2 * time.Second
 )
 
@@ -63,10 +68,20 @@ type Config struct {
 	Selector     string
 	NoLocal      bool
 	ConsumerTag  string
-	Logger       *slog.Logger
+	// Prefetch, if set, is the window for good.
+	Prefetch int
+	Logger   *slog.Logger
 
-	// counted is set once the queue has shown that it counts a look as a delivery.
-	counted atomic.Bool
+	// declaring keeps a link from a quorum queue that another is still making, which refuses messages.
+	declaring sync.Mutex
+	// created is when a link last made Queue on RabbitMQ.
+	created atomic.Pointer[time.Time]
+	// inspected is the latest that a link has found out about Queue.
+	inspected atomic.Pointer[queueFacts]
+	// subscriber is the link that subscribed last.
+	subscriber atomic.Pointer[link]
+	// refusal is why the broker refused the latest subscription, if it did.
+	refusal atomic.Pointer[error]
 }
 
 // Entity is a queue or an exchange.
@@ -74,14 +89,20 @@ type Entity struct {
 	Name string
 	// Existing forbids declaring it.
 	Existing, Transient, AutoDelete bool
+	// Own says that no other program declares the queue, so that esb may choose its arguments.
+	Own bool
 }
 
 type link struct {
 	*Config
+	address string
 	socket  net.Conn
 	conn    *amqp091.Connection
 	channel *amqp091.Channel
 	queue   string
+	facts   *queueFacts
+	// timeouts has the broker's word when it has closed channel for a consumer's time-out.
+	timeouts chan error
 
 	life    context.Context
 	end     context.CancelCauseFunc
@@ -95,17 +116,24 @@ type link struct {
 
 // Dial connects, and declares what is missing.
 func (c *Config) Dial(ctx context.Context, _ bool) (broker.Link, error) {
+	l, err := c.connectToAny(ctx)
+	if err != nil {
+		return nil, err
+	}
+	if err := l.call(ctx, l.declare); err != nil {
+		l.Close()
+		return nil, fmt.Errorf("%w: at %s: %w", sdk.ErrUnavailable, l.address, err)
+	}
+	return l, nil
+}
+
+func (c *Config) connectToAny(ctx context.Context) (*link, error) {
 	var failures []error
 	for _, address := range c.Addresses {
 		l, err := c.connect(ctx, address)
-		if err == nil {
-			if err = l.call(ctx, l.declare); err != nil {
-				l.Close()
-				return nil, fmt.Errorf("%w: at %s: %w", sdk.ErrUnavailable, address, err)
-			}
-			return l, nil
-		}
 		switch {
+		case err == nil:
+			return l, nil
 		case errors.Is(err, amqp091.ErrCredentials):
 			err = fmt.Errorf("the broker refused the login; check %s", c.Login)
 		case errors.Is(err, amqp091.ErrVhost):
@@ -123,7 +151,8 @@ func (c *Config) connect(ctx context.Context, address string) (*link, error) {
 	if err != nil {
 		return nil, err
 	}
-	l, wire := &link{Config: c, socket: socket}, socket
+	l, wire := &link{Config: c, address: address, socket: socket, facts: new(queueFacts), timeouts: make(chan error, 1)}, socket
+	l.wake = make(chan struct{}, 1)
 	l.life, l.end = context.WithCancelCause(context.Background())
 	if c.TLS != nil {
 		secure := c.TLS.Clone()
@@ -153,7 +182,7 @@ func (c *Config) connect(ctx context.Context, address string) (*link, error) {
 	return l, nil
 }
 
-// watch ends the link with a connection or a channel.
+// watch ends the link with its connection.
 func (l *link) watch(closed chan *amqp091.Error) {
 	l.running.Go(func() {
 		if err := <-closed; err != nil {
@@ -162,16 +191,31 @@ func (l *link) watch(closed chan *amqp091.Error) {
 	})
 }
 
-func (l *link) fail(err error) {
-	// The broker has refused what it was asked, and would again.
-	if e, ok := errors.AsType[*amqp091.Error](err); ok && e.Code == amqp091.PreconditionFailed && !strings.Contains(e.Reason, "timed out") {
-		l.end(fmt.Errorf("the broker refused: %s", e.Reason))
-		return
+// openChannel opens the link's main channel. Its end is the link's, unless a consumer's time-out is the cause.
+func (l *link) openChannel() error {
+	channel, err := l.conn.Channel()
+	if err != nil {
+		return err
 	}
-	l.end(fmt.Errorf("%w: the connection to the broker ended: %w", sdk.ErrUnavailable, err))
+	l.channel = channel
+	closed := channel.NotifyClose(make(chan *amqp091.Error, 1))
+	l.running.Go(func() {
+		switch err := <-closed; {
+		case err == nil:
+		case strings.Contains(err.Reason, ackTimeoutText):
+			l.timeouts <- err
+			l.wakeUpkeep()
+		default:
+			l.fail(err)
+		}
+	})
+	return nil
 }
 
-// call gives the library's calls the context that they lack. One that is cut ends the link.
+func (l *link) fail(err error) { l.end(explainEnd(err)) }
+
+// call gives the library's calls the context that they lack. One that is cut ends the link. One that
+// meets a consumer's time-out is made again.
 func (l *link) call(ctx context.Context, do func() error) error {
 	defer context.AfterFunc(ctx, func() {
 		l.fail(errors.New("the broker did not answer in time"))
@@ -179,17 +223,35 @@ func (l *link) call(ctx context.Context, do func() error) error {
 	})()
 	l.calling.Lock()
 	defer l.calling.Unlock()
-	err := do()
-	if l.channel != nil && err != nil && (l.channel.IsClosed() || l.conn.IsClosed()) {
-		<-l.life.Done()
-		return l.Err()
+	for {
+		if err := l.Err(); err != nil {
+			return err
+		}
+		err := do()
+		// Qpid closes the connection of one who asks for a lock that is taken.
+		if err == nil || errors.Is(err, broker.ErrTaken) || !l.isBroken() {
+			return err
+		}
+		select {
+		case <-l.life.Done():
+			return l.Err()
+		case l.timedOut = <-l.timeouts:
+		}
+		if err := l.retake(); err != nil {
+			l.fail(l.timedOut)
+			return l.Err()
+		}
+		l.Logger.Warn("the broker took back the messages that this node held, and esb has them again", "error", withAdvice(l.timedOut))
 	}
-	return err
 }
 
-func isCode(err error, code int) bool {
-	e, ok := errors.AsType[*amqp091.Error](err)
-	return ok && e.Code == code
+func (l *link) isBroken() bool { return l.conn.IsClosed() || l.channel != nil && l.channel.IsClosed() }
+
+// callToEnd is for a call that nobody may cut, since that would take its messages from the subscription.
+func (l *link) callToEnd(do func() error) error {
+	ctx, cancel := context.WithTimeout(context.Background(), callLimit)
+	defer cancel()
+	return l.call(ctx, do)
 }
 
 // try runs a call on a channel of its own, since a refusal closes that.
@@ -199,76 +261,18 @@ func (l *link) try(do func(*amqp091.Channel) error) error {
 		return err
 	}
 	defer channel.Close()
-	return do(channel)
-}
-
-// declare takes what exists as it is: to declare it with other arguments than it has would fail.
-func (l *link) declare() error {
-	if e := l.Exchange; e.Name != "" && !strings.HasPrefix(e.Name, "amq.") {
-		err := l.try(func(c *amqp091.Channel) error {
-			return c.ExchangeDeclarePassive(e.Name, l.ExchangeType, !e.Transient, e.AutoDelete, false, false, nil)
-		})
-		if isCode(err, amqp091.NotFound) && !e.Existing {
-			err = l.try(func(c *amqp091.Channel) error {
-				return c.ExchangeDeclare(e.Name, l.ExchangeType, !e.Transient, e.AutoDelete, false, false, nil)
-			})
-		}
-		if err != nil {
-			return fmt.Errorf("the exchange %q: %w", e.Name, err)
-		}
-	}
-	if err := l.declareQueue(); err != nil {
-		return fmt.Errorf("the queue %q: %w", l.Queue.Name, err)
-	}
-	channel, err := l.conn.Channel()
-	if err == nil {
-		l.watch(channel.NotifyClose(make(chan *amqp091.Error, 1)))
-		l.channel = channel
-	}
-	return err
-}
-
-func (l *link) declareQueue() (err error) {
-	q := l.Queue
-	switch l.queue = q.Name; {
-	case l.Private:
-		err = l.try(func(c *amqp091.Channel) error {
-			made, err := c.QueueDeclare(q.Name, false, true, true, false, nil)
-			l.queue = made.Name
-			return err
-		})
-	case q.Name == "":
-		return nil
-	default:
-		err = l.try(func(c *amqp091.Channel) error {
-			_, err := c.QueueDeclarePassive(q.Name, !q.Transient, q.AutoDelete, false, false, nil)
-			return err
-		})
-		if isCode(err, amqp091.NotFound) && !q.Existing {
-			err = l.try(func(c *amqp091.Channel) error {
-				// Message Broker's client makes a subscription's queue exclusive. RabbitMQ would delete it.
-				_, err := c.QueueDeclare(q.Name, !q.Transient, q.AutoDelete, l.Subscription && !l.isRabbitMQ(), false, nil)
-				return err
-			})
-		}
-	}
-	if err != nil || l.Exchange.Name == "" || q.Existing && l.Exchange.Existing {
-		return err
-	}
-	return l.try(func(c *amqp091.Channel) error {
-		return c.QueueBind(l.queue, l.RoutingKey, l.Exchange.Name, false, l.filter())
-	})
-}
-
-// filter is the arguments that carry a JMS selector.
-func (l *link) filter() amqp091.Table {
-	if !l.JMS || l.isRabbitMQ() {
-		return nil
-	}
-	return amqp091.Table{"x-filter-jms-selector": l.Selector}
+	return withAdvice(do(channel))
 }
 
 func (l *link) isRabbitMQ() bool { return l.conn.Properties["product"] == "RabbitMQ" }
+
+func (l *link) isQpid() bool {
+	product, _ := l.conn.Properties["product"].(string)
+	return strings.Contains(strings.ToLower(product), "qpid")
+}
+
+// isQpidOrMessageBroker covers Message Broker, which is built on Qpid, whatever it calls itself.
+func (l *link) isQpidOrMessageBroker() bool { return l.isQpid() || l.JMS && !l.isRabbitMQ() }
 
 func (l *link) lockName() string { return l.Lock + ".esb-lock" }
 
@@ -279,7 +283,7 @@ func (l *link) lock() error {
 		return err
 	})
 	switch {
-	case isCode(err, amqp091.ResourceLocked), l.JMS && isCode(err, amqp091.NotAllowed):
+	case isCode(err, amqp091.ResourceLocked), l.isQpidOrMessageBroker() && isCode(err, amqp091.NotAllowed):
 		return broker.ErrTaken
 	case err != nil:
 		return fmt.Errorf("%w: the queue %q, by which nodes agree on who consumes: %w", sdk.ErrUnavailable, l.lockName(), err)
@@ -302,11 +306,8 @@ func (l *link) Close() {
 	defer time.AfterFunc(closeLimit, func() { _ = l.socket.Close() }).Stop()
 	l.fail(net.ErrClosed)
 	l.calling.Lock()
-	defer l.calling.Unlock()
-	if l.subscribed {
-		// The messages are back in their places before the lock lets another node in.
-		_ = l.channel.Close()
-		_ = l.try(func(c *amqp091.Channel) error { _, err := l.state(c); return err })
+	if l.deliver != nil {
+		l.giveBack()
 	}
 	// The broker frees a lock only some time after its connection's end.
 	if l.locked {
@@ -314,10 +315,13 @@ func (l *link) Close() {
 	}
 	_ = l.conn.Close() // the socket's end gives back as much
 	_ = l.socket.Close()
+	l.calling.Unlock()
 	l.running.Wait()
+	l.consuming.Wait()
+	l.stopRenewing()
 }
 
-// state asks the queue itself, so that its answer also shows that it has handled all before.
+// state asks the queue itself for its depth and its consumers.
 func (l *link) state(c *amqp091.Channel) (amqp091.Queue, error) {
 	return c.QueueDeclarePassive(l.queue, false, false, false, false, nil)
 }

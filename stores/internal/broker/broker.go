@@ -27,9 +27,10 @@ type Link interface {
 	// Ack takes the Token of delivered messages.
 	Ack(ctx context.Context, tokens []any) error
 
-	// Peek shows messages, oldest first, until visit returns false. It returns [ErrHidden] if it
-	// has not reached the end and cannot. Subscribed says that another link of this store is.
-	Peek(ctx context.Context, subscribed bool, visit func(*Message) bool) error
+	// Ping returns once the broker has answered on the subscription's connection.
+	Ping(context.Context) error
+
+	// Depth is told whether another link of this store is subscribed.
 	Depth(ctx context.Context, subscribed bool) (sdk.Depth, error)
 
 	// Done is closed once the link is of no use, and Err then says why.
@@ -37,6 +38,34 @@ type Link interface {
 	Err() error
 	// Close gives back all that is unacknowledged, in bounded time.
 	Close()
+}
+
+// Peeker is a [Link] to a broker that can show a queue.
+type Peeker interface {
+	// Peek shows messages, oldest first, until visit returns false. It returns [ErrHidden] if it
+	// has not reached the end and cannot. Subscribed says that another link of this store is.
+	Peek(ctx context.Context, subscribed bool, visit func(*Message) bool) error
+}
+
+// Hider is a [Peeker] whose Peek and Depth leave out the messages that consumers have been delivered.
+type Hider interface {
+	HidesDelivered()
+}
+
+// Taker is a [Link] to a broker that shows a message only by delivering it. It may deliver those that
+// it has taken back before all others, in the order in which it took them back, and then sets
+// [Message.Returns].
+type Taker interface {
+	// AwaitReturns follows Subscribe, and reports whether the queue is one that sets Returns. If so, it
+	// has waited a bounded time for the queue to take back what earlier consumers held.
+	AwaitReturns(context.Context) (counted bool, err error)
+	// TakeMore lets up to n messages come beyond the window, and waits until one has, or none will.
+	// It returns [ErrHidden] if the link may hold no more.
+	TakeMore(ctx context.Context, n int) (came bool, err error)
+	// WhyNotLook returns nil unless a delivery would harm a message.
+	WhyNotLook() error
+	// CountsDelivered says that Depth includes what consumers hold.
+	CountsDelivered() bool
 }
 
 var (
@@ -51,17 +80,19 @@ var (
 // Config is a destination, and how records look there.
 type Config struct {
 	// Dial makes a link. Consuming says that it will subscribe.
-	Dial   func(ctx context.Context, consuming bool) (Link, error)
+	Dial func(ctx context.Context, consuming bool) (Link, error)
+	// Encode is nil for a source. Decode and Exclusive are nil for a sink.
 	Encode func(*sdk.Record) *Message
-	// Decode always returns a record, which holds the raw bytes if there is an error too.
+	// Decode always returns a record, which holds the raw bytes if there is an error too. It may set
+	// the message's Expiration.
 	Decode func(*Message) (*sdk.Record, error)
 	// Exclusive says whether a consumer must be the only one, on any node.
 	Exclusive func(sdk.ConsumerConfig) bool
-	// HidesDelivered says that Peek and Depth leave out the messages that a consumer holds.
-	HidesDelivered bool
-	// MaxWindow, if set, is the most messages that may be unacknowledged.
-	MaxWindow int
-	Logger    *slog.Logger
+	// OnOpen, if set, runs in the background until it returns or the store closes.
+	OnOpen func(context.Context)
+	// Dir takes what was read ahead and does not fit in memory.
+	Dir    string
+	Logger *slog.Logger
 }
 
 // Store is a queue in a broker.
@@ -78,16 +109,15 @@ type Store struct {
 	// looking is a lock, which guards inspecting.
 	looking    chan struct{}
 	inspecting redialler
-	// still is held alone while a look takes messages out of the queue for a moment. An
-	// acknowledgement or a wider window would then bring the consumer those behind them.
-	still sync.RWMutex
 
 	// joining orders subscriptions: one has given all back before the next begins.
 	joining sync.Mutex
 	mu      sync.Mutex
 	feed    *feed
+	// givenBack is what the last feed gave back, if it is known to lie in the queue as it was.
+	givenBack givenBack
 
-	toldOfReplies sync.Once
+	toldOfReplies, toldOfSpilling sync.Once
 }
 
 // Open returns a store, which connects on first need.
@@ -96,6 +126,9 @@ func Open(c Config) *Store {
 	s.writing.dial, s.inspecting.dial = c.Dial, c.Dial
 	s.life, s.end = context.WithCancel(context.Background())
 	s.running.Go(s.write)
+	if c.OnOpen != nil {
+		s.running.Go(func() { c.OnOpen(s.life) })
+	}
 	return s
 }
 
@@ -103,8 +136,8 @@ func Open(c Config) *Store {
 func (s *Store) Close() error {
 	s.end()
 	s.joining.Lock()
-	defer s.joining.Unlock()
 	s.running.Wait()
+	s.joining.Unlock()
 	s.writing.drop()
 	s.looking <- struct{}{}
 	s.inspecting.drop()

@@ -40,20 +40,41 @@ func (s *Store) look(ctx context.Context, call func(context.Context, Link) error
 // Count returns the depth, or a floor where the broker does not tell.
 func (s *Store) Count(ctx context.Context) (depth sdk.Depth, err error) {
 	err = s.look(ctx, func(ctx context.Context, link Link) (err error) {
-		_, subscribed := s.held()
-		if depth, err = link.Depth(ctx, subscribed); err != nil || !s.HidesDelivered {
+		f := s.subscription()
+		depth, err = link.Depth(ctx, f != nil)
+		taker, takes := link.(Taker)
+		_, hides := link.(Hider)
+		if err != nil || !takes && !hides {
 			return err
 		}
-		held, subscribed := s.held()
-		if depth.Messages == 0 && len(held) == 0 && subscribed {
+		depth.BrowsingDisturbs = takes
+		if f == nil {
+			return nil
+		}
+		held, oldest := f.tally()
+		if depth.Messages == 0 && held == 0 {
 			// Messages on their way here are in neither count, and "empty" is what callers act on.
 			time.Sleep(inTransit)
-			held, _ = s.held()
+			held, oldest = f.tally()
 		}
-		depth.Messages += int64(len(held))
+		if hides || !taker.CountsDelivered() {
+			depth.Messages += int64(held)
+		}
+		depth.OldestStoredAt = oldest
 		return nil
 	})
 	return depth, err
+}
+
+// tally returns how many messages the feed holds, and when the first of them was stored.
+func (f *feed) tally() (held int, oldest time.Time) {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	all := f.held()
+	if len(all) > 0 && isClosed(f.inOrder) {
+		oldest = all[0].storedAt
+	}
+	return len(all), oldest
 }
 
 // scan shows records, oldest first, until visit returns false. It calls restart before each pass.
@@ -68,18 +89,35 @@ func (s *Store) scan(ctx context.Context, restart func(), visit func(*sdk.Record
 	}
 	return s.look(ctx, func(ctx context.Context, link Link) error {
 		restart()
-		if s.HidesDelivered {
-			s.still.Lock()
-			defer s.still.Unlock()
-		}
-		held, subscribed := s.held()
-		for _, d := range held {
-			if s.HidesDelivered && !show(d.Record, d.Unreadable) {
-				return nil
+		if _, hides := link.(Hider); hides {
+			more, err := s.showHeld(show)
+			if err != nil || !more {
+				return err
 			}
 		}
-		return link.Peek(ctx, subscribed, func(m *Message) bool { return show(s.Decode(m)) })
+		if peeker, peeks := link.(Peeker); peeks {
+			return peeker.Peek(ctx, s.subscription() != nil, func(m *Message) bool { return show(s.Decode(m)) })
+		}
+		return s.scanByTaking(ctx, link, show)
 	})
+}
+
+// showHeld shows what this node has been delivered, and returns whether to go on.
+func (s *Store) showHeld(show showFunc) (more bool, err error) {
+	f := s.subscription()
+	if f == nil {
+		return true, nil
+	}
+	for _, d := range f.heldAfter(0) {
+		record, err := f.recordOf(d)
+		if f.alive.Err() != nil {
+			return false, errSubscriptionEnded
+		}
+		if err != nil || !show(record, d.Unreadable) {
+			return false, err
+		}
+	}
+	return true, nil
 }
 
 // Find returns the oldest record with an ID, among those that the broker shows.

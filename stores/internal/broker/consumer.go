@@ -36,11 +36,8 @@ func (c *consumer) Receive(ctx context.Context, limit int) ([]sdk.Lease, error) 
 		c.mu.Lock()
 		err := c.unusable()
 		var leases []sdk.Lease
-		for size := 0; err == nil && len(c.ready) > 0 && len(leases) < limit && size < sdk.MaxBatchBytes; {
-			d := c.ready[0]
-			c.ready[0], c.ready = nil, c.ready[1:]
-			d.holder, c.leased[d.Receipt] = c, d
-			leases, size = append(leases, d.Lease), size+d.size
+		if err == nil && isClosed(c.inOrder) {
+			leases, err = c.lease(limit)
 		}
 		c.tune(limit) // the next Receive is likely to want as many
 		arrived := c.arrived
@@ -58,6 +55,40 @@ func (c *consumer) Receive(ctx context.Context, limit int) ([]sdk.Lease, error) 
 	}
 }
 
+// lease takes what is ready. The caller holds mu.
+func (c *consumer) lease(limit int) (leases []sdk.Lease, err error) {
+	for size := 0; len(c.ready) > 0 && len(leases) < limit && size < sdk.MaxBatchBytes; {
+		d, err := c.popReady()
+		if err != nil {
+			// The broker still has them all, and takes them back with the link.
+			c.stop(err)
+			return nil, err
+		}
+		d.holder = c
+		c.leased[d.Receipt] = d
+		leases = append(leases, d.Lease)
+		size += d.size
+	}
+	return leases, nil
+}
+
+// CheckLeases relies on this: a broker takes a node's messages back only with its connection.
+func (c *consumer) CheckLeases(ctx context.Context) error {
+	c.mu.Lock()
+	err := c.unusable()
+	link := c.link
+	c.mu.Unlock()
+	// A node that stands by has no leases.
+	if err != nil || link == nil {
+		return err
+	}
+	err = link.Ping(ctx)
+	if err != nil {
+		c.stop(err)
+	}
+	return err
+}
+
 // own returns the deliveries behind receipts. The caller holds mu.
 func (c *consumer) own(receipts []sdk.Receipt) ([]*delivery, error) {
 	if err := c.unusable(); err != nil {
@@ -73,14 +104,13 @@ func (c *consumer) own(receipts []sdk.Receipt) ([]*delivery, error) {
 }
 
 func (c *consumer) Ack(ctx context.Context, receipts []sdk.Receipt) error {
-	c.still.RLock()
-	defer c.still.RUnlock()
 	c.mu.Lock()
 	all, err := c.own(receipts)
 	tokens, link := make([]any, len(all)), c.link
 	for i, d := range all {
 		tokens[i] = d.token
 		delete(c.leased, d.Receipt)
+		c.acked = true
 	}
 	c.mu.Unlock()
 	if len(all) == 0 {
@@ -105,7 +135,8 @@ func (c *consumer) putBack(all []*delivery) {
 	for _, d := range all {
 		if d.holder != nil {
 			delete(c.leased, d.Receipt)
-			d.holder, c.ready = nil, append(c.ready, d)
+			d.holder = nil
+			c.pushReady(d)
 		}
 	}
 	slices.SortFunc(c.ready, byReceipt)
@@ -132,7 +163,6 @@ func (c *consumer) Close() error {
 	last := c.consumers == 0
 	if last {
 		c.stop(errConsumerClosed)
-		c.ready = nil
 	}
 	c.mu.Unlock()
 	if last {

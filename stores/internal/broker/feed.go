@@ -27,8 +27,15 @@ const (
 // delivery is a message that the broker has handed over.
 type delivery struct {
 	sdk.Lease
-	token any
-	size  int
+	token    any
+	size     int
+	storedAt time.Time
+	// arrival is its place among the feed's deliveries, from 1.
+	arrival sdk.Receipt
+	returns int
+	mark    uint64
+	// spilled has the record while Lease does not.
+	spilled *spilledRecord
 	// holder is nil until it is leased.
 	holder *consumer
 }
@@ -43,12 +50,20 @@ type feed struct {
 	ended chan struct{}
 
 	// link is nil while another node consumes.
-	link      Link
+	link Link
+	// subscribed is set once the broker has accepted link's subscription.
+	subscribed bool
+	// inOrder is closed once ready is in the queue's order. Nothing is leased or shown before.
+	inOrder   chan struct{}
+	acked     bool
 	consumers int
 	receipts  sdk.Receipt
-	// ready is sorted by receipt, which is the broker's order.
-	ready  []*delivery
-	leased map[sdk.Receipt]*delivery
+	// ready is sorted by receipt.
+	ready []*delivery
+	// readyBytes is the size of those among them that are in memory.
+	readyBytes int
+	spillFile  *spillFile
+	leased     map[sdk.Receipt]*delivery
 	// arrived is closed and replaced when ready grows.
 	arrived chan struct{}
 
@@ -94,7 +109,8 @@ func (s *Store) Consume(ctx context.Context, config sdk.ConsumerConfig) (sdk.Con
 func (s *Store) newFeed(exclusive bool) *feed {
 	f := &feed{
 		Store: s, exclusive: exclusive, ended: make(chan struct{}), leased: map[sdk.Receipt]*delivery{}, arrived: make(chan struct{}),
-		window: min(firstWindow, cmp.Or(s.MaxWindow, firstWindow)), typical: readAheadBytes / firstWindow, retune: make(chan struct{}, 1),
+		window: firstWindow, typical: readAheadBytes / firstWindow, retune: make(chan struct{}, 1),
+		inOrder: make(chan struct{}),
 	}
 	f.alive, f.stop = context.WithCancelCause(s.life)
 	return f
@@ -107,17 +123,18 @@ func (f *feed) subscribe(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	f.still.RLock()
-	defer f.still.RUnlock()
 	f.mu.Lock()
 	window := f.window
-	// A delivery may be leased and acknowledged before Subscribe returns.
 	f.link = link
 	f.mu.Unlock()
-	if err = link.Subscribe(ctx, f.exclusive, window, f.deliver); err != nil {
+	err = link.Subscribe(ctx, f.exclusive, window, f.deliver)
+	if err != nil {
 		link.Close()
-		f.mu.Lock()
-		defer f.mu.Unlock()
+	}
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	f.subscribed = err == nil
+	if err != nil {
 		f.link = nil
 	}
 	return err
@@ -126,6 +143,7 @@ func (f *feed) subscribe(ctx context.Context) error {
 // run stands by until it has the subscription, and then keeps its window right.
 func (f *feed) run() {
 	defer close(f.ended)
+	defer f.dropReady()
 	for f.link == nil {
 		select {
 		case <-f.alive.Done():
@@ -139,12 +157,17 @@ func (f *feed) run() {
 		}
 	}
 	defer f.link.Close()
+	if err := f.putInOrder(f.alive); err != nil {
+		f.stop(err)
+	}
 	for {
 		select {
 		case <-f.alive.Done():
 			return
 		case <-f.link.Done():
+			f.Logger.Warn("the broker has taken back the messages that this node held", "error", f.link.Err())
 			f.stop(f.link.Err())
+			return
 		case <-f.retune:
 			if err := f.setWindow(); err != nil {
 				f.stop(err)
@@ -154,8 +177,6 @@ func (f *feed) run() {
 }
 
 func (f *feed) setWindow() error {
-	f.still.RLock()
-	defer f.still.RUnlock()
 	// The feed's end must not cut the call, or the link could not close in good order.
 	ctx, cancel := context.WithTimeout(context.Background(), callLimit)
 	defer cancel()
@@ -171,20 +192,56 @@ func (f *feed) deliver(m *Message) {
 			f.Logger.Warn("a message asks for a reply, and esb sends none over a broker; this is said only once", "replyTo", m.ReplyTo)
 		})
 	}
-	d := &delivery{token: m.Token}
+	d := &delivery{token: m.Token, returns: m.Returns}
 	d.Record, d.Unreadable = f.Decode(m)
-	d.size = len(d.Record.Body)
-	for _, p := range d.Record.Properties {
-		d.size += len(p.Value)
-	}
+	d.Expires = m.Expiration
+	d.size = d.Record.Size()
+	d.storedAt = d.Record.StoredAt
+	d.mark = markOf(d.Record)
+	f.spillIfCrowded(d)
 	f.mu.Lock()
 	defer f.mu.Unlock()
 	f.receipts++
 	d.Receipt = f.receipts
-	f.ready = append(f.ready, d)
+	d.arrival = d.Receipt
+	f.pushReady(d)
 	f.typical = max(d.size, f.typical-f.typical/4)
 	f.tune(0)
 	f.announce()
+}
+
+// pushReady is called with mu held, as popReady is.
+func (f *feed) pushReady(d *delivery) {
+	f.ready = append(f.ready, d)
+	if d.spilled == nil {
+		f.readyBytes += d.size
+	}
+}
+
+func (f *feed) popReady() (*delivery, error) {
+	d := f.ready[0]
+	if d.spilled == nil {
+		f.readyBytes -= d.size
+	} else if err := d.unspill(); err != nil {
+		return nil, err
+	}
+	f.ready[0] = nil
+	f.ready = f.ready[1:]
+	return d, nil
+}
+
+// dropReady runs once the link is closed, and so delivers no more.
+func (f *feed) dropReady() {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	f.noteGivenBack()
+	for _, d := range f.ready {
+		if d.spilled != nil {
+			d.spilled.discard()
+		}
+	}
+	f.ready = nil
+	f.readyBytes = 0
 }
 
 func (f *feed) announce() {
@@ -192,15 +249,19 @@ func (f *feed) announce() {
 	f.arrived = make(chan struct{})
 }
 
+// ahead is how many messages of the typical size to read ahead. The caller holds mu.
+func (f *feed) ahead() int { return min(max(readAheadBytes/max(f.typical, 1), 1), readAhead) }
+
 // tune fits the window to the leases, and to a wish for more of them.
 func (f *feed) tune(wanted int) {
-	ahead, window := min(max(readAheadBytes/max(f.typical, 1), 1), readAhead), f.window
+	ahead := f.ahead()
+	window := f.window
 	if need := len(f.leased) + min(wanted, ahead); need > window {
 		window = need + min(need/2, ahead)
 	} else if ahead < readAhead && window > len(f.leased)+4*ahead {
 		window = len(f.leased) + 2*ahead
 	}
-	if window = min(window, cmp.Or(f.MaxWindow, window)); window != f.window {
+	if window != f.window {
 		f.window = window
 		select {
 		case f.retune <- struct{}{}:
@@ -209,17 +270,22 @@ func (f *feed) tune(wanted int) {
 	}
 }
 
-// held returns all that this node has of the queue, oldest first, and whether it is subscribed.
-func (s *Store) held() (all []*delivery, subscribed bool) {
+// subscription returns the store's feed, or nil unless it is subscribed.
+func (s *Store) subscription() *feed {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	f := s.feed
-	if f == nil || f.link == nil || f.alive.Err() != nil {
-		return nil, false
+	if f == nil || !f.subscribed || f.alive.Err() != nil {
+		return nil
 	}
-	all = slices.AppendSeq(slices.Clone(f.ready), maps.Values(f.leased))
+	return f
+}
+
+// held returns all that the feed has of the queue, oldest first. The caller holds mu.
+func (f *feed) held() []*delivery {
+	all := slices.AppendSeq(slices.Clone(f.ready), maps.Values(f.leased))
 	slices.SortFunc(all, byReceipt)
-	return all, true
+	return all
 }
 
 func byReceipt(a, b *delivery) int { return cmp.Compare(a.Receipt, b.Receipt) }

@@ -32,6 +32,8 @@ type Message struct {
 	Timestamp, Expiration        time.Time
 	Persistent                   bool
 	Redeliveries                 int
+	// Returns is how often the broker has taken the message back, where that tells its place: see [Taker].
+	Returns int
 
 	// Damage is why the message cannot be read. Body then holds its raw content.
 	Damage error

@@ -54,6 +54,13 @@ var (
 
 func recurse(n int) int { return recurse(n+1) + 1 }
 
+func descend(n int) int {
+	if n == 0 {
+		return 0
+	}
+	return descend(n-1) + 1
+}
+
 func fibonacci(n int) int {
 	if n < 2 {
 		return n
@@ -124,6 +131,8 @@ func mediate(_ context.Context, m sdk.Message) error {
 		os.Exit(0)
 	case "recurse":
 		recurse(0)
+	case "deep":
+		m.SetHeader("Depth", strconv.Itoa(descend(20_000)))
 	case "fibonacci":
 		calls += fibonacci(90)
 	case "hoard":

@@ -14,7 +14,8 @@ import (
 	"github.com/urfave/cli/v2"
 
 	"github.com/esb/esb/core"
-	"github.com/esb/esb/plugins"
+	"github.com/esb/esb/internal/logging"
+	"github.com/esb/esb/plugins/host"
 	"github.com/esb/esb/sdk"
 )
 
@@ -36,6 +37,8 @@ type program struct {
 	bundled        []sdk.Description
 	// jsonLog makes all that goes to standard error lines of JSON.
 	jsonLog bool
+	// log is set once a server starts, and is then stderr too.
+	log *logging.Writer
 }
 
 // Run carries out the command that args name, and returns the exit code.
@@ -44,6 +47,7 @@ func Run(args []string, stdout, stderr io.Writer, bundled []sdk.Plugin) int {
 	for _, b := range bundled {
 		p.bundled = append(p.bundled, b.Description)
 	}
+	defer p.closeLog()
 	app := p.app()
 	if len(args) > 0 && args[0] == completeWord {
 		for _, word := range candidates(app.Commands, args[1:]) {
@@ -79,7 +83,7 @@ func (p *program) app() *cli.App {
 			"esb help store browse"),
 		Commands: []*cli.Command{
 			p.startCommand(), p.validateCommand(), p.storeCommand(), p.processorCommand(), p.dataCommand(),
-			p.deployCommand(), p.undeployCommand(), p.consoleCommand(), p.newCommand(), p.pluginCommand(),
+			p.reloadCommand(), p.deployCommand(), p.undeployCommand(), p.consoleCommand(), p.newCommand(), p.pluginCommand(),
 			p.completionCommand(), p.versionCommand(),
 		},
 		Writer:                    p.stdout,
@@ -116,8 +120,13 @@ func (p *program) logger(level slog.Level) *slog.Logger {
 	return slog.New(slog.NewTextHandler(p.stderr, options))
 }
 
-func (p *program) host(s settings, logger *slog.Logger) *plugins.Host {
+func (p *program) host(s settings, logger *slog.Logger) *host.Plugins {
+	return host.Scan(p.pluginOptions(s, logger))
+}
+
+func (p *program) pluginOptions(s settings, logger *slog.Logger) host.Options {
 	options, _ := s.pluginOptions()
-	options.Bundled, options.Logger = p.bundled, logger
-	return plugins.NewHost(options)
+	options.Bundled = p.bundled
+	options.Logger = logger
+	return options
 }

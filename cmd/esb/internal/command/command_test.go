@@ -18,6 +18,7 @@ import (
 	"github.com/urfave/cli/v2"
 
 	"github.com/esb/esb/core"
+	"github.com/esb/esb/plugins/host"
 	"github.com/esb/esb/test/need"
 )
 
@@ -128,13 +129,14 @@ func TestAFlagBeatsAVariableWhichBeatsTheFile(t *testing.T) {
 		t.Fatal(err)
 	}
 	got, err := (&program{}).coreSettings(s)
-	got.Logger = nil
+	got.Logger, got.Report, got.LostLogLines, got.Plugins = nil, nil, nil, host.Options{}
 	want := core.Settings{
-		Data: ".esb/data", HTTP: "flag:1", HTTPS: "variable:2", Admin: "file:3", TLSCert: "etc/cert.pem", TLSKey: "/keys/key.pem",
+		Config: []string{"a,b.xml", "c"},
+		Data:   ".esb/data", HTTP: "flag:1", HTTPS: "variable:2", Admin: "file:3", TLSCert: "etc/cert.pem", TLSKey: "/keys/key.pem",
 		CAFile: "ca.pem", AdminToken: "token", MaxBody: 1000, AllowDestinations: []string{"a:80", "b"},
 	}
-	if err != nil || !reflect.DeepEqual(got, want) || !slices.Equal(s.list(configPaths), []string{"a,b.xml", "c"}) {
-		t.Errorf("got %+v with %q, %v", got, s.list(configPaths), err)
+	if err != nil || !reflect.DeepEqual(got, want) {
+		t.Errorf("got %+v, %v", got, err)
 	}
 
 	s, err = settingsOf(t, "--config", "x,y.xml", "--config=z:1")

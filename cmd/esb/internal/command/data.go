@@ -67,10 +67,10 @@ func (p *program) runDataJob(c *cli.Context, s settings, progress func(done, tot
 	defer stop()
 	// A second signal ends the process at once.
 	context.AfterFunc(ctx, stop)
-	host := p.host(s, p.logger(slog.LevelWarn))
-	defer host.Close()
+	plugins := p.host(s, p.logger(slog.LevelWarn))
+	defer plugins.Close()
 	var shownAt time.Time
-	job := core.DataJob{Dir: s.text(dataDir), Host: host, Progress: func(done, total int64) {
+	job := core.DataJob{Dir: s.text(dataDir), Plugins: plugins, Progress: func(done, total int64) {
 		if time.Since(shownAt) >= progressEvery {
 			shownAt = time.Now()
 			p.status(progress(done, total))

@@ -56,22 +56,23 @@ func (p *program) undeployCommand() *cli.Command {
 
 // deployment makes a request that changes the configuration, and prints what came of it.
 func (p *program) deployment(c *cli.Context, server *client, method, path string, body []byte, done string) error {
-	noteFindings := func(findings []adminapi.Finding) {
-		for _, f := range findings {
-			p.noteFindings([]core.Finding{{File: f.File, Line: f.Line, Column: f.Column, Severity: f.Severity, Code: f.Code, Message: f.Message}})
-		}
-	}
 	var changed adminapi.Deployment
 	err := server.send(method, path, body, &changed)
 	if refused, ok := errors.AsType[refusal](err); ok && len(refused.answer.Findings) > 0 {
-		return errors.Join(err, p.result(c, refused.answer, func(*report) { noteFindings(refused.answer.Findings) }))
+		return errors.Join(err, p.result(c, refused.answer, func(*report) { p.noteAPIFindings(refused.answer.Findings) }))
 	} else if err != nil {
 		return err
 	}
 	return p.result(c, changed, func(r *report) {
-		noteFindings(changed.Findings)
+		p.noteAPIFindings(changed.Findings)
 		for _, a := range changed.Artifacts {
 			r.line("%s %s %s", done, a.Kind, a.Name)
 		}
 	})
+}
+
+func (p *program) noteAPIFindings(findings []adminapi.Finding) {
+	for _, f := range findings {
+		p.noteFindings([]core.Finding{{File: f.File, Line: f.Line, Column: f.Column, Severity: f.Severity, Code: f.Code, Message: f.Message}})
+	}
 }

@@ -17,50 +17,61 @@ import (
 	"github.com/urfave/cli/v2"
 
 	"github.com/esb/esb/internal/userfile"
-	"github.com/esb/esb/plugins"
+	"github.com/esb/esb/plugins/host"
 	"github.com/esb/esb/sdk"
 )
 
 func (p *program) installPlugin(c *cli.Context, s settings) error {
-	source, dir, wasm := c.Args().First(), s.text(pluginsDir), c.Bool("wasm")
-	var d sdk.Description
+	installer, err := p.installer(c, s)
+	if err != nil {
+		return err
+	}
+	source := c.Args().First()
+	wasm := c.Bool("wasm")
+	var change host.Change
 	info, err := os.Stat(source)
 	switch {
 	case err == nil && info.IsDir():
-		if d, err = installPackage(c.Context, dir, source, wasm); err != nil {
+		change, err = installPackage(c.Context, installer, source, wasm)
+		if err != nil {
 			err = fmt.Errorf("install %s: %w", source, err)
 		}
 	case err == nil && info.Mode().IsRegular() && wasm && !userfile.IsWasm(source):
 		err = usagef("%s is not Wasm; give the folder of its source, or leave out --wasm", source)
 	default:
-		d, err = plugins.Install(dir, source)
+		change, err = installer.Install(source)
 	}
 	if err != nil {
 		return err
 	}
 	return p.result(c, nil, func(r *report) {
-		r.line("installed the %s %s in %s", d.Kind, strings.TrimSpace(d.Name+" "+d.Version), dir)
+		r.line("installed the %s %s in %s", change.New.Kind, label(change.New), installer.Dir)
 	})
 }
 
-func installPackage(ctx context.Context, dir, source string, wasm bool) (sdk.Description, error) {
+func installPackage(ctx context.Context, installer host.Installer, source string, wasm bool) (host.Change, error) {
 	// An interrupted build still removes its folder.
 	ctx, stop := signal.NotifyContext(ctx, os.Interrupt, syscall.SIGTERM)
 	defer stop()
 	out, err := os.MkdirTemp("", "esb-build-")
 	if err != nil {
-		return sdk.Description{}, err
+		return host.Change{}, err
 	}
 	defer os.RemoveAll(out)
 	if out, err = filepath.Abs(out); err != nil {
-		return sdk.Description{}, err
+		return host.Change{}, err
 	}
 	built, err := build(ctx, source, out, wasm)
 	if err != nil {
-		return sdk.Description{}, err
+		return host.Change{}, err
 	}
-	d, err := plugins.Install(dir, built)
-	return d, withoutFile(err)
+	if ctx.Err() != nil {
+		return host.Change{}, context.Cause(ctx)
+	}
+	// From here a signal ends esb, since the check may be slow and an install is whole or absent.
+	stop()
+	change, err := installer.Install(built)
+	return change, withoutFile(err)
 }
 
 // build compiles a package into the folder out, in the form that its kind calls for. Only the
@@ -114,12 +125,12 @@ func goTool(ctx context.Context, dir, goos, goarch string, args ...string) (stri
 }
 
 func kindOf(path string) (sdk.Kind, error) {
-	p, err := plugins.Open(path, slog.New(slog.DiscardHandler))
+	p, err := host.Open(path, slog.New(slog.DiscardHandler))
 	if err != nil {
 		return "", withoutFile(err)
 	}
 	return p.Kind, p.Close()
 }
 
-// withoutFile returns the cause in an error of package plugins, since the file it names is temporary.
+// withoutFile returns the cause in an error of package host, since the file it names is temporary.
 func withoutFile(err error) error { return cmp.Or(errors.Unwrap(err), err) }

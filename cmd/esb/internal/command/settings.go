@@ -11,7 +11,7 @@ import (
 	"github.com/urfave/cli/v2"
 
 	"github.com/esb/esb/internal/units"
-	"github.com/esb/esb/plugins"
+	"github.com/esb/esb/plugins/host"
 )
 
 // setting is a flag that is also an ESB_* variable and a key of the settings file.
@@ -40,6 +40,7 @@ var (
 	tlsKey       = &setting{name: "tls-key", usage: "a PEM `FILE` with the private key for --https", path: true}
 	caFile       = &setting{name: "ca-file", usage: "a PEM `FILE` with more authorities to trust for backends and the admin API", path: true}
 	maxBody      = &setting{name: "max-body", usage: "the largest `SIZE` of a message body", fallback: "32MiB"}
+	maxMemory    = &setting{name: "max-memory", usage: "the `SIZE` of the memory for all messages in progress; by default 1GiB, or half of a smaller machine"}
 	destinations = &setting{name: "allow-destination", usage: "a `HOST` that a caller's own address may lead to", list: true}
 	logLevel     = &setting{name: "log-level", usage: "the least `LEVEL` to log: debug, info, warn or error", fallback: "info"}
 	logFormat    = &setting{name: "log-format", usage: "the `FORMAT` of the log: text or json", fallback: "text"}
@@ -49,7 +50,7 @@ var (
 
 	// serverSettings are all that the settings file may hold. Each command reads those that it has flags for.
 	serverSettings = []*setting{
-		configPaths, dataDir, pluginsDir, httpAddr, httpsAddr, adminAddr, adminCert, adminKey, tlsCert, tlsKey, caFile, maxBody,
+		configPaths, dataDir, pluginsDir, httpAddr, httpsAddr, adminAddr, adminCert, adminKey, tlsCert, tlsKey, caFile, maxBody, maxMemory,
 		destinations, logLevel, logFormat, watch, wasmTimeout, wasmMemory,
 	}
 	settingsFile = &setting{name: "settings", usage: "a TOML `FILE` of settings, which flags and variables override"}
@@ -175,8 +176,8 @@ func (all settings) bad(s *setting, advice string) error {
 }
 
 // pluginOptions reads the settings of plugins. [gather] has refused bad ones before a command runs.
-func (s settings) pluginOptions() (plugins.Options, error) {
-	o := plugins.Options{Dir: s.text(pluginsDir)}
+func (s settings) pluginOptions() (host.Options, error) {
+	o := host.Options{Dir: s.text(pluginsDir)}
 	var err error
 	if o.WasmTimeout, err = units.ParseDuration(s.text(wasmTimeout)); err != nil || o.WasmTimeout == 0 {
 		return o, s.bad(wasmTimeout, "write a time above zero, in milliseconds or with a unit such as 5s")

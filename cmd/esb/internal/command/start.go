@@ -7,7 +7,6 @@ import (
 	"log/slog"
 	"os"
 	"os/signal"
-	"runtime"
 	"strconv"
 	"strings"
 	"syscall"
@@ -16,15 +15,12 @@ import (
 	"github.com/urfave/cli/v2"
 
 	"github.com/esb/esb/core"
+	"github.com/esb/esb/internal/logging"
 	"github.com/esb/esb/internal/units"
 )
 
 const (
 	drainTimeout = 30 * time.Second
-	// ballastSize is the least garbage between two collections. A busy server keeps only a few
-	// megabytes alive, and would collect many times a second. A higher GOGC would cure that too, but
-	// would multiply the memory that large bodies take. The ballast's own pages are never touched.
-	ballastSize = 32 << 20
 )
 
 func (p *program) startCommand() *cli.Command {
@@ -47,15 +43,15 @@ func (p *program) start(c *cli.Context) error {
 	if err != nil {
 		return err
 	}
+	p.openLog()
 	server, err := p.coreSettings(s)
 	if err != nil {
 		return err
 	}
-	// What libraries log by themselves must have the same format.
-	slog.SetDefault(server.Logger)
-	if os.Getenv("GOGC") == "" && os.Getenv("GOMEMLIMIT") == "" {
-		defer runtime.KeepAlive(make([]byte, ballastSize))
-	}
+	server.LostLogLines = p.log.Lost
+	logging.SetDefault(server.Logger)
+	stopTuning := tuneCollector(server.MemoryLimit())
+	defer stopTuning()
 
 	signals := make(chan os.Signal, 2)
 	signal.Notify(signals, os.Interrupt, syscall.SIGTERM)
@@ -63,7 +59,7 @@ func (p *program) start(c *cli.Context) error {
 	ctx, stop := context.WithCancel(c.Context)
 	defer stop()
 	done := make(chan error, 1)
-	go func() { done <- p.serve(ctx, s, server) }()
+	go func() { done <- serve(ctx, server) }()
 
 	for {
 		select {
@@ -80,57 +76,59 @@ func (p *program) start(c *cli.Context) error {
 	}
 }
 
+// openLog keeps a reader of standard error that stalls or goes away from harming the server.
+func (p *program) openLog() {
+	// Without this, Go ends a program whose standard error is a broken pipe.
+	signal.Notify(make(chan os.Signal, 1), syscall.SIGPIPE)
+	p.log = logging.NewWriter(p.stderr, func(lost int64) {
+		p.logger(slog.LevelWarn).Warn("lines of this log were lost, since its reader did not take them", "lost", lost)
+	})
+	p.stderr = p.log
+}
+
+func (p *program) closeLog() {
+	if p.log != nil {
+		p.log.Close()
+	}
+}
+
 // serve runs a server until ctx ends or the server fails.
-func (p *program) serve(ctx context.Context, s settings, with core.Settings) error {
+func serve(ctx context.Context, settings core.Settings) error {
 	// SIGHUP would end the process until this, and a start can be slow.
 	hangups := make(chan os.Signal, 1)
 	signal.Notify(hangups, syscall.SIGHUP)
 	defer signal.Stop(hangups)
-	watching, err := strconv.ParseBool(strings.ToLower(cmp.Or(s.text(watch), "false")))
-	if err != nil {
-		return s.bad(watch, "write true or false")
-	}
-	r := &reloader{program: p, paths: s.list(configPaths), data: with.Data, logger: with.Logger}
-	r.watcher = newWatcher(r.paths, s.text(pluginsDir))
-	r.host = p.host(s, with.Logger)
-	defer r.close()
-	with.WithPlugins = r.withPlugins
 	// An expression can read the environment, and whoever deploys one may hold only a session.
 	_ = os.Unsetenv(tokenVariable)
-	config, findings := core.LoadDeployed(r.paths, r.data, r.host)
-	p.noteFindings(findings)
-	if config == nil {
-		return invalid(findings)
-	}
 
-	server, err := core.Start(ctx, config, with)
+	runner, err := core.Start(ctx, settings)
+	_, isInvalid := errors.AsType[core.InvalidError](err)
 	switch {
-	case errors.Is(err, core.ErrSettings):
+	case isInvalid || errors.Is(err, core.ErrSettings):
 		return usageError{err}
 	case err != nil && ctx.Err() != nil:
 		return nil
 	case err != nil:
 		return err
 	}
-	r.server = server
-	r.watcher.follow(config.Files())
-	var ticks <-chan time.Time
-	if watching {
-		ticks = time.Tick(watchInterval)
-	}
-	for err == nil && ctx.Err() == nil {
-		select {
-		case err = <-server.Failed():
-		case <-ctx.Done():
-		case <-hangups:
-			r.reload(ctx)
-		case <-ticks:
-			r.poll(ctx)
+	// A reload has a goroutine of its own, since the stop is what ends one that hangs.
+	go func() {
+		for {
+			select {
+			case <-hangups:
+				_, _ = runner.Reload() // it logs how it went
+			case <-ctx.Done():
+				return
+			}
 		}
+	}()
+	select {
+	case err = <-runner.Failed():
+	case <-ctx.Done():
 	}
 	drain, cancel := context.WithTimeout(context.WithoutCancel(ctx), drainTimeout)
 	defer cancel()
-	return errors.Join(err, server.Stop(drain))
+	return errors.Join(err, runner.Stop(drain))
 }
 
 var logLevels = map[string]slog.Level{
@@ -149,7 +147,20 @@ func (p *program) coreSettings(s settings) (core.Settings, error) {
 	if err != nil || size < 1 {
 		return core.Settings{}, s.bad(maxBody, "write a size above zero, in bytes or with a unit such as 32MiB")
 	}
+	watching, err := strconv.ParseBool(strings.ToLower(cmp.Or(s.text(watch), "false")))
+	if err != nil {
+		return core.Settings{}, s.bad(watch, "write true or false")
+	}
+	logger := p.logger(level)
+	memory, err := s.memoryLimit()
+	if err != nil {
+		return core.Settings{}, err
+	}
 	return core.Settings{
+		Config:            s.list(configPaths),
+		Watch:             watching,
+		Plugins:           p.pluginOptions(s, logger),
+		Report:            p.noteFindings,
 		Data:              s.text(dataDir),
 		HTTP:              s.text(httpAddr),
 		HTTPS:             s.text(httpsAddr),
@@ -161,7 +172,8 @@ func (p *program) coreSettings(s settings) (core.Settings, error) {
 		CAFile:            s.text(caFile),
 		AdminToken:        tokenFromEnvironment(),
 		MaxBody:           size,
+		MaxMemory:         memory,
 		AllowDestinations: s.list(destinations),
-		Logger:            p.logger(level),
+		Logger:            logger,
 	}, nil
 }

@@ -59,11 +59,7 @@ func (p *program) listStores(c *cli.Context, server *client) error {
 	err := p.result(c, stores, func(r *report) {
 		var rows [][]string
 		for _, s := range stores {
-			var note string
-			if s.Unconfigured {
-				note = "not configured"
-			}
-			rows = append(rows, []string{s.Name, s.Class, depthOf(s), note, s.Error})
+			rows = append(rows, []string{s.Name, s.Class, depthOf(s), noteOn(s), errorOf(s)})
 		}
 		r.table([]string{"NAME", "CLASS", "DEPTH", "NOTE", "ERROR"}, rows)
 	})
@@ -72,6 +68,20 @@ func (p *program) listStores(c *cli.Context, server *client) error {
 		p.note("Nothing delivers from a store that is not configured; take its messages with esb store move NAME --to NAME")
 	}
 	return err
+}
+
+func noteOn(s adminapi.Store) string {
+	if s.Unconfigured {
+		return "not configured"
+	}
+	return s.Warning
+}
+
+func errorOf(s adminapi.Store) string {
+	if s.Refusal != "" {
+		return "the last write failed: " + s.Refusal
+	}
+	return s.Error
 }
 
 func depthOf(s adminapi.Store) string {

@@ -19,19 +19,23 @@ func (p *program) validateCommand() *cli.Command {
 		Usage: "check a configuration as start does, and open no port or store",
 		Description: describe("Exits with 2 if there is an error, and with 0 if there are only warnings. For a folder or a .car it ends with\na migration report: what runs, what blocks the rest, and what could lose messages.",
 			"esb validate --config examples/quickstart",
-			"esb validate --config esb.xml --json"),
-		Flags:  withJSON(flags(configPaths, pluginsDir, wasmTimeout, wasmMemory)...),
+			"esb validate --strict --no-secrets --json"),
+		Flags: withJSON(append([]cli.Flag{
+			switchFlag("strict", "exit with 2 on a warning too"),
+			switchFlag("no-secrets", "do not report a missing secret or variable, as in CI"),
+		}, flags(configPaths, pluginsDir, wasmTimeout, wasmMemory)...)...),
 		Action: action(p.validate),
 	}
 }
 
 func (p *program) validate(c *cli.Context, s settings) error {
-	host := p.host(s, p.logger(slog.LevelWarn))
-	defer host.Close()
-	config, findings, migration := core.Survey(s.list(configPaths), host)
+	plugins := p.host(s, p.logger(slog.LevelWarn))
+	defer plugins.Close()
+	config, findings, migration := core.Survey(s.list(configPaths), plugins, c.Bool("no-secrets"))
+	refused := c.Bool("strict") && len(findings) > 0
 	err := p.result(c, append([]core.Finding{}, findings...), func(r *report) {
 		p.noteFindings(findings)
-		if config != nil {
+		if config != nil && !refused {
 			r.line("valid: %s", config.Summary())
 		}
 		if slices.ContainsFunc(s.list(configPaths), isProject) || migration.Artifacts > 1 && migration.Blockers != nil {
@@ -40,6 +44,9 @@ func (p *program) validate(c *cli.Context, s settings) error {
 	})
 	if config == nil {
 		return invalid(findings)
+	}
+	if refused {
+		return usagef("the configuration has %s, and --strict allows none", count(len(findings), "warning"))
 	}
 	return err
 }
@@ -82,11 +89,5 @@ func (p *program) noteFindings(findings []core.Finding) {
 }
 
 func invalid(findings []core.Finding) error {
-	errs := 0
-	for _, f := range findings {
-		if f.Severity == "error" {
-			errs++
-		}
-	}
-	return usagef("the configuration has %s", count(errs, "error"))
+	return usageError{core.InvalidError{Findings: findings}}
 }

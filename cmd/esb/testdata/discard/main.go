@@ -1,9 +1,32 @@
 // Command discard is a plugin to install and describe.
 package main
 
-import "github.com/esb/esb/sdk"
+import (
+	"errors"
+	"os"
 
-func main() { sdk.Serve(discard) }
+	"github.com/esb/esb/sdk"
+)
+
+// A script that wraps the program makes it another version.
+func main() {
+	switch os.Getenv("VERSION") {
+	case "needy":
+		discard.Version = "2.0.0"
+		discard.Params = append(discard.Params, sdk.Param{Name: "reason", Required: true, Help: "Why it is dropped."})
+	case "picky":
+		discard.Version = "3.0.0"
+		discard.NewProcessor = func(sdk.Params) (sdk.Processor, error) { return nil, errors.New("the pin is too short") }
+	case "reworded":
+		discard.Version = "3.0.1"
+		discard.NewProcessor = func(sdk.Params) (sdk.Processor, error) { return nil, errors.New("use a longer pin") }
+	case "stillborn":
+		if os.Args[1] == "plugin-serve" {
+			os.Exit(3)
+		}
+	}
+	sdk.Serve(discard)
+}
 
 type discarder struct{ sdk.Processor }
 

@@ -57,6 +57,10 @@ function storeTrouble(s) {
     return item(`store ${s.name}`, storeHealth(s), [name, ' is away'], s.error,
       'Check its broker or disk. esb keeps trying to reach it.', [h('a.button', { href }, 'Open the store')]);
   }
+  if (s.refusal) {
+    return item(`store ${s.name}`, storeHealth(s), [name, ' refused its last write'], s.refusal,
+      'This clears when it next accepts a message.', [h('a.button', { href }, 'Open the store')]);
+  }
   return item(`store ${s.name}`, storeHealth(s), [messages(s), ' parked in ', name], '', 'See why they failed, and replay them once the cause is mended.',
     [h('a.button', { href }, 'Review'), button('Replay all…', () => replay(s.name, { all: true }))]);
 }

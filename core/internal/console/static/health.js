@@ -34,6 +34,7 @@ export function noteRetrying(p, before) {
 export function storeHealth(s) {
   if (s.unconfigured) return { level: 'warn', icon: 'alert', label: 'Not configured' };
   if (s.error) return { level: 'bad', icon: 'alert', label: 'Away' };
+  if (s.refusal) return { level: 'bad', icon: 'alert', label: 'Refusing' };
   if (s.parking && s.depth > 0) return { level: 'warn', icon: 'park', label: 'Parked messages' };
   if (s.depth > 0 && !processorsOf(s.name).some(p => p.state === 'active')) return { level: 'idle', icon: 'pause', label: 'Waiting' };
   return { level: 'ok', icon: 'check', label: 'Up' };

@@ -77,7 +77,7 @@ export function processorPage(name) {
           figures([['In flight', p.inFlight], ['Delivered', p.delivered], ['Retried', p.retried], ['Parked', p.parked], ['Dropped', p.dropped]].map(([label, n]) => [label, count(n)])),
           h('div.charts', null, charts?.view('Messages a second', charts.rates([p]), rate))),
         card('Details', null, facts([
-          ['Class', p.class], ['Takes from', p.inbound ? p.store : storeLink(p.store)], ['Parks in', storeLink(p.failStore)],
+          ['Class', p.class], ['Takes from', p.inbound ? 'Its broker' : storeLink(p.store)], ['Parks in', storeLink(p.failStore)],
           ['In this state since', p.since && moment(p.since)], ['Last error', p.lastError],
         ])),
       ];

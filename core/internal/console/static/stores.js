@@ -72,6 +72,8 @@ export function storePage(name) {
           canForget(s) && button('Forget…', () => forget(name))),
         s.unconfigured && h('p.callout.warn', null, icon('alert'), `This store is no longer configured. ${unconfiguredAdvice(s)}`),
         s.error && h('p.callout.bad', null, icon('alert'), s.error),
+        s.refusal && h('p.callout.bad', null, icon('alert'), `The last write failed: ${s.refusal}`),
+        s.warning && h('p.callout.warn', null, icon('alert'), s.warning),
         processors.length > 0 && card('Processors', null, processorTable(processors, charts.history)),
         card('Activity', charts.rangeChoice(), h('div.charts', null,
           charts.view('Depth', [{ label: 'Messages', values: past?.depth }], count),

@@ -110,6 +110,20 @@ func TestOnlyAcknowledgedMessagesGo(t *testing.T) {
 	}
 }
 
+func TestARangeOfAcknowledgementsEndsAtTheFirstGap(t *testing.T) {
+	c, queue := connect(t, ""), Destination{Name: rand.Text()}
+	must(t, c.Send(t.Context(), queue, numbered(10))...)
+	consumer, arrived := consume(t, c, Subscription{Destination: queue, Prefetch: 10})
+	got := receive(t, arrived, 0, 1, 2, 3, 4, 5, 6, 7, 8, 9)
+	must(t, consumer.Ack(t.Context(), []*Message{got[4], got[1], got[0], got[8]}))
+	// This range spans 4, which has gone.
+	must(t, consumer.Ack(t.Context(), []*Message{got[2], got[3], got[5], got[7]}), c.Close())
+	c = connect(t, "")
+	must(t, c.Send(t.Context(), queue, numbered(11)[10:])...)
+	_, arrived = consume(t, c, Subscription{Destination: queue, Prefetch: 10})
+	receive(t, arrived, 6, 9, 10)
+}
+
 func TestRaisingThePrefetchBringsMoreWithoutAnAck(t *testing.T) {
 	for name, s := range map[string]Subscription{
 		"queue":   {Destination: Destination{Name: rand.Text()}, Prefetch: 2},

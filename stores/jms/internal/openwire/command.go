@@ -41,7 +41,7 @@ func (e *command) frameAround(split int, body []byte) (frame, error) {
 	f := frame{id: e.id, awaited: e.awaited, head: e.buf[:split], body: body, tail: e.buf[split:]}
 	size := f.size() - 4
 	if size > e.limit {
-		return frame{}, fmt.Errorf("%w: %d bytes, and the limit is %d", ErrTooLarge, size, e.limit)
+		return frame{}, &TooLargeError{Size: size, Limit: e.limit}
 	}
 	binary.BigEndian.PutUint32(f.head, uint32(size))
 	return f, nil
@@ -52,6 +52,15 @@ func (e *command) frameAround(split int, body []byte) (frame, error) {
 func (c *Conn) connectionID(e *encoder) {
 	e.object(typeConnectionID)
 	e.raw(c.id)
+}
+
+// sessionInfo opens the session. A broker confirms a repeat of it, and does nothing.
+func (c *Conn) sessionInfo() *command {
+	e := c.command(typeSessionInfo, true)
+	e.object(typeSessionID)
+	e.raw(c.id)
+	e.int64(1)
+	return e
 }
 
 func (c *Conn) producerID(e *encoder) {

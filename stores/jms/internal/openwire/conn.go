@@ -1,5 +1,5 @@
-// Package openwire is a small client for ActiveMQ Classic: OpenWire 10 to 12,
-// in the loose encoding.
+// Package openwire is a small client for ActiveMQ Classic and Artemis: OpenWire
+// 10 to 12, in the loose encoding. artemis.go has what differs between the two.
 //
 // A send or an acknowledgement that returns nil is on the broker's disk. One
 // that returns an error may have taken effect all the same. A Conn never
@@ -23,8 +23,12 @@ import (
 	"time"
 )
 
-// ErrTooLarge means that a message is above the frame limit and was not sent.
-var ErrTooLarge = errors.New("the message is larger than the broker's frame limit")
+// TooLargeError means that a message is above the frame limit and was not sent.
+type TooLargeError struct{ Size, Limit int }
+
+func (e *TooLargeError) Error() string {
+	return fmt.Sprintf("the message takes %d bytes, and the broker's frame limit is %d", e.Size, e.Limit)
+}
 
 var errClosed = errors.New("the connection to the broker was closed")
 
@@ -53,8 +57,12 @@ type Conn struct {
 	out    *bufio.Writer // under writing
 
 	id                   []byte // encoded
+	clientID             string
 	inactivity           time.Duration
 	sendLimit, readLimit int
+
+	// artemis is known once the login has been answered.
+	artemis atomic.Bool
 
 	commands atomic.Int32
 	serial   atomic.Int64 // numbers messages, transactions and consumers
@@ -94,6 +102,10 @@ func (c *Conn) fail(err error) {
 		_ = c.socket.Close()
 	}
 }
+
+// Abort ends the connection at once, and Err then returns the reason. The broker
+// counts a delivery of all that was not acknowledged.
+func (c *Conn) Abort(reason error) { c.fail(reason) }
 
 // Close takes leave of the broker, for about 2 s at most, so that what was not
 // acknowledged does not count as redelivered. It returns an error only if a
@@ -173,6 +185,8 @@ func (c *Conn) handle(raw []byte) (end error) {
 	d.skip("i", 0)
 	answer := d.bool()
 	switch kind {
+	case typeBrokerInfo:
+		c.artemis.Store(describesArtemis(d))
 	case typeResponse:
 		if id := d.int32(); d.err == nil {
 			c.settle(id, nil)
@@ -209,13 +223,16 @@ func (c *Conn) handle(raw []byte) (end error) {
 			end = errors.New("the broker closed a consumer of this connection")
 		}
 	default:
-		return nil // BrokerInfo and hints about clusters
+		return nil // hints about clusters
 	}
 	if d.err != nil {
 		return fmt.Errorf("the broker sent a malformed frame of type %d: %w", kind, d.err)
 	}
 	return end
 }
+
+// Ping returns once the broker has answered.
+func (c *Conn) Ping(ctx context.Context) error { return c.call(ctx, c.sessionInfo()) }
 
 // keepAlive asks for an answer to its own keep-alives, because a broker whose
 // inactivity check is off sends none unasked.
@@ -231,7 +248,11 @@ func (c *Conn) keepAlive() {
 		case <-ticker.C:
 			ask = true
 		}
-		if f, err := c.command(typeKeepAlive, ask).frame(); err == nil {
+		e := c.command(typeKeepAlive, ask)
+		if c.IsArtemis() {
+			e = c.sessionInfo() // It answers no keep-alive.
+		}
+		if f, err := e.frame(); err == nil {
 			_ = c.write(context.Background(), []frame{f}) // a failure ends the connection
 		}
 	}

@@ -17,6 +17,8 @@ type Subscription struct {
 	// backlog when its topic, Selector or NoLocal changes.
 	Durable            string
 	NoLocal, Exclusive bool
+	// BareName has Artemis look for Durable under its name alone, and not under the client id too.
+	BareName bool
 	// Prefetch is how many messages may be unacknowledged. With 0 none comes
 	// until SetPrefetch.
 	Prefetch int
@@ -35,16 +37,12 @@ type Consumer struct {
 	acking chan struct{}
 
 	mu   sync.Mutex
-	held map[*receipt]struct{} // unacknowledged; kept for topics only
-	owed bool                  // a nudge waits for a message to name
+	held []*receipt // unacknowledged, oldest first
+	owed bool       // a nudge waits for a message to name
+	// These serve grant.
+	prefetch int
+	withheld bool
 }
-
-const (
-	ackDelivered  = 0
-	ackIndividual = 4
-
-	browseAhead = 32
-)
 
 // Consume subscribes. deliver runs on the connection's reader, in order, and
 // must not block. It may be called before Consume returns.
@@ -71,7 +69,7 @@ func (c *Conn) subscribe(ctx context.Context, s Subscription, browser bool, deli
 	}
 	consumer := &Consumer{
 		conn: c, number: c.serial.Add(1), destination: s.Destination, browser: browser, deliver: deliver,
-		acking: make(chan struct{}, 1), held: map[*receipt]struct{}{},
+		acking: make(chan struct{}, 1),
 	}
 	e := c.command(typeConsumerInfo, true)
 	c.consumerID(&e.encoder, consumer.number)
@@ -81,7 +79,7 @@ func (c *Conn) subscribe(ctx context.Context, s Subscription, browser bool, deli
 	e.zeros(4)   // maxPending
 	e.bool(true) // dispatchAsync
 	e.string("selector", s.Selector)
-	e.zeros(1) // clientId
+	e.string("client id", c.consumerClientID(s))
 	e.string("subscription's name", s.Durable)
 	e.bool(s.NoLocal)
 	e.bool(s.Exclusive)
@@ -110,11 +108,23 @@ func (s *Consumer) removal() *command {
 	return e
 }
 
+// Close gives back what is unacknowledged, which does not count as a delivery.
+// After nil, the deliver function is not running, and is not called again.
+func (s *Consumer) Close(ctx context.Context) error {
+	s.forget()
+	return s.conn.call(ctx, s.removal())
+}
+
+// remove is a Close that does not wait.
 func (s *Consumer) remove() {
-	s.conn.mu.Lock()
-	delete(s.conn.consumers, s.number)
-	s.conn.mu.Unlock()
+	s.forget()
 	s.conn.undo(s.removal())
+}
+
+func (s *Consumer) forget() {
+	s.conn.mu.Lock()
+	defer s.conn.mu.Unlock()
+	delete(s.conn.consumers, s.number)
 }
 
 // receive runs on the reader. A nil message ends a browse.
@@ -126,76 +136,21 @@ func (s *Consumer) receive(m *Message) {
 		return
 	}
 	m.receipt.consumer = s
-	if s.destination.Topic {
-		s.mu.Lock()
-		s.held[m.receipt] = struct{}{}
-		if s.owed {
-			s.owed = false
-			// If this fails, the next acknowledgement does the same work.
-			s.conn.running.Go(func() { _ = s.nudge(context.Background()) })
-		}
-		s.mu.Unlock()
+	m.receipt.expires = !m.Expiration.IsZero()
+	if s.browser && s.conn.IsArtemis() {
+		m.Redeliveries++ // It takes one off for this delivery, though it has counted none.
 	}
+	s.mu.Lock()
+	if !s.browser {
+		s.held = append(s.held, m.receipt)
+	}
+	if s.owed {
+		s.owed = false
+		// If this fails, the next acknowledgement does the same work.
+		s.conn.running.Go(func() { _ = s.nudge(context.Background()) })
+	}
+	s.mu.Unlock()
 	s.deliver(m)
-}
-
-func (s *Consumer) ack(r *receipt, kind byte, count int32, awaited bool, transaction int64) *command {
-	e := s.conn.command(typeAck, awaited)
-	e.raw(r.destination)
-	if transaction == 0 {
-		e.zeros(1)
-	} else {
-		s.conn.transactionID(&e.encoder, transaction)
-	}
-	s.conn.consumerID(&e.encoder, s.number)
-	e.byte(kind)
-	e.raw(r.id) // the first too, since null means "from the oldest"
-	e.raw(r.id)
-	e.int32(count)
-	e.zeros(1) // poisonCause
-	return e
-}
-
-// Ack removes messages from the broker, in any order. Nil means that the broker
-// has confirmed it. It reads none of the messages' exported fields.
-func (s *Consumer) Ack(ctx context.Context, messages []*Message) error {
-	if len(messages) == 0 {
-		return nil
-	}
-	// A transaction has the broker update its index once for them all.
-	var transaction int64
-	var acks []*command
-	if len(messages) >= fewestAcksTogether {
-		transaction = s.conn.serial.Add(1)
-		acks = append(acks, s.conn.transaction(transaction, begin))
-	}
-	for i, m := range messages {
-		// The broker would confirm such an acknowledgement and do nothing.
-		if m.receipt == nil || m.receipt.consumer != s {
-			return errors.New("the message was not delivered to this consumer")
-		}
-		// The broker works in order, so the last one's sync covers them all.
-		acks = append(acks, s.ack(m.receipt, ackIndividual, 1, transaction == 0 && i == len(messages)-1, transaction))
-	}
-	if transaction != 0 {
-		acks = append(acks, s.conn.transaction(transaction, commit))
-	}
-	if err := s.conn.acquire(ctx, s.acking); err != nil {
-		return err
-	}
-	replies, err := s.conn.start(ctx, acks...)
-	if err == nil {
-		s.mu.Lock()
-		for _, m := range messages {
-			delete(s.held, m.receipt)
-		}
-		s.mu.Unlock()
-	}
-	<-s.acking
-	if err != nil {
-		return err
-	}
-	return s.conn.await(ctx, replies[0])
 }
 
 // SetPrefetch changes how many messages may be unacknowledged. Raising it
@@ -204,16 +159,26 @@ func (s *Consumer) SetPrefetch(ctx context.Context, n int) error {
 	if err := checkPrefetch(n); err != nil {
 		return err
 	}
+	if s.conn.IsArtemis() {
+		s.mu.Lock()
+		s.prefetch = n
+		s.mu.Unlock()
+		return s.grant(ctx)
+	}
+	if err := s.conn.call(ctx, s.control(n)); err != nil || !s.destination.Topic {
+		return err
+	}
+	return s.nudge(ctx)
+}
+
+func (s *Consumer) control(prefetch int) *command {
 	e := s.conn.command(typeConsumerControl, true)
 	e.destination(s.destination)
 	e.bool(false) // close
 	s.conn.consumerID(&e.encoder, s.number)
-	e.int32(int32(n))
+	e.int32(int32(prefetch))
 	e.zeros(3) // flush, start, stop
-	if err := s.conn.call(ctx, e); err != nil || !s.destination.Topic {
-		return err
-	}
-	return s.nudge(ctx)
+	return e
 }
 
 // nudge makes a topic look at its window again, which it does only on an
@@ -225,8 +190,8 @@ func (s *Consumer) nudge(ctx context.Context) error {
 	}
 	var held *receipt
 	s.mu.Lock()
-	for held = range s.held {
-		break
+	if len(s.held) > 0 {
+		held = s.held[0]
 	}
 	s.owed = held == nil
 	s.mu.Unlock()
@@ -234,7 +199,7 @@ func (s *Consumer) nudge(ctx context.Context) error {
 		<-s.acking
 		return nil
 	}
-	replies, err := s.conn.start(ctx, s.ack(held, ackDelivered, 0, true, 0))
+	replies, err := s.conn.start(ctx, s.ack(held, held, ackDelivered, 0, true, 0))
 	<-s.acking
 	if err != nil {
 		return err
@@ -243,44 +208,4 @@ func (s *Consumer) nudge(ctx context.Context) error {
 		err = cmp.Or(err, s.conn.await(ctx, r))
 	}
 	return err
-}
-
-// Browse shows the messages that a selector picks from a queue to visit, on the caller's goroutine, until
-// their end or until visit returns false. It removes none. A broker short of
-// memory ends early, so a count is only a floor.
-func (c *Conn) Browse(ctx context.Context, queue, selector string, visit func(*Message) bool) error {
-	ctx, cancel := context.WithCancelCause(ctx)
-	defer cancel(nil)
-	arrived := make(chan *Message, 2*browseAhead)
-	s := Subscription{Destination: Destination{Name: queue}, Selector: selector, Prefetch: browseAhead}
-	browser, err := c.subscribe(ctx, s, true, func(m *Message) {
-		select {
-		case arrived <- m:
-		default:
-			cancel(errors.New("the broker sent a browser more than its prefetch"))
-		}
-	})
-	if err != nil {
-		return err
-	}
-	defer browser.remove()
-	for ctx.Err() == nil {
-		select {
-		case m := <-arrived:
-			if m == nil {
-				return context.Cause(ctx)
-			}
-			ack := browser.ack(m.receipt, ackIndividual, 1, false, 0)
-			if !visit(m) {
-				return nil
-			}
-			if err := c.call(ctx, ack); err != nil && ctx.Err() == nil {
-				return err
-			}
-		case <-ctx.Done():
-		case <-c.done:
-			return c.Err()
-		}
-	}
-	return context.Cause(ctx)
 }

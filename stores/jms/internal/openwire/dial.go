@@ -62,6 +62,7 @@ func Dial(ctx context.Context, c Config) (*Conn, error) {
 	conn := &Conn{
 		socket:     socket,
 		id:         encodedID.buf,
+		clientID:   cmp.Or(c.ClientID, id),
 		inactivity: max(cmp.Or(c.Inactivity, 10*time.Second), minInactivity),
 		sendLimit:  limit,
 		readLimit:  limit + envelope,
@@ -81,7 +82,7 @@ func Dial(ctx context.Context, c Config) (*Conn, error) {
 	if err == nil {
 		conn.running.Go(conn.read)
 		conn.running.Go(conn.keepAlive)
-		err = conn.login(ctx, c, cmp.Or(c.ClientID, id))
+		err = conn.login(ctx, c)
 	}
 	if err != nil {
 		conn.fail(err)
@@ -170,10 +171,10 @@ func readGreeting(in *bufio.Reader) (version int32, options map[string]any, err 
 	return version, options, cmp.Or(d.err, err)
 }
 
-func (c *Conn) login(ctx context.Context, config Config, clientID string) error {
+func (c *Conn) login(ctx context.Context, config Config) error {
 	e := c.command(typeConnectionInfo, true)
 	c.connectionID(&e.encoder)
-	e.string("client id", clientID)
+	e.string("client id", c.clientID)
 	e.string("password", config.Password)
 	e.string("user name", config.User)
 	e.zeros(3)   // brokerPath, masterConnector, manageable
@@ -184,13 +185,9 @@ func (c *Conn) login(ctx context.Context, config Config, clientID string) error 
 	if err := c.call(ctx, e); err != nil {
 		return err
 	}
-	session := c.command(typeSessionInfo, true)
-	session.object(typeSessionID)
-	session.raw(c.id)
-	session.int64(1)
 	producer := c.command(typeProducerInfo, true)
 	c.producerID(&producer.encoder)
 	producer.zeros(3)             // destination, brokerPath, dispatchAsync
 	producer.int32(math.MaxInt32) // a window, which has the broker acknowledge sends that ask for no reply
-	return c.call(ctx, session, producer)
+	return c.call(ctx, c.sessionInfo(), producer)
 }

@@ -73,6 +73,7 @@ type Message struct {
 type receipt struct {
 	consumer        *Consumer
 	destination, id []byte // encoded, as the broker sent them
+	expires         bool
 }
 
 // maxInflated bounds what compressed content may grow to.
@@ -171,7 +172,8 @@ func toMillis(t time.Time) int64 {
 }
 
 func fromMillis(ms int64) time.Time {
-	if ms == 0 {
+	// A time to live too long for an int64 makes a negative one, which brokers take for none.
+	if ms <= 0 {
 		return time.Time{}
 	}
 	return time.UnixMilli(ms)

@@ -202,13 +202,38 @@ func TestEachSendHasItsOwnResult(t *testing.T) {
 		{}, {Kind: Bytes, Body: make([]byte, 1000)}, {Kind: Text, Body: []byte{0xff}},
 		{Properties: map[string]any{"n": 1}}, {Type: strings.Repeat("x", 1<<16)}, {Type: "unwanted"}, {},
 	})
-	if results[0] != nil || results[6] != nil || !errors.Is(results[1], ErrTooLarge) {
+	tooLarge, _ := errors.AsType[*TooLargeError](results[1])
+	if results[0] != nil || results[6] != nil || tooLarge == nil || tooLarge.Limit != 1000 {
 		t.Errorf("got %v", results)
 	}
 	wantError(t, results[2], "Unicode")
 	wantError(t, results[3], `"n": JMS has no type for a int`)
 	wantError(t, results[4], "the type has 65536 bytes")
 	wantError(t, results[5], "E: no")
+}
+
+func TestAcknowledgementsThatShareASyncCountOnlyOnceCommitted(t *testing.T) {
+	for _, commits := range []bool{true, false} {
+		c := dial(t, Config{Address: listen(t, func(p peer) {
+			p.login(nil)
+			for raw := p.next(); raw != nil; raw = p.next() {
+				if !commits && raw[0] == typeTransactionInfo && raw[len(raw)-1] == commit {
+					p.refuse(raw)
+				} else {
+					p.accept(raw)
+				}
+			}
+			p.Close()
+		})})
+		consumer, _ := consume(t, c, Subscription{Destination: Destination{Name: "q"}})
+		messages := []*Message{{receipt: new(receipt)}, {receipt: new(receipt)}}
+		for _, m := range messages {
+			consumer.receive(m)
+		}
+		if err := consumer.Ack(t.Context(), messages); (err == nil) != commits {
+			t.Errorf("a broker that commits (%t) gave %v", commits, err)
+		}
+	}
 }
 
 func TestSendsThatShareASyncCountOnlyIfEachWasTakenAndAllCommitted(t *testing.T) {

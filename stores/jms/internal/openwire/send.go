@@ -14,10 +14,7 @@ const (
 )
 
 // fewestTogether is where a transaction starts to pay for its commit.
-const (
-	fewestTogether     = 2
-	fewestAcksTogether = 8
-)
+const fewestTogether = 2
 
 const (
 	begin    = 0
@@ -40,6 +37,9 @@ func (c *Conn) Send(ctx context.Context, to Destination, messages []*Message) []
 	results := make([]error, len(messages))
 	err := errNoDestination
 	if to.Name != "" {
+		err = c.declare(ctx, to)
+	}
+	if err == nil {
 		err = c.acquire(ctx, c.sending)
 	}
 	if err != nil {
@@ -59,7 +59,8 @@ func (c *Conn) Send(ctx context.Context, to Destination, messages []*Message) []
 	}
 	for len(queue) > 0 {
 		n := chunk(queue)
-		if !c.oneQueue {
+		// Artemis shares a sync between sends unasked, and reports no failure of one in a transaction.
+		if !c.oneQueue || c.IsArtemis() {
 			n = len(queue)
 			c.pipeline(ctx, to, queue, 0)
 		} else if n >= fewestTogether {

@@ -11,6 +11,7 @@ import (
 // The type bytes of commands and of the objects nested in them.
 const (
 	typeWireFormat         = 1
+	typeBrokerInfo         = 2
 	typeConnectionInfo     = 3
 	typeSessionInfo        = 4
 	typeConsumerInfo       = 5

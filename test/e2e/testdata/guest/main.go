@@ -4,6 +4,8 @@ package main
 import (
 	"context"
 	"errors"
+	"os"
+	"time"
 
 	"github.com/esb/esb/sdk"
 )
@@ -26,6 +28,11 @@ func main() {
 func mediate(_ context.Context, m sdk.Message) error {
 	m.SetHeader("X-Version", version)
 	do := m.Header("X-Do")
+	if do == "copy" {
+		body, err := m.Body()
+		m.SetBody(body, "")
+		return err
+	}
 	if do != "" {
 		m.SetBody([]byte("half done"), "")
 	}
@@ -39,14 +46,28 @@ func mediate(_ context.Context, m sdk.Message) error {
 		for {
 			hoard = append(hoard, make([]byte, 1<<20))
 		}
+	case "recurse":
+		recurse()
+	case "nap":
+		time.Sleep(300 * time.Millisecond)
 	case "fail":
 		return errors.New("no tea")
 	}
 	return nil
 }
 
+func recurse() int { return recurse() + 1 }
+
 type processor struct{}
 
 func (processor) Plan() sdk.Plan { return sdk.Plan{} }
 
-func (processor) Decide(context.Context, sdk.Delivery) (sdk.Decision, error) { panic("cannot decide") }
+func (processor) Decide(_ context.Context, d sdk.Delivery) (sdk.Decision, error) {
+	switch d.Message.Header("X-Do") {
+	case "send":
+		return sdk.Send("shop"), nil
+	case "exit":
+		os.Exit(7)
+	}
+	panic("cannot decide")
+}

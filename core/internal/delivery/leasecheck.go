@@ -1,0 +1,68 @@
+package delivery
+
+import (
+	"context"
+	"fmt"
+	"time"
+
+	"github.com/esb/esb/sdk"
+)
+
+const (
+	// checkLasts is shorter than any silence after which a broker gives a node's leases to another.
+	checkLasts   = 2 * time.Second
+	checkTimeout = 30 * time.Second
+)
+
+// leaseCheck knows when the store last said that a consumer's leases hold.
+type leaseCheck struct {
+	// checker is nil for a store that never takes a lease back unheard.
+	checker sdk.LeaseChecker
+	// turn is a lock, which guards began. Workers so share one check.
+	turn  chan struct{}
+	began time.Time
+}
+
+func newLeaseCheck(consumer sdk.Consumer) leaseCheck {
+	checker, _ := consumer.(sdk.LeaseChecker)
+	return leaseCheck{checker: checker, turn: make(chan struct{}, 1)}
+}
+
+// isRecent reads both clocks, since the monotonic one stands still while a machine is suspended.
+func (c *leaseCheck) isRecent() bool {
+	return time.Since(c.began) < checkLasts && time.Since(c.began.Round(0)).Abs() < checkLasts
+}
+
+func (c *leaseCheck) renew(ctx context.Context) error {
+	c.turn <- struct{}{}
+	defer func() { <-c.turn }()
+	// An answer may have waited for a frozen process, so a late one is asked for again. Only once,
+	// or a slow broker would stop all delivery.
+	for range 2 {
+		if c.isRecent() {
+			return nil
+		}
+		began := time.Now()
+		call, cancel := context.WithTimeout(ctx, checkTimeout)
+		err := c.checker.CheckLeases(call)
+		cancel()
+		if err != nil {
+			return err
+		}
+		c.began = began
+	}
+	return nil
+}
+
+// holdsLeases reports whether the leases are known to be this node's, and otherwise ends the session.
+func (s *session) holdsLeases() bool {
+	if s.leases.checker == nil {
+		return true
+	}
+	// A pause must not cut the call: a store can only take that for a lost connection.
+	err := s.leases.renew(s.attempts)
+	if err != nil && s.attempts.Err() == nil {
+		s.lose(fmt.Errorf("checking that the messages are still this node's: %w", err))
+	}
+	return err == nil
+}
