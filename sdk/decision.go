@@ -25,7 +25,9 @@ type Decision struct {
 	Target string
 	Reason string
 
-	Delay         time.Duration
+	Delay time.Duration
+	// Deferred says that the message spends Delay in its store.
+	Deferred      bool
 	Accepted      []int
 	ReplySequence string
 	FaultSequence string
@@ -51,9 +53,18 @@ func Drop(reason string) Decision { return Decision{Action: ActionDrop, Reason: 
 // Deactivate keeps the message and switches the processor off until it is activated.
 func Deactivate(reason string) Decision { return Decision{Action: ActionDeactivate, Reason: reason} }
 
-// After waits before the action. The message keeps its place meanwhile.
+// After waits before the action. The message keeps its place meanwhile, unless it has failed and
+// the processor's retry.mode is deferred.
 func (d Decision) After(delay time.Duration) Decision {
 	d.Delay = delay
+	return d
+}
+
+// Defer is After in any retry.mode: the message waits in its store, holding no worker and no
+// memory, and those behind it go on. With an ordering.key, those with its key wait too.
+func (d Decision) Defer(delay time.Duration) Decision {
+	d.Delay = delay
+	d.Deferred = true
 	return d
 }
 

@@ -112,6 +112,9 @@ const (
 	KeepsState Capability = "state"
 	// KeepsData stores hold their messages in [StoreConfig].Dir, and their plugin has [LocalData].
 	KeepsData Capability = "data"
+	// CanDefer stores implement [Deferrer]. For any other, the node keeps attempts and deferred
+	// messages in its own data directory.
+	CanDefer Capability = "defer"
 )
 
 // Finding is a problem with a plugin's parameters.

@@ -2,6 +2,7 @@ package sdk
 
 import (
 	"context"
+	"strings"
 	"time"
 )
 
@@ -13,6 +14,9 @@ type Processor interface {
 	// Decide says what to do with a message now. It is called concurrently, and again whenever the
 	// action that it chose fails. There is no way to acknowledge: esb does that when the action
 	// succeeds. An error or an empty decision keeps the message.
+	//
+	// It is also asked again, about the same failures, when a message comes back from a deferred
+	// wait or after a restart. The wait that it chose at first then stands.
 	Decide(context.Context, Delivery) (Decision, error)
 }
 
@@ -30,13 +34,23 @@ type Plan struct {
 	// First, if set, is every message's first decision, so that Decide sees only failures. It
 	// spares a call for each message.
 	First Decision
+	// Batch, above 1, lets a worker take so many messages at once, up to [MaxBatch]. Neighbours whose
+	// decisions are the same [Send], with no reply sequence, then share a request. A worker waits at
+	// most BatchWait for its batch to fill.
+	Batch     int
+	BatchWait time.Duration
 }
 
-// Delivery is a message and what has become of it since it was taken from the store.
+// MaxBatch is the most messages in one request.
+const MaxBatch = 200
+
+// Delivery is a message and what has become of it in this store. That outlasts a restart. It starts
+// again after a replay, and when a processor that the message deactivated is activated.
 type Delivery struct {
 	Message View
-	// Failures counts the actions that have failed, of every kind.
-	Failures int
+	// Failures counts the actions that have failed, and is the sum of the next three.
+	Failures                                int
+	FailedSends, FailedInjects, FailedMoves int
 	// Last is the latest of them. It is zero while there is none.
 	Last Outcome
 }
@@ -51,6 +65,26 @@ type Outcome struct {
 	Error  string
 	// RetryAfter is the wait that the backend asked for, or 0.
 	RetryAfter time.Duration
+	// Reply is the start of the refusal's body, unpacked, up to [MaxReply] bytes. Header is its
+	// headers, but for credentials and cookies. Do not change either.
+	Reply  []byte
+	Header Headers
+}
+
+// MaxReply is how much of a refusal's body a processor sees.
+const MaxReply = 64 << 10
+
+// Headers are HTTP headers, as in net/http's Header.
+type Headers map[string][]string
+
+// Get returns the first value of a header, named in any letter case, or "".
+func (h Headers) Get(name string) string {
+	for written, values := range h {
+		if len(values) > 0 && strings.EqualFold(written, name) {
+			return values[0]
+		}
+	}
+	return ""
 }
 
 // View reads a message. Each part is fetched when it is asked for, so ask only for what you use.

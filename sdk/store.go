@@ -95,6 +95,7 @@ type ConsumerConfig struct {
 	// store that remembers only how far all is acknowledged: that leases no record while so many
 	// are leased, or acknowledged and not yet remembered.
 	MaxRepeats int
+	Takes      Takes
 }
 
 // Consumer holds leases. One Receive may run beside one Ack and one Release, and Close beside all.
@@ -159,6 +160,10 @@ type Counter interface {
 type Depth struct {
 	// Messages counts all that is unacknowledged, leased or not.
 	Messages int64
+	// Deferred counts those of them that a [Deferrer] has deferred. NextDue is when the first that is
+	// not leased, nor behind another with its key, is or was due. It is zero if there is none.
+	Deferred int64
+	NextDue  time.Time
 	// AtLeast says that Messages is only a floor, since the store cannot tell more.
 	AtLeast bool
 	// Warning is what an operator should know of the store, and what to change. `esb store ls` shows it.

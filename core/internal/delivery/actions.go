@@ -12,6 +12,9 @@ import (
 type Actions interface {
 	// Perform carries out a send, an inject or a move, with its reply or fault sequence.
 	Perform(context.Context, Attempt) Result
+	// SendBatch sends, in one request, as many of the first attempts as can share one, and returns how
+	// many those are: at least 1. All have the same decision, a send with no reply sequence.
+	SendBatch(context.Context, []Attempt) (sent int, result Result)
 	// Park writes a record that is unreadable or damaged to where an operator will find it.
 	Park(context.Context, *sdk.Record) error
 	// Deactivated runs the deactivate sequence after the processor has switched itself off. The
@@ -24,7 +27,7 @@ type Attempt struct {
 	Decision sdk.Decision
 	// Record is the stored one. For a move after failed attempts it is a copy with Failure set.
 	Record *sdk.Record
-	// Number counts from 1, from when the message was taken from the store.
+	// Number counts from 1. Moves are numbered apart from sends and injects.
 	Number int
 	// Failure tells of the failed sends before an inject, so that a sequence which stores the
 	// message parks it with its story.
@@ -52,8 +55,11 @@ func (r Result) shortage() *flow.Shortage {
 // Failure is how an attempt failed. An empty Code stands for [sdk.FailedAttempt].
 type Failure struct {
 	sdk.Outcome
-	// Reply is the start of the backend's reply.
-	Reply []byte
+	// Down says that the endpoint could not be reached, timed out, or answered 502 to 504.
+	Down bool
+	// Singly says that a request with several messages was refused, perhaps for only one of them. It
+	// counts as no attempt, and each is sent by itself.
+	Singly bool
 	// Stuck means that the decision names nothing that exists, so no retry can help.
 	Stuck bool
 	// Shortage is set if the attempt failed only for lack of esb's own resources.

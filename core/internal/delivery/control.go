@@ -12,6 +12,7 @@ import (
 
 	"golang.org/x/time/rate"
 
+	"github.com/esb/esb/core/internal/delivery/scheduler"
 	"github.com/esb/esb/internal/budget"
 	"github.com/esb/esb/internal/cron"
 	"github.com/esb/esb/sdk"
@@ -44,13 +45,21 @@ type Source interface {
 	Consume(context.Context, sdk.ConsumerConfig) (sdk.Consumer, error)
 }
 
+// DeferredKeys is the part of [sdk.Deferrer] that a loop calls.
+type DeferredKeys interface {
+	HasDeferred(ctx context.Context, keys []string) ([]bool, error)
+}
+
 // Config is what a loop runs with.
 type Config struct {
 	// Name is the processor's, and Store the name of its Source. An inbound endpoint has no Store.
 	Name, Store string
 	Source      Source
 	// Counter, if set, tells a slow store from an empty one at a cron firing.
-	Counter   sdk.Counter
+	Counter sdk.Counter
+	// Deferred is set if Source can defer. Its consumers are then [sdk.DeferringConsumer]s, and it is
+	// asked for one that takes what is due. Without it, attempts are still saved by a consumer that can.
+	Deferred  DeferredKeys
 	Processor sdk.Processor
 	// Params holds the values of [Params], and may hold others.
 	Params  sdk.Params
@@ -87,6 +96,12 @@ type Status struct {
 	Failure *sdk.Failure
 	// ReactivatesAt is zero unless the processor will try again by itself.
 	ReactivatesAt time.Time
+	// Retrying counts the messages that the processor holds between attempts, and NextAttempt is when
+	// the first of them is due. The deferred ones are their store's to count.
+	Retrying    int
+	NextAttempt time.Time
+	// Waiting is what keeps the processor from its next attempt. It is zero if nothing does.
+	Waiting scheduler.Waiting
 }
 
 // Loop is a running processor. Its methods may be called concurrently.

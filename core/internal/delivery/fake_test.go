@@ -260,7 +260,7 @@ func retry(attempts int, end sdk.Decision) func(context.Context, sdk.Delivery) (
 }
 
 func refusal() *Failure {
-	return &Failure{Outcome: sdk.Outcome{Status: 503, Error: "shop is closed"}, Reply: []byte("sorry")}
+	return &Failure{Outcome: sdk.Outcome{Status: 503, Error: "shop is closed", Reply: []byte("sorry")}}
 }
 
 // refuse is a backend that fails every send of the given messages.
@@ -338,6 +338,10 @@ func (r *rig) Perform(ctx context.Context, a Attempt) Result {
 		return Result{}
 	}
 	return Result{Failure: r.perform(ctx, a)}
+}
+
+func (r *rig) SendBatch(ctx context.Context, attempts []Attempt) (int, Result) {
+	return 1, r.Perform(ctx, attempts[0])
 }
 
 func (r *rig) Park(_ context.Context, record *sdk.Record) error { return r.park(record) }

@@ -51,6 +51,11 @@ func (a *InboundActions) Perform(ctx context.Context, attempt Attempt) Result {
 	return Result{Dropped: outcome.Dropped != "", Reason: outcome.Dropped}
 }
 
+// SendBatch sends no batch, since the policy asks for none.
+func (a *InboundActions) SendBatch(ctx context.Context, attempts []Attempt) (int, Result) {
+	return 1, a.Perform(ctx, attempts[0])
+}
+
 // start returns the start of the endpoint's flow, with a message that knows of its redeliveries.
 func (a *InboundActions) start(env *flow.Env, r *sdk.Record, attempt int) flow.Start {
 	inbound := env.Inbounds[a.Policy.Name]

@@ -3,6 +3,7 @@ package delivery
 import (
 	"fmt"
 	"reflect"
+	"strings"
 	"time"
 
 	"github.com/esb/esb/internal/cron"
@@ -30,7 +31,16 @@ const (
 
 	// ParamOrderingKey is the expression behind [Config].Key.
 	ParamOrderingKey = "ordering.key"
+	// ParamRetryMode says whether a failing message waits in its place or is deferred.
+	ParamRetryMode = "retry.mode"
+	modeInOrder    = "in-order"
+	modeDeferred   = "deferred"
 )
+
+// Defers reports whether a processor is known to defer messages. Any may do so by a decision.
+func Defers(params sdk.Params, plan sdk.Plan) bool {
+	return strings.EqualFold(params[ParamRetryMode], modeDeferred) || plan.First.Deferred
+}
 
 // Params is what the core takes for every processor, whatever its class.
 var Params = []sdk.Param{
@@ -42,6 +52,7 @@ var Params = []sdk.Param{
 	{Name: paramRateLimit, Help: "the most attempts a second, over all workers"},
 	{Name: ParamOrderingKey, Type: sdk.Expression, Help: "messages with one key go in order, and a key that fails holds up no other"},
 	{Name: paramLookAhead, Type: sdk.Int, Default: "10000", Help: "how many messages may wait behind keys that fail"},
+	{Name: ParamRetryMode, Default: modeInOrder, Help: "in-order: a failing message blocks those behind it; deferred: it waits in its store, and they go on"},
 	{Name: paramReactivate, Type: sdk.Duration, Help: "a processor that deactivated itself tries again after this long"},
 
 	{Name: "throttle", Ignored: true, Help: "interval alone sets the pace"},

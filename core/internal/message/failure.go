@@ -54,19 +54,20 @@ func codeOfText(text string) sdk.FailureCode {
 }
 
 // WithFailure returns a copy of a record that is parked for a failure, in place of any earlier one.
+// Of its attempts it keeps the history, so a processor that gets it counts from the start.
 func WithFailure(r *sdk.Record, code sdk.FailureCode, f *sdk.Failure) *sdk.Record {
-	parked := WithoutFailure(r)
+	parked := WithoutFailure(r).WithAttempts(Attempts{History: AttemptsOf(r).History}.Encode())
 	parked.Failure = f
 	parked.Properties = append(parked.Properties, sdk.Property{Scope: OwnScope, Name: failureCodeProperty, Value: string(code)})
 	return parked
 }
 
-// WithoutFailure returns a copy of a record that has neither a failure nor a code.
+// WithoutFailure returns a copy of a record that has no failure, no code and no attempts.
 func WithoutFailure(r *sdk.Record) *sdk.Record {
-	plain := *r
+	plain := r.WithAttempts("")
 	plain.Failure = nil
-	plain.Properties = slices.DeleteFunc(slices.Clone(r.Properties), isFailureCode)
-	return &plain
+	plain.Properties = slices.DeleteFunc(plain.Properties, isFailureCode)
+	return plain
 }
 
 // IsDamaged reports whether a record's body is not what was sent. Such a record is never delivered
