@@ -23,6 +23,9 @@ type Processor struct {
 	Description sdk.Description
 	Params      sdk.Params
 	Loop        Loop
+	// Deferred counts the messages that wait for the processor in its store, or for it on this node.
+	// Only the Deferred and NextDue of its answer are used. It is nil for an inbound endpoint.
+	Deferred func(context.Context) (sdk.Depth, error)
 }
 
 // Loop is the part of [delivery.Loop] that an operator drives.
