@@ -163,6 +163,7 @@ func (r *Runner) loopConfig(p *processor) delivery.Config {
 		c.Source = open.Store
 		c.Counter = open.Counter
 		c.Shared = open.StateKeeper
+		c.Deferred = open.Deferrer
 	}
 	c.States = r.states
 	c.Memory = r.memory

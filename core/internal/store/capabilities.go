@@ -9,6 +9,7 @@ type Capabilities struct {
 	Counter      sdk.Counter
 	Browser      sdk.Browser
 	StateKeeper  sdk.StateKeeper
+	Deferrer     sdk.Deferrer
 	AcksAnyOrder bool
 }
 
@@ -23,6 +24,8 @@ func capabilitiesOf(store sdk.Store, plugin sdk.Description) Capabilities {
 			c.Browser, _ = store.(sdk.Browser)
 		case sdk.KeepsState:
 			c.StateKeeper, _ = store.(sdk.StateKeeper)
+		case sdk.CanDefer:
+			c.Deferrer, _ = store.(sdk.Deferrer)
 		case sdk.AcksAnyOrder:
 			c.AcksAnyOrder = true
 		default:

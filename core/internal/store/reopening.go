@@ -122,6 +122,22 @@ func (r *reopening) LoadState(ctx context.Context, processor string) ([]byte, er
 	return store.LoadState(ctx, processor)
 }
 
+func (r *reopening) AppendDeferred(ctx context.Context, records []sdk.DeferredRecord) error {
+	store, err := opened[sdk.Deferrer](r)
+	if err != nil {
+		return err
+	}
+	return store.AppendDeferred(ctx, records)
+}
+
+func (r *reopening) HasDeferred(ctx context.Context, keys []string) ([]bool, error) {
+	store, err := opened[sdk.Deferrer](r)
+	if err != nil {
+		return nil, err
+	}
+	return store.HasDeferred(ctx, keys)
+}
+
 func (r *reopening) Close() error {
 	r.cancel()
 	<-r.done
