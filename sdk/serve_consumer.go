@@ -4,7 +4,9 @@ package sdk
 
 import (
 	"context"
+	"errors"
 	"fmt"
+	"slices"
 	"sync"
 	"time"
 
@@ -18,9 +20,7 @@ func (s *server) Consume(stream protocol.Plugin_ConsumeServer) error {
 	}
 	open := first.GetOpen()
 	err = useStore(stream.Context(), s, open.GetStore(), func(ctx context.Context, source Source) error {
-		opening, opened := context.WithCancel(ctx)
-		consumer, err := source.Consume(opening, ConsumerConfig{Name: string(open.GetName()), Ordered: open.GetOrdered(), MaxRepeats: int(open.GetMaxRepeats())})
-		opened()
+		consumer, err := s.openConsumer(ctx, source, open)
 		if err == nil {
 			serveConsumer(ctx, consumer, stream)
 		}
@@ -32,7 +32,29 @@ func (s *server) Consume(stream protocol.Plugin_ConsumeServer) error {
 	return nil
 }
 
-// consumerLane runs one kind of call, one at a time, as [Consumer] promises.
+func (s *server) openConsumer(ctx context.Context, source Source, open *protocol.ConsumeRequest_Open) (Consumer, error) {
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+	consumer, err := source.Consume(ctx, ConsumerConfig{
+		Name:       string(open.GetName()),
+		Ordered:    open.GetOrdered(),
+		MaxRepeats: int(open.GetMaxRepeats()),
+		Takes:      Takes(open.GetTakes()),
+	})
+	if err != nil {
+		return nil, err
+	}
+	// The capability is the store's: the plugin's inbound endpoints need not defer.
+	_, storeDefers := source.(Deferrer)
+	_, consumerDefers := consumer.(DeferringConsumer)
+	if slices.Contains(s.plugin.Capabilities, CanDefer) && storeDefers && !consumerDefers {
+		err := fmt.Errorf("%s declares the capability %q, but its consumer is no sdk.DeferringConsumer", s.plugin.Name, CanDefer)
+		return nil, errors.Join(err, consumer.Close())
+	}
+	return consumer, nil
+}
+
+// consumerLane runs the calls that take turns, one at a time, as [Consumer] promises.
 type consumerLane struct {
 	calls chan func()
 	// cancel ends the latest call. Only the stream's reader uses it.
@@ -49,7 +71,8 @@ func serveConsumer(ctx context.Context, consumer Consumer, stream protocol.Plugi
 	if checksLeases {
 		ops = append(ops, protocol.Op_OP_CHECK_LEASES)
 	}
-	send(&protocol.ConsumeResponse{Op: protocol.Op_OP_OPEN, ChecksLeases: checksLeases})
+	_, defers := consumer.(DeferringConsumer)
+	send(&protocol.ConsumeResponse{Op: protocol.Op_OP_OPEN, ChecksLeases: checksLeases, Defers: defers})
 
 	var workers sync.WaitGroup
 	lanes := map[protocol.Op]*consumerLane{}
@@ -66,6 +89,10 @@ func serveConsumer(ctx context.Context, consumer Consumer, stream protocol.Plugi
 				}
 			}
 		})
+	}
+	if defers {
+		lanes[protocol.Op_OP_SAVE_ATTEMPTS] = lanes[protocol.Op_OP_ACK]
+		lanes[protocol.Op_OP_DEFER] = lanes[protocol.Op_OP_ACK]
 	}
 	if revocable, ok := consumer.(Revocable); ok {
 		workers.Go(func() {
@@ -140,6 +167,10 @@ func callConsumer(ctx context.Context, consumer Consumer, req *protocol.ConsumeR
 		err = consumer.Release(ctx, receipts)
 	case protocol.Op_OP_CHECK_LEASES:
 		err = consumer.(LeaseChecker).CheckLeases(ctx)
+	case protocol.Op_OP_SAVE_ATTEMPTS:
+		err = consumer.(DeferringConsumer).SaveAttempts(ctx, attemptsOf(req.Changes))
+	case protocol.Op_OP_DEFER:
+		err = consumer.(DeferringConsumer).Defer(ctx, deferralsOf(req.Changes))
 	default:
 		var leases []Lease
 		if leases, err = consumer.Receive(ctx, int(req.Limit)); err == nil {
@@ -168,7 +199,7 @@ func wireLeases(leases []Lease) (*protocol.ConsumeResponse, error) {
 			if resp.Expires == nil {
 				resp.Expires = make([]int64, len(leases))
 			}
-			resp.Expires[i] = wireExpiry(lease.Expires)
+			resp.Expires[i] = wireInstant(lease.Expires)
 		}
 		if lease.Unreadable != nil {
 			if resp.Unreadable == nil {
@@ -180,7 +211,7 @@ func wireLeases(leases []Lease) (*protocol.ConsumeResponse, error) {
 	return resp, nil
 }
 
-// wireExpiry takes any time, since a sender chooses it. Sub stops at the year 2262, where UnixNano would wrap.
-func wireExpiry(t time.Time) int64 {
+// wireInstant takes any time, since a sender or a backend chooses it. Sub stops at the year 2262, where UnixNano would wrap.
+func wireInstant(t time.Time) int64 {
 	return max(t.Sub(time.Unix(0, 0)).Nanoseconds(), 1)
 }

@@ -56,6 +56,7 @@ func (s *server) checkCapabilities(store Store) error {
 	_, counts := store.(Counter)
 	_, browses := store.(Browser)
 	_, keepsState := store.(StateKeeper)
+	_, defers := store.(Deferrer)
 	declared := s.plugin.Capabilities
 	switch {
 	case slices.Contains(declared, KeepsState) && !keepsState:
@@ -64,6 +65,8 @@ func (s *server) checkCapabilities(store Store) error {
 		return fmt.Errorf("%s declares the capability %q, but its store is no sdk.Counter", s.plugin.Name, CanCount)
 	case slices.Contains(declared, CanBrowse) && !browses:
 		return fmt.Errorf("%s declares the capability %q, but its store is no sdk.Browser", s.plugin.Name, CanBrowse)
+	case slices.Contains(declared, CanDefer) && !defers:
+		return fmt.Errorf("%s declares the capability %q, but its store is no sdk.Deferrer", s.plugin.Name, CanDefer)
 	}
 	return nil
 }

@@ -157,12 +157,16 @@ func (s *server) Count(ctx context.Context, req *protocol.CountRequest) (*protoc
 	resp := &protocol.CountResponse{
 		Error:            wireError(err),
 		Messages:         depth.Messages,
+		Deferred:         depth.Deferred,
 		AtLeast:          depth.AtLeast,
 		Warning:          []byte(depth.Warning),
 		BrowsingDisturbs: depth.BrowsingDisturbs,
 	}
 	if !depth.OldestStoredAt.IsZero() {
 		resp.OldestStoredAt = depth.OldestStoredAt.UnixNano()
+	}
+	if !depth.NextDue.IsZero() {
+		resp.NextDue = wireInstant(depth.NextDue)
 	}
 	return resp, nil
 }

@@ -18,6 +18,8 @@ var errConsumerClosed = errors.New("the consumer has been closed")
 type consumer struct {
 	store  *link
 	stream protocol.Plugin_ConsumeClient
+	// defers says that the plugin's consumer is an [sdk.DeferringConsumer].
+	defers bool
 	// life ends with the stream, usable as soon as Close is called, and leased when the leases are void.
 	// Each implies the next.
 	life, usable, leased context.Context
@@ -25,7 +27,8 @@ type consumer struct {
 	revoke               context.CancelFunc
 
 	// requests keeps a frozen plugin from blocking a caller in Send. The lanes bound what is in it.
-	requests                     chan *protocol.ConsumeRequest
+	requests chan *protocol.ConsumeRequest
+	// SaveAttempts and Defer take turns with Ack, in its lane.
 	receive, ack, release, check lane
 
 	close func() error
@@ -63,9 +66,19 @@ func openConsumer(ctx context.Context, store *link, config sdk.ConsumerConfig) (
 		err = away(store.plugin, lost(err))
 	} else {
 		opened, err = handshake(store, stream.Send, stream.Recv, &protocol.ConsumeRequest{
-			Op:   protocol.Op_OP_OPEN,
-			Open: &protocol.ConsumeRequest_Open{Store: store.handle, Name: []byte(config.Name), Ordered: config.Ordered, MaxRepeats: int64(config.MaxRepeats)},
+			Op: protocol.Op_OP_OPEN,
+			Open: &protocol.ConsumeRequest_Open{
+				Store:      store.handle,
+				Name:       []byte(config.Name),
+				Ordered:    config.Ordered,
+				MaxRepeats: int64(config.MaxRepeats),
+				Takes:      []byte(config.Takes),
+			},
 		})
+	}
+	// A consumer that knows nothing of deferred records would lend the queued ones in their place.
+	if err == nil && config.Takes != sdk.TakesQueued && !opened.Defers {
+		err = cannotDefer(store.plugin)
 	}
 	if !stop() {
 		err = ctx.Err()
@@ -75,6 +88,7 @@ func openConsumer(ctx context.Context, store *link, config sdk.ConsumerConfig) (
 		return nil, err
 	}
 	c.stream = stream
+	c.defers = opened.Defers
 	go c.write()
 	go func() { c.end(c.read()) }()
 	if opened.ChecksLeases {
@@ -114,7 +128,7 @@ func (c *consumer) read() error {
 		switch resp.Op {
 		case protocol.Op_OP_RECEIVE:
 			l = c.receive
-		case protocol.Op_OP_ACK:
+		case protocol.Op_OP_ACK, protocol.Op_OP_SAVE_ATTEMPTS, protocol.Op_OP_DEFER:
 			l = c.ack
 		case protocol.Op_OP_RELEASE:
 			l = c.release
@@ -151,7 +165,7 @@ func (c *consumer) call(ctx context.Context, l lane, req *protocol.ConsumeReques
 	c.requests <- req
 	// Nobody gives up on an acknowledgement, so only cancelling one shows whether the store hangs.
 	var late <-chan time.Time
-	if req.Op == protocol.Op_OP_ACK || req.Op == protocol.Op_OP_RELEASE {
+	if l == c.ack || l == c.release {
 		late = time.After(c.store.supervisor.hangTime())
 	}
 	cancelled := false

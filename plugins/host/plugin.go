@@ -32,9 +32,10 @@ const (
 // Plugin is a plugin that was found. The functions of its [sdk.Plugin] call into its process, and
 // each is nil if the plugin has none.
 //
-// Its stores are also [sdk.Counter], [sdk.Browser] and [sdk.StateKeeper], whatever their capabilities, and log to the
-// host's logger rather than to [sdk.StoreConfig].Logger. Its consumers are [sdk.Revocable], and
-// are revoked when the process dies. Its processors are [io.Closer].
+// Its stores are also [sdk.Counter], [sdk.Browser], [sdk.StateKeeper] and [sdk.Deferrer], and its consumers
+// [sdk.DeferringConsumer], whatever their capabilities. Stores log to the host's logger rather than to
+// [sdk.StoreConfig].Logger. Consumers are [sdk.Revocable], and are revoked when the process dies. Its
+// processors are [io.Closer].
 type Plugin struct {
 	sdk.Plugin
 	// Origin is "installed", "beside esb" or "bundled".

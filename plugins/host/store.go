@@ -70,7 +70,16 @@ func (s store) Count(ctx context.Context) (sdk.Depth, error) {
 	if err != nil {
 		return sdk.Depth{}, err
 	}
-	depth := sdk.Depth{Messages: resp.Messages, AtLeast: resp.AtLeast, Warning: string(resp.Warning), BrowsingDisturbs: resp.BrowsingDisturbs}
+	depth := sdk.Depth{
+		Messages:         resp.Messages,
+		Deferred:         resp.Deferred,
+		AtLeast:          resp.AtLeast,
+		Warning:          string(resp.Warning),
+		BrowsingDisturbs: resp.BrowsingDisturbs,
+	}
+	if resp.NextDue != 0 {
+		depth.NextDue = time.Unix(0, resp.NextDue)
+	}
 	if resp.OldestStoredAt != 0 {
 		depth.OldestStoredAt = time.Unix(0, resp.OldestStoredAt)
 	}

@@ -41,6 +41,9 @@ const (
 	Op_OP_REVOKED Op = 6
 	// Only for a consumer whose answer to OP_OPEN had `checks_leases`.
 	Op_OP_CHECK_LEASES Op = 7
+	// Only for a consumer whose answer to OP_OPEN had `defers`.
+	Op_OP_SAVE_ATTEMPTS Op = 8
+	Op_OP_DEFER         Op = 9
 )
 
 // Enum value maps for Op.
@@ -54,16 +57,20 @@ var (
 		5: "OP_CLOSE",
 		6: "OP_REVOKED",
 		7: "OP_CHECK_LEASES",
+		8: "OP_SAVE_ATTEMPTS",
+		9: "OP_DEFER",
 	}
 	Op_value = map[string]int32{
-		"OP_UNSPECIFIED":  0,
-		"OP_OPEN":         1,
-		"OP_RECEIVE":      2,
-		"OP_ACK":          3,
-		"OP_RELEASE":      4,
-		"OP_CLOSE":        5,
-		"OP_REVOKED":      6,
-		"OP_CHECK_LEASES": 7,
+		"OP_UNSPECIFIED":   0,
+		"OP_OPEN":          1,
+		"OP_RECEIVE":       2,
+		"OP_ACK":           3,
+		"OP_RELEASE":       4,
+		"OP_CLOSE":         5,
+		"OP_REVOKED":       6,
+		"OP_CHECK_LEASES":  7,
+		"OP_SAVE_ATTEMPTS": 8,
+		"OP_DEFER":         9,
 	}
 )
 
@@ -653,21 +660,78 @@ func (x *StoreResponse) GetRefused() map[uint32]*Error {
 	return nil
 }
 
+// Wait says when a deferred record is due.
+type Wait struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// Counted from the call.
+	Duration      int64  `protobuf:"varint,1,opt,name=duration,proto3" json:"duration,omitempty"`
+	Key           []byte `protobuf:"bytes,2,opt,name=key,proto3" json:"key,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Wait) Reset() {
+	*x = Wait{}
+	mi := &file_esb_plugin_proto_msgTypes[8]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Wait) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Wait) ProtoMessage() {}
+
+func (x *Wait) ProtoReflect() protoreflect.Message {
+	mi := &file_esb_plugin_proto_msgTypes[8]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Wait.ProtoReflect.Descriptor instead.
+func (*Wait) Descriptor() ([]byte, []int) {
+	return file_esb_plugin_proto_rawDescGZIP(), []int{8}
+}
+
+func (x *Wait) GetDuration() int64 {
+	if x != nil {
+		return x.Duration
+	}
+	return 0
+}
+
+func (x *Wait) GetKey() []byte {
+	if x != nil {
+		return x.Key
+	}
+	return nil
+}
+
 type ConsumeRequest struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	Op    Op                     `protobuf:"varint,1,opt,name=op,proto3,enum=esb.plugin.v1.Op" json:"op,omitempty"`
 	// Cancels the op's last request, which is answered all the same.
-	Cancel        bool                 `protobuf:"varint,2,opt,name=cancel,proto3" json:"cancel,omitempty"`
-	Open          *ConsumeRequest_Open `protobuf:"bytes,3,opt,name=open,proto3" json:"open,omitempty"`
-	Limit         int64                `protobuf:"varint,4,opt,name=limit,proto3" json:"limit,omitempty"`
-	Receipts      []uint64             `protobuf:"varint,5,rep,packed,name=receipts,proto3" json:"receipts,omitempty"`
+	Cancel bool                 `protobuf:"varint,2,opt,name=cancel,proto3" json:"cancel,omitempty"`
+	Open   *ConsumeRequest_Open `protobuf:"bytes,3,opt,name=open,proto3" json:"open,omitempty"`
+	Limit  int64                `protobuf:"varint,4,opt,name=limit,proto3" json:"limit,omitempty"`
+	// For OP_ACK and OP_RELEASE.
+	Receipts []uint64 `protobuf:"varint,5,rep,packed,name=receipts,proto3" json:"receipts,omitempty"`
+	// For OP_SAVE_ATTEMPTS and OP_DEFER.
+	Changes       []*ConsumeRequest_Change `protobuf:"bytes,6,rep,name=changes,proto3" json:"changes,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *ConsumeRequest) Reset() {
 	*x = ConsumeRequest{}
-	mi := &file_esb_plugin_proto_msgTypes[8]
+	mi := &file_esb_plugin_proto_msgTypes[9]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -679,7 +743,7 @@ func (x *ConsumeRequest) String() string {
 func (*ConsumeRequest) ProtoMessage() {}
 
 func (x *ConsumeRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_esb_plugin_proto_msgTypes[8]
+	mi := &file_esb_plugin_proto_msgTypes[9]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -692,7 +756,7 @@ func (x *ConsumeRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ConsumeRequest.ProtoReflect.Descriptor instead.
 func (*ConsumeRequest) Descriptor() ([]byte, []int) {
-	return file_esb_plugin_proto_rawDescGZIP(), []int{8}
+	return file_esb_plugin_proto_rawDescGZIP(), []int{9}
 }
 
 func (x *ConsumeRequest) GetOp() Op {
@@ -730,6 +794,13 @@ func (x *ConsumeRequest) GetReceipts() []uint64 {
 	return nil
 }
 
+func (x *ConsumeRequest) GetChanges() []*ConsumeRequest_Change {
+	if x != nil {
+		return x.Changes
+	}
+	return nil
+}
+
 type ConsumeResponse struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	Op    Op                     `protobuf:"varint,1,opt,name=op,proto3,enum=esb.plugin.v1.Op" json:"op,omitempty"`
@@ -743,6 +814,7 @@ type ConsumeResponse struct {
 	ChecksLeases bool     `protobuf:"varint,6,opt,name=checks_leases,json=checksLeases,proto3" json:"checks_leases,omitempty"`
 	// For each record, when it expires, with 0 for never; or none at all.
 	Expires []int64 `protobuf:"varint,7,rep,packed,name=expires,proto3" json:"expires,omitempty"`
+	Defers  bool    `protobuf:"varint,8,opt,name=defers,proto3" json:"defers,omitempty"`
 	// Encoded records.
 	Records       [][]byte `protobuf:"bytes,15,rep,name=records,proto3" json:"records,omitempty"`
 	unknownFields protoimpl.UnknownFields
@@ -751,7 +823,7 @@ type ConsumeResponse struct {
 
 func (x *ConsumeResponse) Reset() {
 	*x = ConsumeResponse{}
-	mi := &file_esb_plugin_proto_msgTypes[9]
+	mi := &file_esb_plugin_proto_msgTypes[10]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -763,7 +835,7 @@ func (x *ConsumeResponse) String() string {
 func (*ConsumeResponse) ProtoMessage() {}
 
 func (x *ConsumeResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_esb_plugin_proto_msgTypes[9]
+	mi := &file_esb_plugin_proto_msgTypes[10]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -776,7 +848,7 @@ func (x *ConsumeResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ConsumeResponse.ProtoReflect.Descriptor instead.
 func (*ConsumeResponse) Descriptor() ([]byte, []int) {
-	return file_esb_plugin_proto_rawDescGZIP(), []int{9}
+	return file_esb_plugin_proto_rawDescGZIP(), []int{10}
 }
 
 func (x *ConsumeResponse) GetOp() Op {
@@ -828,6 +900,13 @@ func (x *ConsumeResponse) GetExpires() []int64 {
 	return nil
 }
 
+func (x *ConsumeResponse) GetDefers() bool {
+	if x != nil {
+		return x.Defers
+	}
+	return false
+}
+
 func (x *ConsumeResponse) GetRecords() [][]byte {
 	if x != nil {
 		return x.Records
@@ -844,7 +923,7 @@ type CountRequest struct {
 
 func (x *CountRequest) Reset() {
 	*x = CountRequest{}
-	mi := &file_esb_plugin_proto_msgTypes[10]
+	mi := &file_esb_plugin_proto_msgTypes[11]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -856,7 +935,7 @@ func (x *CountRequest) String() string {
 func (*CountRequest) ProtoMessage() {}
 
 func (x *CountRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_esb_plugin_proto_msgTypes[10]
+	mi := &file_esb_plugin_proto_msgTypes[11]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -869,7 +948,7 @@ func (x *CountRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use CountRequest.ProtoReflect.Descriptor instead.
 func (*CountRequest) Descriptor() ([]byte, []int) {
-	return file_esb_plugin_proto_rawDescGZIP(), []int{10}
+	return file_esb_plugin_proto_rawDescGZIP(), []int{11}
 }
 
 func (x *CountRequest) GetStore() uint64 {
@@ -888,13 +967,16 @@ type CountResponse struct {
 	BrowsingDisturbs bool                   `protobuf:"varint,5,opt,name=browsing_disturbs,json=browsingDisturbs,proto3" json:"browsing_disturbs,omitempty"`
 	// 0 if it is not known.
 	OldestStoredAt int64 `protobuf:"varint,6,opt,name=oldest_stored_at,json=oldestStoredAt,proto3" json:"oldest_stored_at,omitempty"`
-	unknownFields  protoimpl.UnknownFields
-	sizeCache      protoimpl.SizeCache
+	Deferred       int64 `protobuf:"varint,7,opt,name=deferred,proto3" json:"deferred,omitempty"`
+	// 0 if there is none.
+	NextDue       int64 `protobuf:"varint,8,opt,name=next_due,json=nextDue,proto3" json:"next_due,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
 }
 
 func (x *CountResponse) Reset() {
 	*x = CountResponse{}
-	mi := &file_esb_plugin_proto_msgTypes[11]
+	mi := &file_esb_plugin_proto_msgTypes[12]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -906,7 +988,7 @@ func (x *CountResponse) String() string {
 func (*CountResponse) ProtoMessage() {}
 
 func (x *CountResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_esb_plugin_proto_msgTypes[11]
+	mi := &file_esb_plugin_proto_msgTypes[12]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -919,7 +1001,7 @@ func (x *CountResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use CountResponse.ProtoReflect.Descriptor instead.
 func (*CountResponse) Descriptor() ([]byte, []int) {
-	return file_esb_plugin_proto_rawDescGZIP(), []int{11}
+	return file_esb_plugin_proto_rawDescGZIP(), []int{12}
 }
 
 func (x *CountResponse) GetError() *Error {
@@ -964,6 +1046,221 @@ func (x *CountResponse) GetOldestStoredAt() int64 {
 	return 0
 }
 
+func (x *CountResponse) GetDeferred() int64 {
+	if x != nil {
+		return x.Deferred
+	}
+	return 0
+}
+
+func (x *CountResponse) GetNextDue() int64 {
+	if x != nil {
+		return x.NextDue
+	}
+	return 0
+}
+
+type AppendDeferredRequest struct {
+	state         protoimpl.MessageState         `protogen:"open.v1"`
+	Store         uint64                         `protobuf:"varint,1,opt,name=store,proto3" json:"store,omitempty"`
+	Entries       []*AppendDeferredRequest_Entry `protobuf:"bytes,15,rep,name=entries,proto3" json:"entries,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *AppendDeferredRequest) Reset() {
+	*x = AppendDeferredRequest{}
+	mi := &file_esb_plugin_proto_msgTypes[13]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *AppendDeferredRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*AppendDeferredRequest) ProtoMessage() {}
+
+func (x *AppendDeferredRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_esb_plugin_proto_msgTypes[13]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use AppendDeferredRequest.ProtoReflect.Descriptor instead.
+func (*AppendDeferredRequest) Descriptor() ([]byte, []int) {
+	return file_esb_plugin_proto_rawDescGZIP(), []int{13}
+}
+
+func (x *AppendDeferredRequest) GetStore() uint64 {
+	if x != nil {
+		return x.Store
+	}
+	return 0
+}
+
+func (x *AppendDeferredRequest) GetEntries() []*AppendDeferredRequest_Entry {
+	if x != nil {
+		return x.Entries
+	}
+	return nil
+}
+
+type AppendDeferredResponse struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Error         *Error                 `protobuf:"bytes,1,opt,name=error,proto3" json:"error,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *AppendDeferredResponse) Reset() {
+	*x = AppendDeferredResponse{}
+	mi := &file_esb_plugin_proto_msgTypes[14]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *AppendDeferredResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*AppendDeferredResponse) ProtoMessage() {}
+
+func (x *AppendDeferredResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_esb_plugin_proto_msgTypes[14]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use AppendDeferredResponse.ProtoReflect.Descriptor instead.
+func (*AppendDeferredResponse) Descriptor() ([]byte, []int) {
+	return file_esb_plugin_proto_rawDescGZIP(), []int{14}
+}
+
+func (x *AppendDeferredResponse) GetError() *Error {
+	if x != nil {
+		return x.Error
+	}
+	return nil
+}
+
+type HasDeferredRequest struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Store         uint64                 `protobuf:"varint,1,opt,name=store,proto3" json:"store,omitempty"`
+	Keys          [][]byte               `protobuf:"bytes,2,rep,name=keys,proto3" json:"keys,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *HasDeferredRequest) Reset() {
+	*x = HasDeferredRequest{}
+	mi := &file_esb_plugin_proto_msgTypes[15]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *HasDeferredRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*HasDeferredRequest) ProtoMessage() {}
+
+func (x *HasDeferredRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_esb_plugin_proto_msgTypes[15]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use HasDeferredRequest.ProtoReflect.Descriptor instead.
+func (*HasDeferredRequest) Descriptor() ([]byte, []int) {
+	return file_esb_plugin_proto_rawDescGZIP(), []int{15}
+}
+
+func (x *HasDeferredRequest) GetStore() uint64 {
+	if x != nil {
+		return x.Store
+	}
+	return 0
+}
+
+func (x *HasDeferredRequest) GetKeys() [][]byte {
+	if x != nil {
+		return x.Keys
+	}
+	return nil
+}
+
+type HasDeferredResponse struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	Error *Error                 `protobuf:"bytes,1,opt,name=error,proto3" json:"error,omitempty"`
+	// An answer for each key.
+	Has           []bool `protobuf:"varint,2,rep,packed,name=has,proto3" json:"has,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *HasDeferredResponse) Reset() {
+	*x = HasDeferredResponse{}
+	mi := &file_esb_plugin_proto_msgTypes[16]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *HasDeferredResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*HasDeferredResponse) ProtoMessage() {}
+
+func (x *HasDeferredResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_esb_plugin_proto_msgTypes[16]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use HasDeferredResponse.ProtoReflect.Descriptor instead.
+func (*HasDeferredResponse) Descriptor() ([]byte, []int) {
+	return file_esb_plugin_proto_rawDescGZIP(), []int{16}
+}
+
+func (x *HasDeferredResponse) GetError() *Error {
+	if x != nil {
+		return x.Error
+	}
+	return nil
+}
+
+func (x *HasDeferredResponse) GetHas() []bool {
+	if x != nil {
+		return x.Has
+	}
+	return nil
+}
+
 type BrowseRequest struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	Store         uint64                 `protobuf:"varint,1,opt,name=store,proto3" json:"store,omitempty"`
@@ -975,7 +1272,7 @@ type BrowseRequest struct {
 
 func (x *BrowseRequest) Reset() {
 	*x = BrowseRequest{}
-	mi := &file_esb_plugin_proto_msgTypes[12]
+	mi := &file_esb_plugin_proto_msgTypes[17]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -987,7 +1284,7 @@ func (x *BrowseRequest) String() string {
 func (*BrowseRequest) ProtoMessage() {}
 
 func (x *BrowseRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_esb_plugin_proto_msgTypes[12]
+	mi := &file_esb_plugin_proto_msgTypes[17]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1000,7 +1297,7 @@ func (x *BrowseRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use BrowseRequest.ProtoReflect.Descriptor instead.
 func (*BrowseRequest) Descriptor() ([]byte, []int) {
-	return file_esb_plugin_proto_rawDescGZIP(), []int{12}
+	return file_esb_plugin_proto_rawDescGZIP(), []int{17}
 }
 
 func (x *BrowseRequest) GetStore() uint64 {
@@ -1034,7 +1331,7 @@ type FindRequest struct {
 
 func (x *FindRequest) Reset() {
 	*x = FindRequest{}
-	mi := &file_esb_plugin_proto_msgTypes[13]
+	mi := &file_esb_plugin_proto_msgTypes[18]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1046,7 +1343,7 @@ func (x *FindRequest) String() string {
 func (*FindRequest) ProtoMessage() {}
 
 func (x *FindRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_esb_plugin_proto_msgTypes[13]
+	mi := &file_esb_plugin_proto_msgTypes[18]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1059,7 +1356,7 @@ func (x *FindRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use FindRequest.ProtoReflect.Descriptor instead.
 func (*FindRequest) Descriptor() ([]byte, []int) {
-	return file_esb_plugin_proto_rawDescGZIP(), []int{13}
+	return file_esb_plugin_proto_rawDescGZIP(), []int{18}
 }
 
 func (x *FindRequest) GetStore() uint64 {
@@ -1088,7 +1385,7 @@ type BrowseResponse struct {
 
 func (x *BrowseResponse) Reset() {
 	*x = BrowseResponse{}
-	mi := &file_esb_plugin_proto_msgTypes[14]
+	mi := &file_esb_plugin_proto_msgTypes[19]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1100,7 +1397,7 @@ func (x *BrowseResponse) String() string {
 func (*BrowseResponse) ProtoMessage() {}
 
 func (x *BrowseResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_esb_plugin_proto_msgTypes[14]
+	mi := &file_esb_plugin_proto_msgTypes[19]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1113,7 +1410,7 @@ func (x *BrowseResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use BrowseResponse.ProtoReflect.Descriptor instead.
 func (*BrowseResponse) Descriptor() ([]byte, []int) {
-	return file_esb_plugin_proto_rawDescGZIP(), []int{14}
+	return file_esb_plugin_proto_rawDescGZIP(), []int{19}
 }
 
 func (x *BrowseResponse) GetError() *Error {
@@ -1149,7 +1446,7 @@ type StateRequest struct {
 
 func (x *StateRequest) Reset() {
 	*x = StateRequest{}
-	mi := &file_esb_plugin_proto_msgTypes[15]
+	mi := &file_esb_plugin_proto_msgTypes[20]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1161,7 +1458,7 @@ func (x *StateRequest) String() string {
 func (*StateRequest) ProtoMessage() {}
 
 func (x *StateRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_esb_plugin_proto_msgTypes[15]
+	mi := &file_esb_plugin_proto_msgTypes[20]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1174,7 +1471,7 @@ func (x *StateRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use StateRequest.ProtoReflect.Descriptor instead.
 func (*StateRequest) Descriptor() ([]byte, []int) {
-	return file_esb_plugin_proto_rawDescGZIP(), []int{15}
+	return file_esb_plugin_proto_rawDescGZIP(), []int{20}
 }
 
 func (x *StateRequest) GetStore() uint64 {
@@ -1209,7 +1506,7 @@ type StateResponse struct {
 
 func (x *StateResponse) Reset() {
 	*x = StateResponse{}
-	mi := &file_esb_plugin_proto_msgTypes[16]
+	mi := &file_esb_plugin_proto_msgTypes[21]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1221,7 +1518,7 @@ func (x *StateResponse) String() string {
 func (*StateResponse) ProtoMessage() {}
 
 func (x *StateResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_esb_plugin_proto_msgTypes[16]
+	mi := &file_esb_plugin_proto_msgTypes[21]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1234,7 +1531,7 @@ func (x *StateResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use StateResponse.ProtoReflect.Descriptor instead.
 func (*StateResponse) Descriptor() ([]byte, []int) {
-	return file_esb_plugin_proto_rawDescGZIP(), []int{16}
+	return file_esb_plugin_proto_rawDescGZIP(), []int{21}
 }
 
 func (x *StateResponse) GetError() *Error {
@@ -1263,7 +1560,7 @@ type DataRequest struct {
 
 func (x *DataRequest) Reset() {
 	*x = DataRequest{}
-	mi := &file_esb_plugin_proto_msgTypes[17]
+	mi := &file_esb_plugin_proto_msgTypes[22]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1275,7 +1572,7 @@ func (x *DataRequest) String() string {
 func (*DataRequest) ProtoMessage() {}
 
 func (x *DataRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_esb_plugin_proto_msgTypes[17]
+	mi := &file_esb_plugin_proto_msgTypes[22]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1288,7 +1585,7 @@ func (x *DataRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use DataRequest.ProtoReflect.Descriptor instead.
 func (*DataRequest) Descriptor() ([]byte, []int) {
-	return file_esb_plugin_proto_rawDescGZIP(), []int{17}
+	return file_esb_plugin_proto_rawDescGZIP(), []int{22}
 }
 
 func (x *DataRequest) GetDir() []byte {
@@ -1325,7 +1622,7 @@ type StoreReport struct {
 
 func (x *StoreReport) Reset() {
 	*x = StoreReport{}
-	mi := &file_esb_plugin_proto_msgTypes[18]
+	mi := &file_esb_plugin_proto_msgTypes[23]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1337,7 +1634,7 @@ func (x *StoreReport) String() string {
 func (*StoreReport) ProtoMessage() {}
 
 func (x *StoreReport) ProtoReflect() protoreflect.Message {
-	mi := &file_esb_plugin_proto_msgTypes[18]
+	mi := &file_esb_plugin_proto_msgTypes[23]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1350,7 +1647,7 @@ func (x *StoreReport) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use StoreReport.ProtoReflect.Descriptor instead.
 func (*StoreReport) Descriptor() ([]byte, []int) {
-	return file_esb_plugin_proto_rawDescGZIP(), []int{18}
+	return file_esb_plugin_proto_rawDescGZIP(), []int{23}
 }
 
 func (x *StoreReport) GetName() []byte {
@@ -1398,7 +1695,7 @@ type ListStoresResponse struct {
 
 func (x *ListStoresResponse) Reset() {
 	*x = ListStoresResponse{}
-	mi := &file_esb_plugin_proto_msgTypes[19]
+	mi := &file_esb_plugin_proto_msgTypes[24]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1410,7 +1707,7 @@ func (x *ListStoresResponse) String() string {
 func (*ListStoresResponse) ProtoMessage() {}
 
 func (x *ListStoresResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_esb_plugin_proto_msgTypes[19]
+	mi := &file_esb_plugin_proto_msgTypes[24]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1423,7 +1720,7 @@ func (x *ListStoresResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListStoresResponse.ProtoReflect.Descriptor instead.
 func (*ListStoresResponse) Descriptor() ([]byte, []int) {
-	return file_esb_plugin_proto_rawDescGZIP(), []int{19}
+	return file_esb_plugin_proto_rawDescGZIP(), []int{24}
 }
 
 func (x *ListStoresResponse) GetError() *Error {
@@ -1453,7 +1750,7 @@ type ExportResponse struct {
 
 func (x *ExportResponse) Reset() {
 	*x = ExportResponse{}
-	mi := &file_esb_plugin_proto_msgTypes[20]
+	mi := &file_esb_plugin_proto_msgTypes[25]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1465,7 +1762,7 @@ func (x *ExportResponse) String() string {
 func (*ExportResponse) ProtoMessage() {}
 
 func (x *ExportResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_esb_plugin_proto_msgTypes[20]
+	mi := &file_esb_plugin_proto_msgTypes[25]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1478,7 +1775,7 @@ func (x *ExportResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ExportResponse.ProtoReflect.Descriptor instead.
 func (*ExportResponse) Descriptor() ([]byte, []int) {
-	return file_esb_plugin_proto_rawDescGZIP(), []int{20}
+	return file_esb_plugin_proto_rawDescGZIP(), []int{25}
 }
 
 func (x *ExportResponse) GetError() *Error {
@@ -1520,7 +1817,7 @@ type ImportRequest struct {
 
 func (x *ImportRequest) Reset() {
 	*x = ImportRequest{}
-	mi := &file_esb_plugin_proto_msgTypes[21]
+	mi := &file_esb_plugin_proto_msgTypes[26]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1532,7 +1829,7 @@ func (x *ImportRequest) String() string {
 func (*ImportRequest) ProtoMessage() {}
 
 func (x *ImportRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_esb_plugin_proto_msgTypes[21]
+	mi := &file_esb_plugin_proto_msgTypes[26]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1545,7 +1842,7 @@ func (x *ImportRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ImportRequest.ProtoReflect.Descriptor instead.
 func (*ImportRequest) Descriptor() ([]byte, []int) {
-	return file_esb_plugin_proto_rawDescGZIP(), []int{21}
+	return file_esb_plugin_proto_rawDescGZIP(), []int{26}
 }
 
 func (x *ImportRequest) GetFolder() *DataRequest {
@@ -1578,7 +1875,7 @@ type ImportResponse struct {
 
 func (x *ImportResponse) Reset() {
 	*x = ImportResponse{}
-	mi := &file_esb_plugin_proto_msgTypes[22]
+	mi := &file_esb_plugin_proto_msgTypes[27]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1590,7 +1887,7 @@ func (x *ImportResponse) String() string {
 func (*ImportResponse) ProtoMessage() {}
 
 func (x *ImportResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_esb_plugin_proto_msgTypes[22]
+	mi := &file_esb_plugin_proto_msgTypes[27]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1603,7 +1900,7 @@ func (x *ImportResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ImportResponse.ProtoReflect.Descriptor instead.
 func (*ImportResponse) Descriptor() ([]byte, []int) {
-	return file_esb_plugin_proto_rawDescGZIP(), []int{22}
+	return file_esb_plugin_proto_rawDescGZIP(), []int{27}
 }
 
 func (x *ImportResponse) GetError() *Error {
@@ -1624,7 +1921,7 @@ type ProcessorRequest struct {
 
 func (x *ProcessorRequest) Reset() {
 	*x = ProcessorRequest{}
-	mi := &file_esb_plugin_proto_msgTypes[23]
+	mi := &file_esb_plugin_proto_msgTypes[28]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1636,7 +1933,7 @@ func (x *ProcessorRequest) String() string {
 func (*ProcessorRequest) ProtoMessage() {}
 
 func (x *ProcessorRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_esb_plugin_proto_msgTypes[23]
+	mi := &file_esb_plugin_proto_msgTypes[28]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1649,7 +1946,7 @@ func (x *ProcessorRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ProcessorRequest.ProtoReflect.Descriptor instead.
 func (*ProcessorRequest) Descriptor() ([]byte, []int) {
-	return file_esb_plugin_proto_rawDescGZIP(), []int{23}
+	return file_esb_plugin_proto_rawDescGZIP(), []int{28}
 }
 
 func (x *ProcessorRequest) GetHandle() uint64 {
@@ -1676,7 +1973,7 @@ type ProcessorResponse struct {
 
 func (x *ProcessorResponse) Reset() {
 	*x = ProcessorResponse{}
-	mi := &file_esb_plugin_proto_msgTypes[24]
+	mi := &file_esb_plugin_proto_msgTypes[29]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1688,7 +1985,7 @@ func (x *ProcessorResponse) String() string {
 func (*ProcessorResponse) ProtoMessage() {}
 
 func (x *ProcessorResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_esb_plugin_proto_msgTypes[24]
+	mi := &file_esb_plugin_proto_msgTypes[29]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1701,7 +1998,7 @@ func (x *ProcessorResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ProcessorResponse.ProtoReflect.Descriptor instead.
 func (*ProcessorResponse) Descriptor() ([]byte, []int) {
-	return file_esb_plugin_proto_rawDescGZIP(), []int{24}
+	return file_esb_plugin_proto_rawDescGZIP(), []int{29}
 }
 
 func (x *ProcessorResponse) GetError() *Error {
@@ -1726,13 +2023,15 @@ type Plan struct {
 	Drain         bool                   `protobuf:"varint,4,opt,name=drain,proto3" json:"drain,omitempty"`
 	Pause         int64                  `protobuf:"varint,5,opt,name=pause,proto3" json:"pause,omitempty"`
 	First         *Decision              `protobuf:"bytes,6,opt,name=first,proto3" json:"first,omitempty"`
+	Batch         int64                  `protobuf:"varint,7,opt,name=batch,proto3" json:"batch,omitempty"`
+	BatchWait     int64                  `protobuf:"varint,8,opt,name=batch_wait,json=batchWait,proto3" json:"batch_wait,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *Plan) Reset() {
 	*x = Plan{}
-	mi := &file_esb_plugin_proto_msgTypes[25]
+	mi := &file_esb_plugin_proto_msgTypes[30]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1744,7 +2043,7 @@ func (x *Plan) String() string {
 func (*Plan) ProtoMessage() {}
 
 func (x *Plan) ProtoReflect() protoreflect.Message {
-	mi := &file_esb_plugin_proto_msgTypes[25]
+	mi := &file_esb_plugin_proto_msgTypes[30]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1757,7 +2056,7 @@ func (x *Plan) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Plan.ProtoReflect.Descriptor instead.
 func (*Plan) Descriptor() ([]byte, []int) {
-	return file_esb_plugin_proto_rawDescGZIP(), []int{25}
+	return file_esb_plugin_proto_rawDescGZIP(), []int{30}
 }
 
 func (x *Plan) GetWorkers() int64 {
@@ -1802,6 +2101,20 @@ func (x *Plan) GetFirst() *Decision {
 	return nil
 }
 
+func (x *Plan) GetBatch() int64 {
+	if x != nil {
+		return x.Batch
+	}
+	return 0
+}
+
+func (x *Plan) GetBatchWait() int64 {
+	if x != nil {
+		return x.BatchWait
+	}
+	return 0
+}
+
 type Decision struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// send, inject, move, drop or deactivate.
@@ -1813,13 +2126,14 @@ type Decision struct {
 	ReplySequence []byte  `protobuf:"bytes,6,opt,name=reply_sequence,json=replySequence,proto3" json:"reply_sequence,omitempty"`
 	FaultSequence []byte  `protobuf:"bytes,7,opt,name=fault_sequence,json=faultSequence,proto3" json:"fault_sequence,omitempty"`
 	Exhausted     bool    `protobuf:"varint,8,opt,name=exhausted,proto3" json:"exhausted,omitempty"`
+	Deferred      bool    `protobuf:"varint,9,opt,name=deferred,proto3" json:"deferred,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *Decision) Reset() {
 	*x = Decision{}
-	mi := &file_esb_plugin_proto_msgTypes[26]
+	mi := &file_esb_plugin_proto_msgTypes[31]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1831,7 +2145,7 @@ func (x *Decision) String() string {
 func (*Decision) ProtoMessage() {}
 
 func (x *Decision) ProtoReflect() protoreflect.Message {
-	mi := &file_esb_plugin_proto_msgTypes[26]
+	mi := &file_esb_plugin_proto_msgTypes[31]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1844,7 +2158,7 @@ func (x *Decision) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Decision.ProtoReflect.Descriptor instead.
 func (*Decision) Descriptor() ([]byte, []int) {
-	return file_esb_plugin_proto_rawDescGZIP(), []int{26}
+	return file_esb_plugin_proto_rawDescGZIP(), []int{31}
 }
 
 func (x *Decision) GetAction() []byte {
@@ -1903,6 +2217,13 @@ func (x *Decision) GetExhausted() bool {
 	return false
 }
 
+func (x *Decision) GetDeferred() bool {
+	if x != nil {
+		return x.Deferred
+	}
+	return false
+}
+
 type Delivery struct {
 	state     protoimpl.MessageState `protogen:"open.v1"`
 	Processor uint64                 `protobuf:"varint,1,opt,name=processor,proto3" json:"processor,omitempty"`
@@ -1910,13 +2231,16 @@ type Delivery struct {
 	Record        []byte            `protobuf:"bytes,2,opt,name=record,proto3" json:"record,omitempty"`
 	Failures      int64             `protobuf:"varint,3,opt,name=failures,proto3" json:"failures,omitempty"`
 	Last          *Delivery_Outcome `protobuf:"bytes,4,opt,name=last,proto3" json:"last,omitempty"`
+	FailedSends   int64             `protobuf:"varint,5,opt,name=failed_sends,json=failedSends,proto3" json:"failed_sends,omitempty"`
+	FailedInjects int64             `protobuf:"varint,6,opt,name=failed_injects,json=failedInjects,proto3" json:"failed_injects,omitempty"`
+	FailedMoves   int64             `protobuf:"varint,7,opt,name=failed_moves,json=failedMoves,proto3" json:"failed_moves,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *Delivery) Reset() {
 	*x = Delivery{}
-	mi := &file_esb_plugin_proto_msgTypes[27]
+	mi := &file_esb_plugin_proto_msgTypes[32]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1928,7 +2252,7 @@ func (x *Delivery) String() string {
 func (*Delivery) ProtoMessage() {}
 
 func (x *Delivery) ProtoReflect() protoreflect.Message {
-	mi := &file_esb_plugin_proto_msgTypes[27]
+	mi := &file_esb_plugin_proto_msgTypes[32]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1941,7 +2265,7 @@ func (x *Delivery) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Delivery.ProtoReflect.Descriptor instead.
 func (*Delivery) Descriptor() ([]byte, []int) {
-	return file_esb_plugin_proto_rawDescGZIP(), []int{27}
+	return file_esb_plugin_proto_rawDescGZIP(), []int{32}
 }
 
 func (x *Delivery) GetProcessor() uint64 {
@@ -1972,6 +2296,27 @@ func (x *Delivery) GetLast() *Delivery_Outcome {
 	return nil
 }
 
+func (x *Delivery) GetFailedSends() int64 {
+	if x != nil {
+		return x.FailedSends
+	}
+	return 0
+}
+
+func (x *Delivery) GetFailedInjects() int64 {
+	if x != nil {
+		return x.FailedInjects
+	}
+	return 0
+}
+
+func (x *Delivery) GetFailedMoves() int64 {
+	if x != nil {
+		return x.FailedMoves
+	}
+	return 0
+}
+
 // Question asks esb for a part of the message. One that esb does not know gets an error.
 type Question struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -1992,7 +2337,7 @@ type Question struct {
 
 func (x *Question) Reset() {
 	*x = Question{}
-	mi := &file_esb_plugin_proto_msgTypes[28]
+	mi := &file_esb_plugin_proto_msgTypes[33]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2004,7 +2349,7 @@ func (x *Question) String() string {
 func (*Question) ProtoMessage() {}
 
 func (x *Question) ProtoReflect() protoreflect.Message {
-	mi := &file_esb_plugin_proto_msgTypes[28]
+	mi := &file_esb_plugin_proto_msgTypes[33]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2017,7 +2362,7 @@ func (x *Question) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Question.ProtoReflect.Descriptor instead.
 func (*Question) Descriptor() ([]byte, []int) {
-	return file_esb_plugin_proto_rawDescGZIP(), []int{28}
+	return file_esb_plugin_proto_rawDescGZIP(), []int{33}
 }
 
 func (x *Question) GetAbout() isQuestion_About {
@@ -2141,7 +2486,7 @@ type DecideRequest struct {
 
 func (x *DecideRequest) Reset() {
 	*x = DecideRequest{}
-	mi := &file_esb_plugin_proto_msgTypes[29]
+	mi := &file_esb_plugin_proto_msgTypes[34]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2153,7 +2498,7 @@ func (x *DecideRequest) String() string {
 func (*DecideRequest) ProtoMessage() {}
 
 func (x *DecideRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_esb_plugin_proto_msgTypes[29]
+	mi := &file_esb_plugin_proto_msgTypes[34]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2166,7 +2511,7 @@ func (x *DecideRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use DecideRequest.ProtoReflect.Descriptor instead.
 func (*DecideRequest) Descriptor() ([]byte, []int) {
-	return file_esb_plugin_proto_rawDescGZIP(), []int{29}
+	return file_esb_plugin_proto_rawDescGZIP(), []int{34}
 }
 
 func (x *DecideRequest) GetDelivery() *Delivery {
@@ -2204,7 +2549,7 @@ type DecideResponse struct {
 
 func (x *DecideResponse) Reset() {
 	*x = DecideResponse{}
-	mi := &file_esb_plugin_proto_msgTypes[30]
+	mi := &file_esb_plugin_proto_msgTypes[35]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2216,7 +2561,7 @@ func (x *DecideResponse) String() string {
 func (*DecideResponse) ProtoMessage() {}
 
 func (x *DecideResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_esb_plugin_proto_msgTypes[30]
+	mi := &file_esb_plugin_proto_msgTypes[35]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2229,7 +2574,7 @@ func (x *DecideResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use DecideResponse.ProtoReflect.Descriptor instead.
 func (*DecideResponse) Descriptor() ([]byte, []int) {
-	return file_esb_plugin_proto_rawDescGZIP(), []int{30}
+	return file_esb_plugin_proto_rawDescGZIP(), []int{35}
 }
 
 func (x *DecideResponse) GetStep() isDecideResponse_Step {
@@ -2298,7 +2643,7 @@ type Record_Header struct {
 
 func (x *Record_Header) Reset() {
 	*x = Record_Header{}
-	mi := &file_esb_plugin_proto_msgTypes[31]
+	mi := &file_esb_plugin_proto_msgTypes[36]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2310,7 +2655,7 @@ func (x *Record_Header) String() string {
 func (*Record_Header) ProtoMessage() {}
 
 func (x *Record_Header) ProtoReflect() protoreflect.Message {
-	mi := &file_esb_plugin_proto_msgTypes[31]
+	mi := &file_esb_plugin_proto_msgTypes[36]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2352,7 +2697,7 @@ type Record_Property struct {
 
 func (x *Record_Property) Reset() {
 	*x = Record_Property{}
-	mi := &file_esb_plugin_proto_msgTypes[32]
+	mi := &file_esb_plugin_proto_msgTypes[37]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2364,7 +2709,7 @@ func (x *Record_Property) String() string {
 func (*Record_Property) ProtoMessage() {}
 
 func (x *Record_Property) ProtoReflect() protoreflect.Message {
-	mi := &file_esb_plugin_proto_msgTypes[32]
+	mi := &file_esb_plugin_proto_msgTypes[37]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2423,7 +2768,7 @@ type Record_Failure struct {
 
 func (x *Record_Failure) Reset() {
 	*x = Record_Failure{}
-	mi := &file_esb_plugin_proto_msgTypes[33]
+	mi := &file_esb_plugin_proto_msgTypes[38]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2435,7 +2780,7 @@ func (x *Record_Failure) String() string {
 func (*Record_Failure) ProtoMessage() {}
 
 func (x *Record_Failure) ProtoReflect() protoreflect.Message {
-	mi := &file_esb_plugin_proto_msgTypes[33]
+	mi := &file_esb_plugin_proto_msgTypes[38]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2511,7 +2856,7 @@ type CheckResponse_Finding struct {
 
 func (x *CheckResponse_Finding) Reset() {
 	*x = CheckResponse_Finding{}
-	mi := &file_esb_plugin_proto_msgTypes[35]
+	mi := &file_esb_plugin_proto_msgTypes[40]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2523,7 +2868,7 @@ func (x *CheckResponse_Finding) String() string {
 func (*CheckResponse_Finding) ProtoMessage() {}
 
 func (x *CheckResponse_Finding) ProtoReflect() protoreflect.Message {
-	mi := &file_esb_plugin_proto_msgTypes[35]
+	mi := &file_esb_plugin_proto_msgTypes[40]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2576,7 +2921,7 @@ type StoreRequest_Open struct {
 
 func (x *StoreRequest_Open) Reset() {
 	*x = StoreRequest_Open{}
-	mi := &file_esb_plugin_proto_msgTypes[36]
+	mi := &file_esb_plugin_proto_msgTypes[41]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2588,7 +2933,7 @@ func (x *StoreRequest_Open) String() string {
 func (*StoreRequest_Open) ProtoMessage() {}
 
 func (x *StoreRequest_Open) ProtoReflect() protoreflect.Message {
-	mi := &file_esb_plugin_proto_msgTypes[36]
+	mi := &file_esb_plugin_proto_msgTypes[41]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2654,18 +2999,20 @@ func (x *StoreRequest_Open) GetOutbound() bool {
 }
 
 type ConsumeRequest_Open struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	Store         uint64                 `protobuf:"varint,1,opt,name=store,proto3" json:"store,omitempty"`
-	Name          []byte                 `protobuf:"bytes,2,opt,name=name,proto3" json:"name,omitempty"`
-	Ordered       bool                   `protobuf:"varint,3,opt,name=ordered,proto3" json:"ordered,omitempty"`
-	MaxRepeats    int64                  `protobuf:"varint,4,opt,name=max_repeats,json=maxRepeats,proto3" json:"max_repeats,omitempty"`
+	state      protoimpl.MessageState `protogen:"open.v1"`
+	Store      uint64                 `protobuf:"varint,1,opt,name=store,proto3" json:"store,omitempty"`
+	Name       []byte                 `protobuf:"bytes,2,opt,name=name,proto3" json:"name,omitempty"`
+	Ordered    bool                   `protobuf:"varint,3,opt,name=ordered,proto3" json:"ordered,omitempty"`
+	MaxRepeats int64                  `protobuf:"varint,4,opt,name=max_repeats,json=maxRepeats,proto3" json:"max_repeats,omitempty"`
+	// An sdk.Takes. A consumer that does not answer with `defers` has not heeded it.
+	Takes         []byte `protobuf:"bytes,5,opt,name=takes,proto3" json:"takes,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *ConsumeRequest_Open) Reset() {
 	*x = ConsumeRequest_Open{}
-	mi := &file_esb_plugin_proto_msgTypes[39]
+	mi := &file_esb_plugin_proto_msgTypes[44]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2677,7 +3024,7 @@ func (x *ConsumeRequest_Open) String() string {
 func (*ConsumeRequest_Open) ProtoMessage() {}
 
 func (x *ConsumeRequest_Open) ProtoReflect() protoreflect.Message {
-	mi := &file_esb_plugin_proto_msgTypes[39]
+	mi := &file_esb_plugin_proto_msgTypes[44]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2690,7 +3037,7 @@ func (x *ConsumeRequest_Open) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ConsumeRequest_Open.ProtoReflect.Descriptor instead.
 func (*ConsumeRequest_Open) Descriptor() ([]byte, []int) {
-	return file_esb_plugin_proto_rawDescGZIP(), []int{8, 0}
+	return file_esb_plugin_proto_rawDescGZIP(), []int{9, 0}
 }
 
 func (x *ConsumeRequest_Open) GetStore() uint64 {
@@ -2721,6 +3068,128 @@ func (x *ConsumeRequest_Open) GetMaxRepeats() int64 {
 	return 0
 }
 
+func (x *ConsumeRequest_Open) GetTakes() []byte {
+	if x != nil {
+		return x.Takes
+	}
+	return nil
+}
+
+// Change is what becomes of a leased record.
+type ConsumeRequest_Change struct {
+	state    protoimpl.MessageState `protogen:"open.v1"`
+	Receipt  uint64                 `protobuf:"varint,1,opt,name=receipt,proto3" json:"receipt,omitempty"`
+	Attempts []byte                 `protobuf:"bytes,2,opt,name=attempts,proto3" json:"attempts,omitempty"`
+	// Only in OP_DEFER.
+	Wait          *Wait `protobuf:"bytes,3,opt,name=wait,proto3" json:"wait,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *ConsumeRequest_Change) Reset() {
+	*x = ConsumeRequest_Change{}
+	mi := &file_esb_plugin_proto_msgTypes[45]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ConsumeRequest_Change) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ConsumeRequest_Change) ProtoMessage() {}
+
+func (x *ConsumeRequest_Change) ProtoReflect() protoreflect.Message {
+	mi := &file_esb_plugin_proto_msgTypes[45]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ConsumeRequest_Change.ProtoReflect.Descriptor instead.
+func (*ConsumeRequest_Change) Descriptor() ([]byte, []int) {
+	return file_esb_plugin_proto_rawDescGZIP(), []int{9, 1}
+}
+
+func (x *ConsumeRequest_Change) GetReceipt() uint64 {
+	if x != nil {
+		return x.Receipt
+	}
+	return 0
+}
+
+func (x *ConsumeRequest_Change) GetAttempts() []byte {
+	if x != nil {
+		return x.Attempts
+	}
+	return nil
+}
+
+func (x *ConsumeRequest_Change) GetWait() *Wait {
+	if x != nil {
+		return x.Wait
+	}
+	return nil
+}
+
+type AppendDeferredRequest_Entry struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	Wait  *Wait                  `protobuf:"bytes,1,opt,name=wait,proto3" json:"wait,omitempty"`
+	// An encoded record.
+	Record        []byte `protobuf:"bytes,15,opt,name=record,proto3" json:"record,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *AppendDeferredRequest_Entry) Reset() {
+	*x = AppendDeferredRequest_Entry{}
+	mi := &file_esb_plugin_proto_msgTypes[47]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *AppendDeferredRequest_Entry) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*AppendDeferredRequest_Entry) ProtoMessage() {}
+
+func (x *AppendDeferredRequest_Entry) ProtoReflect() protoreflect.Message {
+	mi := &file_esb_plugin_proto_msgTypes[47]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use AppendDeferredRequest_Entry.ProtoReflect.Descriptor instead.
+func (*AppendDeferredRequest_Entry) Descriptor() ([]byte, []int) {
+	return file_esb_plugin_proto_rawDescGZIP(), []int{13, 0}
+}
+
+func (x *AppendDeferredRequest_Entry) GetWait() *Wait {
+	if x != nil {
+		return x.Wait
+	}
+	return nil
+}
+
+func (x *AppendDeferredRequest_Entry) GetRecord() []byte {
+	if x != nil {
+		return x.Record
+	}
+	return nil
+}
+
 type ExportResponse_Progress struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	Done          int64                  `protobuf:"varint,1,opt,name=done,proto3" json:"done,omitempty"`
@@ -2731,7 +3200,7 @@ type ExportResponse_Progress struct {
 
 func (x *ExportResponse_Progress) Reset() {
 	*x = ExportResponse_Progress{}
-	mi := &file_esb_plugin_proto_msgTypes[41]
+	mi := &file_esb_plugin_proto_msgTypes[48]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2743,7 +3212,7 @@ func (x *ExportResponse_Progress) String() string {
 func (*ExportResponse_Progress) ProtoMessage() {}
 
 func (x *ExportResponse_Progress) ProtoReflect() protoreflect.Message {
-	mi := &file_esb_plugin_proto_msgTypes[41]
+	mi := &file_esb_plugin_proto_msgTypes[48]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2756,7 +3225,7 @@ func (x *ExportResponse_Progress) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ExportResponse_Progress.ProtoReflect.Descriptor instead.
 func (*ExportResponse_Progress) Descriptor() ([]byte, []int) {
-	return file_esb_plugin_proto_rawDescGZIP(), []int{20, 0}
+	return file_esb_plugin_proto_rawDescGZIP(), []int{25, 0}
 }
 
 func (x *ExportResponse_Progress) GetDone() int64 {
@@ -2783,7 +3252,7 @@ type ExportResponse_Damage struct {
 
 func (x *ExportResponse_Damage) Reset() {
 	*x = ExportResponse_Damage{}
-	mi := &file_esb_plugin_proto_msgTypes[42]
+	mi := &file_esb_plugin_proto_msgTypes[49]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2795,7 +3264,7 @@ func (x *ExportResponse_Damage) String() string {
 func (*ExportResponse_Damage) ProtoMessage() {}
 
 func (x *ExportResponse_Damage) ProtoReflect() protoreflect.Message {
-	mi := &file_esb_plugin_proto_msgTypes[42]
+	mi := &file_esb_plugin_proto_msgTypes[49]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2808,7 +3277,7 @@ func (x *ExportResponse_Damage) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ExportResponse_Damage.ProtoReflect.Descriptor instead.
 func (*ExportResponse_Damage) Descriptor() ([]byte, []int) {
-	return file_esb_plugin_proto_rawDescGZIP(), []int{20, 1}
+	return file_esb_plugin_proto_rawDescGZIP(), []int{25, 1}
 }
 
 func (x *ExportResponse_Damage) GetFile() []byte {
@@ -2835,7 +3304,7 @@ type ExportResponse_Report struct {
 
 func (x *ExportResponse_Report) Reset() {
 	*x = ExportResponse_Report{}
-	mi := &file_esb_plugin_proto_msgTypes[43]
+	mi := &file_esb_plugin_proto_msgTypes[50]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2847,7 +3316,7 @@ func (x *ExportResponse_Report) String() string {
 func (*ExportResponse_Report) ProtoMessage() {}
 
 func (x *ExportResponse_Report) ProtoReflect() protoreflect.Message {
-	mi := &file_esb_plugin_proto_msgTypes[43]
+	mi := &file_esb_plugin_proto_msgTypes[50]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2860,7 +3329,7 @@ func (x *ExportResponse_Report) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ExportResponse_Report.ProtoReflect.Descriptor instead.
 func (*ExportResponse_Report) Descriptor() ([]byte, []int) {
-	return file_esb_plugin_proto_rawDescGZIP(), []int{20, 2}
+	return file_esb_plugin_proto_rawDescGZIP(), []int{25, 2}
 }
 
 func (x *ExportResponse_Report) GetStores() []*StoreReport {
@@ -2884,14 +3353,17 @@ type Delivery_Outcome struct {
 	Error      []byte                 `protobuf:"bytes,3,opt,name=error,proto3" json:"error,omitempty"`
 	RetryAfter int64                  `protobuf:"varint,4,opt,name=retry_after,json=retryAfter,proto3" json:"retry_after,omitempty"`
 	// An sdk.FailureCode.
-	Code          []byte `protobuf:"bytes,5,opt,name=code,proto3" json:"code,omitempty"`
+	Code []byte `protobuf:"bytes,5,opt,name=code,proto3" json:"code,omitempty"`
+	// The refusal's headers, with a name repeated for each of its values, and the start of its body.
+	Headers       []*Record_Header `protobuf:"bytes,6,rep,name=headers,proto3" json:"headers,omitempty"`
+	Reply         []byte           `protobuf:"bytes,15,opt,name=reply,proto3" json:"reply,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *Delivery_Outcome) Reset() {
 	*x = Delivery_Outcome{}
-	mi := &file_esb_plugin_proto_msgTypes[45]
+	mi := &file_esb_plugin_proto_msgTypes[52]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2903,7 +3375,7 @@ func (x *Delivery_Outcome) String() string {
 func (*Delivery_Outcome) ProtoMessage() {}
 
 func (x *Delivery_Outcome) ProtoReflect() protoreflect.Message {
-	mi := &file_esb_plugin_proto_msgTypes[45]
+	mi := &file_esb_plugin_proto_msgTypes[52]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2916,7 +3388,7 @@ func (x *Delivery_Outcome) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Delivery_Outcome.ProtoReflect.Descriptor instead.
 func (*Delivery_Outcome) Descriptor() ([]byte, []int) {
-	return file_esb_plugin_proto_rawDescGZIP(), []int{27, 0}
+	return file_esb_plugin_proto_rawDescGZIP(), []int{32, 0}
 }
 
 func (x *Delivery_Outcome) GetAction() []byte {
@@ -2950,6 +3422,20 @@ func (x *Delivery_Outcome) GetRetryAfter() int64 {
 func (x *Delivery_Outcome) GetCode() []byte {
 	if x != nil {
 		return x.Code
+	}
+	return nil
+}
+
+func (x *Delivery_Outcome) GetHeaders() []*Record_Header {
+	if x != nil {
+		return x.Headers
+	}
+	return nil
+}
+
+func (x *Delivery_Outcome) GetReply() []byte {
+	if x != nil {
+		return x.Reply
 	}
 	return nil
 }
@@ -3037,19 +3523,28 @@ const file_esb_plugin_proto_rawDesc = "" +
 	"\arefused\x18\x05 \x03(\v2).esb.plugin.v1.StoreResponse.RefusedEntryR\arefused\x1aP\n" +
 	"\fRefusedEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\rR\x03key\x12*\n" +
-	"\x05value\x18\x02 \x01(\v2\x14.esb.plugin.v1.ErrorR\x05value:\x028\x01\"\xa2\x02\n" +
+	"\x05value\x18\x02 \x01(\v2\x14.esb.plugin.v1.ErrorR\x05value:\x028\x01\"4\n" +
+	"\x04Wait\x12\x1a\n" +
+	"\bduration\x18\x01 \x01(\x03R\bduration\x12\x10\n" +
+	"\x03key\x18\x02 \x01(\fR\x03key\"\xe2\x03\n" +
 	"\x0eConsumeRequest\x12!\n" +
 	"\x02op\x18\x01 \x01(\x0e2\x11.esb.plugin.v1.OpR\x02op\x12\x16\n" +
 	"\x06cancel\x18\x02 \x01(\bR\x06cancel\x126\n" +
 	"\x04open\x18\x03 \x01(\v2\".esb.plugin.v1.ConsumeRequest.OpenR\x04open\x12\x14\n" +
 	"\x05limit\x18\x04 \x01(\x03R\x05limit\x12\x1a\n" +
-	"\breceipts\x18\x05 \x03(\x04R\breceipts\x1ak\n" +
+	"\breceipts\x18\x05 \x03(\x04R\breceipts\x12>\n" +
+	"\achanges\x18\x06 \x03(\v2$.esb.plugin.v1.ConsumeRequest.ChangeR\achanges\x1a\x81\x01\n" +
 	"\x04Open\x12\x14\n" +
 	"\x05store\x18\x01 \x01(\x04R\x05store\x12\x12\n" +
 	"\x04name\x18\x02 \x01(\fR\x04name\x12\x18\n" +
 	"\aordered\x18\x03 \x01(\bR\aordered\x12\x1f\n" +
 	"\vmax_repeats\x18\x04 \x01(\x03R\n" +
-	"maxRepeats\"\x90\x03\n" +
+	"maxRepeats\x12\x14\n" +
+	"\x05takes\x18\x05 \x01(\fR\x05takes\x1ag\n" +
+	"\x06Change\x12\x18\n" +
+	"\areceipt\x18\x01 \x01(\x04R\areceipt\x12\x1a\n" +
+	"\battempts\x18\x02 \x01(\fR\battempts\x12'\n" +
+	"\x04wait\x18\x03 \x01(\v2\x13.esb.plugin.v1.WaitR\x04wait\"\xa8\x03\n" +
 	"\x0fConsumeResponse\x12!\n" +
 	"\x02op\x18\x01 \x01(\x0e2\x11.esb.plugin.v1.OpR\x02op\x12*\n" +
 	"\x05error\x18\x02 \x01(\v2\x14.esb.plugin.v1.ErrorR\x05error\x12\x1a\n" +
@@ -3059,20 +3554,37 @@ const file_esb_plugin_proto_rawDesc = "" +
 	"unreadable\x12\x14\n" +
 	"\x05lanes\x18\x05 \x03(\fR\x05lanes\x12#\n" +
 	"\rchecks_leases\x18\x06 \x01(\bR\fchecksLeases\x12\x18\n" +
-	"\aexpires\x18\a \x03(\x03R\aexpires\x12\x18\n" +
+	"\aexpires\x18\a \x03(\x03R\aexpires\x12\x16\n" +
+	"\x06defers\x18\b \x01(\bR\x06defers\x12\x18\n" +
 	"\arecords\x18\x0f \x03(\fR\arecords\x1aS\n" +
 	"\x0fUnreadableEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\rR\x03key\x12*\n" +
 	"\x05value\x18\x02 \x01(\v2\x14.esb.plugin.v1.ErrorR\x05value:\x028\x01\"$\n" +
 	"\fCountRequest\x12\x14\n" +
-	"\x05store\x18\x01 \x01(\x04R\x05store\"\xe3\x01\n" +
+	"\x05store\x18\x01 \x01(\x04R\x05store\"\x9a\x02\n" +
 	"\rCountResponse\x12*\n" +
 	"\x05error\x18\x01 \x01(\v2\x14.esb.plugin.v1.ErrorR\x05error\x12\x1a\n" +
 	"\bmessages\x18\x02 \x01(\x03R\bmessages\x12\x19\n" +
 	"\bat_least\x18\x03 \x01(\bR\aatLeast\x12\x18\n" +
 	"\awarning\x18\x04 \x01(\fR\awarning\x12+\n" +
 	"\x11browsing_disturbs\x18\x05 \x01(\bR\x10browsingDisturbs\x12(\n" +
-	"\x10oldest_stored_at\x18\x06 \x01(\x03R\x0eoldestStoredAt\"Q\n" +
+	"\x10oldest_stored_at\x18\x06 \x01(\x03R\x0eoldestStoredAt\x12\x1a\n" +
+	"\bdeferred\x18\a \x01(\x03R\bdeferred\x12\x19\n" +
+	"\bnext_due\x18\b \x01(\x03R\anextDue\"\xbd\x01\n" +
+	"\x15AppendDeferredRequest\x12\x14\n" +
+	"\x05store\x18\x01 \x01(\x04R\x05store\x12D\n" +
+	"\aentries\x18\x0f \x03(\v2*.esb.plugin.v1.AppendDeferredRequest.EntryR\aentries\x1aH\n" +
+	"\x05Entry\x12'\n" +
+	"\x04wait\x18\x01 \x01(\v2\x13.esb.plugin.v1.WaitR\x04wait\x12\x16\n" +
+	"\x06record\x18\x0f \x01(\fR\x06record\"D\n" +
+	"\x16AppendDeferredResponse\x12*\n" +
+	"\x05error\x18\x01 \x01(\v2\x14.esb.plugin.v1.ErrorR\x05error\">\n" +
+	"\x12HasDeferredRequest\x12\x14\n" +
+	"\x05store\x18\x01 \x01(\x04R\x05store\x12\x12\n" +
+	"\x04keys\x18\x02 \x03(\fR\x04keys\"S\n" +
+	"\x13HasDeferredResponse\x12*\n" +
+	"\x05error\x18\x01 \x01(\v2\x14.esb.plugin.v1.ErrorR\x05error\x12\x10\n" +
+	"\x03has\x18\x02 \x03(\bR\x03has\"Q\n" +
 	"\rBrowseRequest\x12\x14\n" +
 	"\x05store\x18\x01 \x01(\x04R\x05store\x12\x14\n" +
 	"\x05after\x18\x02 \x01(\fR\x05after\x12\x14\n" +
@@ -3133,14 +3645,17 @@ const file_esb_plugin_proto_rawDesc = "" +
 	"\x05value\x18\x02 \x01(\fR\x05value:\x028\x01\"h\n" +
 	"\x11ProcessorResponse\x12*\n" +
 	"\x05error\x18\x01 \x01(\v2\x14.esb.plugin.v1.ErrorR\x05error\x12'\n" +
-	"\x04plan\x18\x02 \x01(\v2\x13.esb.plugin.v1.PlanR\x04plan\"\xab\x01\n" +
+	"\x04plan\x18\x02 \x01(\v2\x13.esb.plugin.v1.PlanR\x04plan\"\xe0\x01\n" +
 	"\x04Plan\x12\x18\n" +
 	"\aworkers\x18\x01 \x01(\x03R\aworkers\x12\x1a\n" +
 	"\binterval\x18\x02 \x01(\x03R\binterval\x12\x12\n" +
 	"\x04cron\x18\x03 \x01(\fR\x04cron\x12\x14\n" +
 	"\x05drain\x18\x04 \x01(\bR\x05drain\x12\x14\n" +
 	"\x05pause\x18\x05 \x01(\x03R\x05pause\x12-\n" +
-	"\x05first\x18\x06 \x01(\v2\x17.esb.plugin.v1.DecisionR\x05first\"\xf0\x01\n" +
+	"\x05first\x18\x06 \x01(\v2\x17.esb.plugin.v1.DecisionR\x05first\x12\x14\n" +
+	"\x05batch\x18\a \x01(\x03R\x05batch\x12\x1d\n" +
+	"\n" +
+	"batch_wait\x18\b \x01(\x03R\tbatchWait\"\x8c\x02\n" +
 	"\bDecision\x12\x16\n" +
 	"\x06action\x18\x01 \x01(\fR\x06action\x12\x16\n" +
 	"\x06target\x18\x02 \x01(\fR\x06target\x12\x16\n" +
@@ -3149,19 +3664,25 @@ const file_esb_plugin_proto_rawDesc = "" +
 	"\baccepted\x18\x05 \x03(\x03R\baccepted\x12%\n" +
 	"\x0ereply_sequence\x18\x06 \x01(\fR\rreplySequence\x12%\n" +
 	"\x0efault_sequence\x18\a \x01(\fR\rfaultSequence\x12\x1c\n" +
-	"\texhausted\x18\b \x01(\bR\texhausted\"\x98\x02\n" +
+	"\texhausted\x18\b \x01(\bR\texhausted\x12\x1a\n" +
+	"\bdeferred\x18\t \x01(\bR\bdeferred\"\xd3\x03\n" +
 	"\bDelivery\x12\x1c\n" +
 	"\tprocessor\x18\x01 \x01(\x04R\tprocessor\x12\x16\n" +
 	"\x06record\x18\x02 \x01(\fR\x06record\x12\x1a\n" +
 	"\bfailures\x18\x03 \x01(\x03R\bfailures\x123\n" +
-	"\x04last\x18\x04 \x01(\v2\x1f.esb.plugin.v1.Delivery.OutcomeR\x04last\x1a\x84\x01\n" +
+	"\x04last\x18\x04 \x01(\v2\x1f.esb.plugin.v1.Delivery.OutcomeR\x04last\x12!\n" +
+	"\ffailed_sends\x18\x05 \x01(\x03R\vfailedSends\x12%\n" +
+	"\x0efailed_injects\x18\x06 \x01(\x03R\rfailedInjects\x12!\n" +
+	"\ffailed_moves\x18\a \x01(\x03R\vfailedMoves\x1a\xd2\x01\n" +
 	"\aOutcome\x12\x16\n" +
 	"\x06action\x18\x01 \x01(\fR\x06action\x12\x16\n" +
 	"\x06status\x18\x02 \x01(\x03R\x06status\x12\x14\n" +
 	"\x05error\x18\x03 \x01(\fR\x05error\x12\x1f\n" +
 	"\vretry_after\x18\x04 \x01(\x03R\n" +
 	"retryAfter\x12\x12\n" +
-	"\x04code\x18\x05 \x01(\fR\x04code\"\xc5\x02\n" +
+	"\x04code\x18\x05 \x01(\fR\x04code\x126\n" +
+	"\aheaders\x18\x06 \x03(\v2\x1c.esb.plugin.v1.Record.HeaderR\aheaders\x12\x14\n" +
+	"\x05reply\x18\x0f \x01(\fR\x05reply\"\xc5\x02\n" +
 	"\bQuestion\x12\x14\n" +
 	"\x04body\x18\x01 \x01(\bH\x00R\x04body\x12\x1c\n" +
 	"\bproperty\x18\x02 \x01(\fH\x00R\bproperty\x12'\n" +
@@ -3184,7 +3705,7 @@ const file_esb_plugin_proto_rawDesc = "" +
 	"\bquestion\x18\x01 \x01(\v2\x17.esb.plugin.v1.QuestionH\x00R\bquestion\x125\n" +
 	"\bdecision\x18\x02 \x01(\v2\x17.esb.plugin.v1.DecisionH\x00R\bdecision\x12,\n" +
 	"\x05error\x18\x03 \x01(\v2\x14.esb.plugin.v1.ErrorH\x00R\x05errorB\x06\n" +
-	"\x04step*\x84\x01\n" +
+	"\x04step*\xa8\x01\n" +
 	"\x02Op\x12\x12\n" +
 	"\x0eOP_UNSPECIFIED\x10\x00\x12\v\n" +
 	"\aOP_OPEN\x10\x01\x12\x0e\n" +
@@ -3197,7 +3718,9 @@ const file_esb_plugin_proto_rawDesc = "" +
 	"\bOP_CLOSE\x10\x05\x12\x0e\n" +
 	"\n" +
 	"OP_REVOKED\x10\x06\x12\x13\n" +
-	"\x0fOP_CHECK_LEASES\x10\a2\x87\b\n" +
+	"\x0fOP_CHECK_LEASES\x10\a\x12\x14\n" +
+	"\x10OP_SAVE_ATTEMPTS\x10\b\x12\f\n" +
+	"\bOP_DEFER\x10\t2\xbc\t\n" +
 	"\x06Plugin\x12K\n" +
 	"\bDescribe\x12\x1e.esb.plugin.v1.DescribeRequest\x1a\x1f.esb.plugin.v1.DescribeResponse\x12B\n" +
 	"\x05Check\x12\x1b.esb.plugin.v1.CheckRequest\x1a\x1c.esb.plugin.v1.CheckResponse\x12F\n" +
@@ -3207,7 +3730,9 @@ const file_esb_plugin_proto_rawDesc = "" +
 	"\x06Browse\x12\x1c.esb.plugin.v1.BrowseRequest\x1a\x1d.esb.plugin.v1.BrowseResponse\x12A\n" +
 	"\x04Find\x12\x1a.esb.plugin.v1.FindRequest\x1a\x1d.esb.plugin.v1.BrowseResponse\x12F\n" +
 	"\tSaveState\x12\x1b.esb.plugin.v1.StateRequest\x1a\x1c.esb.plugin.v1.StateResponse\x12F\n" +
-	"\tLoadState\x12\x1b.esb.plugin.v1.StateRequest\x1a\x1c.esb.plugin.v1.StateResponse\x12K\n" +
+	"\tLoadState\x12\x1b.esb.plugin.v1.StateRequest\x1a\x1c.esb.plugin.v1.StateResponse\x12]\n" +
+	"\x0eAppendDeferred\x12$.esb.plugin.v1.AppendDeferredRequest\x1a%.esb.plugin.v1.AppendDeferredResponse\x12T\n" +
+	"\vHasDeferred\x12!.esb.plugin.v1.HasDeferredRequest\x1a\".esb.plugin.v1.HasDeferredResponse\x12K\n" +
 	"\n" +
 	"ListStores\x12\x1a.esb.plugin.v1.DataRequest\x1a!.esb.plugin.v1.ListStoresResponse\x12E\n" +
 	"\x06Export\x12\x1a.esb.plugin.v1.DataRequest\x1a\x1d.esb.plugin.v1.ExportResponse0\x01\x12G\n" +
@@ -3228,131 +3753,149 @@ func file_esb_plugin_proto_rawDescGZIP() []byte {
 }
 
 var file_esb_plugin_proto_enumTypes = make([]protoimpl.EnumInfo, 1)
-var file_esb_plugin_proto_msgTypes = make([]protoimpl.MessageInfo, 47)
+var file_esb_plugin_proto_msgTypes = make([]protoimpl.MessageInfo, 54)
 var file_esb_plugin_proto_goTypes = []any{
-	(Op)(0),                         // 0: esb.plugin.v1.Op
-	(*Record)(nil),                  // 1: esb.plugin.v1.Record
-	(*Error)(nil),                   // 2: esb.plugin.v1.Error
-	(*DescribeRequest)(nil),         // 3: esb.plugin.v1.DescribeRequest
-	(*DescribeResponse)(nil),        // 4: esb.plugin.v1.DescribeResponse
-	(*CheckRequest)(nil),            // 5: esb.plugin.v1.CheckRequest
-	(*CheckResponse)(nil),           // 6: esb.plugin.v1.CheckResponse
-	(*StoreRequest)(nil),            // 7: esb.plugin.v1.StoreRequest
-	(*StoreResponse)(nil),           // 8: esb.plugin.v1.StoreResponse
-	(*ConsumeRequest)(nil),          // 9: esb.plugin.v1.ConsumeRequest
-	(*ConsumeResponse)(nil),         // 10: esb.plugin.v1.ConsumeResponse
-	(*CountRequest)(nil),            // 11: esb.plugin.v1.CountRequest
-	(*CountResponse)(nil),           // 12: esb.plugin.v1.CountResponse
-	(*BrowseRequest)(nil),           // 13: esb.plugin.v1.BrowseRequest
-	(*FindRequest)(nil),             // 14: esb.plugin.v1.FindRequest
-	(*BrowseResponse)(nil),          // 15: esb.plugin.v1.BrowseResponse
-	(*StateRequest)(nil),            // 16: esb.plugin.v1.StateRequest
-	(*StateResponse)(nil),           // 17: esb.plugin.v1.StateResponse
-	(*DataRequest)(nil),             // 18: esb.plugin.v1.DataRequest
-	(*StoreReport)(nil),             // 19: esb.plugin.v1.StoreReport
-	(*ListStoresResponse)(nil),      // 20: esb.plugin.v1.ListStoresResponse
-	(*ExportResponse)(nil),          // 21: esb.plugin.v1.ExportResponse
-	(*ImportRequest)(nil),           // 22: esb.plugin.v1.ImportRequest
-	(*ImportResponse)(nil),          // 23: esb.plugin.v1.ImportResponse
-	(*ProcessorRequest)(nil),        // 24: esb.plugin.v1.ProcessorRequest
-	(*ProcessorResponse)(nil),       // 25: esb.plugin.v1.ProcessorResponse
-	(*Plan)(nil),                    // 26: esb.plugin.v1.Plan
-	(*Decision)(nil),                // 27: esb.plugin.v1.Decision
-	(*Delivery)(nil),                // 28: esb.plugin.v1.Delivery
-	(*Question)(nil),                // 29: esb.plugin.v1.Question
-	(*DecideRequest)(nil),           // 30: esb.plugin.v1.DecideRequest
-	(*DecideResponse)(nil),          // 31: esb.plugin.v1.DecideResponse
-	(*Record_Header)(nil),           // 32: esb.plugin.v1.Record.Header
-	(*Record_Property)(nil),         // 33: esb.plugin.v1.Record.Property
-	(*Record_Failure)(nil),          // 34: esb.plugin.v1.Record.Failure
-	nil,                             // 35: esb.plugin.v1.CheckRequest.ParamsEntry
-	(*CheckResponse_Finding)(nil),   // 36: esb.plugin.v1.CheckResponse.Finding
-	(*StoreRequest_Open)(nil),       // 37: esb.plugin.v1.StoreRequest.Open
-	nil,                             // 38: esb.plugin.v1.StoreRequest.Open.ParamsEntry
-	nil,                             // 39: esb.plugin.v1.StoreResponse.RefusedEntry
-	(*ConsumeRequest_Open)(nil),     // 40: esb.plugin.v1.ConsumeRequest.Open
-	nil,                             // 41: esb.plugin.v1.ConsumeResponse.UnreadableEntry
-	(*ExportResponse_Progress)(nil), // 42: esb.plugin.v1.ExportResponse.Progress
-	(*ExportResponse_Damage)(nil),   // 43: esb.plugin.v1.ExportResponse.Damage
-	(*ExportResponse_Report)(nil),   // 44: esb.plugin.v1.ExportResponse.Report
-	nil,                             // 45: esb.plugin.v1.ProcessorRequest.ParamsEntry
-	(*Delivery_Outcome)(nil),        // 46: esb.plugin.v1.Delivery.Outcome
-	nil,                             // 47: esb.plugin.v1.Question.NamespacesEntry
+	(Op)(0),                             // 0: esb.plugin.v1.Op
+	(*Record)(nil),                      // 1: esb.plugin.v1.Record
+	(*Error)(nil),                       // 2: esb.plugin.v1.Error
+	(*DescribeRequest)(nil),             // 3: esb.plugin.v1.DescribeRequest
+	(*DescribeResponse)(nil),            // 4: esb.plugin.v1.DescribeResponse
+	(*CheckRequest)(nil),                // 5: esb.plugin.v1.CheckRequest
+	(*CheckResponse)(nil),               // 6: esb.plugin.v1.CheckResponse
+	(*StoreRequest)(nil),                // 7: esb.plugin.v1.StoreRequest
+	(*StoreResponse)(nil),               // 8: esb.plugin.v1.StoreResponse
+	(*Wait)(nil),                        // 9: esb.plugin.v1.Wait
+	(*ConsumeRequest)(nil),              // 10: esb.plugin.v1.ConsumeRequest
+	(*ConsumeResponse)(nil),             // 11: esb.plugin.v1.ConsumeResponse
+	(*CountRequest)(nil),                // 12: esb.plugin.v1.CountRequest
+	(*CountResponse)(nil),               // 13: esb.plugin.v1.CountResponse
+	(*AppendDeferredRequest)(nil),       // 14: esb.plugin.v1.AppendDeferredRequest
+	(*AppendDeferredResponse)(nil),      // 15: esb.plugin.v1.AppendDeferredResponse
+	(*HasDeferredRequest)(nil),          // 16: esb.plugin.v1.HasDeferredRequest
+	(*HasDeferredResponse)(nil),         // 17: esb.plugin.v1.HasDeferredResponse
+	(*BrowseRequest)(nil),               // 18: esb.plugin.v1.BrowseRequest
+	(*FindRequest)(nil),                 // 19: esb.plugin.v1.FindRequest
+	(*BrowseResponse)(nil),              // 20: esb.plugin.v1.BrowseResponse
+	(*StateRequest)(nil),                // 21: esb.plugin.v1.StateRequest
+	(*StateResponse)(nil),               // 22: esb.plugin.v1.StateResponse
+	(*DataRequest)(nil),                 // 23: esb.plugin.v1.DataRequest
+	(*StoreReport)(nil),                 // 24: esb.plugin.v1.StoreReport
+	(*ListStoresResponse)(nil),          // 25: esb.plugin.v1.ListStoresResponse
+	(*ExportResponse)(nil),              // 26: esb.plugin.v1.ExportResponse
+	(*ImportRequest)(nil),               // 27: esb.plugin.v1.ImportRequest
+	(*ImportResponse)(nil),              // 28: esb.plugin.v1.ImportResponse
+	(*ProcessorRequest)(nil),            // 29: esb.plugin.v1.ProcessorRequest
+	(*ProcessorResponse)(nil),           // 30: esb.plugin.v1.ProcessorResponse
+	(*Plan)(nil),                        // 31: esb.plugin.v1.Plan
+	(*Decision)(nil),                    // 32: esb.plugin.v1.Decision
+	(*Delivery)(nil),                    // 33: esb.plugin.v1.Delivery
+	(*Question)(nil),                    // 34: esb.plugin.v1.Question
+	(*DecideRequest)(nil),               // 35: esb.plugin.v1.DecideRequest
+	(*DecideResponse)(nil),              // 36: esb.plugin.v1.DecideResponse
+	(*Record_Header)(nil),               // 37: esb.plugin.v1.Record.Header
+	(*Record_Property)(nil),             // 38: esb.plugin.v1.Record.Property
+	(*Record_Failure)(nil),              // 39: esb.plugin.v1.Record.Failure
+	nil,                                 // 40: esb.plugin.v1.CheckRequest.ParamsEntry
+	(*CheckResponse_Finding)(nil),       // 41: esb.plugin.v1.CheckResponse.Finding
+	(*StoreRequest_Open)(nil),           // 42: esb.plugin.v1.StoreRequest.Open
+	nil,                                 // 43: esb.plugin.v1.StoreRequest.Open.ParamsEntry
+	nil,                                 // 44: esb.plugin.v1.StoreResponse.RefusedEntry
+	(*ConsumeRequest_Open)(nil),         // 45: esb.plugin.v1.ConsumeRequest.Open
+	(*ConsumeRequest_Change)(nil),       // 46: esb.plugin.v1.ConsumeRequest.Change
+	nil,                                 // 47: esb.plugin.v1.ConsumeResponse.UnreadableEntry
+	(*AppendDeferredRequest_Entry)(nil), // 48: esb.plugin.v1.AppendDeferredRequest.Entry
+	(*ExportResponse_Progress)(nil),     // 49: esb.plugin.v1.ExportResponse.Progress
+	(*ExportResponse_Damage)(nil),       // 50: esb.plugin.v1.ExportResponse.Damage
+	(*ExportResponse_Report)(nil),       // 51: esb.plugin.v1.ExportResponse.Report
+	nil,                                 // 52: esb.plugin.v1.ProcessorRequest.ParamsEntry
+	(*Delivery_Outcome)(nil),            // 53: esb.plugin.v1.Delivery.Outcome
+	nil,                                 // 54: esb.plugin.v1.Question.NamespacesEntry
 }
 var file_esb_plugin_proto_depIdxs = []int32{
-	32, // 0: esb.plugin.v1.Record.headers:type_name -> esb.plugin.v1.Record.Header
-	33, // 1: esb.plugin.v1.Record.properties:type_name -> esb.plugin.v1.Record.Property
-	34, // 2: esb.plugin.v1.Record.failure:type_name -> esb.plugin.v1.Record.Failure
-	35, // 3: esb.plugin.v1.CheckRequest.params:type_name -> esb.plugin.v1.CheckRequest.ParamsEntry
-	36, // 4: esb.plugin.v1.CheckResponse.findings:type_name -> esb.plugin.v1.CheckResponse.Finding
+	37, // 0: esb.plugin.v1.Record.headers:type_name -> esb.plugin.v1.Record.Header
+	38, // 1: esb.plugin.v1.Record.properties:type_name -> esb.plugin.v1.Record.Property
+	39, // 2: esb.plugin.v1.Record.failure:type_name -> esb.plugin.v1.Record.Failure
+	40, // 3: esb.plugin.v1.CheckRequest.params:type_name -> esb.plugin.v1.CheckRequest.ParamsEntry
+	41, // 4: esb.plugin.v1.CheckResponse.findings:type_name -> esb.plugin.v1.CheckResponse.Finding
 	2,  // 5: esb.plugin.v1.CheckResponse.error:type_name -> esb.plugin.v1.Error
-	37, // 6: esb.plugin.v1.StoreRequest.open:type_name -> esb.plugin.v1.StoreRequest.Open
+	42, // 6: esb.plugin.v1.StoreRequest.open:type_name -> esb.plugin.v1.StoreRequest.Open
 	2,  // 7: esb.plugin.v1.StoreResponse.error:type_name -> esb.plugin.v1.Error
-	39, // 8: esb.plugin.v1.StoreResponse.refused:type_name -> esb.plugin.v1.StoreResponse.RefusedEntry
+	44, // 8: esb.plugin.v1.StoreResponse.refused:type_name -> esb.plugin.v1.StoreResponse.RefusedEntry
 	0,  // 9: esb.plugin.v1.ConsumeRequest.op:type_name -> esb.plugin.v1.Op
-	40, // 10: esb.plugin.v1.ConsumeRequest.open:type_name -> esb.plugin.v1.ConsumeRequest.Open
-	0,  // 11: esb.plugin.v1.ConsumeResponse.op:type_name -> esb.plugin.v1.Op
-	2,  // 12: esb.plugin.v1.ConsumeResponse.error:type_name -> esb.plugin.v1.Error
-	41, // 13: esb.plugin.v1.ConsumeResponse.unreadable:type_name -> esb.plugin.v1.ConsumeResponse.UnreadableEntry
-	2,  // 14: esb.plugin.v1.CountResponse.error:type_name -> esb.plugin.v1.Error
-	2,  // 15: esb.plugin.v1.BrowseResponse.error:type_name -> esb.plugin.v1.Error
-	2,  // 16: esb.plugin.v1.StateResponse.error:type_name -> esb.plugin.v1.Error
-	2,  // 17: esb.plugin.v1.ListStoresResponse.error:type_name -> esb.plugin.v1.Error
-	19, // 18: esb.plugin.v1.ListStoresResponse.stores:type_name -> esb.plugin.v1.StoreReport
-	2,  // 19: esb.plugin.v1.ExportResponse.error:type_name -> esb.plugin.v1.Error
-	42, // 20: esb.plugin.v1.ExportResponse.progress:type_name -> esb.plugin.v1.ExportResponse.Progress
-	44, // 21: esb.plugin.v1.ExportResponse.report:type_name -> esb.plugin.v1.ExportResponse.Report
-	18, // 22: esb.plugin.v1.ImportRequest.folder:type_name -> esb.plugin.v1.DataRequest
-	2,  // 23: esb.plugin.v1.ImportResponse.error:type_name -> esb.plugin.v1.Error
-	45, // 24: esb.plugin.v1.ProcessorRequest.params:type_name -> esb.plugin.v1.ProcessorRequest.ParamsEntry
-	2,  // 25: esb.plugin.v1.ProcessorResponse.error:type_name -> esb.plugin.v1.Error
-	26, // 26: esb.plugin.v1.ProcessorResponse.plan:type_name -> esb.plugin.v1.Plan
-	27, // 27: esb.plugin.v1.Plan.first:type_name -> esb.plugin.v1.Decision
-	46, // 28: esb.plugin.v1.Delivery.last:type_name -> esb.plugin.v1.Delivery.Outcome
-	47, // 29: esb.plugin.v1.Question.namespaces:type_name -> esb.plugin.v1.Question.NamespacesEntry
-	28, // 30: esb.plugin.v1.DecideRequest.delivery:type_name -> esb.plugin.v1.Delivery
-	2,  // 31: esb.plugin.v1.DecideRequest.error:type_name -> esb.plugin.v1.Error
-	29, // 32: esb.plugin.v1.DecideResponse.question:type_name -> esb.plugin.v1.Question
-	27, // 33: esb.plugin.v1.DecideResponse.decision:type_name -> esb.plugin.v1.Decision
-	2,  // 34: esb.plugin.v1.DecideResponse.error:type_name -> esb.plugin.v1.Error
-	38, // 35: esb.plugin.v1.StoreRequest.Open.params:type_name -> esb.plugin.v1.StoreRequest.Open.ParamsEntry
-	2,  // 36: esb.plugin.v1.StoreResponse.RefusedEntry.value:type_name -> esb.plugin.v1.Error
-	2,  // 37: esb.plugin.v1.ConsumeResponse.UnreadableEntry.value:type_name -> esb.plugin.v1.Error
-	19, // 38: esb.plugin.v1.ExportResponse.Report.stores:type_name -> esb.plugin.v1.StoreReport
-	43, // 39: esb.plugin.v1.ExportResponse.Report.damage:type_name -> esb.plugin.v1.ExportResponse.Damage
-	3,  // 40: esb.plugin.v1.Plugin.Describe:input_type -> esb.plugin.v1.DescribeRequest
-	5,  // 41: esb.plugin.v1.Plugin.Check:input_type -> esb.plugin.v1.CheckRequest
-	7,  // 42: esb.plugin.v1.Plugin.Store:input_type -> esb.plugin.v1.StoreRequest
-	9,  // 43: esb.plugin.v1.Plugin.Consume:input_type -> esb.plugin.v1.ConsumeRequest
-	11, // 44: esb.plugin.v1.Plugin.Count:input_type -> esb.plugin.v1.CountRequest
-	13, // 45: esb.plugin.v1.Plugin.Browse:input_type -> esb.plugin.v1.BrowseRequest
-	14, // 46: esb.plugin.v1.Plugin.Find:input_type -> esb.plugin.v1.FindRequest
-	16, // 47: esb.plugin.v1.Plugin.SaveState:input_type -> esb.plugin.v1.StateRequest
-	16, // 48: esb.plugin.v1.Plugin.LoadState:input_type -> esb.plugin.v1.StateRequest
-	18, // 49: esb.plugin.v1.Plugin.ListStores:input_type -> esb.plugin.v1.DataRequest
-	18, // 50: esb.plugin.v1.Plugin.Export:input_type -> esb.plugin.v1.DataRequest
-	22, // 51: esb.plugin.v1.Plugin.Import:input_type -> esb.plugin.v1.ImportRequest
-	24, // 52: esb.plugin.v1.Plugin.Processor:input_type -> esb.plugin.v1.ProcessorRequest
-	30, // 53: esb.plugin.v1.Plugin.Decide:input_type -> esb.plugin.v1.DecideRequest
-	4,  // 54: esb.plugin.v1.Plugin.Describe:output_type -> esb.plugin.v1.DescribeResponse
-	6,  // 55: esb.plugin.v1.Plugin.Check:output_type -> esb.plugin.v1.CheckResponse
-	8,  // 56: esb.plugin.v1.Plugin.Store:output_type -> esb.plugin.v1.StoreResponse
-	10, // 57: esb.plugin.v1.Plugin.Consume:output_type -> esb.plugin.v1.ConsumeResponse
-	12, // 58: esb.plugin.v1.Plugin.Count:output_type -> esb.plugin.v1.CountResponse
-	15, // 59: esb.plugin.v1.Plugin.Browse:output_type -> esb.plugin.v1.BrowseResponse
-	15, // 60: esb.plugin.v1.Plugin.Find:output_type -> esb.plugin.v1.BrowseResponse
-	17, // 61: esb.plugin.v1.Plugin.SaveState:output_type -> esb.plugin.v1.StateResponse
-	17, // 62: esb.plugin.v1.Plugin.LoadState:output_type -> esb.plugin.v1.StateResponse
-	20, // 63: esb.plugin.v1.Plugin.ListStores:output_type -> esb.plugin.v1.ListStoresResponse
-	21, // 64: esb.plugin.v1.Plugin.Export:output_type -> esb.plugin.v1.ExportResponse
-	23, // 65: esb.plugin.v1.Plugin.Import:output_type -> esb.plugin.v1.ImportResponse
-	25, // 66: esb.plugin.v1.Plugin.Processor:output_type -> esb.plugin.v1.ProcessorResponse
-	31, // 67: esb.plugin.v1.Plugin.Decide:output_type -> esb.plugin.v1.DecideResponse
-	54, // [54:68] is the sub-list for method output_type
-	40, // [40:54] is the sub-list for method input_type
-	40, // [40:40] is the sub-list for extension type_name
-	40, // [40:40] is the sub-list for extension extendee
-	0,  // [0:40] is the sub-list for field type_name
+	45, // 10: esb.plugin.v1.ConsumeRequest.open:type_name -> esb.plugin.v1.ConsumeRequest.Open
+	46, // 11: esb.plugin.v1.ConsumeRequest.changes:type_name -> esb.plugin.v1.ConsumeRequest.Change
+	0,  // 12: esb.plugin.v1.ConsumeResponse.op:type_name -> esb.plugin.v1.Op
+	2,  // 13: esb.plugin.v1.ConsumeResponse.error:type_name -> esb.plugin.v1.Error
+	47, // 14: esb.plugin.v1.ConsumeResponse.unreadable:type_name -> esb.plugin.v1.ConsumeResponse.UnreadableEntry
+	2,  // 15: esb.plugin.v1.CountResponse.error:type_name -> esb.plugin.v1.Error
+	48, // 16: esb.plugin.v1.AppendDeferredRequest.entries:type_name -> esb.plugin.v1.AppendDeferredRequest.Entry
+	2,  // 17: esb.plugin.v1.AppendDeferredResponse.error:type_name -> esb.plugin.v1.Error
+	2,  // 18: esb.plugin.v1.HasDeferredResponse.error:type_name -> esb.plugin.v1.Error
+	2,  // 19: esb.plugin.v1.BrowseResponse.error:type_name -> esb.plugin.v1.Error
+	2,  // 20: esb.plugin.v1.StateResponse.error:type_name -> esb.plugin.v1.Error
+	2,  // 21: esb.plugin.v1.ListStoresResponse.error:type_name -> esb.plugin.v1.Error
+	24, // 22: esb.plugin.v1.ListStoresResponse.stores:type_name -> esb.plugin.v1.StoreReport
+	2,  // 23: esb.plugin.v1.ExportResponse.error:type_name -> esb.plugin.v1.Error
+	49, // 24: esb.plugin.v1.ExportResponse.progress:type_name -> esb.plugin.v1.ExportResponse.Progress
+	51, // 25: esb.plugin.v1.ExportResponse.report:type_name -> esb.plugin.v1.ExportResponse.Report
+	23, // 26: esb.plugin.v1.ImportRequest.folder:type_name -> esb.plugin.v1.DataRequest
+	2,  // 27: esb.plugin.v1.ImportResponse.error:type_name -> esb.plugin.v1.Error
+	52, // 28: esb.plugin.v1.ProcessorRequest.params:type_name -> esb.plugin.v1.ProcessorRequest.ParamsEntry
+	2,  // 29: esb.plugin.v1.ProcessorResponse.error:type_name -> esb.plugin.v1.Error
+	31, // 30: esb.plugin.v1.ProcessorResponse.plan:type_name -> esb.plugin.v1.Plan
+	32, // 31: esb.plugin.v1.Plan.first:type_name -> esb.plugin.v1.Decision
+	53, // 32: esb.plugin.v1.Delivery.last:type_name -> esb.plugin.v1.Delivery.Outcome
+	54, // 33: esb.plugin.v1.Question.namespaces:type_name -> esb.plugin.v1.Question.NamespacesEntry
+	33, // 34: esb.plugin.v1.DecideRequest.delivery:type_name -> esb.plugin.v1.Delivery
+	2,  // 35: esb.plugin.v1.DecideRequest.error:type_name -> esb.plugin.v1.Error
+	34, // 36: esb.plugin.v1.DecideResponse.question:type_name -> esb.plugin.v1.Question
+	32, // 37: esb.plugin.v1.DecideResponse.decision:type_name -> esb.plugin.v1.Decision
+	2,  // 38: esb.plugin.v1.DecideResponse.error:type_name -> esb.plugin.v1.Error
+	43, // 39: esb.plugin.v1.StoreRequest.Open.params:type_name -> esb.plugin.v1.StoreRequest.Open.ParamsEntry
+	2,  // 40: esb.plugin.v1.StoreResponse.RefusedEntry.value:type_name -> esb.plugin.v1.Error
+	9,  // 41: esb.plugin.v1.ConsumeRequest.Change.wait:type_name -> esb.plugin.v1.Wait
+	2,  // 42: esb.plugin.v1.ConsumeResponse.UnreadableEntry.value:type_name -> esb.plugin.v1.Error
+	9,  // 43: esb.plugin.v1.AppendDeferredRequest.Entry.wait:type_name -> esb.plugin.v1.Wait
+	24, // 44: esb.plugin.v1.ExportResponse.Report.stores:type_name -> esb.plugin.v1.StoreReport
+	50, // 45: esb.plugin.v1.ExportResponse.Report.damage:type_name -> esb.plugin.v1.ExportResponse.Damage
+	37, // 46: esb.plugin.v1.Delivery.Outcome.headers:type_name -> esb.plugin.v1.Record.Header
+	3,  // 47: esb.plugin.v1.Plugin.Describe:input_type -> esb.plugin.v1.DescribeRequest
+	5,  // 48: esb.plugin.v1.Plugin.Check:input_type -> esb.plugin.v1.CheckRequest
+	7,  // 49: esb.plugin.v1.Plugin.Store:input_type -> esb.plugin.v1.StoreRequest
+	10, // 50: esb.plugin.v1.Plugin.Consume:input_type -> esb.plugin.v1.ConsumeRequest
+	12, // 51: esb.plugin.v1.Plugin.Count:input_type -> esb.plugin.v1.CountRequest
+	18, // 52: esb.plugin.v1.Plugin.Browse:input_type -> esb.plugin.v1.BrowseRequest
+	19, // 53: esb.plugin.v1.Plugin.Find:input_type -> esb.plugin.v1.FindRequest
+	21, // 54: esb.plugin.v1.Plugin.SaveState:input_type -> esb.plugin.v1.StateRequest
+	21, // 55: esb.plugin.v1.Plugin.LoadState:input_type -> esb.plugin.v1.StateRequest
+	14, // 56: esb.plugin.v1.Plugin.AppendDeferred:input_type -> esb.plugin.v1.AppendDeferredRequest
+	16, // 57: esb.plugin.v1.Plugin.HasDeferred:input_type -> esb.plugin.v1.HasDeferredRequest
+	23, // 58: esb.plugin.v1.Plugin.ListStores:input_type -> esb.plugin.v1.DataRequest
+	23, // 59: esb.plugin.v1.Plugin.Export:input_type -> esb.plugin.v1.DataRequest
+	27, // 60: esb.plugin.v1.Plugin.Import:input_type -> esb.plugin.v1.ImportRequest
+	29, // 61: esb.plugin.v1.Plugin.Processor:input_type -> esb.plugin.v1.ProcessorRequest
+	35, // 62: esb.plugin.v1.Plugin.Decide:input_type -> esb.plugin.v1.DecideRequest
+	4,  // 63: esb.plugin.v1.Plugin.Describe:output_type -> esb.plugin.v1.DescribeResponse
+	6,  // 64: esb.plugin.v1.Plugin.Check:output_type -> esb.plugin.v1.CheckResponse
+	8,  // 65: esb.plugin.v1.Plugin.Store:output_type -> esb.plugin.v1.StoreResponse
+	11, // 66: esb.plugin.v1.Plugin.Consume:output_type -> esb.plugin.v1.ConsumeResponse
+	13, // 67: esb.plugin.v1.Plugin.Count:output_type -> esb.plugin.v1.CountResponse
+	20, // 68: esb.plugin.v1.Plugin.Browse:output_type -> esb.plugin.v1.BrowseResponse
+	20, // 69: esb.plugin.v1.Plugin.Find:output_type -> esb.plugin.v1.BrowseResponse
+	22, // 70: esb.plugin.v1.Plugin.SaveState:output_type -> esb.plugin.v1.StateResponse
+	22, // 71: esb.plugin.v1.Plugin.LoadState:output_type -> esb.plugin.v1.StateResponse
+	15, // 72: esb.plugin.v1.Plugin.AppendDeferred:output_type -> esb.plugin.v1.AppendDeferredResponse
+	17, // 73: esb.plugin.v1.Plugin.HasDeferred:output_type -> esb.plugin.v1.HasDeferredResponse
+	25, // 74: esb.plugin.v1.Plugin.ListStores:output_type -> esb.plugin.v1.ListStoresResponse
+	26, // 75: esb.plugin.v1.Plugin.Export:output_type -> esb.plugin.v1.ExportResponse
+	28, // 76: esb.plugin.v1.Plugin.Import:output_type -> esb.plugin.v1.ImportResponse
+	30, // 77: esb.plugin.v1.Plugin.Processor:output_type -> esb.plugin.v1.ProcessorResponse
+	36, // 78: esb.plugin.v1.Plugin.Decide:output_type -> esb.plugin.v1.DecideResponse
+	63, // [63:79] is the sub-list for method output_type
+	47, // [47:63] is the sub-list for method input_type
+	47, // [47:47] is the sub-list for extension type_name
+	47, // [47:47] is the sub-list for extension extendee
+	0,  // [0:47] is the sub-list for field type_name
 }
 
 func init() { file_esb_plugin_proto_init() }
@@ -3360,7 +3903,7 @@ func file_esb_plugin_proto_init() {
 	if File_esb_plugin_proto != nil {
 		return
 	}
-	file_esb_plugin_proto_msgTypes[28].OneofWrappers = []any{
+	file_esb_plugin_proto_msgTypes[33].OneofWrappers = []any{
 		(*Question_Body)(nil),
 		(*Question_Property)(nil),
 		(*Question_Axis2Property)(nil),
@@ -3368,7 +3911,7 @@ func file_esb_plugin_proto_init() {
 		(*Question_Xpath)(nil),
 		(*Question_JsonPath)(nil),
 	}
-	file_esb_plugin_proto_msgTypes[30].OneofWrappers = []any{
+	file_esb_plugin_proto_msgTypes[35].OneofWrappers = []any{
 		(*DecideResponse_Question)(nil),
 		(*DecideResponse_Decision)(nil),
 		(*DecideResponse_Error)(nil),
@@ -3379,7 +3922,7 @@ func file_esb_plugin_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_esb_plugin_proto_rawDesc), len(file_esb_plugin_proto_rawDesc)),
 			NumEnums:      1,
-			NumMessages:   47,
+			NumMessages:   54,
 			NumExtensions: 0,
 			NumServices:   1,
 		},

@@ -24,20 +24,22 @@ import (
 const _ = grpc.SupportPackageIsVersion9
 
 const (
-	Plugin_Describe_FullMethodName   = "/esb.plugin.v1.Plugin/Describe"
-	Plugin_Check_FullMethodName      = "/esb.plugin.v1.Plugin/Check"
-	Plugin_Store_FullMethodName      = "/esb.plugin.v1.Plugin/Store"
-	Plugin_Consume_FullMethodName    = "/esb.plugin.v1.Plugin/Consume"
-	Plugin_Count_FullMethodName      = "/esb.plugin.v1.Plugin/Count"
-	Plugin_Browse_FullMethodName     = "/esb.plugin.v1.Plugin/Browse"
-	Plugin_Find_FullMethodName       = "/esb.plugin.v1.Plugin/Find"
-	Plugin_SaveState_FullMethodName  = "/esb.plugin.v1.Plugin/SaveState"
-	Plugin_LoadState_FullMethodName  = "/esb.plugin.v1.Plugin/LoadState"
-	Plugin_ListStores_FullMethodName = "/esb.plugin.v1.Plugin/ListStores"
-	Plugin_Export_FullMethodName     = "/esb.plugin.v1.Plugin/Export"
-	Plugin_Import_FullMethodName     = "/esb.plugin.v1.Plugin/Import"
-	Plugin_Processor_FullMethodName  = "/esb.plugin.v1.Plugin/Processor"
-	Plugin_Decide_FullMethodName     = "/esb.plugin.v1.Plugin/Decide"
+	Plugin_Describe_FullMethodName       = "/esb.plugin.v1.Plugin/Describe"
+	Plugin_Check_FullMethodName          = "/esb.plugin.v1.Plugin/Check"
+	Plugin_Store_FullMethodName          = "/esb.plugin.v1.Plugin/Store"
+	Plugin_Consume_FullMethodName        = "/esb.plugin.v1.Plugin/Consume"
+	Plugin_Count_FullMethodName          = "/esb.plugin.v1.Plugin/Count"
+	Plugin_Browse_FullMethodName         = "/esb.plugin.v1.Plugin/Browse"
+	Plugin_Find_FullMethodName           = "/esb.plugin.v1.Plugin/Find"
+	Plugin_SaveState_FullMethodName      = "/esb.plugin.v1.Plugin/SaveState"
+	Plugin_LoadState_FullMethodName      = "/esb.plugin.v1.Plugin/LoadState"
+	Plugin_AppendDeferred_FullMethodName = "/esb.plugin.v1.Plugin/AppendDeferred"
+	Plugin_HasDeferred_FullMethodName    = "/esb.plugin.v1.Plugin/HasDeferred"
+	Plugin_ListStores_FullMethodName     = "/esb.plugin.v1.Plugin/ListStores"
+	Plugin_Export_FullMethodName         = "/esb.plugin.v1.Plugin/Export"
+	Plugin_Import_FullMethodName         = "/esb.plugin.v1.Plugin/Import"
+	Plugin_Processor_FullMethodName      = "/esb.plugin.v1.Plugin/Processor"
+	Plugin_Decide_FullMethodName         = "/esb.plugin.v1.Plugin/Decide"
 )
 
 // PluginClient is the client API for Plugin service.
@@ -53,13 +55,17 @@ type PluginClient interface {
 	// Store opens a store with its first request, and then carries its writes. When esb closes its
 	// side, the plugin closes the store and answers `closed`.
 	Store(ctx context.Context, opts ...grpc.CallOption) (grpc.BidiStreamingClient[StoreRequest, StoreResponse], error)
-	// Consume starts a consumer with OP_OPEN. Each op has at most one request unanswered.
+	// Consume starts a consumer with OP_OPEN. Each op has at most one request unanswered, and
+	// OP_ACK, OP_SAVE_ATTEMPTS and OP_DEFER have at most one between them.
 	Consume(ctx context.Context, opts ...grpc.CallOption) (grpc.BidiStreamingClient[ConsumeRequest, ConsumeResponse], error)
 	Count(ctx context.Context, in *CountRequest, opts ...grpc.CallOption) (*CountResponse, error)
 	Browse(ctx context.Context, in *BrowseRequest, opts ...grpc.CallOption) (*BrowseResponse, error)
 	Find(ctx context.Context, in *FindRequest, opts ...grpc.CallOption) (*BrowseResponse, error)
 	SaveState(ctx context.Context, in *StateRequest, opts ...grpc.CallOption) (*StateResponse, error)
 	LoadState(ctx context.Context, in *StateRequest, opts ...grpc.CallOption) (*StateResponse, error)
+	// These two are for a store with the capability "defer".
+	AppendDeferred(ctx context.Context, in *AppendDeferredRequest, opts ...grpc.CallOption) (*AppendDeferredResponse, error)
+	HasDeferred(ctx context.Context, in *HasDeferredRequest, opts ...grpc.CallOption) (*HasDeferredResponse, error)
 	// These three work on the folder of a store plugin with the capability "data".
 	ListStores(ctx context.Context, in *DataRequest, opts ...grpc.CallOption) (*ListStoresResponse, error)
 	// Export sends bytes and progress, and last of all a report or an error.
@@ -176,6 +182,26 @@ func (c *pluginClient) LoadState(ctx context.Context, in *StateRequest, opts ...
 	return out, nil
 }
 
+func (c *pluginClient) AppendDeferred(ctx context.Context, in *AppendDeferredRequest, opts ...grpc.CallOption) (*AppendDeferredResponse, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(AppendDeferredResponse)
+	err := c.cc.Invoke(ctx, Plugin_AppendDeferred_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
+func (c *pluginClient) HasDeferred(ctx context.Context, in *HasDeferredRequest, opts ...grpc.CallOption) (*HasDeferredResponse, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(HasDeferredResponse)
+	err := c.cc.Invoke(ctx, Plugin_HasDeferred_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
 func (c *pluginClient) ListStores(ctx context.Context, in *DataRequest, opts ...grpc.CallOption) (*ListStoresResponse, error) {
 	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
 	out := new(ListStoresResponse)
@@ -263,13 +289,17 @@ type PluginServer interface {
 	// Store opens a store with its first request, and then carries its writes. When esb closes its
 	// side, the plugin closes the store and answers `closed`.
 	Store(grpc.BidiStreamingServer[StoreRequest, StoreResponse]) error
-	// Consume starts a consumer with OP_OPEN. Each op has at most one request unanswered.
+	// Consume starts a consumer with OP_OPEN. Each op has at most one request unanswered, and
+	// OP_ACK, OP_SAVE_ATTEMPTS and OP_DEFER have at most one between them.
 	Consume(grpc.BidiStreamingServer[ConsumeRequest, ConsumeResponse]) error
 	Count(context.Context, *CountRequest) (*CountResponse, error)
 	Browse(context.Context, *BrowseRequest) (*BrowseResponse, error)
 	Find(context.Context, *FindRequest) (*BrowseResponse, error)
 	SaveState(context.Context, *StateRequest) (*StateResponse, error)
 	LoadState(context.Context, *StateRequest) (*StateResponse, error)
+	// These two are for a store with the capability "defer".
+	AppendDeferred(context.Context, *AppendDeferredRequest) (*AppendDeferredResponse, error)
+	HasDeferred(context.Context, *HasDeferredRequest) (*HasDeferredResponse, error)
 	// These three work on the folder of a store plugin with the capability "data".
 	ListStores(context.Context, *DataRequest) (*ListStoresResponse, error)
 	// Export sends bytes and progress, and last of all a report or an error.
@@ -316,6 +346,12 @@ func (UnimplementedPluginServer) SaveState(context.Context, *StateRequest) (*Sta
 }
 func (UnimplementedPluginServer) LoadState(context.Context, *StateRequest) (*StateResponse, error) {
 	return nil, status.Error(codes.Unimplemented, "method LoadState not implemented")
+}
+func (UnimplementedPluginServer) AppendDeferred(context.Context, *AppendDeferredRequest) (*AppendDeferredResponse, error) {
+	return nil, status.Error(codes.Unimplemented, "method AppendDeferred not implemented")
+}
+func (UnimplementedPluginServer) HasDeferred(context.Context, *HasDeferredRequest) (*HasDeferredResponse, error) {
+	return nil, status.Error(codes.Unimplemented, "method HasDeferred not implemented")
 }
 func (UnimplementedPluginServer) ListStores(context.Context, *DataRequest) (*ListStoresResponse, error) {
 	return nil, status.Error(codes.Unimplemented, "method ListStores not implemented")
@@ -493,6 +529,42 @@ func _Plugin_LoadState_Handler(srv interface{}, ctx context.Context, dec func(in
 	return interceptor(ctx, in, info, handler)
 }
 
+func _Plugin_AppendDeferred_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(AppendDeferredRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(PluginServer).AppendDeferred(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: Plugin_AppendDeferred_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(PluginServer).AppendDeferred(ctx, req.(*AppendDeferredRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
+func _Plugin_HasDeferred_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(HasDeferredRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(PluginServer).HasDeferred(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: Plugin_HasDeferred_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(PluginServer).HasDeferred(ctx, req.(*HasDeferredRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
 func _Plugin_ListStores_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
 	in := new(DataRequest)
 	if err := dec(in); err != nil {
@@ -581,6 +653,14 @@ var Plugin_ServiceDesc = grpc.ServiceDesc{
 		{
 			MethodName: "LoadState",
 			Handler:    _Plugin_LoadState_Handler,
+		},
+		{
+			MethodName: "AppendDeferred",
+			Handler:    _Plugin_AppendDeferred_Handler,
+		},
+		{
+			MethodName: "HasDeferred",
+			Handler:    _Plugin_HasDeferred_Handler,
 		},
 		{
 			MethodName: "ListStores",
