@@ -31,7 +31,7 @@ func TestMain(m *testing.M) {
 		fmt.Print("a greeting before the handshake\n")
 		sdk.Serve(p)
 	}
-	ServeBundled(shelfPlugin, policyPlugin, vaultPlugin)
+	ServeBundled(shelfPlugin, policyPlugin, vaultPlugin, deferringPlugin)
 	if os.Getenv("TEST_AS_HOST") != "" {
 		hostUntilKilled()
 	}
