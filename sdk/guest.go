@@ -115,15 +115,15 @@ func exportMediate(handle uint32) uint32 {
 //go:wasmexport esb_decide
 func exportDecide(handle uint32, failures, status int32, retryAfter int64) uint32 {
 	view := new(guestView)
-	decision, err := guest.processors[handle].Decide(context.Background(), Delivery{
-		Message:  view,
-		Failures: int(failures),
-		Last: Outcome{
-			Action: Action(view.text(wasmabi.GetLastAction, "")), Status: int(status),
-			Error: view.text(wasmabi.GetLastError, ""), RetryAfter: time.Duration(retryAfter),
-			Code: FailureCode(view.text(wasmabi.GetLastCode, "")),
-		},
-	})
+	d := Delivery{Message: view, Failures: int(failures)}
+	// Most messages have not failed, and are spared these calls.
+	if failures > 0 {
+		d.FailedSends = view.failures(ActionSend)
+		d.FailedInjects = view.failures(ActionInject)
+		d.FailedMoves = view.failures(ActionMove)
+		d.Last = view.lastOutcome(int(status), time.Duration(retryAfter))
+	}
+	decision, err := guest.processors[handle].Decide(context.Background(), d)
 	view.expired = true
 	if err != nil {
 		return fail(err)

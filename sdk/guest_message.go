@@ -4,8 +4,10 @@ package sdk
 
 import (
 	"errors"
+	"slices"
 	"strconv"
 	"sync"
+	"time"
 	"unsafe"
 
 	"github.com/esb/esb/internal/wasmabi"
@@ -98,6 +100,32 @@ func (v *guestView) JSONPath(path string) (string, error) { return v.ask(wasmabi
 
 func (v *guestView) XPath(expression string, namespaces map[string]string) (string, error) {
 	return v.ask(wasmabi.GetXPath, asString(wasmabi.AppendMap(wasmabi.Append(nil, expression), namespaces)))
+}
+
+func (v *guestView) failures(action Action) int {
+	n, _ := strconv.Atoi(v.text(wasmabi.GetFailures, string(action)))
+	return n
+}
+
+// lastOutcome drops errors, since none of its parts can fail.
+func (v *guestView) lastOutcome(status int, retryAfter time.Duration) Outcome {
+	last := Outcome{
+		Action:     Action(v.text(wasmabi.GetLastAction, "")),
+		Code:       FailureCode(v.text(wasmabi.GetLastCode, "")),
+		Status:     status,
+		Error:      v.text(wasmabi.GetLastError, ""),
+		RetryAfter: retryAfter,
+	}
+	last.Reply, _ = fetch(wasmabi.GetLastReply, "")
+	list, _ := fetch(wasmabi.GetLastHeaders, "")
+	items, _ := wasmabi.Split(list)
+	if len(items) > 0 {
+		last.Header = Headers{}
+	}
+	for pair := range slices.Chunk(items, 2) {
+		last.Header[pair[0]] = append(last.Header[pair[0]], pair[1])
+	}
+	return last
 }
 
 type guestMessage struct{ guestView }

@@ -14,6 +14,8 @@ func appendPlan(list []byte, p Plan) []byte {
 	list = appendField(list, "cron", p.Cron)
 	list = appendFlag(list, "drain", p.Drain)
 	list = appendNumber(list, "pause", int64(p.Pause))
+	list = appendNumber(list, "batch", int64(p.Batch))
+	list = appendNumber(list, "batch_wait", int64(p.BatchWait))
 	return appendDecision(list, p.First)
 }
 
@@ -22,6 +24,7 @@ func appendDecision(list []byte, d Decision) []byte {
 	list = appendField(list, "target", d.Target)
 	list = appendField(list, "reason", d.Reason)
 	list = appendNumber(list, "delay", int64(d.Delay))
+	list = appendFlag(list, "deferred", d.Deferred)
 	for _, status := range d.Accepted {
 		list = appendField(list, "accept", strconv.Itoa(status))
 	}

@@ -7,7 +7,6 @@ import (
 	"fmt"
 	"strings"
 	"sync"
-	"time"
 
 	"github.com/esb/esb/plugins/protocol"
 )
@@ -59,16 +58,14 @@ func (s *server) decide(stream protocol.Plugin_DecideServer, d *protocol.Deliver
 		return view.ask(&protocol.Question{About: &protocol.Question_Body{Body: true}})
 	})
 	defer view.expire()
-	last := d.GetLast()
 	return guarded("Decide", func() (Decision, error) {
 		return processor.(Processor).Decide(stream.Context(), Delivery{
-			Message:  view,
-			Failures: int(d.GetFailures()),
-			Last: Outcome{
-				Action: Action(last.GetAction()), Status: int(last.GetStatus()),
-				Error: string(last.GetError()), RetryAfter: time.Duration(last.GetRetryAfter()),
-				Code: FailureCode(last.GetCode()),
-			},
+			Message:       view,
+			Failures:      int(d.GetFailures()),
+			FailedSends:   int(d.GetFailedSends()),
+			FailedInjects: int(d.GetFailedInjects()),
+			FailedMoves:   int(d.GetFailedMoves()),
+			Last:          outcomeOf(d.GetLast()),
 		})
 	})
 }

@@ -5,6 +5,7 @@ package sdk
 import (
 	"errors"
 	"sync"
+	"time"
 
 	"github.com/esb/esb/plugins/protocol"
 )
@@ -51,6 +52,7 @@ func wirePlan(p Plan) *protocol.Plan {
 	return &protocol.Plan{
 		Workers: int64(p.Workers), Interval: int64(p.Interval), Cron: []byte(p.Cron),
 		Drain: p.Drain, Pause: int64(p.Pause), First: wireDecision(p.First),
+		Batch: int64(p.Batch), BatchWait: int64(p.BatchWait),
 	}
 }
 
@@ -58,11 +60,31 @@ func wireDecision(d Decision) *protocol.Decision {
 	wire := &protocol.Decision{
 		Action: []byte(d.Action), Target: []byte(d.Target), Reason: []byte(d.Reason), Delay: int64(d.Delay),
 		ReplySequence: []byte(d.ReplySequence), FaultSequence: []byte(d.FaultSequence), Exhausted: d.Exhausted,
+		Deferred: d.Deferred,
 	}
 	for _, status := range d.Accepted {
 		wire.Accepted = append(wire.Accepted, int64(status))
 	}
 	return wire
+}
+
+func outcomeOf(wire *protocol.Delivery_Outcome) Outcome {
+	outcome := Outcome{
+		Action:     Action(wire.GetAction()),
+		Code:       FailureCode(wire.GetCode()),
+		Status:     int(wire.GetStatus()),
+		Error:      string(wire.GetError()),
+		RetryAfter: time.Duration(wire.GetRetryAfter()),
+		Reply:      wire.GetReply(),
+	}
+	if len(wire.GetHeaders()) > 0 {
+		outcome.Header = Headers{}
+	}
+	for _, h := range wire.GetHeaders() {
+		name := string(h.Name)
+		outcome.Header[name] = append(outcome.Header[name], string(h.Value))
+	}
+	return outcome
 }
 
 // sharedSend lets many goroutines send on one stream. It returns no error, since a failed send

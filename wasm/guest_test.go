@@ -53,23 +53,6 @@ func TestDescriptionFindingsAndRefusalsCrossWhole(t *testing.T) {
 	wantError(t, err, "no good")
 }
 
-func TestPlansDeliveriesAndDecisionsCrossWhole(t *testing.T) {
-	p, err := load(t, builder("processor")(), Options{}).NewProcessor(sdk.Params{"to": "there"})
-	if err != nil {
-		t.Fatal(err)
-	}
-	wantEqual(t, p.Plan(), sdk.Plan{Workers: 3, Interval: 4, Cron: "* * * * * ?", Drain: true, Pause: 5, First: sdk.Send("there")})
-	got, err := p.Decide(t.Context(), sdk.Delivery{
-		Message: view.Of(&sdk.Record{ID: "id"}), Failures: 2,
-		Last: sdk.Outcome{Action: sdk.ActionSend, Code: sdk.RolledBack, Status: 503, Error: "busy", RetryAfter: time.Hour},
-	})
-	wantEqual(t, err, nil)
-	wantEqual(t, got, sdk.Decision{
-		Action: sdk.ActionMove, Target: "there", Reason: "id 2 {send rolled-back 503 busy 1h0m0s}", Delay: 1 << 40,
-		Accepted: []int{404, 409}, ReplySequence: "r", FaultSequence: "f", Exhausted: true,
-	})
-}
-
 func TestGuestReadsAndChangesEveryPart(t *testing.T) {
 	mediator := configure(t, load(t, goGuest(), Options{}), nil)
 	const body = `<a xmlns="urn:p">x</a>`

@@ -5,6 +5,7 @@ import (
 	"context"
 	"fmt"
 	"log/slog"
+	"maps"
 	"math"
 	"slices"
 	"strconv"
@@ -15,6 +16,7 @@ import (
 
 	"github.com/esb/esb/internal/units"
 	"github.com/esb/esb/internal/wasmabi"
+	"github.com/esb/esb/sdk"
 )
 
 // What one call can make the host hold.
@@ -127,8 +129,7 @@ func (in *instance) lookUp(what uint32, argument []byte) (string, error) {
 		return v.Axis2Property(string(argument)), nil
 	case wasmabi.GetBody:
 		body, err := v.Body()
-		// A body is replaced but never changed in place, so it needs no copy on its way to the guest.
-		return unsafe.String(unsafe.SliceData(body), len(body)), err
+		return uncopied(body), err
 	case wasmabi.GetText:
 		return v.Text()
 	case wasmabi.GetXPath:
@@ -141,13 +142,45 @@ func (in *instance) lookUp(what uint32, argument []byte) (string, error) {
 	case wasmabi.GetJSONPath:
 		return v.JSONPath(string(argument))
 	case wasmabi.GetLastAction:
-		return string(in.last.Action), nil
+		return string(in.delivery.Last.Action), nil
 	case wasmabi.GetLastError:
-		return in.last.Error, nil
+		return in.delivery.Last.Error, nil
 	case wasmabi.GetLastCode:
-		return string(in.last.Code), nil
+		return string(in.delivery.Last.Code), nil
+	case wasmabi.GetLastReply:
+		return uncopied(in.delivery.Last.Reply), nil
+	case wasmabi.GetLastHeaders:
+		return encodeHeaders(in.delivery.Last.Header), nil
+	case wasmabi.GetFailures:
+		return strconv.Itoa(failuresOf(in.delivery, sdk.Action(argument))), nil
 	}
 	panic(misuse(fmt.Sprintf("called get(%d), which this esb does not know", what)))
+}
+
+// uncopied is for a body, which is replaced but never changed in place, so it needs no copy on its way to the guest.
+func uncopied(body []byte) string { return unsafe.String(unsafe.SliceData(body), len(body)) }
+
+// encodeHeaders sorts, so that a guest which is asked again sees the same.
+func encodeHeaders(headers sdk.Headers) string {
+	var list []byte
+	for _, name := range slices.Sorted(maps.Keys(headers)) {
+		for _, value := range headers[name] {
+			list = wasmabi.Append(list, name, value)
+		}
+	}
+	return string(list)
+}
+
+func failuresOf(d sdk.Delivery, action sdk.Action) int {
+	switch action {
+	case sdk.ActionSend:
+		return d.FailedSends
+	case sdk.ActionInject:
+		return d.FailedInjects
+	case sdk.ActionMove:
+		return d.FailedMoves
+	}
+	return 0
 }
 
 func (in *instance) read(memory api.Memory, stack []uint64) {

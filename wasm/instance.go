@@ -23,11 +23,11 @@ import (
 type request struct {
 	export export
 	// params is an encoded parameter set, and the key of its handle.
-	params   string
-	view     sdk.View
-	message  sdk.Message
-	failures int
-	last     sdk.Outcome
+	params  string
+	view    sdk.View
+	message sdk.Message
+	// delivery is zero but for esb_decide.
+	delivery sdk.Delivery
 }
 
 // instance is one running copy of a module. It serves one request at a time.
@@ -141,7 +141,8 @@ func (in *instance) invoke(r request, handle uint64) ([]byte, error) {
 		in.functions[r.export] = in.guest.ExportedFunction(exports[r.export].name)
 	}
 	in.exchange = exchange{request: r}
-	in.stack = [...]uint64{handle, api.EncodeI32(int32(r.failures)), api.EncodeI32(int32(r.last.Status)), uint64(r.last.RetryAfter)}
+	d := &r.delivery
+	in.stack = [...]uint64{handle, api.EncodeI32(int32(d.Failures)), api.EncodeI32(int32(d.Last.Status)), uint64(d.Last.RetryAfter)}
 	if err := in.functions[r.export].CallWithStack(in.ctx, in.stack[:]); err != nil {
 		in.broken = true
 		return nil, err

@@ -89,7 +89,7 @@ func (m *Module) newProcessor(params sdk.Params) (sdk.Processor, error) {
 func (p *processor) Plan() sdk.Plan { return p.plan }
 
 func (p *processor) Decide(ctx context.Context, d sdk.Delivery) (sdk.Decision, error) {
-	reply, err := p.module.call(ctx, p.turns, request{export: exportDecide, params: p.params, view: d.Message, failures: d.Failures, last: d.Last})
+	reply, err := p.module.call(ctx, p.turns, request{export: exportDecide, params: p.params, view: d.Message, delivery: d})
 	if err != nil {
 		return sdk.Decision{}, err
 	}
@@ -127,6 +127,10 @@ func setPlanField(p *sdk.Plan, name, value string) bool {
 		return setFlag(&p.Drain, value)
 	case "pause":
 		return setNumber(&p.Pause, value)
+	case "batch":
+		return setNumber(&p.Batch, value)
+	case "batch_wait":
+		return setNumber(&p.BatchWait, value)
 	}
 	return setDecisionField(&p.First, name, value)
 }
@@ -141,6 +145,8 @@ func setDecisionField(d *sdk.Decision, name, value string) bool {
 		d.Reason = value
 	case "delay":
 		return setNumber(&d.Delay, value)
+	case "deferred":
+		return setFlag(&d.Deferred, value)
 	case "accept":
 		d.Accepted = append(d.Accepted, 0)
 		return setNumber(&d.Accepted[len(d.Accepted)-1], value)

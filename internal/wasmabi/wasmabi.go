@@ -30,6 +30,9 @@ const (
 	GetLastAction    = 13
 	GetLastError     = 14
 	GetLastCode      = 15
+	GetLastReply     = 16
+	GetLastHeaders   = 17
+	GetFailures      = 18
 )
 
 // What the import change can do.

@@ -295,11 +295,7 @@ func (c *shelfConsumer) release(which func(*item) bool) {
 
 type policy struct{ target string }
 
-func (p policy) Plan() sdk.Plan {
-	first := sdk.Send(p.target).After(time.Second).Accept(404, 409).OnReply("reply").OnFault("fault")
-	first.Reason, first.Exhausted = "why", true
-	return sdk.Plan{Workers: 3, Interval: time.Minute, Cron: "0 0 * * * ?", Drain: true, Pause: time.Millisecond, First: first}
-}
+func (policy) Plan() sdk.Plan { return sdk.Plan{} }
 
 func (p policy) Decide(ctx context.Context, d sdk.Delivery) (sdk.Decision, error) {
 	m := d.Message
@@ -323,14 +319,13 @@ func (p policy) Decide(ctx context.Context, d sdk.Delivery) (sdk.Decision, error
 		again, errAgain := m.Body()
 		return sdk.Drop(string(first) + string(again)), cmp.Or(err, errAgain)
 	case "echo":
-		return sdk.Drop(echo(d)), nil
+		return sdk.Drop(envelope(d.Message)), nil
 	}
 	return sdk.Send(p.target), nil
 }
 
-func echo(d sdk.Delivery) string {
-	m := d.Message
-	return fmt.Sprintln(m.Method(), m.To(), m.HeaderNames(), m.Header("x-a"), m.Property("p"), m.Property("none"), d.Failures, d.Last)
+func envelope(m sdk.View) string {
+	return fmt.Sprintln(m.Method(), m.To(), m.HeaderNames(), m.Header("x-a"), m.Property("p"), m.Property("none"))
 }
 
 var kibibyte = bytes.Repeat([]byte("x"), 1024)

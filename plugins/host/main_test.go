@@ -18,6 +18,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/esb/esb/plugins/host/testdata/echo"
 	"github.com/esb/esb/sdk"
 )
 
@@ -31,7 +32,7 @@ func TestMain(m *testing.M) {
 		fmt.Print("a greeting before the handshake\n")
 		sdk.Serve(p)
 	}
-	ServeBundled(shelfPlugin, policyPlugin, vaultPlugin, deferringPlugin)
+	ServeBundled(shelfPlugin, policyPlugin, vaultPlugin, deferringPlugin, echo.Plugin)
 	if os.Getenv("TEST_AS_HOST") != "" {
 		hostUntilKilled()
 	}

@@ -110,13 +110,31 @@ func wireDelivery(handle uint64, d sdk.Delivery) *protocol.Delivery {
 	}
 	record, _ := r.MarshalBinary()
 	return &protocol.Delivery{
-		Processor: handle, Record: record, Failures: int64(d.Failures),
-		Last: &protocol.Delivery_Outcome{
-			Action: []byte(d.Last.Action), Status: int64(d.Last.Status),
-			Error: []byte(d.Last.Error), RetryAfter: int64(d.Last.RetryAfter),
-			Code: []byte(d.Last.Code),
-		},
+		Processor:     handle,
+		Record:        record,
+		Failures:      int64(d.Failures),
+		FailedSends:   int64(d.FailedSends),
+		FailedInjects: int64(d.FailedInjects),
+		FailedMoves:   int64(d.FailedMoves),
+		Last:          wireOutcome(d.Last),
 	}
+}
+
+func wireOutcome(o sdk.Outcome) *protocol.Delivery_Outcome {
+	wire := &protocol.Delivery_Outcome{
+		Action:     []byte(o.Action),
+		Code:       []byte(o.Code),
+		Status:     int64(o.Status),
+		Error:      []byte(o.Error),
+		RetryAfter: int64(o.RetryAfter),
+		Reply:      o.Reply,
+	}
+	for name, values := range o.Header {
+		for _, value := range values {
+			wire.Headers = append(wire.Headers, &protocol.Record_Header{Name: []byte(name), Value: []byte(value)})
+		}
+	}
+	return wire
 }
 
 func answer(q *protocol.Question, m sdk.View) *protocol.DecideRequest {

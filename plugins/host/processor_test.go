@@ -8,7 +8,6 @@ import (
 	"strings"
 	"syscall"
 	"testing"
-	"time"
 
 	"github.com/esb/esb/internal/view"
 	"github.com/esb/esb/sdk"
@@ -25,18 +24,11 @@ func decide(ctx context.Context, p sdk.Processor, id string) (sdk.Decision, erro
 	return p.Decide(ctx, sdk.Delivery{Message: view.Of(typical(id))})
 }
 
-func TestPlanAndDeliveryCrossUnchanged(t *testing.T) {
+func TestHeadersAndPropertiesCrossUnchanged(t *testing.T) {
 	p, _ := bundledPlugin(t, policyPlugin.Description)
-	processor := newPolicy(t, p, "shop\xff")
-	if got, want := processor.Plan(), (policy{target: "shop\xff"}).Plan(); !reflect.DeepEqual(got, want) {
-		t.Errorf("plan = %+v, want %+v", got, want)
-	}
-	d := sdk.Delivery{
-		Message: view.Of(typical("echo")), Failures: 2,
-		Last: sdk.Outcome{Action: sdk.ActionSend, Code: sdk.RolledBack, Status: 503, Error: "busy\xff", RetryAfter: time.Minute},
-	}
-	if got, err := processor.Decide(t.Context(), d); err != nil || !reflect.DeepEqual(got, sdk.Drop(echo(d))) {
-		t.Errorf("decision = %+v, %v; want %q", got, err, echo(d))
+	want := envelope(view.Of(typical("echo")))
+	if got, err := decide(t.Context(), newPolicy(t, p, "shop"), "echo"); err != nil || got.Reason != want {
+		t.Errorf("decision = %+v, %v; want %q", got, err, want)
 	}
 }
 
@@ -123,14 +115,4 @@ func TestProcessorsAreRemadeAfterARestart(t *testing.T) {
 	}
 	_, err := decide(t.Context(), closed, "a")
 	wantText(t, err, "closed")
-}
-
-func BenchmarkDecide(b *testing.B) {
-	p, _ := bundledPlugin(b, policyPlugin.Description)
-	processor := newPolicy(b, p, "shop")
-	b.ReportAllocs()
-	for b.Loop() {
-		_, err := decide(b.Context(), processor, "a")
-		must(b, err)
-	}
 }

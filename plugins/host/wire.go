@@ -72,13 +72,14 @@ func planOf(p *protocol.Plan) sdk.Plan {
 	return sdk.Plan{
 		Workers: int(p.GetWorkers()), Interval: time.Duration(p.GetInterval()), Cron: string(p.GetCron()),
 		Drain: p.GetDrain(), Pause: time.Duration(p.GetPause()), First: decisionOf(p.GetFirst()),
+		Batch: int(p.GetBatch()), BatchWait: time.Duration(p.GetBatchWait()),
 	}
 }
 
 func decisionOf(d *protocol.Decision) sdk.Decision {
 	decision := sdk.Decision{
 		Action: sdk.Action(d.GetAction()), Target: string(d.GetTarget()), Reason: string(d.GetReason()),
-		Delay: time.Duration(d.GetDelay()), Exhausted: d.GetExhausted(),
+		Delay: time.Duration(d.GetDelay()), Deferred: d.GetDeferred(), Exhausted: d.GetExhausted(),
 		ReplySequence: string(d.GetReplySequence()), FaultSequence: string(d.GetFaultSequence()),
 	}
 	for _, status := range d.GetAccepted() {

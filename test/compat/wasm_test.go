@@ -26,6 +26,7 @@ var abiNumbers = map[string]int{
 	"Failed":           wasmabi.Failed,
 	"GetAxis2Property": wasmabi.GetAxis2Property,
 	"GetBody":          wasmabi.GetBody,
+	"GetFailures":      wasmabi.GetFailures,
 	"GetHeader":        wasmabi.GetHeader,
 	"GetHeaderNames":   wasmabi.GetHeaderNames,
 	"GetID":            wasmabi.GetID,
@@ -33,6 +34,8 @@ var abiNumbers = map[string]int{
 	"GetLastAction":    wasmabi.GetLastAction,
 	"GetLastError":     wasmabi.GetLastError,
 	"GetLastCode":      wasmabi.GetLastCode,
+	"GetLastHeaders":   wasmabi.GetLastHeaders,
+	"GetLastReply":     wasmabi.GetLastReply,
 	"GetMethod":        wasmabi.GetMethod,
 	"GetParams":        wasmabi.GetParams,
 	"GetProperty":      wasmabi.GetProperty,
@@ -104,8 +107,8 @@ func TestAWasmProcessorsWordsKeepTheirMeaning(t *testing.T) {
 	check(t, os.WriteFile(path, assemble(functions, map[string]string{
 		"esb_describe":  `{"name":"pinned","kind":"processor"}`,
 		"esb_check":     list("size risk large"),
-		"esb_configure": list("workers 2 interval 3 cron daily drain true pause 4 action inject target first"),
-		"esb_decide":    list("action send target shop reason why delay 5 accept 404 accept 409 on_reply good on_fault bad exhausted true"),
+		"esb_configure": list("workers 2 interval 3 cron daily drain true pause 4 batch 6 batch_wait 7 action inject target first deferred true"),
+		"esb_decide":    list("action send target shop reason why delay 5 deferred true accept 404 accept 409 on_reply good on_fault bad exhausted true"),
 	}), 0o600))
 	p, err := host.Open(path, slog.New(slog.DiscardHandler))
 	check(t, err)
@@ -116,9 +119,12 @@ func TestAWasmProcessorsWordsKeepTheirMeaning(t *testing.T) {
 	check(t, err)
 	got, want := []any{p.Check(nil), processor.Plan(), decision}, []any{
 		[]sdk.Finding{{Param: "size", Code: sdk.Risk, Message: "large"}},
-		sdk.Plan{Workers: 2, Interval: 3, Cron: "daily", Drain: true, Pause: 4, First: sdk.Decision{Action: sdk.ActionInject, Target: "first"}},
+		sdk.Plan{
+			Workers: 2, Interval: 3, Cron: "daily", Drain: true, Pause: 4, Batch: 6, BatchWait: 7,
+			First: sdk.Decision{Action: sdk.ActionInject, Target: "first", Deferred: true},
+		},
 		sdk.Decision{
-			Action: sdk.ActionSend, Target: "shop", Reason: "why", Delay: 5, Accepted: []int{404, 409},
+			Action: sdk.ActionSend, Target: "shop", Reason: "why", Delay: 5, Deferred: true, Accepted: []int{404, 409},
 			ReplySequence: "good", FaultSequence: "bad", Exhausted: true,
 		},
 	}
