@@ -23,8 +23,33 @@ groups:
         annotations:
           summary: 'Store {{ $labels.store }} does not answer. "esb store ls" says why.'
 
+      - alert: ESBEndpointDown
+        expr: esb_processor_waiting{cause="endpoint"} == 1
+        for: 5m
+        labels: {severity: critical}
+        annotations:
+          summary: 'The endpoint of processor {{ $labels.processor }} is down. Its messages wait, and delivery resumes by itself.'
+
+      - alert: ESBKeysStuck
+        expr: esb_processor_waiting{cause="keys"} == 1
+        for: 5m
+        labels: {severity: critical}
+        annotations:
+          summary: 'Ordering keys that fail hold up all others in processor {{ $labels.processor }}. "esb processor ls" says why.'
+
+      # A deferred message is old on purpose. What counts is whether it is tried when it is due.
+      - alert: ESBRetryOverdue
+        expr: >
+          time() - (esb_processor_next_attempt_timestamp_seconds > 0) > 15 * 60
+          unless ignoring (cause) esb_processor_waiting{cause="endpoint"} == 1
+          unless ignoring (state) esb_processor_state{state="deactivated"} == 1
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: 'A retry of processor {{ $labels.processor }} has been due for over 15 minutes. "esb processor ls" says why.'
+
       - alert: ESBOldestMessageTooOld
-        expr: esb_store_oldest_age_seconds > 15 * 60 unless esb_store_parking == 1 unless esb_store_unconfigured == 1
+        expr: esb_store_oldest_age_seconds > 15 * 60 unless esb_store_parking == 1 unless esb_store_unconfigured == 1 unless esb_store_deferred > 0
         for: 5m
         labels: {severity: warning}
         annotations:

@@ -100,6 +100,56 @@ tests:
       - {alertname: ESBStoreDown, eval_time: 10m}
       - {alertname: ESBOldestMessageTooOld, eval_time: 10m}
 
+  - name: an endpoint that stays down and keys that stay stuck alert, and other waits do not
+    interval: 1m
+    input_series:
+      - {series: 'esb_processor_waiting{cause="endpoint", processor="deliver"}', values: 1x6 0}
+      - {series: 'esb_processor_waiting{cause="keys", processor="bill"}', values: 1x6 0}
+      - {series: 'esb_processor_waiting{cause="retry", processor="notify"}', values: 1x7}
+    alert_rule_test:
+      - {alertname: ESBEndpointDown, eval_time: 4m}
+      - {alertname: ESBKeysStuck, eval_time: 4m}
+      - alertname: ESBEndpointDown
+        eval_time: 6m
+        exp_alerts:
+          - exp_labels: {severity: critical, processor: deliver, cause: endpoint}
+            exp_annotations: {summary: 'The endpoint of processor deliver is down. Its messages wait, and delivery resumes by itself.'}
+      - alertname: ESBKeysStuck
+        eval_time: 6m
+        exp_alerts:
+          - exp_labels: {severity: critical, processor: bill, cause: keys}
+            exp_annotations: {summary: 'Ordering keys that fail hold up all others in processor bill. "esb processor ls" says why.'}
+      - {alertname: ESBEndpointDown, eval_time: 7m}
+      - {alertname: ESBKeysStuck, eval_time: 7m}
+
+  - name: a deferred message alerts once it is overdue, and not for its age
+    interval: 1m
+    input_series:
+      - {series: 'esb_store_oldest_age_seconds{store="hooks"}', values: 9000+60x30}
+      - {series: 'esb_store_deferred{store="hooks"}', values: 3x30}
+      - {series: 'esb_store_oldest_age_seconds{store="orders"}', values: 9000+60x30}
+      - {series: 'esb_store_deferred{store="orders"}', values: 0x30}
+      - {series: 'esb_processor_next_attempt_timestamp_seconds{processor="late"}', values: 60x30}
+      - {series: 'esb_processor_waiting{cause="endpoint", processor="late"}', values: 0x30}
+      - {series: 'esb_processor_next_attempt_timestamp_seconds{processor="early"}', values: 7200x30}
+      - {series: 'esb_processor_next_attempt_timestamp_seconds{processor="idle"}', values: 0x30}
+      - {series: 'esb_processor_next_attempt_timestamp_seconds{processor="probing"}', values: 60x30}
+      - {series: 'esb_processor_waiting{cause="endpoint", processor="probing"}', values: 1x30}
+      - {series: 'esb_processor_next_attempt_timestamp_seconds{processor="stopped"}', values: 60x30}
+      - {series: 'esb_processor_state{processor="stopped", state="deactivated"}', values: 1x30}
+    alert_rule_test:
+      - alertname: ESBOldestMessageTooOld
+        eval_time: 25m
+        exp_alerts:
+          - exp_labels: {severity: warning, store: orders}
+            exp_annotations: {summary: A message has waited in orders for over 15 minutes.}
+      - {alertname: ESBRetryOverdue, eval_time: 15m}
+      - alertname: ESBRetryOverdue
+        eval_time: 25m
+        exp_alerts:
+          - exp_labels: {severity: warning, processor: late}
+            exp_annotations: {summary: 'A retry of processor late has been due for over 15 minutes. "esb processor ls" says why.'}
+
   - name: a lasting lack of memory alerts, and a burst does not
     interval: 1m
     input_series:

@@ -31,8 +31,10 @@ type Store struct {
 	// Depth is null if the store cannot count, or if it failed to, which Error explains.
 	Depth *int64 `json:"depth"`
 	// DepthAtLeast says that Depth is only a floor.
-	DepthAtLeast bool   `json:"depthAtLeast,omitempty"`
-	Error        string `json:"error,omitempty"`
+	DepthAtLeast bool `json:"depthAtLeast,omitempty"`
+	// Deferred is how many of the messages wait until they are due.
+	Deferred int64  `json:"deferred,omitempty"`
+	Error    string `json:"error,omitempty"`
 	// Refusal is why the latest write failed, of a store that answers. Warning is the store's own.
 	Refusal string `json:"refusal,omitempty"`
 	Warning string `json:"warning,omitempty"`
@@ -46,7 +48,7 @@ type Store struct {
 	Parameters   map[string]string `json:"parameters"`
 }
 
-// Page is a part of a store's messages, oldest first.
+// Page is a part of a store's messages: the deferred, and then the others, oldest first.
 type Page struct {
 	Messages []Message `json:"messages"`
 	// Next is the `after` of the following page. It is empty on the last.
@@ -62,8 +64,20 @@ type Message struct {
 	Headers    []Header   `json:"headers"`
 	Properties []Property `json:"properties"`
 	BodySize   int        `json:"bodySize"`
+	// Attempts are those that failed: the first, and the latest twenty.
+	Attempts []Attempt `json:"attempts"`
+	// NextAttempt is when the wait that its processor chose ends, or ended.
+	NextAttempt time.Time `json:"nextAttempt,omitzero"`
 	// Failure is null unless the message is parked.
 	Failure *Failure `json:"failure"`
+}
+
+// Attempt is a failed attempt to deliver a message.
+type Attempt struct {
+	At time.Time `json:"at"`
+	// Status is 0 if no backend answered.
+	Status int    `json:"status"`
+	Error  string `json:"error"`
 }
 
 // Header is a transport header. A name may repeat.
@@ -120,4 +134,21 @@ type Processor struct {
 	FailStore string `json:"failStore"`
 	// ReactivatesAt is when the processor will try again by itself.
 	ReactivatesAt time.Time `json:"reactivatesAt,omitzero"`
+	// Retrying counts the messages that wait for another attempt, and Deferred those of them that wait
+	// in the store. Deferred is null if the store did not say. Retrying and NextAttempt then leave those out.
+	Retrying int64  `json:"retrying"`
+	Deferred *int64 `json:"deferred"`
+	// NextAttempt is when the first of them is, or was, due.
+	NextAttempt time.Time `json:"nextAttempt,omitzero"`
+	// Waiting is absent if nothing keeps the processor from its next attempt.
+	Waiting *Waiting `json:"waiting,omitempty"`
+}
+
+// Waiting is what a processor waits for.
+type Waiting struct {
+	// Cause is retry, endpoint, keys, pace, store, resources or operator. Detail is for people.
+	Cause  string `json:"cause"`
+	Detail string `json:"detail"`
+	// Until is absent if the end is not known.
+	Until time.Time `json:"until,omitzero"`
 }

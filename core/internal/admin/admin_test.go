@@ -173,17 +173,17 @@ func TestAnswersKeepTheirShape(t *testing.T) {
 	}, Processor{Name: "p", Class: "forwarding", Store: "orders", Loop: loop})
 
 	const processor = `{"name":"p","class":"forwarding","store":"orders","state":"active","reason":"","since":"2026-01-02T12:00:00Z",` +
-		`"inFlight":1,"delivered":2,"retried":3,"parked":4,"dropped":5,"lastError":"slow","inbound":false,"failStore":""}`
+		`"inFlight":1,"delivered":2,"retried":3,"parked":4,"dropped":5,"lastError":"slow","inbound":false,"failStore":"","retrying":0,"deferred":0}`
 	for request, want := range map[string]string{
 		"GET /stores/plain":           `{"name":"plain","class":"queue","depth":null,"accepted":0,"parking":false,"capabilities":[],"parameters":{"topic":"t"}}`,
 		"GET /stores/a%20b%2Fc":       `{"name":"a b/c","class":"shelf","depth":2,"accepted":0,"parking":false,"capabilities":["count","browse"],"parameters":{}}`,
 		"GET /stores/%2E%2E/messages": `{"messages":[],"next":""}`,
 		"GET /stores/a%20b%2Fc/messages?after=1": `{"messages":[{"id":"b","method":"","to":"","headers":[],"properties":[],` +
-			`"bodySize":0,"failure":null}],"next":""}`,
+			`"bodySize":0,"attempts":[],"failure":null}],"next":""}`,
 		"GET /stores/a%20b%2Fc/messages/a%2F1": `{"id":"a/1","storedAt":"2026-01-02T12:00:00Z","method":"POST","to":"/orders?x=1",` +
 			`"headers":[{"name":"Via","value":"one"},{"name":"Via","value":"two"}],` +
 			`"properties":[{"scope":"default","name":"p","type":"STRING","value":"v"},{"scope":"axis2","name":"n","type":"INTEGER","value":"7"}],` +
-			`"bodySize":5,"failure":{"code":"failed","store":"orders","processor":"p","at":"2026-01-02T12:00:00Z","attempts":4,"status":500,"error":"refused","reply":"no"}}`,
+			`"bodySize":5,"attempts":[],"failure":{"code":"failed","store":"orders","processor":"p","at":"2026-01-02T12:00:00Z","attempts":4,"status":500,"error":"refused","reply":"no"}}`,
 		"GET /processors/p": processor,
 		"GET /processors":   "[" + processor + "]",
 	} {

@@ -2,6 +2,8 @@ package admin
 
 import (
 	"context"
+	"maps"
+	"slices"
 	"sync"
 	"time"
 
@@ -28,16 +30,14 @@ type reading struct {
 	oldestIsParked bool
 }
 
-// gauge keeps the latest readings of all stores.
-type gauge struct {
-	withOldest bool
-
+// gauge keeps the latest readings of all stores, or of all processors, by name.
+type gauge[R any] struct {
 	mu       sync.Mutex
 	until    time.Time
-	readings map[string]reading
+	readings map[string]R
 }
 
-func (g *gauge) read(ctx context.Context, stores []Store) map[string]reading {
+func (g *gauge[R]) read(ctx context.Context, readers map[string]func(context.Context) R) map[string]R {
 	g.mu.Lock()
 	defer g.mu.Unlock()
 	began := time.Now()
@@ -46,23 +46,35 @@ func (g *gauge) read(ctx context.Context, stores []Store) map[string]reading {
 	}
 	ctx, cancel := context.WithTimeout(ctx, countTimeout)
 	defer cancel()
-	all := make([]reading, len(stores))
+	names := slices.Collect(maps.Keys(readers))
+	all := make([]R, len(names))
 	var reading sync.WaitGroup
-	for i, s := range stores {
-		reading.Go(func() { all[i] = s.read(ctx, g.withOldest) })
+	for i, name := range names {
+		reading.Go(func() { all[i] = readers[name](ctx) })
 	}
 	reading.Wait()
-	g.readings = byStore(stores, all)
+	g.readings = make(map[string]R, len(names))
+	for i, name := range names {
+		g.readings[name] = all[i]
+	}
 	g.until = time.Now().Add(min(max(leastReadingLife, readingLifeRatio*time.Since(began)), mostReadingLife))
 	return g.readings
 }
 
-func byStore(stores []Store, all []reading) map[string]reading {
-	readings := make(map[string]reading, len(stores))
-	for i, s := range stores {
-		readings[s.Name] = all[i]
+func storeReaders(stores []Store, withOldest bool) map[string]func(context.Context) reading {
+	readers := make(map[string]func(context.Context) reading, len(stores))
+	for _, s := range stores {
+		readers[s.Name] = func(ctx context.Context) reading { return s.read(ctx, withOldest) }
 	}
-	return readings
+	return readers
+}
+
+func deferredReaders(processors []Processor) map[string]func(context.Context) deferred {
+	readers := make(map[string]func(context.Context) deferred, len(processors))
+	for _, p := range processors {
+		readers[p.Name] = p.countDeferred
+	}
+	return readers
 }
 
 func (s Store) read(ctx context.Context, withOldest bool) (r reading) {

@@ -27,7 +27,7 @@ type sample struct {
 }
 
 type history struct {
-	gauge gauge
+	gauge gauge[reading]
 
 	mu      sync.Mutex
 	samples []sample
@@ -36,7 +36,7 @@ type history struct {
 func (a *api) keepHistory(ctx context.Context) {
 	for ticks := time.Tick(sampleEvery); ctx.Err() == nil; {
 		stores := a.Stores()
-		readings := a.history.gauge.read(ctx, stores)
+		readings := a.history.gauge.read(ctx, storeReaders(stores, false))
 		s := sample{at: time.Now(), stores: map[string][2]int64{}, processors: map[string][3]int64{}}
 		for _, store := range a.Stores() {
 			depth := int64(-1)

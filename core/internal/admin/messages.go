@@ -133,7 +133,8 @@ func messageJSON(r *sdk.Record) adminapi.Message {
 	for i, h := range r.Headers {
 		m.Headers[i] = adminapi.Header{Name: h.Name, Value: known.MaskValue(h.Name, h.Value)}
 	}
-	for _, p := range r.Properties {
+	// The stored form of the attempts holds a backend's reply and its headers, unmasked.
+	for _, p := range r.WithAttempts("").Properties {
 		if message.IsBookkeeping(p) {
 			continue
 		}
@@ -144,11 +145,25 @@ func messageJSON(r *sdk.Record) adminapi.Message {
 			Value: known.MaskValue(p.Name, p.Value),
 		})
 	}
+	attempts := message.AttemptsOf(r)
+	m.Attempts = make([]adminapi.Attempt, len(attempts.History))
+	for i, a := range attempts.History {
+		m.Attempts[i] = adminapi.Attempt{At: a.At.UTC(), Status: a.Status, Error: known.Mask(a.Error)}
+	}
+	m.NextAttempt = endOf(attempts.Wait).UTC()
 	m.Failure = failureOf(r.Failure, known)
 	if m.Failure != nil {
 		m.Failure.Code = string(codeOf(r))
 	}
 	return m
+}
+
+// endOf allows for a clock that has been set back, which makes no wait longer.
+func endOf(w message.Wait) time.Time {
+	if latest := time.Now().Add(w.For); latest.Before(w.Until) {
+		return latest
+	}
+	return w.Until
 }
 
 // codeOf also knows a record that is not parked yet, but that its store cannot read. A browser shows

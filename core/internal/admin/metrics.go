@@ -10,6 +10,7 @@ import (
 	"github.com/prometheus/client_golang/prometheus/promhttp"
 
 	"github.com/esb/esb/core/internal/delivery"
+	"github.com/esb/esb/core/internal/delivery/scheduler"
 )
 
 // NewLatency returns the histogram that processors tell of each delivery.
@@ -22,7 +23,7 @@ func NewLatency() *prometheus.HistogramVec {
 
 func (a *api) metrics() http.Handler {
 	registry := prometheus.NewRegistry()
-	registry.MustRegister(collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}), &collector{api: a, gauge: gauge{withOldest: true}})
+	registry.MustRegister(collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}), &collector{api: a})
 	if a.Latency != nil {
 		registry.MustRegister(a.Latency)
 	}
@@ -38,7 +39,8 @@ func (a *api) metrics() http.Handler {
 // collector reads the counts when it is scraped, so that delivery pays nothing for them.
 type collector struct {
 	*api
-	gauge gauge
+	stores   gauge[reading]
+	deferred gauge[deferred]
 }
 
 // Describe says nothing, since the names of stores and processors change.
@@ -66,7 +68,7 @@ func (c *collector) Collect(out chan<- prometheus.Metric) {
 		count("log_lines_lost", "Lines that the reader of the log did not take.", c.LostLogLines())
 	}
 	stores := c.Stores()
-	readings := c.gauge.read(context.Background(), stores)
+	readings := c.stores.read(context.Background(), storeReaders(stores, true))
 	for _, s := range stores {
 		for reason, n := range map[string]int64{"full": s.RefusedFull, "away": s.RefusedAway} {
 			labels = prometheus.Labels{"store": s.Name, "reason": reason}
@@ -83,6 +85,7 @@ func (c *collector) Collect(out chan<- prometheus.Metric) {
 			continue
 		}
 		emit(prometheus.GaugeValue, "store_depth", "Messages in the store.", float64(r.Messages))
+		emit(prometheus.GaugeValue, "store_deferred", "Messages in the store that are deferred.", float64(r.Deferred))
 		flag("store_depth_is_floor", "Whether the store may hold more than its depth says.", r.AtLeast)
 		const age = "The age of the store's oldest message."
 		if r.Messages == 0 {
@@ -91,7 +94,9 @@ func (c *collector) Collect(out chan<- prometheus.Metric) {
 			emit(prometheus.GaugeValue, "store_oldest_age_seconds", age, max(0, time.Since(r.oldest).Seconds()))
 		}
 	}
-	for _, p := range c.Processors() {
+	processors := c.Processors()
+	deferrals := c.deferred.read(context.Background(), deferredReaders(processors))
+	for _, p := range processors {
 		labels = prometheus.Labels{"processor": p.Name}
 		status := p.Loop.Status()
 		count("processor_delivered", "Messages handed off.", status.Delivered)
@@ -99,6 +104,15 @@ func (c *collector) Collect(out chan<- prometheus.Metric) {
 		count("processor_parked", "Messages set aside.", status.Parked)
 		count("processor_dropped", "Messages dropped, as the configuration asks.", status.Dropped)
 		emit(prometheus.GaugeValue, "processor_in_flight", "Messages that are being tried, or wait for a retry.", float64(status.InFlight))
+		w := waitsOf(status, deferrals[p.Name])
+		if deferrals[p.Name].counted {
+			emit(prometheus.GaugeValue, "processor_retrying", "Messages that wait for another attempt, the deferred included.", float64(w.retrying))
+			emit(prometheus.GaugeValue, "processor_next_attempt_timestamp_seconds", "When the first of them is due, or 0.", float64(max(0, w.nextAttempt.Unix())))
+		}
+		for _, cause := range scheduler.Causes {
+			labels = prometheus.Labels{"processor": p.Name, "cause": string(cause)}
+			flag("processor_waiting", "Whether a cause keeps the processor from its next attempt.", w.waiting.For == cause)
+		}
 		for _, state := range []delivery.State{delivery.Active, delivery.Paused, delivery.Deactivated} {
 			labels = prometheus.Labels{"processor": p.Name, "state": string(state)}
 			flag("processor_state", "Whether the processor is in a state.", status.State == state)

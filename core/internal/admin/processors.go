@@ -6,6 +6,7 @@ import (
 	"net/http"
 	"slices"
 	"strings"
+	"sync"
 
 	"github.com/esb/esb/core/internal/delivery"
 	"github.com/esb/esb/internal/adminapi"
@@ -48,11 +49,14 @@ func (a *api) processor(r *http.Request) (Processor, error) {
 	return named(r, "message processor", a.Processors(), func(p Processor) string { return p.Name })
 }
 
-func (a *api) listProcessors(*http.Request) (any, error) {
-	list := []adminapi.Processor{}
-	for _, p := range a.Processors() {
-		list = append(list, p.describe())
+func (a *api) listProcessors(r *http.Request) (any, error) {
+	processors := a.Processors()
+	list := make([]adminapi.Processor, len(processors))
+	var counting sync.WaitGroup
+	for i, p := range processors {
+		counting.Go(func() { list[i] = p.describe(r.Context()) })
 	}
+	counting.Wait()
 	slices.SortFunc(list, func(a, b adminapi.Processor) int { return strings.Compare(a.Name, b.Name) })
 	return list, nil
 }
@@ -62,7 +66,7 @@ func (a *api) showProcessor(r *http.Request) (any, error) {
 	if err != nil {
 		return nil, err
 	}
-	return p.describe(), nil
+	return p.describe(r.Context()), nil
 }
 
 // change makes the route that changes a processor's state, and answers with the new one.
@@ -80,13 +84,15 @@ func (a *api) change(verb string, apply func(Loop) error) route {
 			}
 			return nil, refuse(status, "%s message processor %q: %s", verb, p.Name, credential.Mask(err.Error()))
 		}
-		return p.describe(), nil
+		return p.describe(r.Context()), nil
 	}
 }
 
-func (p Processor) describe() adminapi.Processor {
+func (p Processor) describe(ctx context.Context) adminapi.Processor {
+	d := p.countDeferred(ctx)
 	s := p.Loop.Status()
-	return adminapi.Processor{
+	w := waitsOf(s, d)
+	out := adminapi.Processor{
 		Name:          p.Name,
 		Class:         p.Class,
 		Store:         p.Store,
@@ -104,5 +110,14 @@ func (p Processor) describe() adminapi.Processor {
 		Failure:       failureOf(s.Failure, &credential.Known{}),
 		FailStore:     p.FailStore,
 		ReactivatesAt: s.ReactivatesAt.UTC(),
+		Retrying:      w.retrying,
+		NextAttempt:   w.nextAttempt.UTC(),
 	}
+	if d.counted {
+		out.Deferred = &d.messages
+	}
+	if w.waiting.For != "" {
+		out.Waiting = &adminapi.Waiting{Cause: string(w.waiting.For), Detail: credential.Mask(w.waiting.Detail), Until: w.waiting.Until.UTC()}
+	}
+	return out
 }

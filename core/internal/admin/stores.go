@@ -97,6 +97,7 @@ func (s Store) describe(ctx context.Context) adminapi.Store {
 			out.Error = s.explain(ctx, err)
 		} else {
 			out.Depth, out.DepthAtLeast = &depth.Messages, depth.AtLeast
+			out.Deferred = depth.Deferred
 			out.Warning = s.maskSecrets(depth.Warning)
 		}
 	}

@@ -174,6 +174,14 @@ func brief(text string) string {
 	return fmt.Sprintf("%.*s…", width-1, text)
 }
 
+// unlessZero is for a cell or a field that is left out when there is nothing to tell.
+func unlessZero[N int | int64](n N) string {
+	if n == 0 {
+		return ""
+	}
+	return fmt.Sprint(n)
+}
+
 func count[N int | int64](n N, noun string) string {
 	if n != 1 {
 		noun += "s"

@@ -41,13 +41,9 @@ func (p *program) listProcessors(c *cli.Context, server *client) error {
 			for _, n := range []int64{p.InFlight, p.Delivered, p.Retried, p.Parked, p.Dropped} {
 				row = append(row, fmt.Sprint(n))
 			}
-			note := p.Reason
-			if note == "" && p.LastError != "" {
-				note = "last error: " + p.LastError
-			}
-			rows = append(rows, append(row, note))
+			rows = append(rows, append(row, retryingOf(p), when(p.NextAttempt), noteOnProcessor(p)))
 		}
-		r.table([]string{"NAME", "CLASS", "STORE", "STATE", "IN-FLIGHT", "DELIVERED", "RETRIED", "PARKED", "DROPPED", "NOTE"}, rows)
+		r.table([]string{"NAME", "CLASS", "STORE", "STATE", "IN-FLIGHT", "DELIVERED", "RETRIED", "PARKED", "DROPPED", "RETRYING", "NEXT-ATTEMPT", "NOTE"}, rows)
 	})
 	for _, blocked := range processors {
 		if blocked.BlockedBy != "" && !blocked.Inbound && !c.Bool("json") {
@@ -59,6 +55,36 @@ func (p *program) listProcessors(c *cli.Context, server *client) error {
 		}
 	}
 	return err
+}
+
+func retryingOf(p adminapi.Processor) string {
+	switch {
+	case p.Deferred == nil && p.Retrying == 0:
+		return "unknown"
+	case p.Deferred == nil:
+		return fmt.Sprint("at least ", p.Retrying)
+	}
+	return unlessZero(p.Retrying)
+}
+
+func noteOnProcessor(p adminapi.Processor) string {
+	var parts []string
+	if p.Reason != "" {
+		parts = append(parts, p.Reason)
+	}
+	if w := p.Waiting; w != nil {
+		until := ""
+		if !w.Until.IsZero() {
+			until = " until " + when(w.Until)
+		}
+		parts = append(parts, fmt.Sprintf("waiting (%s)%s: %s", w.Cause, until, w.Detail))
+	}
+	// A reason tells of its own error, and so may a wait.
+	told := p.Reason != "" || p.Waiting != nil && strings.Contains(p.Waiting.Detail, p.LastError)
+	if p.LastError != "" && !told {
+		parts = append(parts, "last error: "+p.LastError)
+	}
+	return strings.Join(parts, "; ")
 }
 
 // stateCommand makes the command for a verb that is also a route.

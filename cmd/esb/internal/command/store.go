@@ -2,6 +2,7 @@ package command
 
 import (
 	"bytes"
+	"cmp"
 	"fmt"
 	"net/http"
 	"net/url"
@@ -59,9 +60,9 @@ func (p *program) listStores(c *cli.Context, server *client) error {
 	err := p.result(c, stores, func(r *report) {
 		var rows [][]string
 		for _, s := range stores {
-			rows = append(rows, []string{s.Name, s.Class, depthOf(s), noteOn(s), errorOf(s)})
+			rows = append(rows, []string{s.Name, s.Class, depthOf(s), unlessZero(s.Deferred), noteOn(s), errorOf(s)})
 		}
-		r.table([]string{"NAME", "CLASS", "DEPTH", "NOTE", "ERROR"}, rows)
+		r.table([]string{"NAME", "CLASS", "DEPTH", "DEFERRED", "NOTE", "ERROR"}, rows)
 	})
 	isUnconfigured := func(s adminapi.Store) bool { return s.Unconfigured && s.Error == "" }
 	if err == nil && !c.Bool("json") && slices.ContainsFunc(stores, isUnconfigured) {
@@ -157,7 +158,8 @@ func (p *program) showMessage(c *cli.Context, server *client) error {
 }
 
 func (r *report) message(m adminapi.Message) {
-	r.fields("", []string{"ID:", m.ID}, []string{"Stored:", when(m.StoredAt)}, []string{"Method:", m.Method}, []string{"To:", m.To})
+	r.fields("", []string{"ID:", m.ID}, []string{"Stored:", when(m.StoredAt)}, []string{"Method:", m.Method}, []string{"To:", m.To},
+		[]string{"Next attempt:", when(m.NextAttempt)})
 	if len(m.Headers) > 0 {
 		r.line("Headers:")
 	}
@@ -170,16 +172,18 @@ func (r *report) message(m adminapi.Message) {
 	for _, p := range m.Properties {
 		r.line("  %s (%s, %s): %s", p.Name, p.Scope, p.Type, p.Value)
 	}
-	if f := m.Failure; f != nil {
-		number := func(n int) string {
-			if n == 0 {
-				return ""
-			}
-			return strconv.Itoa(n)
+	if len(m.Attempts) > 0 {
+		r.line("Failed attempts:")
+		var rows [][]string
+		for _, a := range m.Attempts {
+			rows = append(rows, []string{when(a.At), cmp.Or(unlessZero(a.Status), "-"), a.Error})
 		}
+		r.align("  ", rows)
+	}
+	if f := m.Failure; f != nil {
 		r.line("Failure:")
 		r.fields("  ", []string{"Store:", f.Store}, []string{"Processor:", f.Processor}, []string{"At:", when(f.At)},
-			[]string{"Attempts:", number(f.Attempts)}, []string{"Status:", number(f.Status)},
+			[]string{"Attempts:", unlessZero(f.Attempts)}, []string{"Status:", unlessZero(f.Status)},
 			[]string{"Code:", f.Code}, []string{"Error:", f.Error}, []string{"Reply:", f.Reply})
 	}
 }

@@ -2,8 +2,8 @@
 
 import { call, path } from './api.js';
 import { h } from './dom.js';
-import { clock } from './format.js';
-import { processorHealth } from './health.js';
+import { clock, moment } from './format.js';
+import { processorHealth, weight } from './health.js';
 import { link, notify, refresh } from './state.js';
 
 const DONE = { activate: 'Activated', pause: 'Paused', deactivate: 'Deactivated' };
@@ -29,9 +29,15 @@ export function blockerLink(p) {
   return isBlocked(p) && h('a.button.primary', { href: link('stores', p.store, 'messages', p.blockedBy) }, 'Open the blocking message');
 }
 
+/** @param {any} p @returns {string} what it waits for and until when, or nothing */
+export function waiting(p) {
+  if (!p.waiting) return '';
+  return p.waiting.detail + (p.waiting.until ? ` (until ${moment(p.waiting.until)})` : '');
+}
+
 /** @param {any} p @returns {string} why it does not simply deliver, or nothing */
 export function reason(p) {
-  if (p.state === 'active') return processorHealth(p).level === 'warn' ? p.lastError : '';
+  if (p.state === 'active') return weight(processorHealth(p)) ? waiting(p) || p.lastError : '';
   return p.reason + (p.reactivatesAt ? ` (tries again at ${clock(p.reactivatesAt)})` : '');
 }
 

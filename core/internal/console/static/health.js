@@ -13,21 +13,11 @@ export const weight = health => WEIGHT[health?.level] ?? 0;
 export function processorHealth(p) {
   if (p.state === 'deactivated') return { level: 'bad', icon: 'stop', label: 'Deactivated' };
   if (p.state === 'paused') return { level: 'held', icon: 'pause', label: 'Paused' };
-  if (p.retrying) return { level: 'warn', icon: 'retry', label: 'Retrying' };
+  if (p.waiting?.cause === 'endpoint') return { level: 'bad', icon: 'retry', label: 'Waiting for its endpoint' };
+  if (p.waiting?.cause === 'keys') return { level: 'bad', icon: 'retry', label: 'Held up by failing keys' };
+  // A deferred message holds up no other, and may wait for days on purpose.
+  if (p.retrying > (p.deferred ?? 0)) return { level: 'warn', icon: 'retry', label: 'Retrying' };
   return { level: 'ok', icon: 'check', label: 'Active' };
-}
-
-/**
- * Sets `retrying`, from how the counts moved: a last error stays on show long after it is mended.
- * @param {any} p @param {any} [before] the same processor at the poll before
- */
-export function noteRetrying(p, before) {
-  const finished = q => q.delivered + q.parked + q.dropped;
-  if (!p.lastError || !p.inFlight) p.retrying = false;
-  else if (!before) p.retrying = finished(p) === 0 || undefined;
-  else if (p.retried > before.retried) p.retrying = true;
-  else if (finished(p) > finished(before)) p.retrying = false;
-  else p.retrying = p.lastError !== before.lastError || (before.retrying ?? true);
 }
 
 /** @param {any} s @returns {Health} */

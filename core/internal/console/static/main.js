@@ -4,14 +4,13 @@ import { call, get } from './api.js';
 import { closeDialog } from './bulk.js';
 import { h, render, visible } from './dom.js';
 import { byName } from './format.js';
-import { noteRetrying } from './health.js';
 import { messagePage } from './message.js';
 import { overviewPage } from './overview.js';
 import { pluginsPage } from './plugins.js';
 import { processorPage, processorsPage } from './processors.js';
 import { setToken, takeTokenFromLink, token } from './session.js';
 import { signInView } from './signin.js';
-import { events, notify, processorNamed, state } from './state.js';
+import { events, notify, state } from './state.js';
 import { storePage, storesPage } from './stores.js';
 import { themeButton } from './theme.js';
 import { button, empty, icon } from './widgets.js';
@@ -114,7 +113,6 @@ async function poll() {
   const used = token();
   try {
     const lists = await Promise.all([get('/stores'), get('/processors')]);
-    for (const p of lists[1]) noteRetrying(p, processorNamed(p.name));
     [state.stores, state.processors] = lists.map(list => list.sort((a, b) => byName(a.name, b.name)));
     loaded = true;
     await page.load?.();

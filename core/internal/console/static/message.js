@@ -123,11 +123,12 @@ export function messagePage(store, id) {
       return [
         pageHead(head, !editing && actions()),
         story && failureCard(story),
+        message.attempts.length > 0 && listCard('Failed attempts', message.attempts.map(a => [moment(a.at), a.error])),
         editing ? editor() : viewer(),
         h('div.pair', null,
           listCard('Headers', message.headers.map(({ name, value }) => [name, code(value)])),
           h('div.stack', null,
-            card('Request', null, facts([['Stored', moment(message.storedAt)], ['Method', message.method], ['To', message.to && code(message.to)]])),
+            card('Request', null, facts([['Stored', moment(message.storedAt)], ['Next attempt', message.nextAttempt && moment(message.nextAttempt)], ['Method', message.method], ['To', message.to && code(message.to)]])),
             listCard('Properties', message.properties.map(q => [q.name, [code(q.value), h('span.note', null, `${q.scope}, ${q.type}`)]])))),
       ];
     },

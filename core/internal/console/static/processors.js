@@ -3,7 +3,7 @@
 import { get } from './api.js';
 import { processorTrouble } from './attention.js';
 import { Charts } from './chart.js';
-import { blockerLink, controls, reason } from './controls.js';
+import { blockerLink, controls, reason, waiting } from './controls.js';
 import { h } from './dom.js';
 import { count, matches, moment, rate, recent } from './format.js';
 import { processorHealth, weight } from './health.js';
@@ -54,6 +54,13 @@ export function storeLink(name) {
   return storeNamed(name) ? h('a', { href: link('stores', name) }, name) : name;
 }
 
+/** @param {any} p @returns {string} how many messages wait for another attempt, or nothing */
+function retrying(p) {
+  if (p.deferred === null) return `${count(p.retrying)}, and any that are deferred: the store did not say`;
+  if (p.deferred > 0) return `${count(p.retrying)} (${count(p.deferred)} deferred)`;
+  return p.retrying > 0 ? count(p.retrying) : '';
+}
+
 /** @param {string} name @returns {import('./state.js').Page} */
 export function processorPage(name) {
   let charts = null;
@@ -79,6 +86,7 @@ export function processorPage(name) {
         card('Details', null, facts([
           ['Class', p.class], ['Takes from', p.inbound ? 'Its broker' : storeLink(p.store)], ['Parks in', storeLink(p.failStore)],
           ['In this state since', p.since && moment(p.since)], ['Last error', p.lastError],
+          ['Waiting', waiting(p)], ['Retrying', retrying(p)], ['Next attempt', p.nextAttempt && moment(p.nextAttempt)],
         ])),
       ];
     },

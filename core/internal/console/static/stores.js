@@ -68,7 +68,7 @@ export function storePage(name) {
       const processors = processorsOf(name);
       const past = charts.history?.stores?.[name];
       return [
-        pageHead({ title: name, above, beside: badge(storeHealth(s)), below: `${messages(s)} · ${count(s.accepted)} stored since esb started · ${s.class}` },
+        pageHead({ title: name, above, beside: badge(storeHealth(s)), below: `${messages(s)}${s.deferred ? ` (${count(s.deferred)} deferred)` : ''} · ${count(s.accepted)} stored since esb started · ${s.class}` },
           canForget(s) && button('Forget…', () => forget(name))),
         s.unconfigured && h('p.callout.warn', null, icon('alert'), `This store is no longer configured. ${unconfiguredAdvice(s)}`),
         s.error && h('p.callout.bad', null, icon('alert'), s.error),
