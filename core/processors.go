@@ -29,6 +29,8 @@ type processor struct {
 	shown  admin.Processor
 	config delivery.Config
 	origin string
+	// defers is set if the processor's store, or this node for it, can defer messages.
+	defers bool
 	// openSource is nil for a message processor, which reads a store.
 	openSource func(context.Context) (sdk.Source, error)
 
@@ -43,7 +45,7 @@ func (r *Runner) newProcessor(d load.Processor) *processor {
 		origin:      d.Plugin.Origin,
 		shown: admin.Processor{
 			Name: d.Name, Class: d.Plugin.Name, Store: d.Store, FailStore: d.FailStore(),
-			Description: d.Plugin.Description, Params: d.Params,
+			Description: d.Plugin.Description, Params: d.Params, Deferred: r.stores.Deferred(d.Store).Count,
 		},
 		config: delivery.Config{
 			Name: d.Name, Store: d.Store, Processor: d.Policy, Params: d.CoreParams, TTL: d.TTL,
@@ -74,28 +76,37 @@ func (r *Runner) newInbound(d load.Source) *processor {
 			if err != nil {
 				return nil, err
 			}
-			return d.Plugin.OpenSource(ctx, sdk.TransportConfig{Name: d.Name, Params: d.Params, Dir: dir, Logger: r.logger.With("inbound", d.Name)})
+			source, err := d.Plugin.OpenSource(ctx, sdk.TransportConfig{Name: d.Name, Params: d.Params, Dir: dir, Logger: r.logger.With("inbound", d.Name)})
+			if err != nil {
+				return nil, err
+			}
+			return r.stores.Inbound(d.Name, d.Plugin.Description, source), nil
 		},
 	}
 }
 
 // compareProcessors returns the running processors that must stop, and those that must start.
-func (r *Runner) compareProcessors(set *load.Set) (leaving, coming []*processor) {
+func (r *Runner) compareProcessors(set *load.Set, stores store.Config) (leaving, coming []*processor) {
+	disturbed := r.stores.Disturbed(stores)
+	defers := stores.DefersOnNode()
+	reopened := map[string]bool{}
+	for _, d := range set.Stores {
+		reopened[d.Name] = r.stores.Reopens(d) || defers[d.Name] && slices.Contains(disturbed, d.Name+store.DeferredSuffix)
+		defers[d.Name] = defers[d.Name] || d.DefersItself()
+	}
 	var wanted []*processor
 	for _, d := range set.Processors {
-		wanted = append(wanted, r.newProcessor(d))
+		p := r.newProcessor(d)
+		p.defers = defers[d.Store]
+		wanted = append(wanted, p)
 	}
 	for _, d := range set.Sources {
 		wanted = append(wanted, r.newInbound(d))
 	}
-	reopened := map[string]bool{}
-	for _, d := range set.Stores {
-		reopened[d.Name] = r.stores.Reopens(d)
-	}
 	unwanted := maps.Clone(r.processors)
 	for _, p := range wanted {
 		running := r.processors[p.shown.Name]
-		if running != nil && running.fingerprint == p.fingerprint && !reopened[p.shown.Store] {
+		if running != nil && running.fingerprint == p.fingerprint && running.defers == p.defers && !reopened[p.shown.Store] {
 			delete(unwanted, p.shown.Name)
 		} else {
 			coming = append(coming, p)
@@ -160,10 +171,12 @@ func (r *Runner) loopConfig(p *processor) delivery.Config {
 		c.Source = p.source
 	} else {
 		open := r.stores.Get(c.Store)
-		c.Source = open.Store
+		c.Source = open
 		c.Counter = open.Counter
 		c.Shared = open.StateKeeper
-		c.Deferred = open.Deferrer
+	}
+	if p.defers {
+		c.Deferred = r.stores.Deferred(c.Store)
 	}
 	c.States = r.states
 	c.Memory = r.memory

@@ -126,7 +126,7 @@ func (r *Runner) prepare(ctx context.Context, next *generation, c *change) error
 	if err := r.stores.Refuses(ctx, c.stores); err != nil {
 		return err
 	}
-	c.leaving, c.coming = r.compareProcessors(next.set)
+	c.leaving, c.coming = r.compareProcessors(next.set, c.stores)
 	if err := r.checkOperator(c); err != nil {
 		return err
 	}
@@ -149,7 +149,7 @@ func (r *Runner) prepare(ctx context.Context, next *generation, c *change) error
 func (r *Runner) checkOperator(c *change) error {
 	disturbed := r.stores.Disturbed(c.stores)
 	for _, p := range slices.Concat(c.leaving, c.coming) {
-		disturbed = append(disturbed, p.shown.Store)
+		disturbed = append(disturbed, p.shown.Store, p.shown.Store+store.DeferredSuffix)
 	}
 	for _, name := range disturbed {
 		if r.operator.Busy(name) {

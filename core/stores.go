@@ -14,6 +14,11 @@ func (c *Config) stores() store.Config {
 	for _, d := range c.set.Stores {
 		stores.Made[d.Name+store.FailedSuffix] = d.Name
 	}
+	for name, onNode := range stores.DefersOnNode() {
+		if onNode {
+			stores.Made[name+store.DeferredSuffix] = name
+		}
+	}
 	for _, p := range c.set.Processors {
 		stores.Made[p.FailStore()] = p.Store
 		stores.Made[p.Name+delivery.RepliesSuffix] = p.Store

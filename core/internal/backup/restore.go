@@ -12,6 +12,7 @@ import (
 	"strings"
 
 	"github.com/esb/esb/core/internal/datadir"
+	"github.com/esb/esb/core/internal/store"
 	"github.com/esb/esb/internal/userfile"
 	"github.com/esb/esb/sdk"
 )
@@ -112,6 +113,8 @@ func belongsInBackup(kind entryKind, name string) bool {
 		return kind != Export
 	case parts[0] == datadir.DeployedFolder && len(parts) == 2, name == datadir.StoresFile, name == datadir.StatesFile:
 		return kind == File
+	case parts[0] == datadir.AttemptsFolder && len(parts) == 2:
+		return kind == File && store.IsAttemptsFile(parts[1])
 	}
 	return false
 }

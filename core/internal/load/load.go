@@ -112,6 +112,7 @@ func Build(all []*config.Element, classes Classes, held *pool.Holder) *Set {
 	for i, p := range set.Processors {
 		set.Processors[i].TTL = ttl[p.Store]
 	}
+	l.checkDeferrals()
 	l.checkKeysAreReached()
 	set.Services.Storing = set.Names.Storing()
 	set.Services.Reading = set.Names.Reading()

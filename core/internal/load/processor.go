@@ -27,6 +27,8 @@ type Processor struct {
 	TTL time.Duration
 	// given is the fingerprint of the element.
 	given config.Fingerprint
+	// modeAt is where retry.mode is written, or else the element.
+	modeAt config.Pos
 }
 
 // FailStore is where the processor parks the messages that expire, and an operator those that block it.
@@ -57,6 +59,7 @@ func (l *loader) addProcessor(e *config.Element) {
 		Name: name.Trimmed(), Store: storeName, Plugin: plugin,
 		Params: only(values, plugin.Params), CoreParams: only(values, delivery.Params), Key: p.expressions[delivery.ParamOrderingKey],
 	}
+	d.modeAt = p.position(delivery.ParamRetryMode)
 	d.given = config.FingerprintOf(d.Name, d.Store, p.fingerprint(plugin, values))
 	for _, param := range plugin.Params {
 		if param.Type == sdk.StoreName && storeName != "" && values[param.Name] == storeName {

@@ -36,6 +36,8 @@ type entry struct {
 	Class   string `json:"class"`
 	Beside  string `json:"beside,omitempty"`
 	Inbound bool   `json:"inbound,omitempty"`
+	// DeferredOf is optional in format 2: a release that ignores it lists the store as no longer configured.
+	DeferredOf string `json:"deferredOf,omitempty"`
 	// Params is nil if they are not known, or if the class needs none to find the messages.
 	Params sdk.Params `json:"parameters,omitzero"`
 	// Secrets names the parameters that are left out of Params, or are there with a part masked.
@@ -51,7 +53,7 @@ func (e entry) identity() identity      { return identity{e.Name, e.Class} }
 func (d Definition) identity() identity { return identity{d.Name, d.Plugin.Name} }
 
 func entryOf(d Definition) entry {
-	e := entry{Name: d.Name, Class: d.Plugin.Name, Beside: d.Beside, Inbound: d.Inbound}
+	e := entry{Name: d.Name, Class: d.Plugin.Name, Beside: d.Beside, Inbound: d.Inbound, DeferredOf: d.DeferredOf}
 	if d.Inbound {
 		e.Beside += InboundSuffix
 	}
@@ -77,7 +79,7 @@ func entryOf(d Definition) entry {
 
 // definition has no more of the plugin than its name.
 func (e entry) definition() Definition {
-	d := Definition{Name: e.Name, Params: e.Params, Beside: e.Beside, Inbound: e.Inbound}
+	d := Definition{Name: e.Name, Params: e.Params, Beside: e.Beside, Inbound: e.Inbound, DeferredOf: e.DeferredOf}
 	d.Plugin.Name = e.Class
 	if e.Inbound {
 		d.Beside = strings.TrimSuffix(e.Beside, InboundSuffix)

@@ -171,7 +171,7 @@ func (s *Set) restore(ctx context.Context, closed []*Open) []*Open {
 		o, err := s.openInTime(ctx, was.Definition)
 		if err != nil {
 			s.logger.Error("a store did not open again after a refused reload; esb keeps trying", "store", was.Name, "error", err)
-			o = newOpen(was.Definition, keepReopening(err, func(ctx context.Context) (sdk.Store, error) {
+			o = s.newOpen(was.Definition, keepReopening(err, func(ctx context.Context) (sdk.Store, error) {
 				return s.openAgain(ctx, was.Definition)
 			}))
 		}

@@ -21,6 +21,8 @@ type Definition struct {
 	// endpoint. Params are then that one's.
 	Beside  string
 	Inbound bool
+	// DeferredOf names the store whose deferred messages wait in this one, which esb has made for them.
+	DeferredOf string
 	// Files is what [DigestFiles] gave for Params.
 	Files string
 	// TTL is how old a message may be when it is delivered, or 0 for any age.
@@ -77,7 +79,7 @@ func (c Config) replaces(plugin config.Class) bool {
 
 // fingerprint covers what the store is opened with. The rest of a definition changes under an open store.
 func (d Definition) fingerprint() config.Fingerprint {
-	return config.FingerprintOf(d.Plugin.Revision, d.Beside, d.Inbound, d.Params, d.Files)
+	return config.FingerprintOf(d.Plugin.Revision, d.Beside, d.Inbound, d.DeferredOf, d.Params, d.Files)
 }
 
 // derive returns the definition of a store that is made beside d.
@@ -88,9 +90,14 @@ func (d Definition) derive(name string) Definition {
 // index is a configuration's definitions by name.
 type index struct {
 	stores, inbounds map[string]Definition
+	// deferredPlugin is the zero value if [DeferredClass] is not installed.
+	deferredPlugin config.Class
 }
 
-func (c Config) index() index { return index{byName(c.Stores), byName(c.Inbounds)} }
+func (c Config) index() index {
+	plugin, _ := c.Find.named(DeferredClass)
+	return index{stores: byName(c.Stores), inbounds: byName(c.Inbounds), deferredPlugin: plugin}
+}
 
 func byName(definitions []Definition) map[string]Definition {
 	named := make(map[string]Definition, len(definitions))
@@ -113,6 +120,9 @@ func (x index) parent(d Definition) (Definition, bool) {
 // has reports whether the configuration has a store, or what it was made beside.
 func (x index) has(d Definition) bool {
 	_, itself := x.stores[d.Name]
+	if _, stillDefers := x.deferredOf(d.DeferredOf); stillDefers {
+		return true
+	}
 	parent, hasParent := x.parent(d)
 	// A durable one stays behind when its parent changes its class. Any other is carried over by Need.
 	return itself || hasParent && (parent.Plugin.Name == d.Plugin.Name || !d.IsDurable())
@@ -122,6 +132,9 @@ func (x index) has(d Definition) bool {
 func (x index) successor(d Definition, find FindClass) Definition {
 	if configured, ok := x.stores[d.Name]; ok {
 		return configured
+	}
+	if deferred, ok := x.deferredOf(d.DeferredOf); ok {
+		return deferred
 	}
 	if parent, ok := x.parent(d); ok && parent.Plugin.Name == d.Plugin.Name {
 		return parent.derive(d.Name)

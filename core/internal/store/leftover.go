@@ -106,6 +106,9 @@ func (s *Set) openLeftovers(ctx context.Context) {
 		var err error
 		if d, inUse := s.stillMade(l, s.current, s.config.Made); inUse {
 			err = s.add(ctx, d)
+			if err == nil && d.DeferredOf != "" {
+				s.warnOfQueued(ctx, s.Get(d.Name))
+			}
 		} else if l.open == nil {
 			err = s.openLeftover(ctx, l)
 		}
@@ -120,6 +123,13 @@ func (s *Set) openLeftovers(ctx context.Context) {
 // stillMade returns the definition of a leftover that esb would make again beside a configured store.
 func (s *Set) stillMade(l *leftover, configured index, made map[string]string) (Definition, bool) {
 	if s.Get(l.entry.Name) != nil {
+		return Definition{}, false
+	}
+	if d, defers := configured.deferredNamed(l.entry.identity()); defers {
+		return d, true
+	}
+	// No processor would deliver its messages, so it must be listed as left over.
+	if l.entry.DeferredOf != "" {
 		return Definition{}, false
 	}
 	beside, _ := configured.parent(l.entry.definition())

@@ -4,6 +4,9 @@
 // A store that the configuration no longer has stays within an operator's reach until it is empty:
 // leftover.go finds and opens it, and unconfigured.go lists and drops it. catalogue.go remembers all
 // the stores between starts, and loss.go refuses a start after that list or a class's folder is lost.
+//
+// For a store that cannot defer, such as a broker, the node does: node_source.go wraps its consumers,
+// attempts.go keeps its messages' attempts, and deferred.go the messages that wait.
 package store
 
 import (
@@ -27,6 +30,8 @@ type Open struct {
 	sdk.Store
 	Capabilities
 
+	// source is Store, with what the node keeps for one that cannot defer.
+	source   sdk.Source
 	gate     gate
 	replaced bool
 	// loans counts the operators who are taking its messages.
@@ -35,11 +40,24 @@ type Open struct {
 	refusal atomic.Pointer[error]
 }
 
+// Consume starts a consumer that is an [sdk.DeferringConsumer], whatever the store's class.
+func (o *Open) Consume(ctx context.Context, config sdk.ConsumerConfig) (sdk.Consumer, error) {
+	if o.DeferredOf == "" {
+		return o.source.Consume(ctx, config)
+	}
+	consumer, err := o.consumeWithExpiry(ctx, config)
+	if err != nil {
+		return nil, err
+	}
+	return consumer, nil
+}
+
 // Set is the open stores. Its methods may be called concurrently.
 type Set struct {
-	dir    *datadir.Dir
-	logger *slog.Logger
-	env    Enter
+	dir      *datadir.Dir
+	logger   *slog.Logger
+	env      Enter
+	attempts *attemptFiles
 
 	// changing is held while a store opens, which may be slow. It guards the fields up to mu.
 	changing sync.Mutex
@@ -55,7 +73,9 @@ type Set struct {
 	mu        sync.RWMutex
 	open      map[string]*Open
 	leftovers map[identity]*leftover
-	config    Config
+	// opened is closed, and replaced, whenever a store is added to open.
+	opened chan struct{}
+	config Config
 	// current is config by name, and configured has the stores of earlier configurations too.
 	current    index
 	configured map[string]Definition
@@ -69,6 +89,8 @@ type Set struct {
 func NewSet(dir *datadir.Dir, find FindClass, env Enter, logger *slog.Logger) (*Set, error) {
 	s := &Set{
 		dir: dir, env: env, logger: logger, config: Config{Find: find},
+		attempts:     openAttemptFiles(dir, logger),
+		opened:       make(chan struct{}),
 		usedFolders:  map[string]bool{},
 		askedPlugins: map[string]uint64{},
 		open:         map[string]*Open{},
@@ -128,7 +150,7 @@ func (s *Set) openOne(ctx context.Context, d Definition) (*Open, error) {
 	if d.KeepsData() && checkFolder(s.dir.Path(), d.Plugin.Name) == nil {
 		s.usedFolders[d.Plugin.Name] = true
 	}
-	return newOpen(d, store), nil
+	return s.newOpen(d, store), nil
 }
 
 func (s *Set) callOpenStore(ctx context.Context, d Definition) (sdk.Store, error) {
@@ -142,8 +164,17 @@ func (s *Set) callOpenStore(ctx context.Context, d Definition) (sdk.Store, error
 	})
 }
 
-func newOpen(d Definition, store sdk.Store) *Open {
-	return &Open{Definition: d, Store: store, Capabilities: capabilitiesOf(store, d.Plugin.Description), gate: newGate()}
+func (s *Set) newOpen(d Definition, store sdk.Store) *Open {
+	o := &Open{Definition: d, Store: store, Capabilities: capabilitiesOf(store, d.Plugin.Description), source: store, gate: newGate()}
+	if d.DefersItself() {
+		return o
+	}
+	onNode := nodeSource{Source: store, set: s, queue: d.identity()}
+	o.source = onNode
+	if o.Browser != nil {
+		o.Browser = nodeBrowser{o.Browser, onNode}
+	}
+	return o
 }
 
 // put needs changing to be held.
@@ -157,6 +188,8 @@ func (s *Set) put(all ...*Open) {
 		s.open[o.Name] = o
 		delete(s.leftovers, o.identity())
 	}
+	close(s.opened)
+	s.opened = make(chan struct{})
 }
 
 // enter returns a store that stays open until its gate is left.

@@ -144,12 +144,17 @@ func (s *Set) Forget(name string) error {
 
 func (l *leftover) isBorrowed() bool { return l.open != nil && l.open.loans.Load() > 0 }
 
-// Tidy drops the unconfigured stores that have become empty, until ctx ends.
+// Tidy drops the unconfigured stores that have become empty, and the attempts of messages that have
+// gone, until ctx ends.
 func (s *Set) Tidy(ctx context.Context) {
+	s.attempts.prune()
+	prunes := time.Tick(pruneInterval)
 	for ticks := time.Tick(tidyInterval); ; {
 		select {
 		case <-ticks:
 			s.dropEmpty(ctx)
+		case <-prunes:
+			s.attempts.prune()
 		case <-ctx.Done():
 			return
 		}

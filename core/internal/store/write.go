@@ -102,6 +102,9 @@ func (s *Set) write(caller context.Context, name string, records ...*sdk.Record)
 		return all(err)
 	}
 	defer o.gate.leave()
+	if o.DeferredOf != "" {
+		return all(fmt.Errorf("store %q %w", name, ErrOnlyDeferred))
+	}
 	results := o.Append(ctx, records)
 	if len(results) != len(records) {
 		return all(fmt.Errorf("store %q gave %d results for %d messages", name, len(results), len(records)))
