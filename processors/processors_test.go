@@ -43,6 +43,21 @@ func mustLoad(t *testing.T, config string) sdk.Processor {
 	return p
 }
 
+// failed returns a delivery after one more failure.
+func failed(d sdk.Delivery, last sdk.Outcome) sdk.Delivery {
+	d.Failures++
+	d.Last = last
+	switch last.Action {
+	case sdk.ActionSend:
+		d.FailedSends++
+	case sdk.ActionInject:
+		d.FailedInjects++
+	default:
+		d.FailedMoves++
+	}
+	return d
+}
+
 func TestPlans(t *testing.T) {
 	const cron, ms = "0/10 * * * * ?", time.Millisecond
 	const withCron = " cronExpression=0/10_*_*_*_*_?"
@@ -50,6 +65,8 @@ func TestPlans(t *testing.T) {
 	for config, want := range map[string]sdk.Plan{
 		"forwarding":                                     {Workers: 1, Interval: time.Second, First: send},
 		"forwarding interval=0 member.count=16":          {Workers: 16, First: send},
+		"forwarding batch.size=200 batch.wait=50":        {Workers: 1, Interval: time.Second, First: send, Batch: 200, BatchWait: 50 * ms},
+		"forwarding batch.size=1":                        {Workers: 1, Interval: time.Second, First: send},
 		"forwarding consume.all=TRUE":                    {Workers: 1, Interval: time.Second, Drain: true, First: send},
 		"forwarding interval=100" + withCron:             {Workers: 1, Cron: cron, Drain: true, Pause: 100 * ms, First: send},
 		"forwarding consume.all=false" + withCron:        {Workers: 1, Cron: cron, First: send},
@@ -84,6 +101,12 @@ func TestWhatFollowsEachFailure(t *testing.T) {
 		"forwarding max.delivery.attempts=1 max.delivery.drop=ENABLED" + failStore: "send drop!",
 		"forwarding max.delivery.attempts=1 max.delivery.drop=false" + failStore:   "send move! move+500ms! move+1s! move+2s! move+4s! deactivate!",
 		"forwarding max.delivery.attempts=0 max.delivery.drop=Enabled":             endless,
+		"forwarding retry.schedule=5s,_5m,_1d":                                     "send send+5s send+5m0s send+24h0m0s deactivate!",
+		"forwarding retry.schedule=5s,9s max.delivery.attempts=5":                  "send send+5s send+9s send+9s send+9s deactivate!",
+		"forwarding retry.schedule=5s,9s max.delivery.attempts=2":                  "send send+5s deactivate!",
+		"forwarding retry.schedule=1s max.delivery.attempts=-1":                    endless,
+		"sampling sequence=s retry.schedule=0,7s":                                  "inject inject inject+7s deactivate!",
+		"failover message.target.store.name=t retry.schedule=7s":                   "move move+7s deactivate!",
 		"forwarding max.delivery.attempts=-1":                                      endless,
 		"forwarding max.deliver.attempts=-1":                                       endless,
 		"forwarding max.deliver.attempts=0 max.deliver.drop=true":                  "deactivate",
@@ -94,7 +117,7 @@ func TestWhatFollowsEachFailure(t *testing.T) {
 	} {
 		p := mustLoad(t, config)
 		var got []string
-		for delivery := (sdk.Delivery{}); delivery.Failures < 8; delivery.Failures++ {
+		for delivery := (sdk.Delivery{}); delivery.Failures < 8; {
 			d, err := p.Decide(t.Context(), delivery)
 			if err != nil {
 				t.Fatal(err)
@@ -112,7 +135,7 @@ func TestWhatFollowsEachFailure(t *testing.T) {
 			if got = append(got, word); d.Action == sdk.ActionDrop || d.Action == sdk.ActionDeactivate {
 				break
 			}
-			delivery.Last = sdk.Outcome{Action: d.Action, Error: "refused"}
+			delivery = failed(delivery, sdk.Outcome{Action: d.Action, Error: "refused"})
 		}
 		if strings.Join(got, " ") != want {
 			t.Errorf("%s:\n got %s\nwant %s", config, got, want)
@@ -139,32 +162,44 @@ func TestApacheRetriesOnlyTheListedErrorStatuses(t *testing.T) {
 
 func TestFindings(t *testing.T) {
 	for config, want := range map[string][]string{
-		"forwarding max.delivery.drop=Disabled max.delivery.attempts=1 client.retry.interval=1s": nil,
-		"forwarding max.delivery.attempts=3 max.deliver.attempts=3":                              nil,
-		"forwarding max.delivery.attempts=4 max.deliver.attempts=3":                              {"invalid max.deliver.attempts differs"},
-		"forwarding max.delivery.attempts=0 max.deliver.attempts=0":                              {"invalid max.deliver.attempts differs"},
-		"forwarding max.delivery.drop=yes":                                                       {"invalid max.delivery.drop Enabled or Disabled"},
-		"forwarding max.delivery.drop=true":                                                      {"risk max.delivery.drop discards"},
-		"forwarding max.delivery.drop=Enabled" + failStore:                                       {`risk max.delivery.drop nothing reaches "failed"`},
-		"forwarding max.delivery.attempts=-1" + failStore:                                        {"ignored message.processor.failMessagesStore no effect"},
-		"forwarding max.delivery.attempts=1 client.retry.interval=5":                             {"ignored client.retry.interval no retry"},
-		"forwarding member.count=0":                                                              {"invalid member.count 1 or more"},
-		"forwarding non.retry.status.codes=200,202":                                              {"ignored non.retry.status.codes 2xx"},
-		"forwarding non.retry.status.codes=4xx":                                                  {`invalid non.retry.status.codes "4xx"`},
-		"forwarding non.retry.status.codes=600":                                                  {`invalid non.retry.status.codes "600"`},
-		"forwarding retry.http.status.codes=204,500":                                             {"ignored retry.http.status.codes 204", "risk retry.http.status.codes discarded"},
-		"forwarding retry.http.status.codes=500 non.retry.status.codes=500":                      {"invalid retry.http.status.codes 500", "risk retry.http.status.codes discarded"},
-		"forwarding consume.all=false interval=5 cronExpression=x":                               {"ignored interval one message"},
-		"forwarding fail.status.codes=400":                                                       {"invalid fail.status.codes needs a fail store"},
-		"forwarding fail.status.codes=400 max.delivery.attempts=-1" + failStore:                  nil,
-		"forwarding fail.status.codes=204" + failStore:                                           {"invalid fail.status.codes 2xx"},
-		"forwarding fail.status.codes=400 non.retry.status.codes=400" + failStore:                {"invalid fail.status.codes counts as delivered"},
-		"forwarding retry.backoff.multiplier=1.5":                                                nil,
-		"forwarding retry.backoff.multiplier=0.5":                                                {"invalid retry.backoff.multiplier 1 or more"},
-		"forwarding retry.backoff.multiplier=1,5":                                                {"invalid retry.backoff.multiplier such as"},
-		"forwarding retry.backoff.multiplier=NaN":                                                {"invalid retry.backoff.multiplier 1 or more"},
-		"forwarding retry.backoff.multiplier=Inf":                                                {"invalid retry.backoff.multiplier 1 or more"},
-		"forwarding retry.backoff.max=1 retry.backoff.multiplier=2":                              {"ignored retry.backoff.multiplier below retry.backoff.max"},
+		"forwarding max.delivery.drop=Disabled max.delivery.attempts=1 client.retry.interval=1s":                      nil,
+		"forwarding max.delivery.attempts=3 max.deliver.attempts=3":                                                   nil,
+		"forwarding max.delivery.attempts=4 max.deliver.attempts=3":                                                   {"invalid max.deliver.attempts differs"},
+		"forwarding max.delivery.attempts=0 max.deliver.attempts=0":                                                   {"invalid max.deliver.attempts differs"},
+		"forwarding max.delivery.drop=yes":                                                                            {"invalid max.delivery.drop Enabled or Disabled"},
+		"forwarding max.delivery.drop=true":                                                                           {"risk max.delivery.drop discards"},
+		"forwarding max.delivery.drop=Enabled" + failStore:                                                            {`risk max.delivery.drop nothing reaches "failed"`},
+		"forwarding max.delivery.attempts=-1" + failStore:                                                             {"ignored message.processor.failMessagesStore no effect"},
+		"forwarding max.delivery.attempts=1 client.retry.interval=5":                                                  {"ignored client.retry.interval no retry"},
+		"forwarding retry.schedule=5s,2h client.retry.interval=1s retry.backoff.multiplier=1 max.delivery.attempts=3": nil,
+		"forwarding retry.schedule=5s,2h retry.backoff.max=3h":                                                        nil,
+		"forwarding retry.schedule=5s,soon":                                                                           {`invalid retry.schedule "soon"`},
+		"forwarding retry.schedule=5s retry.interval=2s":                                                              {"invalid retry.schedule contradicts client.retry.interval"},
+		"forwarding retry.schedule=5s retry.backoff.multiplier=2":                                                     {"invalid retry.schedule contradicts retry.backoff.multiplier"},
+		"forwarding retry.schedule=5s,2h retry.backoff.max=1h":                                                        {"ignored retry.backoff.max cuts no wait"},
+		"forwarding retry.schedule=5s,2h max.delivery.attempts=2":                                                     {"ignored retry.schedule allows only 2"},
+		"forwarding batch.size=0":                                                                                     {"invalid batch.size 1 to 200"},
+		"forwarding batch.size=201 batch.wait=1s":                                                                     {"invalid batch.size 1 to 200"},
+		"forwarding batch.wait=1s":                                                                                    {"invalid batch.wait needs a batch"},
+		"forwarding batch.size=2 message.processor.reply.sequence=r":                                                  {"invalid batch.size one reply"},
+		"sampling sequence=s fail.status.codes=422":                                                                   {"invalid fail.status.codes needs a fail store"},
+		"forwarding member.count=0":                                                                                   {"invalid member.count 1 or more"},
+		"forwarding non.retry.status.codes=200,202":                                                                   {"ignored non.retry.status.codes 2xx"},
+		"forwarding non.retry.status.codes=4xx":                                                                       {`invalid non.retry.status.codes "4xx"`},
+		"forwarding non.retry.status.codes=600":                                                                       {`invalid non.retry.status.codes "600"`},
+		"forwarding retry.http.status.codes=204,500":                                                                  {"ignored retry.http.status.codes 204", "risk retry.http.status.codes discarded"},
+		"forwarding retry.http.status.codes=500 non.retry.status.codes=500":                                           {"invalid retry.http.status.codes 500", "risk retry.http.status.codes discarded"},
+		"forwarding consume.all=false interval=5 cronExpression=x":                                                    {"ignored interval one message"},
+		"forwarding fail.status.codes=400":                                                                            {"invalid fail.status.codes needs a fail store"},
+		"forwarding fail.status.codes=400 max.delivery.attempts=-1" + failStore:                                       nil,
+		"forwarding fail.status.codes=204" + failStore:                                                                {"invalid fail.status.codes 2xx"},
+		"forwarding fail.status.codes=400 non.retry.status.codes=400" + failStore:                                     {"invalid fail.status.codes counts as delivered"},
+		"forwarding retry.backoff.multiplier=1.5":                                                                     nil,
+		"forwarding retry.backoff.multiplier=0.5":                                                                     {"invalid retry.backoff.multiplier 1 or more"},
+		"forwarding retry.backoff.multiplier=1,5":                                                                     {"invalid retry.backoff.multiplier such as"},
+		"forwarding retry.backoff.multiplier=NaN":                                                                     {"invalid retry.backoff.multiplier 1 or more"},
+		"forwarding retry.backoff.multiplier=Inf":                                                                     {"invalid retry.backoff.multiplier 1 or more"},
+		"forwarding retry.backoff.max=1 retry.backoff.multiplier=2":                                                   {"ignored retry.backoff.multiplier below retry.backoff.max"},
 		"sampling":                                        {`invalid  "sequence"`},
 		"sampling sequence=s concurrency=-2":              {"invalid concurrency 1 or more"},
 		"sampling sequence=s concurrency=two":             {"invalid concurrency whole number"},

@@ -55,6 +55,11 @@ func TestRetryAfterLengthensAWaitUpToTheMaximum(t *testing.T) {
 		{"retry.backoff.multiplier=1", 503, 0, time.Second},
 		{"retry.backoff.multiplier=2", 503, time.Minute, time.Minute},
 		{"retry.backoff.max=0", 503, time.Minute, time.Second},
+		{"retry.schedule=1s,2h,3h", 503, time.Minute, 2 * time.Hour},
+		{"retry.schedule=1s,2s,3h", 503, time.Hour, time.Hour},
+		{"retry.schedule=1s,2s,3h", 503, 9 * time.Hour, 3 * time.Hour},
+		{"retry.schedule=1s,2s,3h retry.backoff.max=8h", 429, 9 * time.Hour, 8 * time.Hour},
+		{"retry.schedule=1s,2s", 429, time.Minute, time.Minute},
 		{"client.retry.interval=30s", 429, time.Second, 30 * time.Second},
 		{"client.retry.interval=1h retry.backoff.multiplier=2", 429, 2 * time.Hour, time.Hour},
 	} {
@@ -65,24 +70,41 @@ func TestRetryAfterLengthensAWaitUpToTheMaximum(t *testing.T) {
 }
 
 func TestARejectedMessageIsParkedAndNeverSentAgainOrDropped(t *testing.T) {
-	for params, want := range map[string]string{
-		"max.delivery.attempts=2":                        "send send move move move move move deactivate",
-		"max.delivery.attempts=2 max.delivery.drop=true": "send send move move move move move deactivate",
-		"max.delivery.attempts=4":                        "send send move move move move move move move deactivate",
-		"max.delivery.attempts=-1":                       "send send" + strings.Repeat(" move", 10),
+	for config, attempt := range map[string]sdk.Action{
+		"forwarding max.delivery.attempts=2":                        sdk.ActionSend,
+		"forwarding max.delivery.attempts=2 max.delivery.drop=true": sdk.ActionSend,
+		"forwarding max.delivery.attempts=4":                        sdk.ActionSend,
+		"forwarding max.delivery.attempts=-1":                       sdk.ActionSend,
+		"sampling sequence=s":                                       sdk.ActionInject,
 	} {
-		p := mustLoad(t, "forwarding fail.status.codes=400,422 "+params+failStore)
+		p := mustLoad(t, config+" fail.status.codes=400,422"+failStore)
 		var got []string
-		for delivery := (sdk.Delivery{}); delivery.Failures < 12 && delivery.Last.Action != sdk.ActionDeactivate; delivery.Failures++ {
+		for delivery := (sdk.Delivery{}); delivery.Failures < 12 && delivery.Last.Action != sdk.ActionDeactivate; {
 			d, err := p.Decide(t.Context(), delivery)
-			if err != nil || d.Exhausted != (d.Action != sdk.ActionSend) || d.Action == sdk.ActionMove && (d.Delay == 0) != (delivery.Failures == 2) {
-				t.Errorf("%s, after %d failures: %+v, %v", params, delivery.Failures, d, err)
+			if err != nil || d.Exhausted != (d.Action != attempt) || d.Action == sdk.ActionMove && (d.Delay == 0) != (delivery.Failures == 2) {
+				t.Errorf("%s, after %d failures: %+v, %v", config, delivery.Failures, d, err)
 			}
 			got = append(got, string(d.Action))
-			delivery.Last = sdk.Outcome{Action: d.Action, Status: map[int]int{0: 500, 1: 422}[delivery.Failures]}
+			delivery = failed(delivery, sdk.Outcome{Action: d.Action, Status: map[int]int{0: 500, 1: 422}[delivery.Failures]})
+		}
+		want := strings.Repeat(string(attempt)+" ", 2) + "move move move move move deactivate"
+		if strings.HasSuffix(config, "=-1") {
+			want = "send send" + strings.Repeat(" move", 10)
 		}
 		if strings.Join(got, " ") != want {
-			t.Errorf("%s:\n got %s\nwant %s", params, got, want)
+			t.Errorf("%s:\n got %s\nwant %s", config, got, want)
 		}
+	}
+}
+
+func TestAMessageIsParkedAfterItsLimitIsLowered(t *testing.T) {
+	p := mustLoad(t, "forwarding max.delivery.attempts=3"+failStore)
+	delivery := sdk.Delivery{Failures: 50, FailedSends: 50, Last: sdk.Outcome{Action: sdk.ActionSend}}
+	for _, want := range []sdk.Action{"move", "move", "move", "move", "move", "deactivate"} {
+		d, err := p.Decide(t.Context(), delivery)
+		if err != nil || d.Action != want || d.Delay > 4*time.Second {
+			t.Fatalf("after %d failed moves: got %+v, %v, want %s", delivery.FailedMoves, d, err, want)
+		}
+		delivery = failed(delivery, sdk.Outcome{Action: d.Action})
 	}
 }

@@ -7,8 +7,7 @@ package forwarding
 
 import (
 	"slices"
-	"strconv"
-	"strings"
+	"time"
 
 	"github.com/esb/esb/processors/internal/policy"
 	"github.com/esb/esb/sdk"
@@ -17,14 +16,17 @@ import (
 const (
 	endpoint      = "target.endpoint"
 	replySequence = "message.processor.reply.sequence"
-	nonRetryCodes = "non.retry.status.codes"
-	retryCodes    = "retry.http.status.codes"
-	failCodes     = "fail.status.codes"
+	nonRetryCodes = policy.NonRetryCodes
+	retryCodes    = policy.RetryCodes
+	batchSize     = "batch.size"
+	batchWait     = "batch.wait"
 	consumeAll    = "consume.all"
 )
 
 // Plugin returns the processor of class "forwarding".
-func Plugin() sdk.Plugin {
+func Plugin() sdk.Plugin { return class().Plugin() }
+
+func class() policy.Class {
 	return policy.Class{
 		Name:    "forwarding",
 		Summary: "Sends each stored message to an endpoint, with retries",
@@ -39,15 +41,17 @@ func Plugin() sdk.Plugin {
 			{Name: nonRetryCodes, Help: "HTTP statuses, separated by commas, that count as delivered"},
 			{Name: retryCodes, Help: "the only 4xx and 5xx statuses that are retried; the others count as delivered"},
 			{Name: consumeAll, Type: sdk.Bool, Help: "whether a tick empties the store or takes one message (default: true with a cron, else false)"},
-			{Name: failCodes, Help: "HTTP statuses, separated by commas, that send a message to the fail store at once"},
+			policy.FailCodes,
+			{Name: batchSize, Type: sdk.Int, Default: "1", Help: "above 1, up to so many messages go in one request, as a JSON array or the children of <batch>"},
+			{Name: batchWait, Type: sdk.Duration, Help: "the longest wait for a batch to fill (default: 0)"},
 		},
 		Attempts: 4,
 		Read: func(r *policy.Reader) (sdk.Plan, sdk.Decision) {
-			plan, delivered := pace(r), accepted(r)
-			r.FailCodes = rejected(r, delivered)
-			return plan, sdk.Send(r.Params[endpoint]).Accept(delivered...).OnReply(r.Params[replySequence])
+			plan := pace(r)
+			plan.Batch, plan.BatchWait = batch(r)
+			return plan, sdk.Send(r.Params[endpoint]).Accept(accepted(r)...).OnReply(r.Params[replySequence])
 		},
-	}.Plugin()
+	}
 }
 
 func pace(r *policy.Reader) sdk.Plan {
@@ -61,9 +65,25 @@ func pace(r *policy.Reader) sdk.Plan {
 	return plan
 }
 
+// batch returns a size of 0 if messages go singly.
+func batch(r *policy.Reader) (size int, wait time.Duration) {
+	size, wait = r.Params.Int(batchSize), r.Params.Duration(batchWait)
+	switch {
+	case r.Params[batchSize] != "" && (size < 1 || size > sdk.MaxBatch):
+		r.Report(batchSize, sdk.Invalid, "is %d: write a number from 1 to %d", size, sdk.MaxBatch)
+	case size > 1 && r.Params[replySequence] != "":
+		r.Report(batchSize, sdk.Invalid, "cannot be above 1 with %s, since a batch gets one reply for all its messages; remove one", replySequence)
+	case size > 1:
+		return size, wait
+	case wait > 0:
+		r.Report(batchWait, sdk.Invalid, "needs a batch; set %s to 2 or more, or remove it", batchSize)
+	}
+	return 0, 0
+}
+
 // accepted returns the statuses beyond 2xx that count as delivered.
 func accepted(r *policy.Reader) []int {
-	codes, retried := statuses(r, nonRetryCodes), statuses(r, retryCodes)
+	codes, retried := r.Statuses(nonRetryCodes), r.Statuses(retryCodes)
 	for _, code := range codes {
 		if slices.Contains(retried, code) {
 			r.Report(retryCodes, sdk.Invalid, "retries %d, which %s counts as delivered; remove it from one", code, nonRetryCodes)
@@ -72,7 +92,7 @@ func accepted(r *policy.Reader) []int {
 	if len(codes) > 0 && !slices.ContainsFunc(codes, failure) {
 		r.Report(nonRetryCodes, sdk.Ignored, "has no effect: a 2xx status always counts as delivered")
 	}
-	if i := slices.IndexFunc(retried, success); i >= 0 {
+	if i := slices.IndexFunc(retried, policy.IsSuccess); i >= 0 {
 		r.Report(retryCodes, sdk.Ignored, "has no effect on %d: a 2xx status always counts as delivered", retried[i])
 	}
 	if len(retried) > 0 {
@@ -84,40 +104,7 @@ func accepted(r *policy.Reader) []int {
 		}
 	}
 	slices.Sort(codes)
-	return slices.DeleteFunc(slices.Compact(codes), success)
+	return slices.DeleteFunc(slices.Compact(codes), policy.IsSuccess)
 }
 
-// rejected returns the statuses that park a message at once.
-func rejected(r *policy.Reader, delivered []int) []int {
-	codes := statuses(r, failCodes)
-	if len(codes) > 0 && r.Params[policy.FailStore.Name] == "" {
-		r.Report(failCodes, sdk.Invalid, "needs a fail store; name one in %s", policy.FailStore.Name)
-	}
-	for _, code := range codes {
-		if success(code) {
-			r.Report(failCodes, sdk.Invalid, "holds %d, but a 2xx status always counts as delivered; remove it", code)
-		} else if slices.Contains(delivered, code) {
-			r.Report(failCodes, sdk.Invalid, "holds %d, which counts as delivered since %s lists it or %s leaves it out; change one", code, nonRetryCodes, retryCodes)
-		}
-	}
-	return codes
-}
-
-func success(code int) bool { return code/100 == 2 }
-func failure(code int) bool { return !success(code) }
-
-// statuses reads a list of HTTP statuses, each once.
-func statuses(r *policy.Reader, param string) []int {
-	var codes []int
-	for _, text := range strings.Fields(strings.ReplaceAll(r.Params[param], ",", " ")) {
-		code, err := strconv.Atoi(text)
-		if err != nil || code < 100 || code > 599 {
-			r.Report(param, sdk.Invalid, "holds %q: write HTTP statuses from 100 to 599, separated by commas", text)
-			return nil
-		}
-		if !slices.Contains(codes, code) {
-			codes = append(codes, code)
-		}
-	}
-	return codes
-}
+func failure(code int) bool { return !policy.IsSuccess(code) }

@@ -25,6 +25,7 @@ func Plugin() sdk.Plugin {
 			{Name: sequence, Type: sdk.SequenceName, Required: true, Help: "the sequence that gets each message"},
 			{Name: concurrency, Type: sdk.Int, Default: "1", Help: "how many messages each member takes at a tick; above 1, order is not kept"},
 			policy.FailStore,
+			policy.FailCodes,
 		},
 		Attempts: 4,
 		Read: func(r *policy.Reader) (sdk.Plan, sdk.Decision) {

@@ -35,10 +35,10 @@ func Decide(plugin sdk.Plugin, params map[string]string, record sdk.Record, fail
 	}
 
 	var decisions []sdk.Decision
-	var last sdk.Outcome
+	delivery := sdk.Delivery{Message: view.Of(&record)}
 	for n, d := 0, p.Plan().First; ; n++ {
 		if n > 0 || d.Action == "" {
-			if d, err = p.Decide(context.Background(), sdk.Delivery{Message: view.Of(&record), Failures: n, Last: last}); err != nil {
+			if d, err = p.Decide(context.Background(), delivery); err != nil {
 				return decisions, err
 			}
 		}
@@ -49,11 +49,26 @@ func Decide(plugin sdk.Plugin, params map[string]string, record sdk.Record, fail
 		if n == len(failures) || d.Action == sdk.ActionDrop || d.Action == sdk.ActionDeactivate {
 			return decisions, nil
 		}
-		last = failures[n]
-		last.Action = d.Action
-		last.Code = cmp.Or(last.Code, sdk.FailedAttempt)
-		if last.Error == "" && last.Status != 0 {
-			last.Error = fmt.Sprintf("the backend answered %d", last.Status)
-		}
+		delivery = afterFailure(delivery, d.Action, failures[n])
 	}
+}
+
+// afterFailure returns what esb tells a processor once an action has failed.
+func afterFailure(d sdk.Delivery, action sdk.Action, failure sdk.Outcome) sdk.Delivery {
+	d.Failures++
+	switch action {
+	case sdk.ActionSend:
+		d.FailedSends++
+	case sdk.ActionInject:
+		d.FailedInjects++
+	case sdk.ActionMove:
+		d.FailedMoves++
+	}
+	d.Last = failure
+	d.Last.Action = action
+	d.Last.Code = cmp.Or(failure.Code, sdk.FailedAttempt)
+	if failure.Error == "" && failure.Status != 0 {
+		d.Last.Error = fmt.Sprintf("the backend answered %d", failure.Status)
+	}
+	return d
 }

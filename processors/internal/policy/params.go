@@ -5,8 +5,6 @@ import (
 	"fmt"
 	"math"
 	"slices"
-	"strconv"
-	"strings"
 
 	"github.com/esb/esb/sdk"
 )
@@ -17,8 +15,11 @@ const version = "1.0.0"
 const (
 	Interval      = "interval"
 	Cron          = "cronExpression"
+	NonRetryCodes = "non.retry.status.codes"
+	RetryCodes    = "retry.http.status.codes"
 	members       = "member.count"
 	retryInterval = "client.retry.interval"
+	schedule      = "retry.schedule"
 	multiplier    = "retry.backoff.multiplier"
 	maxWait       = "retry.backoff.max"
 	attempts      = "max.delivery.attempts"
@@ -30,10 +31,14 @@ const (
 
 	// DefaultInterval is the default of both interval and client.retry.interval.
 	DefaultInterval = "1000"
+	defaultMaxWait  = "5m"
 )
 
-// FailStore is the parameter of the processors that can park a message.
-var FailStore = sdk.Param{Name: failStore, Type: sdk.StoreName, Help: "takes a message whose attempts have run out"}
+// The parameters of the processors that can park a message.
+var (
+	FailStore = sdk.Param{Name: failStore, Type: sdk.StoreName, Help: "takes a message whose attempts have run out"}
+	FailCodes = sdk.Param{Name: "fail.status.codes", Help: "HTTP statuses, separated by commas, that send a message to the fail store at once"}
+)
 
 // Class is one kind of processor.
 type Class struct {
@@ -45,6 +50,8 @@ type Class struct {
 	Attempts int
 	// Read returns the pace and the action.
 	Read func(*Reader) (sdk.Plan, sdk.Decision)
+	// SetAside, if set, returns what is done in place of a move to the fail store.
+	SetAside func(sdk.Params) sdk.Decision
 }
 
 // Plugin adds the shared parameters to the class. Check and NewProcessor read them the same way, so
@@ -59,18 +66,24 @@ func (c Class) Plugin() sdk.Plugin {
 		{Name: Cron, Help: "a Quartz cron expression that says when messages go"},
 		{Name: members, Type: sdk.Int, Default: "1", Help: "how many work in parallel; above 1, order is not kept"},
 		{Name: retryInterval, Aliases: []string{"retry.interval"}, Type: sdk.Duration, Default: DefaultInterval, Help: "the wait after a failed attempt"},
+		{Name: schedule, Help: "the waits after failed attempts, such as 5s, 5m, 2h, 1d; they set the number of attempts unless " + attempts + " does, and the last repeats"},
 		// A Default would hide whether both spellings were written.
 		{Name: attempts, Type: sdk.Int, Help: "attempts for a message, counting the first; 0 or less is no limit (default: " + limit + ")"},
 		{Name: apacheAttempts, Type: sdk.Int, Help: "Apache Synapse's " + attempts + ", in which 0 deactivates at the first message"},
 		{Name: drop, Aliases: []string{"max.deliver.drop"}, Default: "Disabled", Help: "Enabled or true discards a message whose attempts have run out"},
 		{Name: faultSequence, Type: sdk.SequenceName, Help: "runs after each failed attempt"},
 		{Name: multiplier, Help: "above 1, each wait is about so many times the last, starting from " + retryInterval + " (default: 1)"},
-		{Name: maxWait, Type: sdk.Duration, Default: "5m", Help: "the longest wait that " + multiplier + " or a backend's Retry-After can bring about"},
+		{Name: maxWait, Type: sdk.Duration, Default: defaultMaxWait, Help: "the longest wait that " + multiplier + " or a backend's Retry-After can bring about"},
 	})
 	read := func(given sdk.Params) (Policy, []sdk.Finding) {
 		r := &Reader{Params: given}
 		pace, action := c.Read(r)
-		p := Policy{Pace: pace, Action: action.OnFault(given[faultSequence]), Retry: r.retry(c.Attempts)}
+		p := Policy{Pace: pace, Action: action.OnFault(given[faultSequence]), Retry: r.retry(c)}
+		for _, code := range p.Retry.FailCodes {
+			if slices.Contains(action.Accepted, code) {
+				r.Report(FailCodes.Name, sdk.Invalid, "holds %d, which counts as delivered since %s lists it or %s leaves it out; change one", code, NonRetryCodes, RetryCodes)
+			}
+		}
 		if given[apacheAttempts] != "" && given.Int(apacheAttempts) == 0 {
 			p.Action = sdk.Deactivate(apacheAttempts + " is 0")
 		}
@@ -99,10 +112,8 @@ func (c Class) Plugin() sdk.Plugin {
 
 // Reader reads parameters and gathers findings.
 type Reader struct {
-	Params sdk.Params
-	// FailCodes is for a class to set. See [Retry].
-	FailCodes []int
-	findings  []sdk.Finding
+	Params   sdk.Params
+	findings []sdk.Finding
 }
 
 // Report adds a finding, whose text follows the parameter's name.
@@ -140,68 +151,12 @@ func (r *Reader) Drain(plan sdk.Plan) sdk.Plan {
 
 // IgnoreChanged reports a time that has no effect, unless it has the default that editors write out.
 func (r *Reader) IgnoreChanged(param, why string) {
-	if r.Params[param] != "" && r.Params.Duration(param) != (sdk.Params{param: DefaultInterval}).Duration(param) {
+	if r.isChanged(param, DefaultInterval) {
 		r.Report(param, sdk.Ignored, "has no effect: %s", why)
 	}
 }
 
-func (r *Reader) retry(defaultAttempts int) Retry {
-	p := r.Params
-	retry := Retry{Attempts: defaultAttempts, Limit: attempts, Interval: p.Duration(retryInterval), FailStore: p[failStore], FailCodes: r.FailCodes}
-	if p[attempts] != "" {
-		retry.Attempts = max(p.Int(attempts), 0)
-	}
-	if p[apacheAttempts] != "" {
-		n := p.Int(apacheAttempts)
-		if p[attempts] != "" && (n == 0 || max(n, 0) != retry.Attempts) {
-			r.Report(apacheAttempts, sdk.Invalid, "sets the same limit as %q but differs; remove one", attempts)
-		}
-		retry.Attempts, retry.Limit = max(n, 0), apacheAttempts
-	}
-	switch strings.ToLower(p[drop]) {
-	case "enabled", "true":
-		retry.Drop = true
-	case "disabled", "false", "":
-	default:
-		r.Report(drop, sdk.Invalid, "is %q: write Enabled or Disabled", p[drop])
-	}
-
-	switch {
-	case retry.Attempts == 0:
-		const endless = "has no effect unless %s is 1 or more"
-		if retry.Drop {
-			r.Report(drop, sdk.Ignored, endless, retry.Limit)
-		}
-		if retry.FailStore != "" && len(retry.FailCodes) == 0 {
-			r.Report(failStore, sdk.Ignored, endless, retry.Limit)
-		}
-	case retry.Drop && retry.FailStore != "" && len(retry.FailCodes) == 0:
-		r.Report(drop, sdk.Risk, "discards a message whose attempts run out, and beats %s, so nothing reaches %q; remove it to keep such messages there", failStore, retry.FailStore)
-	case retry.Drop:
-		r.Report(drop, sdk.Risk, "discards a message whose attempts run out; remove it to keep such messages")
-	}
-	if retry.Attempts == 1 {
-		r.IgnoreChanged(retryInterval, "with one attempt there is no retry")
-	}
-	r.backoff(&retry)
-	return retry
-}
-
-func (r *Reader) backoff(retry *Retry) {
-	retry.MaxWait = r.Params.Duration(maxWait)
-	text := r.Params[multiplier]
-	if text == "" {
-		return
-	}
-	m, err := strconv.ParseFloat(text, 64)
-	retry.Multiplier = m
-	switch {
-	case err != nil || math.IsNaN(m) || math.IsInf(m, 0) || m < 1:
-		r.Report(multiplier, sdk.Invalid, "is %q: write a number that is 1 or more, such as 2 or 1.5", text)
-	case m == 1:
-	case retry.Attempts == 1:
-		r.Report(multiplier, sdk.Ignored, "has no effect: with one attempt there is no retry")
-	case retry.Interval == 0 || retry.Interval >= retry.MaxWait:
-		r.Report(multiplier, sdk.Ignored, "has no effect unless %s is above 0 and below %s", retryInterval, maxWait)
-	}
+// isChanged reports whether a time is given, and is not its default.
+func (r *Reader) isChanged(param, byDefault string) bool {
+	return r.Params[param] != "" && r.Params.Duration(param) != (sdk.Params{param: byDefault}).Duration(param)
 }

@@ -14,7 +14,7 @@ import (
 )
 
 const (
-	// A move to the fail store gets maxMoves tries, with a wait that starts at moveBackoff and
+	// Setting a message aside gets maxMoves tries, with a wait that starts at moveBackoff and
 	// doubles: long enough for a store's plugin to restart.
 	maxMoves    = 5
 	moveBackoff = 500 * time.Millisecond
@@ -37,15 +37,17 @@ type Retry struct {
 	// Attempts counts the first too; 0 is no limit. Limit is the parameter that set it.
 	Attempts int
 	Limit    string
-	Interval time.Duration
-	// Each wait is Multiplier times the last. Neither that nor Retry-After takes it beyond MaxWait.
+	// Schedule, if set, has the waits. Otherwise the first is Interval, and each is Multiplier times the last.
+	Schedule   []time.Duration
+	Interval   time.Duration
 	Multiplier float64
-	MaxWait    time.Duration
-	// FailCodes are the statuses that send a message to FailStore at once, even with Drop.
+	// MaxWait bounds what Multiplier or a Retry-After brings about.
+	MaxWait time.Duration
+	// FailCodes are the statuses that set a message aside at once, even with Drop.
 	FailCodes []int
-	// Drop beats FailStore.
-	Drop      bool
-	FailStore string
+	// SetAside is the move to the fail store, what a class does in its place, or zero. Drop beats it.
+	SetAside sdk.Decision
+	Drop     bool
 }
 
 // Plan sets First, so that Decide is asked about failures only.
@@ -61,27 +63,25 @@ func (p Policy) Decide(_ context.Context, d sdk.Delivery) (sdk.Decision, error) 
 	case d.Failures == 0:
 		return p.Action, nil
 	case len(r.FailCodes) > 0 && d.Last.Action != p.Action.Action:
-		// What failed was the move, or what a wrapper made of it. How many attempts came before it
-		// is not known, so count the fewest moves that there can have been.
-		failedMoves := max(d.Failures-r.Attempts, 1)
-		if r.Attempts == 0 {
-			failedMoves = min(max(d.Failures-1, 1), maxMoves-1)
-		}
-		end = r.park(failedMoves, "the message cannot be delivered")
+		// What failed was setting it aside. It may have been rejected, so it is not tried again.
+		failed := p.otherFailures(d)
+		end = r.setAside(failed, moveWait(failed), "the message cannot be delivered")
 	case slices.Contains(r.FailCodes, d.Last.Status):
-		end = sdk.MoveTo(r.FailStore)
+		end = r.SetAside
 	case r.Attempts == 0 || d.Failures < r.Attempts:
 		return p.Action.After(max(r.backoff(d.Failures), r.asked(d.Last))), nil
 	default:
-		// Whatever failed after the last attempt was a move to the fail store.
-		end = r.end(d.Failures - r.Attempts)
+		end = p.end(d)
 	}
 	end.Exhausted = true
 	return end, nil
 }
 
-// backoff is the wait after so many failures. It is never below Interval.
+// backoff is the wait after so many failures.
 func (r Retry) backoff(failures int) time.Duration {
+	if r.Schedule != nil {
+		return r.Schedule[min(failures, len(r.Schedule))-1]
+	}
 	if r.Multiplier <= 1 || r.Interval == 0 || r.Interval >= r.MaxWait {
 		return r.Interval
 	}
@@ -103,23 +103,50 @@ func (r Retry) asked(last sdk.Outcome) time.Duration {
 	return min(last.RetryAfter, r.MaxWait)
 }
 
-func (r Retry) end(failedMoves int) sdk.Decision {
+// otherFailures counts the failed actions that were no attempts: moves to the fail store, or what a
+// wrapper has made of those.
+func (p Policy) otherFailures(d sdk.Delivery) int {
+	switch p.Action.Action {
+	case sdk.ActionSend:
+		return d.FailedInjects + d.FailedMoves
+	case sdk.ActionInject:
+		return d.FailedSends + d.FailedMoves
+	}
+	return d.FailedSends + d.FailedInjects
+}
+
+// end is the decision once attempts have run out.
+func (p Policy) end(d sdk.Delivery) sdk.Decision {
+	r := p.Retry
 	reason := r.Limit + " ran out"
 	switch {
 	case r.Drop:
 		return sdk.Drop(reason)
-	case r.FailStore == "":
+	case r.SetAside.Action == "":
 		return sdk.Deactivate(reason)
 	}
-	return r.park(failedMoves, reason)
+	// A message has attempts beyond the limit if that has been lowered, and they must not cost it its
+	// moves. They do lengthen the wait, since a wrapper may turn each move into another such attempt.
+	beyondLimit := d.Failures - r.Attempts
+	return r.setAside(min(p.otherFailures(d), beyondLimit), moveWait(beyondLimit), reason)
 }
 
-func (r Retry) park(failedMoves int, reason string) sdk.Decision {
-	switch {
-	case failedMoves == 0:
-		return sdk.MoveTo(r.FailStore)
-	case failedMoves < maxMoves:
-		return sdk.MoveTo(r.FailStore).After(moveBackoff << (failedMoves - 1))
+// setAside tries that once more, unless it has failed too often. With no limit on attempts it never has.
+func (r Retry) setAside(failed int, wait time.Duration, reason string) sdk.Decision {
+	if failed < maxMoves || r.Attempts == 0 {
+		return r.SetAside.After(wait)
 	}
-	return sdk.Deactivate(fmt.Sprintf("%s, and the fail store %q did not take the message in %d tries", reason, r.FailStore, failedMoves))
+	taker := "fail store"
+	if r.SetAside.Action == sdk.ActionInject {
+		taker = "sequence"
+	}
+	return sdk.Deactivate(fmt.Sprintf("%s, and the %s %q did not take the message in %d tries", reason, taker, r.SetAside.Target, failed))
+}
+
+// moveWait is the wait after so many failures to set a message aside.
+func moveWait(failed int) time.Duration {
+	if failed == 0 {
+		return 0
+	}
+	return moveBackoff << (min(failed, maxMoves-1) - 1)
 }
