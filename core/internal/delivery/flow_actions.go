@@ -51,15 +51,27 @@ func (a *FlowActions) Perform(ctx context.Context, attempt Attempt) Result {
 	defer outcome.Release()
 	switch {
 	case missing != nil:
-		return Result{Failure: &Failure{Outcome: sdk.Outcome{Action: d.Action, Error: missing.Error()}, Stuck: true}}
+		return stuckResult(d.Action, missing)
 	case outcome.Fault == nil:
 		return Result{Dropped: outcome.Dropped != "", Reason: outcome.Dropped}
-	case d.FaultSequence != "" && outcome.Shortage == nil && ctx.Err() == nil:
-		done := setAside(env, outcome, outcome.Fault.Reply)
-		defer done()
+	}
+	a.reportFailure(ctx, env, outcome, attempt)
+	return failedResult(d.Action, outcome)
+}
+
+// reportFailure runs the fault sequence, if there is one, for each of the attempts that have failed together.
+func (a *FlowActions) reportFailure(ctx context.Context, env *flow.Env, outcome flow.Outcome, attempts ...Attempt) {
+	if attempts[0].Decision.FaultSequence == "" || outcome.Shortage != nil {
+		return
+	}
+	done := setAside(env, outcome, outcome.Fault.Reply)
+	defer done()
+	for _, attempt := range attempts {
+		if ctx.Err() != nil {
+			return
+		}
 		a.runFaultSequence(ctx, env, attempt, outcome.Fault)
 	}
-	return failedResult(d.Action, outcome)
 }
 
 // setAside releases the claim of a flow whose reply, which may be nil, goes on to a sequence of its
@@ -98,17 +110,12 @@ func (a *FlowActions) startOf(env *flow.Env, attempt Attempt, sequence flow.Medi
 func (a *FlowActions) send(ctx context.Context, env *flow.Env, attempt Attempt) (flow.Outcome, error) {
 	d := attempt.Decision
 	start := a.startOf(env, attempt, nil)
-	name := cmp.Or(d.Target, start.Message.Text(message.Default, message.TargetEndpoint))
-	if name == "" {
-		return flow.Outcome{}, fmt.Errorf("no endpoint: the processor has no targetEndpoint, and the message no %s property", message.TargetEndpoint)
+	name := endpointName(d, start.Message)
+	if err := checkEndpoint(env, name); err != nil {
+		return flow.Outcome{}, err
 	}
-	if env.Endpoints[name] == nil {
-		return flow.Outcome{}, fmt.Errorf("no endpoint %q", name)
-	}
-	call := flow.Call{
-		Accept:   func(status int) bool { return flow.IsSuccess(status) || slices.Contains(d.Accepted, status) },
-		Blocking: true, Attempt: true, Discard: start.Message.OneWay() || d.ReplySequence == "",
-	}
+	call := attemptCall(d)
+	call.Discard = start.Message.OneWay() || d.ReplySequence == ""
 	var reply *flow.Reply
 	start.Sequence = flow.MediatorFunc(func(ctx context.Context, mc *flow.Context) (goOn bool, err error) {
 		reply, err = mc.Send(ctx, endpoint.Named(name), mc.Message, call)
@@ -121,6 +128,28 @@ func (a *FlowActions) send(ctx context.Context, env *flow.Env, attempt Attempt) 
 		a.runReplySequence(ctx, env, start, d.ReplySequence, reply)
 	}
 	return outcome, nil
+}
+
+func endpointName(d sdk.Decision, m *message.Message) string {
+	return cmp.Or(d.Target, m.Text(message.Default, message.TargetEndpoint))
+}
+
+func checkEndpoint(env *flow.Env, name string) error {
+	if name == "" {
+		return fmt.Errorf("no endpoint: the processor has no targetEndpoint, and the message no %s property", message.TargetEndpoint)
+	}
+	if env.Endpoints[name] == nil {
+		return fmt.Errorf("no endpoint %q", name)
+	}
+	return nil
+}
+
+// attemptCall is how a decision to send is carried out.
+func attemptCall(d sdk.Decision) flow.Call {
+	return flow.Call{
+		Accept:   func(status int) bool { return flow.IsSuccess(status) || slices.Contains(d.Accepted, status) },
+		Blocking: true, Attempt: true,
+	}
 }
 
 func (a *FlowActions) inject(ctx context.Context, env *flow.Env, attempt Attempt) (flow.Outcome, error) {
@@ -199,19 +228,20 @@ func outcomeOf(err error) flow.Outcome {
 	return flow.Outcome{Fault: flow.AsFault(err), Shortage: flow.ShortageOf(err)}
 }
 
-// failedResult is the result of an outcome that has a fault.
-func failedResult(action sdk.Action, outcome flow.Outcome) Result {
-	failure := failureOf(action, outcome.Fault)
-	failure.Shortage = outcome.Shortage
-	return Result{Failure: failure}
+// stuckResult is the result of a decision that names something that does not exist.
+func stuckResult(action sdk.Action, missing error) Result {
+	return Result{Failure: &Failure{Outcome: sdk.Outcome{Action: action, Error: missing.Error()}, Stuck: true}}
 }
 
-func failureOf(action sdk.Action, f *flow.Fault) *Failure {
-	out := &Failure{Outcome: sdk.Outcome{Action: action, Error: f.Error()}}
-	if r := f.Reply; r != nil {
-		out.Status = r.Status
-		out.RetryAfter = r.RetryAfter()
-		out.Reply = r.Excerpt()
+// failedResult is the result of an outcome that has a fault.
+func failedResult(action sdk.Action, outcome flow.Outcome) Result {
+	fault := outcome.Fault
+	failure := &Failure{Outcome: sdk.Outcome{Action: action, Error: fault.Error()}, Down: fault.IsDown(), Shortage: outcome.Shortage}
+	if reply := fault.Reply; reply != nil {
+		failure.Status = reply.Status
+		failure.RetryAfter = reply.RetryAfter()
+		failure.Reply = outcome.Excerpt()
+		failure.Header = reply.ShownHeader()
 	}
-	return out
+	return Result{Failure: failure}
 }

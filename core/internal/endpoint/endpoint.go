@@ -118,10 +118,14 @@ type defined struct {
 
 func (d defined) Send(ctx context.Context, mc *flow.Context, call flow.Call) (*flow.Reply, error) {
 	if len(d.properties) > 0 {
-		mc = mc.Copy()
-		if _, err := d.properties.Mediate(ctx, mc); err != nil {
+		var err error
+		if mc, err = d.withProperties(ctx, mc); err != nil {
 			return nil, err
 		}
+		call.Neighbours = whileNeighbours(call, func(neighbour *flow.Context) (*flow.Context, bool) {
+			neighbour, err := d.withProperties(ctx, neighbour)
+			return neighbour, err == nil
+		})
 	}
 	reply, err := d.Endpoint.Send(ctx, mc, call)
 	if err != nil && d.onError != "" {
@@ -130,6 +134,13 @@ func (d defined) Send(ctx context.Context, mc *flow.Context, call flow.Call) (*f
 		return nil, f
 	}
 	return reply, err
+}
+
+// withProperties returns a copy of the message that has the endpoint's properties.
+func (d defined) withProperties(ctx context.Context, mc *flow.Context) (*flow.Context, error) {
+	mc = mc.Copy()
+	_, err := d.properties.Mediate(ctx, mc)
+	return mc, err
 }
 
 // maxReferences is how long a chain of endpoints that only name another may be.
@@ -149,7 +160,7 @@ func (n Named) Send(ctx context.Context, mc *flow.Context, call flow.Call) (*flo
 		case Named:
 			name = string(e)
 		case chosen:
-			name, err = e.name.Name(mc.Input)
+			name, call, err = e.choose(mc, call)
 		default:
 			return e.Send(ctx, mc, call)
 		}
@@ -164,9 +175,19 @@ func (n Named) Send(ctx context.Context, mc *flow.Context, call flow.Call) (*flo
 type chosen struct{ name *expr.Expr }
 
 func (c chosen) Send(ctx context.Context, mc *flow.Context, call flow.Call) (*flow.Reply, error) {
-	name, err := c.name.Name(mc.Input)
+	name, call, err := c.choose(mc, call)
 	if err != nil {
 		return nil, err
 	}
 	return Named(name).Send(ctx, mc, call)
+}
+
+// choose returns the message's endpoint, and the call with only the neighbours that go there too.
+func (c chosen) choose(mc *flow.Context, call flow.Call) (string, flow.Call, error) {
+	name, err := c.name.Name(mc.Input)
+	call.Neighbours = whileNeighbours(call, func(neighbour *flow.Context) (*flow.Context, bool) {
+		theirs, err := c.name.Name(neighbour.Input)
+		return neighbour, err == nil && theirs == name
+	})
+	return name, call, err
 }

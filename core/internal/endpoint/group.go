@@ -6,7 +6,6 @@ import (
 	"errors"
 	"fmt"
 	"net"
-	"net/http"
 	"net/url"
 	"strconv"
 	"strings"
@@ -131,7 +130,7 @@ func (g *group) Send(ctx context.Context, mc *flow.Context, call flow.Call) (*fl
 		}
 		mc.NoteFailedSend()
 	}
-	return nil, cmp.Or(last, flow.Faultf(flow.CodeNoneReady, "%s has no endpoint that is not suspended", g.label))
+	return nil, cmp.Or(last, flow.Unreachablef(flow.CodeNoneReady, "%s has no endpoint that is not suspended", g.label))
 }
 
 func (g *group) turn() int { return g.turns[(g.next.Add(1)-1)%uint64(len(g.turns))] }
@@ -139,7 +138,7 @@ func (g *group) turn() int { return g.turns[(g.next.Add(1)-1)%uint64(len(g.turns
 // isAway tells a fault of the endpoint from one of the message, which no other endpoint would mend.
 func isAway(f *flow.Fault) bool {
 	if f.Reply != nil {
-		return f.Reply.Status >= http.StatusBadGateway && f.Reply.Status <= http.StatusGatewayTimeout
+		return f.IsDown()
 	}
 	return f.Code/100 == flow.CodeSendFailed/100 || f.Code == flow.CodeBlockingFailed
 }

@@ -65,17 +65,17 @@ func transportFault(ctx context.Context, timeout time.Duration, err error) *flow
 	case errors.Is(err, budget.ErrBusy):
 		return flow.Faultf(flow.CodeConnectFailed, "%w", err)
 	case !time.Now().Before(deadline):
-		return flow.Faultf(flow.CodeTimeout, "no answer within %s", timeout)
+		return flow.Unreachablef(flow.CodeTimeout, "no answer within %s", timeout)
 	case op != nil && op.Op == "dial" && op.Timeout():
-		return flow.Faultf(flow.CodeConnectTimeout, "%w", err)
+		return flow.Unreachablef(flow.CodeConnectTimeout, "%w", err)
 	case op != nil && op.Op == "dial":
-		return flow.Faultf(flow.CodeConnectFailed, "%w", err)
+		return flow.Unreachablef(flow.CodeConnectFailed, "%w", err)
 	case hint != "":
-		return flow.Faultf(flow.CodeSendFailed, "%w; %s", err, hint)
+		return flow.Unreachablef(flow.CodeSendFailed, "%w; %s", err, hint)
 	case isHangUp(err):
-		return flow.Faultf(flow.CodeConnectionClosed, "the connection closed before an answer: %w", err)
+		return flow.Unreachablef(flow.CodeConnectionClosed, "the connection closed before an answer: %w", err)
 	}
-	return flow.Faultf(flow.CodeSendFailed, "%w", err)
+	return flow.Unreachablef(flow.CodeSendFailed, "%w", err)
 }
 
 func isHangUp(err error) bool {

@@ -184,7 +184,7 @@ func TestAHeaderLeavesWithoutTheSpaceAroundItInHTTP2(t *testing.T) {
 	target, _ := url.Parse(server.URL)
 	m := new(flow.Env).NewMessage()
 	m.Header = http.Header{"X-Note": {"a", " b c\t"}}
-	got, err := do(transport, new(leaf).request(m, http.MethodGet, target, nil))
+	got, err := do(transport, new(leaf).request(m, http.MethodGet, target, nil).Request)
 	if err != nil || got != `200 HTTP/2.0 ["a" "b c"]` || m.Header["X-Note"][1] != " b c\t" {
 		t.Errorf("got %s, %v; the message now has %q", got, err, m.Header)
 	}

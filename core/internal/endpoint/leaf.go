@@ -91,21 +91,28 @@ func (l *leaf) Send(ctx context.Context, mc *flow.Context, call flow.Call) (*flo
 	watched := (l.suspension.configured || call.Groups > 0) && !call.Attempt
 	if watched {
 		if left := l.suspension.remaining(); left > 0 {
-			return nil, flow.Faultf(flow.CodeSuspended, "%s is suspended for another %s", l.label, left.Round(time.Millisecond))
+			return nil, flow.Unreachablef(flow.CodeSuspended, "%s is suspended for another %s", l.label, left.Round(time.Millisecond))
 		}
 	}
 	if l.sink != nil {
 		return l.enqueue(ctx, mc, call, watched)
 	}
-	request, timeout, err := l.prepare(mc, call)
+	request, err := l.prepare(mc, call)
 	if err != nil {
 		f := flow.AsFault(err)
 		f.Err = fmt.Errorf("%s: %w", l.label, f.Err)
 		return nil, f
 	}
-	forceFault := mc.Flag(message.Default, message.ForceSOAPFault)
+	neighbours := 0
+	if call.Neighbours != nil {
+		neighbours = l.withNeighbours(mc, call, request)
+	}
+	if neighbours > 0 {
+		call.Accept = flow.IsSuccess
+	}
+	forceFault := checksReply(mc)
 	call.Discard = call.Discard && !forceFault
-	reply, fault := roundTrip(ctx, mc, request, timeout, call)
+	reply, fault := roundTrip(ctx, mc, request.Request, request.timeout, call)
 	// esb's own lack of files, ports or memory says nothing of the endpoint's health. Nor does a status
 	// that only esb calls a fault, that of a one-way message.
 	busy := fault != nil && errors.Is(fault, budget.ErrBusy)
@@ -120,11 +127,13 @@ func (l *leaf) Send(ctx context.Context, mc *flow.Context, call flow.Call) (*flo
 		fault = soapFault(mc, reply)
 	}
 	if fault == nil {
-		reply.WithoutBody = l.leavesBodyBehind(request)
+		reply.WithoutBody = l.leavesBodyBehind(request.Request)
 		reply.LookUp = reply.WithoutBody && isReading(request.Method)
 		reply.Converted = formatTypes[l.format] != ""
+		reply.Neighbours = neighbours
 		return reply, nil
 	}
+	fault.Neighbours = neighbours
 	fault.Err = fmt.Errorf("%s (%s): %w", l.label, request.URL.Host, fault.Err)
 	fault.SkipsHandlers = l.discard && fault.Code == flow.CodeTimeout
 	fault.Final = busy || l.isFinal(fault.Code)
@@ -133,6 +142,9 @@ func (l *leaf) Send(ctx context.Context, mc *flow.Context, call flow.Call) (*flo
 	}
 	return nil, fault
 }
+
+// checksReply reports whether a SOAP fault in the reply fails the send, whatever its status.
+func checksReply(mc *flow.Context) bool { return mc.Flag(message.Default, message.ForceSOAPFault) }
 
 func (l *leaf) isFinal(code int) bool {
 	return slices.Contains(l.neverRetried, code) || l.onlyRetried != nil && !slices.Contains(l.onlyRetried, code)

@@ -35,7 +35,7 @@ func TestThePackedBodyOfARefusalIsKeptAsText(t *testing.T) {
 	}
 	for _, c := range []struct{ encoding, text, want string }{
 		{"gzip", "no such customer", "no such customer"},
-		{"gzip", long.String(), long.String()[:1024]},
+		{"gzip", long.String(), long.String()[:sdk.MaxReply]},
 		{"br", "x", `(a body with the Content-Encoding "br", which esb cannot unpack)`},
 	} {
 		got := refusalOf(t, func(w http.ResponseWriter, _ *http.Request) {

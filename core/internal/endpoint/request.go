@@ -24,24 +24,37 @@ var formatTypes = map[string]string{
 	"pox": "application/xml; charset=UTF-8", "get": payload.Form.MediaType(),
 }
 
-// prepare makes the request for a message, in the endpoint's format, and says how long it may take.
-func (l *leaf) prepare(mc *flow.Context, call flow.Call) (*http.Request, time.Duration, error) {
+// prepared is a request, the bytes of its body, and how long it may take.
+type prepared struct {
+	*http.Request
+	body    []byte
+	timeout time.Duration
+}
+
+func (p *prepared) setBody(body []byte) {
+	p.body = body
+	p.ContentLength, p.Body = int64(len(body)), io.NopCloser(bytes.NewReader(body))
+	p.GetBody = func() (io.ReadCloser, error) { return io.NopCloser(bytes.NewReader(body)), nil }
+}
+
+// prepare makes the request for a message, in the endpoint's format.
+func (l *leaf) prepare(mc *flow.Context, call flow.Call) (*prepared, error) {
 	if call.Plain {
 		l = &leaf{locate: l.locate, timeout: l.timeout}
 	}
 	target, err := l.locate(mc)
 	if err != nil {
-		return nil, 0, err
+		return nil, err
 	}
 	contentType := formatTypes[l.format]
 	if l.addressing != "" && (payload.KindOf(contentType).IsSOAP() || contentType == "" && (mc.IsSOAP() || mc.HasAttachments())) {
 		if mc, err = withAddressing(mc, l.addressing, target, call.ID); err != nil {
-			return nil, 0, err
+			return nil, err
 		}
 	}
 	out, body, err := mc.Outgoing(contentType)
 	if err != nil {
-		return nil, 0, err
+		return nil, err
 	}
 	// With a chosen type, out is a copy. SOAP 1.1 requires the header, even empty.
 	if payload.KindOf(cmp.Or(contentType, mc.Text(message.Axis2, message.MessageType))) == payload.SOAP11 && out.Header["Soapaction"] == nil {
@@ -62,13 +75,13 @@ func (l *leaf) prepare(mc *flow.Context, call flow.Call) (*http.Request, time.Du
 		method, body = http.MethodGet, nil
 	}
 	if err != nil {
-		return nil, 0, err
+		return nil, err
 	}
-	timeout, err := l.timeoutFor(mc)
 	request := l.request(out, method, target, body)
+	request.timeout, err = l.timeoutFor(mc)
 	mc.RemoveCallersRange(request.Header)
 	id := call.ID
-	if l.leavesBodyBehind(request) {
+	if l.leavesBodyBehind(request.Request) {
 		id = cmp.Or(call.IDWithoutBody, id)
 	}
 	if !keepsID(mc) {
@@ -77,7 +90,7 @@ func (l *leaf) prepare(mc *flow.Context, call flow.Call) (*http.Request, time.Du
 	if mc.Attempt() > 0 {
 		request.Header[message.Spell("Esb-Attempt")] = []string{strconv.Itoa(mc.Attempt())}
 	}
-	return request, timeout, err
+	return request, err
 }
 
 // leavesBodyBehind is false for the format "get", which turns the body into the query.
@@ -105,21 +118,19 @@ func (l *leaf) timeoutFor(mc *flow.Context) (time.Duration, error) {
 	return cmp.Or(timeout, l.timeout), nil
 }
 
-func (l *leaf) request(m *message.Message, method string, target *url.URL, body []byte) *http.Request {
-	r := &http.Request{
+func (l *leaf) request(m *message.Message, method string, target *url.URL, body []byte) *prepared {
+	r := &prepared{Request: &http.Request{
 		Method: method,
 		URL:    target,
 		Host:   m.Text(message.Axis2, message.HostHeader),
 		Header: make(http.Header, len(m.Header)+3),
 		Close:  m.Flag(message.Axis2, message.NoKeepAlive),
-	}
+	}}
 	m.WriteHeaders(r.Header)
 	TrimValues(r.Header)
 	// It came with a backend's reply, and is for the caller alone.
 	delete(r.Header, "Set-Cookie")
-	if r.Header["User-Agent"] == nil {
-		r.Header["User-Agent"] = nil // or net/http adds its own
-	}
+	omitDefaultUserAgent(r.Header)
 	if m.Flag(message.Axis2, message.PostToURI) {
 		r.URL = &url.URL{Scheme: target.Scheme, Host: target.Host, Opaque: "//" + target.Host + target.EscapedPath(), RawQuery: target.RawQuery}
 	}
@@ -134,9 +145,15 @@ func (l *leaf) request(m *message.Message, method string, target *url.URL, body 
 		}
 		return r
 	}
-	r.ContentLength, r.Body = int64(len(body)), io.NopCloser(bytes.NewReader(body))
-	r.GetBody = func() (io.ReadCloser, error) { return io.NopCloser(bytes.NewReader(body)), nil }
+	r.setBody(body)
 	return r
+}
+
+// omitDefaultUserAgent keeps net/http from adding its own.
+func omitDefaultUserAgent(header http.Header) {
+	if header["User-Agent"] == nil {
+		header["User-Agent"] = nil
+	}
 }
 
 // TrimValues removes the space around a header's values. net/http does that only in HTTP/1, though

@@ -91,7 +91,7 @@ func (w *wsdlPort) Send(ctx context.Context, mc *flow.Context, call flow.Call) (
 			err = w.resolve(text)
 		}
 		if err != nil {
-			return nil, flow.Faultf(flow.CodeConnectFailed, "%s: %w", w.options.label, err)
+			return nil, flow.Unreachablef(flow.CodeConnectFailed, "%s: %w", w.options.label, err)
 		}
 	}
 	return w.resolved.Load().Send(ctx, mc, call)

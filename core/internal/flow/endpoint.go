@@ -2,6 +2,7 @@ package flow
 
 import (
 	"context"
+	"iter"
 	"net/http"
 	"net/url"
 )
@@ -35,6 +36,10 @@ type Call struct {
 	Plain bool
 	// Groups counts the failover and load-balance groups that the call has passed through.
 	Groups int
+	// Neighbours, if set, asks for a batch, and yields the messages behind this one. The endpoint
+	// takes as many of the first as can share its request, and says how many in its reply or fault.
+	// A context is valid until the next is asked for. Only a 2xx status accepts several messages.
+	Neighbours iter.Seq[*Context]
 }
 
 // Reply is a backend's answer.
@@ -54,6 +59,8 @@ type Reply struct {
 	WithoutBody bool
 	// LookUp says that it did, and was a GET or a HEAD.
 	LookUp bool
+	// Neighbours is how many of the call's were in the request.
+	Neighbours int
 }
 
 // IsSuccess reports whether a status is 2xx.

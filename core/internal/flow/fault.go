@@ -48,6 +48,10 @@ type Fault struct {
 	Raised string
 	// SkipsHandlers says that no fault sequence may run for it.
 	SkipsHandlers bool
+	// Unreachable says that the endpoint gave no connection, gave no answer in time, or is suspended.
+	Unreachable bool
+	// Neighbours is how many of the [Call]'s were in the request that failed.
+	Neighbours int
 
 	// afterReply says that the message had been replaced by a reply, whose size is not the caller's doing.
 	afterReply bool
@@ -58,6 +62,13 @@ type Fault struct {
 // Faultf returns a fault with a code and a message.
 func Faultf(code int, format string, args ...any) *Fault {
 	return &Fault{Code: code, Err: fmt.Errorf(format, args...)}
+}
+
+// Unreachablef is [Faultf] for an endpoint that cannot be reached.
+func Unreachablef(code int, format string, args ...any) *Fault {
+	f := Faultf(code, format, args...)
+	f.Unreachable = true
+	return f
 }
 
 // AsFault returns the fault that err is, or wraps err in a general one.
@@ -94,6 +105,14 @@ func (f *Fault) Status() int {
 		return http.StatusRequestEntityTooLarge
 	}
 	return http.StatusInternalServerError
+}
+
+// IsDown reports whether the fault says that the endpoint is down, and so nothing of the message.
+func (f *Fault) IsDown() bool {
+	if f.Reply != nil {
+		return f.Reply.Status >= http.StatusBadGateway && f.Reply.Status <= http.StatusGatewayTimeout
+	}
+	return f.Unreachable && !f.isShortage()
 }
 
 func (f *Fault) isShortage() bool { return errors.Is(f, budget.ErrBusy) }

@@ -30,7 +30,7 @@ func (mc *Context) recordFault(f *Fault, why cause) {
 		f.SkipsHandlers = f.SkipsHandlers || f.isShortage()
 		f.afterReply = mc.fetched
 		f.debt = &debt{cause: why, fault: f, began: mc.began}
-		mc.run.ledger.add(f.debt)
+		mc.addDebt(f.debt, f.Reply)
 	}
 	if !slices.Contains(mc.owes, f.debt) {
 		mc.owes = appended(mc.owes, f.debt)

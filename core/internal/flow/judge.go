@@ -24,7 +24,8 @@ type Outcome struct {
 	// Shortage is set if the fault is a lack of esb's own resources.
 	Shortage *Shortage
 
-	memory *budget.Claim
+	memory   *budget.Claim
+	excerpts []*excerpt
 }
 
 // Release gives back the flow's memory, some of which the answer and the fault may hold.
@@ -47,6 +48,7 @@ func judge(a account) Outcome {
 		outcome = a.judgeSilence()
 	}
 	outcome.RolledBack = a.rolledBack
+	outcome.excerpts = a.excerpts
 	if outcome.Fault != nil {
 		outcome.Shortage = ShortageOf(outcome.Fault)
 	}

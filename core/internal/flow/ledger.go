@@ -79,6 +79,7 @@ type account struct {
 	// response is the first one, or nil.
 	response *response
 	debts    []*debt
+	excerpts []*excerpt
 	// unfinished counts the branches that a split was to start, and that have not ended.
 	unfinished int
 	// handOffs counts what stores and backends have taken.
@@ -99,10 +100,6 @@ func (l *ledger) update(change func(*account)) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	change(&l.account)
-}
-
-func (l *ledger) add(d *debt) {
-	l.update(func(a *account) { a.debts = append(a.debts, d) })
 }
 
 // settle settles those of some debts that are open, and returns them.

@@ -23,7 +23,7 @@ func (mc *Context) noteRefusal(h handOff, request *message.Message, reply *Reply
 		mc.keepToEnd(request.Payload.Size())
 		f.debt.handOffID, f.debt.part = h.id, mc.part
 	}
-	mc.run.ledger.add(f.debt)
+	mc.addDebt(f.debt, reply)
 	mc.recordFault(f, refused)
 	mc.heldRefusals = appended(mc.heldRefusals, f.debt)
 }

@@ -1,0 +1,83 @@
+// Package refusal says what a processor sees of a backend's refusal, so that the server and the
+// test kit for processors show it the same.
+package refusal
+
+import (
+	"bytes"
+	"cmp"
+	"compress/gzip"
+	"compress/zlib"
+	"fmt"
+	"io"
+	"maps"
+	"net/textproto"
+	"slices"
+	"strings"
+
+	"github.com/esb/esb/internal/credential"
+	"github.com/esb/esb/sdk"
+)
+
+// maxHeader bounds the names and values of a refusal's headers together. They are stored with the
+// message after each failed attempt.
+const maxHeader = 4 << 10
+
+// Body returns a copy of the first [sdk.MaxReply] bytes of a body, unpacked.
+func Body(body []byte, contentEncoding string) []byte {
+	encoding := strings.ToLower(strings.TrimSpace(contentEncoding))
+	var unpacked io.Reader
+	var err error
+	switch {
+	case encoding == "" || encoding == "identity" || len(body) == 0:
+		return slices.Clone(body[:min(len(body), sdk.MaxReply)])
+	case encoding == "gzip" || encoding == "x-gzip":
+		unpacked, err = gzip.NewReader(bytes.NewReader(body))
+	case encoding == "deflate":
+		unpacked, err = zlib.NewReader(bytes.NewReader(body))
+	}
+	var text []byte
+	if unpacked != nil && err == nil {
+		// A body that was cut short ends in an error, after all of its text that there is.
+		text, err = io.ReadAll(io.LimitReader(unpacked, sdk.MaxReply))
+	}
+	if len(text) == 0 && (unpacked == nil || err != nil) {
+		return fmt.Appendf(nil, "(a body with the Content-Encoding %.40q, which esb cannot unpack)", encoding)
+	}
+	return text
+}
+
+// Header returns a copy of a reply's headers with no credential or cookie, or nil if that leaves
+// none. If they are too large, the largest are left out.
+func Header(header map[string][]string) sdk.Headers {
+	sizeOf := func(name string) int {
+		size := 0
+		for _, value := range header[name] {
+			size += len(name) + len(value)
+		}
+		return size
+	}
+	smallestFirst := slices.SortedFunc(maps.Keys(header), func(a, b string) int {
+		return cmp.Or(cmp.Compare(sizeOf(a), sizeOf(b)), cmp.Compare(a, b))
+	})
+
+	shown := sdk.Headers{}
+	room := maxHeader
+	for _, name := range smallestFirst {
+		canonical := textproto.CanonicalMIMEHeaderKey(name)
+		if credential.IsHeader(canonical) {
+			continue
+		}
+		room -= sizeOf(name)
+		if room < 0 {
+			break
+		}
+		for _, value := range header[name] {
+			// A Location may have a token in its query.
+			shown[canonical] = append(shown[canonical], credential.Mask(value))
+		}
+	}
+	if len(shown) == 0 {
+		return nil
+	}
+	return shown
+}
