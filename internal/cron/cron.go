@@ -1,7 +1,7 @@
 // Package cron reads Quartz cron expressions and says when they fire.
 //
 // The fields are read here, since go-cron numbers weekdays differently and refuses some of what
-// Quartz takes (6L, 45/30, /5). The calendar is go-cron's.
+// Quartz takes (6L, 45/30, /5). The calendar is go-cron's, and next.go applies it to a time zone.
 package cron
 
 import (
@@ -18,9 +18,6 @@ const maxLength = 1024
 
 // Schedule is a parsed expression.
 type Schedule struct{ spec *gocron.SpecSchedule }
-
-// Next returns the first firing after t, in t's time zone, or the zero time if there is no other.
-func (s Schedule) Next(t time.Time) time.Time { return s.spec.Next(t) }
 
 // Parse reads "second minute hour day-of-month month day-of-week [year]". It refuses an expression
 // that names no date at all, but not one whose dates have passed.

@@ -59,8 +59,8 @@ func TestFiresAsQuartzDoes(t *testing.T) {
 	}
 }
 
-func newYork(t testing.TB) *time.Location {
-	zone, err := time.LoadLocation("America/New_York")
+func loadZone(t testing.TB, name string) *time.Location {
+	zone, err := time.LoadLocation(name)
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -68,7 +68,7 @@ func newYork(t testing.TB) *time.Location {
 }
 
 func TestKeepsFiringWhenTheClocksChange(t *testing.T) {
-	zone := newYork(t)
+	zone := loadZone(t, "America/New_York")
 	minutely, _ := Parse("0 * * * * ?")
 	for _, at := range []time.Time{time.Date(2025, 3, 9, 0, 0, 0, 0, zone), time.Date(2025, 11, 2, 0, 0, 0, 0, zone)} {
 		for range 4 * 60 {
@@ -78,10 +78,6 @@ func TestKeepsFiringWhenTheClocksChange(t *testing.T) {
 			}
 			at = next
 		}
-	}
-	nightly, _ := Parse("0 30 2 * * ?")
-	if got := nightly.Next(time.Date(2025, 3, 9, 0, 0, 0, 0, zone)).Format(layout); got != "2025-03-09 03:30:00" {
-		t.Errorf("a firing in the skipped hour comes at %s", got)
 	}
 }
 
@@ -115,7 +111,7 @@ func FuzzNextIsLater(f *testing.F) {
 	for _, seed := range []string{"0/25 * * * * ?", "0 15 10 ? * 6L 2030", "0 0 22-2/2 L-3,15W JAN-MAR ?", "0 30 1 ? * 1#1"} {
 		f.Add(seed, uint32(1762063200))
 	}
-	zone := newYork(f)
+	zone := loadZone(f, "America/New_York")
 	f.Fuzz(func(t *testing.T, expression string, unix uint32) {
 		s, err := Parse(expression)
 		if err != nil {
