@@ -89,6 +89,12 @@ func TestANewPluginWorksWithNoEdit(t *testing.T) {
 				b.awaitLog("teapot")
 				b.awaitDepth("orders", 0)
 			}
+			if c.kind == "store" {
+				b.control("deliver", "pause")
+				id := b.request(http.StatusAccepted, http.MethodPost, "/services/Sample", "kettle").header.Get("ESB-Message-Id")
+				contains(t, b.ask("store", "browse", "orders"), id)
+				contains(t, b.ask("store", "show", "orders", id), id, "kettle")
+			}
 			contains(t, b.run(0, "plugin", "show", "stamp").Stdout, c.kind)
 			b.run(0, "plugin", "rm", "stamp", "--force")
 		})
