@@ -1,6 +1,7 @@
 package admin
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -107,7 +108,7 @@ func (op *Operator) Run(ctx context.Context, o Order, tell func(adminapi.Progres
 	releases := make([]func(), len(j.processors))
 	var holding sync.WaitGroup
 	for i, p := range j.processors {
-		if releases[i] = func() {}; p.Store == o.Store {
+		if releases[i] = func() {}; j.isReadBy(p) {
 			holding.Go(func() { releases[i] = p.Loop.Hold() })
 		}
 	}
@@ -134,17 +135,22 @@ type job struct {
 	// makeTarget is set while a move's target is yet to be made.
 	makeTarget func(context.Context) error
 
-	consumer sdk.Consumer
-	// passed counts the leases that stay in the store, and passedBytes their bodies.
-	passed, passedBytes int64
-	// blocked holds the lanes in which one stays, in a store that can then forget none after it.
-	blocked map[string]bool
+	// part is the one that messages are being taken from.
+	part *part
+	// singly is set once a target has been full. Messages then go one by one, so that none overtakes.
+	singly bool
 }
+
+// home is the store that the messages belong to, which for deferred ones on this node is their broker's.
+func (j *job) home() string { return cmp.Or(j.source.DeferredOf, j.source.Name) }
+
+// isReadBy reports whether a processor delivers the messages that the job takes.
+func (j *job) isReadBy(p Processor) bool { return !j.source.Unconfigured && p.Store == j.home() }
 
 // check finds all that it can without disturbing a processor.
 func (j *job) check(ctx context.Context) error {
-	if j.Verb == Move && !j.Stores.Has(j.To) {
-		if err := j.findTarget(); err != nil {
+	if j.Verb == Move {
+		if err := j.checkTarget(); err != nil {
 			return err
 		}
 	}
@@ -163,13 +169,26 @@ func (j *job) check(ctx context.Context) error {
 			break // a consumer may get further than a browser
 		}
 		unseen = slices.DeleteFunc(unseen, func(id string) bool {
-			return slices.ContainsFunc(page.Records, func(r *sdk.Record) bool { return r.ID == id })
+			return slices.ContainsFunc(page.Records, func(r *sdk.Record) bool { return isNamed(r, id) })
 		})
 		if after = page.Next; after == "" && len(unseen) > 0 {
 			return j.missing(unseen[0])
 		}
 	}
 	return ctx.Err()
+}
+
+func isNamed(r *sdk.Record, id string) bool { return id == r.ID || id == r.ShownID() }
+
+func (j *job) checkTarget() error {
+	target := j.Stores.Get(j.To)
+	switch {
+	case target == nil:
+		return j.findTarget()
+	case target.DeferredOf != "":
+		return fmt.Errorf("%w: message store %q %w; move them to %q", ErrConflict, j.To, store.ErrOnlyDeferred, target.DeferredOf)
+	}
+	return nil
 }
 
 // findTarget is for a move to a store that is not open. It finds how to make that.
@@ -186,10 +205,10 @@ func (j *job) findTarget() error {
 	}
 	var names []string
 	if !j.source.Unconfigured {
-		names = append(names, j.Store+store.FailedSuffix)
+		names = append(names, j.home()+store.FailedSuffix)
 	}
 	if slices.Contains(names, j.To) {
-		j.makeTarget = func(ctx context.Context) error { return j.Stores.Need(ctx, j.To, j.Store) }
+		j.makeTarget = func(ctx context.Context) error { return j.Stores.Need(ctx, j.To, j.home()) }
 		return nil
 	}
 	if j.isUnconfigured(j.To) {
@@ -202,5 +221,9 @@ func (j *job) findTarget() error {
 }
 
 func (j *job) missing(id string) error {
-	return fmt.Errorf("%w: %q is not in message store %q; it may have been delivered or moved", sdk.ErrNotFound, id, j.Store)
+	fate := "delivered or moved"
+	if o := j.Stores.Get(j.Store + store.DeferredSuffix); o != nil && o.DeferredOf == j.Store {
+		fate = fmt.Sprintf("delivered, moved, or deferred to %q", o.Name)
+	}
+	return fmt.Errorf("%w: %q is not in message store %q; it may have been %s", sdk.ErrNotFound, id, j.Store, fate)
 }

@@ -3,15 +3,25 @@ package admin
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"slices"
+	"time"
 
+	"github.com/esb/esb/core/internal/delivery"
 	"github.com/esb/esb/core/internal/flow"
 	"github.com/esb/esb/core/internal/store"
 	"github.com/esb/esb/sdk"
 )
 
-const maxReasons = 10
+const (
+	maxReasons = 10
+
+	// A full target is given up after roomPatience without room, or idleRoomPatience if no processor drains it.
+	roomPatience     = time.Minute
+	idleRoomPatience = time.Second
+	leastRoomPause   = 2 * time.Millisecond
+)
 
 // step is what becomes of one message: it is written to a store, mediated, or neither.
 type step struct {
@@ -63,12 +73,64 @@ func (j *job) skip(lease sdk.Lease, why error) error {
 	return j.pass(lease)
 }
 
-// finish writes messages that go to one place, and acknowledges those that got there. It is not
-// cut short, so that an interruption repeats nothing.
+// finish writes messages that go to one place, in order, and waits for room if that is full.
 func (j *job) finish(ctx context.Context, run []step) error {
-	if len(run) == 0 {
-		return nil
+	lastRoom := time.Now()
+	for len(run) > 0 {
+		n := len(run)
+		if j.singly && run[0].store != "" {
+			n = 1
+		}
+		refused, err := j.write(ctx, run[:n])
+		if len(refused) < n {
+			lastRoom = time.Now()
+		}
+		run = append(refused, run[n:]...)
+		switch {
+		case len(refused) > 0 && errors.Is(err, sdk.ErrFull):
+			j.singly = true
+			err = j.awaitRoom(ctx, run[0].store, time.Since(lastRoom), err)
+		case err == nil && len(run) > 0:
+			err = ctx.Err()
+		}
+		if err != nil {
+			return err
+		}
 	}
+	return nil
+}
+
+// awaitRoom returns nil when it is time to try a full store again. Waited is how long it has been full.
+func (j *job) awaitRoom(ctx context.Context, target string, waited time.Duration, full error) error {
+	limit := idleRoomPatience
+	if j.mayDrain(target) {
+		limit = roomPatience
+	}
+	if waited >= limit {
+		return fmt.Errorf("%w; no room has come for %v, and the other messages stay in %q", full, limit, j.Store)
+	}
+	j.tell(j.Progress)
+	select {
+	case <-time.After(min(max(waited, leastRoomPause), lookAgain)):
+		return nil
+	case <-ctx.Done():
+		return ctx.Err()
+	}
+}
+
+// mayDrain reports whether a processor is at work on a store. One on a broker may have some on other nodes.
+func (j *job) mayDrain(target string) bool {
+	if o := j.Stores.Get(target); o != nil && o.IsDurable() && !o.KeepsData() {
+		return true
+	}
+	return slices.ContainsFunc(j.Processors(), func(p Processor) bool {
+		return p.Store == target && !j.isReadBy(p) && p.Loop.Status().State == delivery.Active
+	})
+}
+
+// write acknowledges the messages that get to their place, and returns the others with the first
+// one's error. It is not cut short, so that an interruption repeats nothing.
+func (j *job) write(ctx context.Context, run []step) (refused []step, err error) {
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), 2*store.WriteTimeout)
 	defer cancel()
 	results := make([]error, len(run))
@@ -79,25 +141,29 @@ func (j *job) finish(ctx context.Context, run []step) error {
 		}
 		results = j.Stores.MoveAll(ctx, run[0].store, records)
 	}
+	var written []step
 	var receipts []sdk.Receipt
 	for i, err := range results {
-		if err == nil {
-			receipts = append(receipts, run[i].lease.Receipt)
+		if err != nil {
+			refused = append(refused, run[i])
+			continue
 		}
+		written = append(written, run[i])
+		receipts = append(receipts, run[i].lease.Receipt)
 	}
 	if len(receipts) > 0 {
-		if err := j.consumer.Ack(ctx, receipts); err != nil {
-			return fmt.Errorf("%d messages may still be in %q as well: %w", len(receipts), j.Store, err)
+		if err := j.part.Ack(ctx, receipts); err != nil {
+			return nil, fmt.Errorf("%d messages may still be in %q as well: %w", len(receipts), j.Store, err)
 		}
 	}
 	for _, p := range j.processors {
 		blocker := p.Loop.Status().Blocker
-		if i := slices.IndexFunc(run, func(s step) bool { return s.record.ID == blocker }); p.Store == j.Store && i >= 0 && results[i] == nil {
+		if j.isReadBy(p) && slices.ContainsFunc(written, func(s step) bool { return s.record.ID == blocker }) {
 			p.Loop.Unblock()
 		}
 	}
 	j.Done += int64(len(receipts))
 	j.Total = max(j.Total, j.Done+j.Skipped)
 	j.tell(j.Progress)
-	return cmp.Or(results...)
+	return refused, cmp.Or(results...)
 }

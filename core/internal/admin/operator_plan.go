@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/esb/esb/core/internal/delivery"
+	"github.com/esb/esb/core/internal/flow"
 	"github.com/esb/esb/core/internal/message"
 	"github.com/esb/esb/core/internal/store"
 	"github.com/esb/esb/sdk"
@@ -17,13 +18,9 @@ import (
 
 // plan says what becomes of a message. It returns an error for one that must stay.
 func (j *job) plan(lease sdk.Lease) (step, error) {
-	s := step{lease: lease, record: lease.Record}
-	if lease.Unreadable != nil {
-		cause := &sdk.Failure{Store: j.source.Name, At: time.Now().UTC(), Error: "unreadable record: " + lease.Unreadable.Error()}
-		s.record = message.WithFailure(s.record, sdk.UnreadableRecord, cause)
-	}
+	s := step{lease: lease, record: store.WithDamage(j.home(), lease)}
 	switch {
-	case j.blocked[lease.Lane] && (j.IDs == nil || j.Skipped > 0):
+	case j.part.blocked[lease.Lane] && (j.IDs == nil || j.Skipped > 0):
 		return s, errors.New(j.behindAnother(s.record.ID))
 	case j.Verb == Replay:
 		return j.planReplay(s)
@@ -39,14 +36,28 @@ func (j *job) planMove(s step) (step, error) {
 	case r.Failure == nil && j.source.Unconfigured && !j.parksIn(j.To):
 		// It has no store to be replayed to, so this counts as its replay, and it is not parked.
 		s.record = unparked(r)
+	case j.To == j.home() && !message.IsDamaged(r):
+		s.record = unparked(r)
 	case r.Failure == nil:
 		s.record = j.setAside(r)
 	case message.IsDamaged(r) && (r.Failure.Store == j.To || j.hasProcessor(j.To)):
 		return s, fmt.Errorf("%s, so it cannot be delivered from %q; replay it with a corrected body", damageOf(r), j.To)
 	case r.Failure.Store == j.To && delivery.ReplySequence(r) == "":
 		s.record = unparked(r)
+	case !isBeingRetried(r):
+		// It stays parked as it is.
+	case message.IsDamaged(r):
+		s.record = message.WithFailure(r, message.FailureCode(r), r.Failure)
+	default:
+		s.record = j.setAside(r)
 	}
 	return s, nil
+}
+
+// isBeingRetried reports whether a record has a count or a wait, which must not follow it to another store.
+func isBeingRetried(r *sdk.Record) bool {
+	attempts := message.AttemptsOf(r)
+	return attempts.Failures() > 0 || !attempts.Wait.Until.IsZero()
 }
 
 func (j *job) hasProcessor(store string) bool {
@@ -61,15 +72,38 @@ func damageOf(r *sdk.Record) string {
 	return "it could not be read"
 }
 
-// setAside lets a message that an operator moves be replayed, and keeps why it blocked a processor.
+// setAside lets a message that an operator moves be replayed, and keeps why it has failed so far.
 func (j *job) setAside(r *sdk.Record) *sdk.Record {
+	failure := &sdk.Failure{Store: j.home(), At: time.Now().UTC()}
+	var readers []string
 	for _, p := range j.processors {
-		status := p.Loop.Status()
-		if p.Store == j.Store && status.Blocker == r.ID && status.Failure != nil {
+		if !j.isReadBy(p) {
+			continue
+		}
+		if status := p.Loop.Status(); status.Blocker == r.ID && status.Failure != nil {
 			return message.WithFailure(r, sdk.FailedAttempt, status.Failure)
 		}
+		readers = append(readers, p.Name)
 	}
-	return message.WithFailure(r, sdk.MovedByOperator, &sdk.Failure{Store: j.source.Name, At: time.Now().UTC(), Error: "moved by an operator"})
+	attempts := message.AttemptsOf(r)
+	if attempts.Failures() == 0 {
+		failure.Error = "moved by an operator"
+		return message.WithFailure(r, sdk.MovedByOperator, failure)
+	}
+	last := attempts.LastTry()
+	failure.Attempts = attempts.Tries()
+	if failure.Attempts == 0 {
+		// Its processor only moves messages.
+		last = attempts.Last()
+		failure.Attempts = last.Count
+	}
+	failure.Status = last.Status
+	failure.Error = last.Error
+	failure.Reply = last.Reply[:min(len(last.Reply), flow.ReplyStart)]
+	if len(readers) == 1 {
+		failure.Processor = readers[0]
+	}
+	return message.WithFailure(r, sdk.FailedAttempt, failure)
 }
 
 // unparked returns a copy of a record that starts anew: it has no failure, and its time to live restarts.
@@ -95,7 +129,7 @@ func (j *job) planReplay(s step) (step, error) {
 	inbound := slices.IndexFunc(j.processors, func(p Processor) bool { return p.Inbound && p.Name == inboundOf(parked) })
 	switch {
 	case parked == nil && j.Body != nil && !j.source.Unconfigured:
-		s.store = j.Store
+		s.store = j.home()
 	case parked == nil:
 		return s, errors.New("it is not parked, so it has nowhere to return to; move it instead")
 	case delivery.ReplySequence(r) != "":

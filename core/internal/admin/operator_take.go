@@ -26,16 +26,71 @@ const (
 	patience  = 30 * time.Second
 )
 
+var errTooDeep = fmt.Errorf("%w: esb reaches past at most %d messages or %s in a store; deliver or move those in front first",
+	ErrConflict, reach, units.Size(reachBytes))
+
+// part is a store's deferred messages, or its queue.
+type part struct {
+	sdk.Consumer
+	deferred bool
+	// passed counts the leases that stay in the store, and passedBytes their bodies.
+	passed, passedBytes int64
+	// blocked holds the lanes in which one stays, in a store that can then forget none after it.
+	blocked map[string]bool
+	// found holds the leases that the order names.
+	found []sdk.Lease
+}
+
+// size is how many of a store's messages are in the part.
+func (p *part) size(depth sdk.Depth) int64 {
+	if p.deferred {
+		return depth.Deferred
+	}
+	return depth.Messages - depth.Deferred
+}
+
 func (j *job) run(ctx context.Context) (err error) {
-	if j.consumer, err = j.source.Consume(ctx, sdk.ConsumerConfig{Name: "operator", Ordered: true}); err != nil {
+	kinds, err := j.kindsHeld(ctx)
+	if err != nil {
 		return err
 	}
-	defer func() { err = errors.Join(err, j.consumer.Close()) }()
-	j.blocked = map[string]bool{}
-	if j.IDs == nil {
-		return j.takeAll(ctx)
+	var parts []*part
+	defer func() {
+		for _, p := range parts {
+			err = errors.Join(err, p.Close())
+		}
+	}()
+	for _, takes := range kinds {
+		consumer, err := j.source.Consume(ctx, sdk.ConsumerConfig{Name: "operator", Ordered: true, Takes: takes})
+		if err != nil {
+			return err
+		}
+		parts = append(parts, &part{Consumer: consumer, deferred: takes == sdk.TakesDeferred, blocked: map[string]bool{}})
 	}
-	return j.takeNamed(ctx)
+	if j.IDs != nil {
+		return j.takeNamed(ctx, parts)
+	}
+	j.Total = j.atStart.Messages
+	j.tell(j.Progress)
+	for _, j.part = range parts {
+		if err := j.takeAll(ctx); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// kindsHeld puts deferred messages first, since they were ahead of those in the queue. It counts
+// them now that no processor defers any more.
+func (j *job) kindsHeld(ctx context.Context) ([]sdk.Takes, error) {
+	if j.source.Deferrer == nil {
+		return []sdk.Takes{sdk.TakesQueued}, nil
+	}
+	depth, err := j.depth(ctx)
+	if depth.Deferred == 0 && !depth.AtLeast {
+		return []sdk.Takes{sdk.TakesQueued}, err
+	}
+	return []sdk.Takes{sdk.TakesDeferred, sdk.TakesQueued}, err
 }
 
 func (j *job) depth(ctx context.Context) (sdk.Depth, error) {
@@ -45,11 +100,12 @@ func (j *job) depth(ctx context.Context) (sdk.Depth, error) {
 	return sdk.Depth{AtLeast: true}, nil
 }
 
-// next returns no leases once the store has none but the held ones.
-func (j *job) next(ctx context.Context, limit int, held int64) ([]sdk.Lease, error) {
+// next returns no leases once the part has none but those that the job holds.
+func (j *job) next(ctx context.Context, limit int) ([]sdk.Lease, error) {
+	held := j.part.passed + int64(len(j.part.found))
 	for start := time.Now(); ; {
 		waiting, cancel := context.WithTimeout(ctx, lookAgain)
-		leases, err := j.consumer.Receive(waiting, limit)
+		leases, err := j.part.Receive(waiting, limit)
 		idle := waiting.Err() != nil
 		if cancel(); err == nil || !idle || ctx.Err() != nil {
 			return leases, err
@@ -59,7 +115,7 @@ func (j *job) next(ctx context.Context, limit int, held int64) ([]sdk.Lease, err
 		switch {
 		case err != nil:
 			return nil, err
-		case depth.Messages <= held && (!depth.AtLeast || waited > 8*lookAgain):
+		case j.part.size(depth) <= held && (!depth.AtLeast || waited > 8*lookAgain):
 			return nil, nil
 		case waited > patience:
 			return nil, fmt.Errorf("%w: message store %q hands over no more of its messages; a processor on another node may hold them, so deactivate that first", ErrConflict, j.Store)
@@ -69,10 +125,12 @@ func (j *job) next(ctx context.Context, limit int, held int64) ([]sdk.Lease, err
 
 // pass leaves a message in the store.
 func (j *job) pass(lease sdk.Lease) error {
-	j.passed, j.passedBytes = j.passed+1, j.passedBytes+int64(len(lease.Record.Body))
-	j.blocked[lease.Lane] = !j.source.AcksAnyOrder
-	if j.passed > reach || j.passedBytes > reachBytes {
-		return fmt.Errorf("%w: esb reaches past at most %d messages or %s in a store; deliver or move those in front first", ErrConflict, reach, units.Size(reachBytes))
+	p := j.part
+	p.passed++
+	p.passedBytes += int64(len(lease.Record.Body))
+	p.blocked[lease.Lane] = !p.deferred && !j.source.AcksAnyOrder
+	if p.passed > reach || p.passedBytes > reachBytes {
+		return errTooDeep
 	}
 	return nil
 }
@@ -82,39 +140,60 @@ func (j *job) behindAnother(id string) string {
 }
 
 // takeNamed finds all the messages before it touches any.
-func (j *job) takeNamed(ctx context.Context) error {
+func (j *job) takeNamed(ctx context.Context, parts []*part) error {
 	wanted := slices.Clone(j.IDs)
-	var found []sdk.Lease
-	for len(wanted) > 0 {
-		leases, err := j.next(ctx, batchSize, j.passed+int64(len(found)))
-		if err != nil {
+	var tooDeep error
+	for _, j.part = range parts {
+		var err error
+		wanted, err = j.find(ctx, wanted)
+		if errors.Is(err, errTooDeep) {
+			// Many deferred messages must not put the head of the queue out of reach.
+			tooDeep = err
+		} else if err != nil {
 			return err
-		} else if leases == nil {
-			return j.missing(wanted[0])
+		}
+	}
+	if len(wanted) > 0 {
+		return cmp.Or(tooDeep, j.missing(wanted[0]))
+	}
+	j.Total = int64(len(j.IDs))
+	for _, j.part = range parts {
+		if err := j.handle(ctx, j.part.found); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// find looks for messages in the current part, and returns the IDs that it has not found.
+func (j *job) find(ctx context.Context, wanted []string) ([]string, error) {
+	for len(wanted) > 0 {
+		leases, err := j.next(ctx, batchSize)
+		if err != nil || leases == nil {
+			return wanted, err
 		}
 		for _, lease := range leases {
-			switch i := slices.IndexFunc(wanted, func(id string) bool { return id == lease.Record.ID || id == lease.Record.ShownID() }); {
+			switch i := slices.IndexFunc(wanted, func(id string) bool { return isNamed(lease.Record, id) }); {
 			case len(wanted) == 0:
 			case i < 0:
 				err = j.pass(lease)
-			case j.blocked[lease.Lane]:
+			case j.part.blocked[lease.Lane]:
 				err = fmt.Errorf("%w: %s", ErrConflict, j.behindAnother(wanted[i]))
 			default:
-				found, wanted = append(found, lease), slices.Delete(wanted, i, i+1)
+				j.part.found = append(j.part.found, lease)
+				wanted = slices.Delete(wanted, i, i+1)
 			}
 			if err != nil {
-				return err
+				return wanted, err
 			}
 		}
 	}
-	j.Total = int64(len(found))
-	return j.handle(ctx, found)
+	return nil, nil
 }
 
-// takeAll stops at what the store held at the start, since a replayed message may fail and come back.
+// takeAll takes the current part. It stops at what the store held at the start, since a replayed
+// message may fail and come back.
 func (j *job) takeAll(ctx context.Context) error {
-	j.Total = j.atStart.Messages
-	j.tell(j.Progress)
 	for newer := 0; newer < maxNewer; {
 		limit := int64(batchSize)
 		if !j.atStart.AtLeast {
@@ -123,12 +202,13 @@ func (j *job) takeAll(ctx context.Context) error {
 		if limit <= 0 {
 			return nil
 		}
-		leases, err := j.next(ctx, int(limit), j.passed)
+		leases, err := j.next(ctx, int(limit))
 		if err != nil || leases == nil {
 			return err
 		}
 		// A processor may have delivered some of those that were counted, so the time tells too.
-		if fresh := slices.IndexFunc(leases, j.isNew); fresh >= 0 && j.source.AcksAnyOrder {
+		// Deferred ones are not in the order of their arrival.
+		if fresh := slices.IndexFunc(leases, j.isNew); fresh >= 0 && j.source.AcksAnyOrder && !j.part.deferred {
 			return j.handle(ctx, leases[:fresh])
 		}
 		var fresh []sdk.Lease
