@@ -36,7 +36,7 @@ func (j *job) planMove(s step) (step, error) {
 	case r.Failure == nil && j.source.Unconfigured && !j.parksIn(j.To):
 		// It has no store to be replayed to, so this counts as its replay, and it is not parked.
 		s.record = unparked(r)
-	case j.To == j.home() && !message.IsDamaged(r):
+	case j.To == j.source.DeferredOf && !message.IsDamaged(r):
 		s.record = unparked(r)
 	case r.Failure == nil:
 		s.record = j.setAside(r)

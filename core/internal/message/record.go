@@ -17,9 +17,9 @@ const (
 	sideHeader   = "soap-header"
 )
 
-// ofOneParking are the properties of that scope which say why a record was parked. They end when a
-// flow takes it up again. All others are carried along, since a later release may have written them.
-var ofOneParking = []string{"failure-code", "reply-sequence"}
+// ofOneParking are the properties of that scope which say how a record has failed and why it was parked.
+// They end when a flow takes it up again. All others are carried along, since a later release may have written them.
+var ofOneParking = []string{"failure-code", "reply-sequence", "attempts"}
 
 // Record returns the message as a store keeps it, under an ID. The body is in a Content-Type, which
 // may be empty, as for [Message.Outgoing].
