@@ -16,6 +16,7 @@ require (
 	github.com/rabbitmq/amqp091-go v1.17.0
 	github.com/std-uritemplate/std-uritemplate/go/v2 v2.0.13
 	github.com/tetratelabs/wazero v1.12.0
+	github.com/tidwall/btree v1.8.2
 	github.com/urfave/cli/v2 v2.27.7
 	github.com/xdg-go/scram v1.4.1
 	github.com/xrash/smetrics v0.0.0-20261013231157-39c47d93efba

@@ -33,6 +33,12 @@ type flaw struct {
 	browse  func(*sdk.Page, *error)
 	find    func(context.Context, sdk.Browser, string) (*sdk.Record, error)
 	data    sdk.LocalData
+
+	takes    func(*sdk.Takes)
+	wait     func(*sdk.Wait)
+	attempts func(*string)
+	// deferLeased replaces Defer.
+	deferLeased func(context.Context, *flawedConsumer, []sdk.Deferral) error
 }
 
 // hollowData reports the records of a store, and exports none of them.
@@ -86,8 +92,11 @@ func (s *flawedStore) Append(ctx context.Context, records []*sdk.Record) []error
 }
 
 func (s *flawedStore) Consume(ctx context.Context, c sdk.ConsumerConfig) (sdk.Consumer, error) {
+	if s.flaw.takes != nil {
+		s.flaw.takes(&c.Takes)
+	}
 	good, err := s.Store.Consume(ctx, c)
-	return &flawedConsumer{Consumer: good, flaw: s.flaw}, err
+	return &flawedConsumer{Consumer: good, flaw: s.flaw, store: s}, err
 }
 
 func (s *flawedStore) Count(ctx context.Context) (sdk.Depth, error) {
@@ -115,7 +124,8 @@ func (s *flawedStore) Find(ctx context.Context, id string) (*sdk.Record, error) 
 
 type flawedConsumer struct {
 	sdk.Consumer
-	flaw flaw
+	flaw  flaw
+	store *flawedStore
 
 	mu       sync.Mutex
 	leased   []sdk.Receipt // ever, and not yet committed; memory's receipts ascend
@@ -197,12 +207,15 @@ func (v *verdict) Fatalf(format string, args ...any) {
 	runtime.Goexit()
 }
 
+// brokenStore is a flaw, the case that must find it, and what that must say.
+type brokenStore struct {
+	name, failsCase, says string
+	flaw
+}
+
 func TestEveryCaseFailsABrokenStore(t *testing.T) {
 	var stuck atomic.Pointer[chan struct{}] // closed when a run ends
-	flaws := []struct {
-		name, failsCase, says string
-		flaw
-	}{
+	flaws := []brokenStore{
 		{"forces headers into UTF-8", "EveryFieldSurvives", "Headers", flaw{record: func(r *sdk.Record) {
 			for i, h := range r.Headers {
 				r.Headers[i].Value = strings.ToValidUTF8(h.Value, "?")
@@ -289,7 +302,7 @@ func TestEveryCaseFailsABrokenStore(t *testing.T) {
 	}
 	for _, c := range storeCases {
 		tried := false
-		for _, f := range flaws {
+		for _, f := range slices.Concat(flaws, brokenDeferrers) {
 			if f.failsCase != c.name {
 				continue
 			}
@@ -316,7 +329,9 @@ func TestEveryCaseFailsABrokenStore(t *testing.T) {
 }
 
 func TestAStoreThatCommitsAPrefixPassesIfItSaysSo(t *testing.T) {
-	TestStore(t, flaw{ack: commitPrefix}.plugin(), StoreOptions{CommitsPrefix: true, MaxBody: 64 << 10, Quiet: time.Millisecond})
+	p := flaw{ack: commitPrefix}.plugin()
+	p.Capabilities = slices.DeleteFunc(p.Capabilities, func(c sdk.Capability) bool { return c == sdk.CanDefer })
+	TestStore(t, p, StoreOptions{CommitsPrefix: true, MaxBody: 64 << 10, Quiet: time.Millisecond})
 }
 
 // bare has none of the optional methods.

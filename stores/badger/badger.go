@@ -6,6 +6,9 @@
 // contents, the set of sequence numbers that it holds (format.go). That set says what is queued,
 // and the presence of a key does not.
 //
+// A deferred record leaves that set, and is copied to keys of its own (format_deferred.go). Those can be
+// too many to list, so there it is the presence of a key that counts, and the contents have their checksum.
+//
 // Badger repairs whatever it finds when it opens, by cutting and deleting, so inspect.go first makes
 // sure that nothing confirmed would go. Its collector stops writers and drops all that follows a
 // damaged value, so collect.go frees the value logs in its place. reclaim.go gives back the rest of
@@ -14,6 +17,7 @@
 package badger
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"slices"
@@ -33,7 +37,7 @@ func Plugin() sdk.Plugin {
 			Version:      "1.0.0",
 			Summary:      "Keeps messages on the local disk, synced before they are accepted.",
 			Params:       append(queue.LimitParams(""), idempotencyParams...),
-			Capabilities: []sdk.Capability{sdk.Durable, sdk.CanCount, sdk.CanBrowse, sdk.AcksAnyOrder, sdk.KeepsData},
+			Capabilities: []sdk.Capability{sdk.Durable, sdk.CanCount, sdk.CanBrowse, sdk.AcksAnyOrder, sdk.KeepsData, sdk.CanDefer},
 		},
 		Check:     func(p sdk.Params) []sdk.Finding { return append(queue.CheckLimits(p), checkIdempotency(p)...) },
 		OpenStore: openStore,
@@ -47,13 +51,12 @@ func openStore(ctx context.Context, c sdk.StoreConfig) (sdk.Store, error) {
 		return nil, err
 	}
 	s := db.partition(c.Name)
-	return &store{Handle: s.queue.Open(c.Name, db.release), partition: s, limits: queue.LimitsOf(c), window: windowOf(c)}, nil
+	return &store{Handle: s.queue.Open(c, db.release), partition: s, window: windowOf(c)}, nil
 }
 
 type store struct {
 	*queue.Handle
 	partition *partition
-	limits    queue.Limits
 	window    time.Duration // 0 if the store takes repeats
 }
 
@@ -64,7 +67,7 @@ func (s *store) Append(ctx context.Context, records []*sdk.Record) []error {
 		records, marks = s.partition.takeMarks(records)
 	}
 	for len(records) > 0 {
-		r := &request{partition: s.partition, limits: s.limits, window: s.window}
+		r := &request{partition: s.partition, limits: s.Limits(), window: s.window}
 		for len(r.records) < len(records) && !r.weight.full() {
 			r.weight.add(int64(records[len(r.records)].Size()))
 			r.records = records[:len(r.records)+1]
@@ -96,32 +99,8 @@ func (s *store) Count(ctx context.Context) (sdk.Depth, error) {
 	return depth, err
 }
 
-// Find compares the hash that each key carries, and reads only the records that match. It works
-// in steps, so that it never keeps the database from being reopened for long.
-func (s *store) Find(ctx context.Context, id string) (*sdk.Record, error) {
-	const step = 20_000
-	end := s.partition.queue.Contents().Next
-	for from := uint64(0); ; {
-		if err := s.Err(ctx); err != nil {
-			return nil, err
-		}
-		seqs := s.partition.queue.Held(from, step)
-		if len(seqs) == 0 || from >= end {
-			return nil, s.NotFound(id)
-		}
-		from = seqs[len(seqs)-1].To
-		candidates, err := s.partition.match(seqs, id)
-		if err != nil {
-			return nil, err
-		}
-		for _, seq := range candidates {
-			entries, err := s.partition.Load(queue.Runs{{From: seq, To: seq + 1}})
-			if err != nil {
-				return nil, err
-			}
-			if e := entries[0]; !e.Missing && e.Record.ID == id {
-				return s.Show(e), nil
-			}
-		}
-	}
+// AppendDeferred fails once the database is damaged, also if it is this commit that finds the damage.
+func (s *store) AppendDeferred(ctx context.Context, records []sdk.DeferredRecord) error {
+	err := s.Handle.AppendDeferred(ctx, records)
+	return cmp.Or(s.partition.db.fault(), err)
 }

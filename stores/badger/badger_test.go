@@ -27,7 +27,7 @@ func TestAnUnknownFormatIsRefusedUntouched(t *testing.T) {
 	fill(t, s, 0, 3, 1000)
 	check(t, s.Close())
 	check(t, os.Remove(filepath.Join(dir, ballastFile)))
-	for text, says := range map[string]string{"3\n": "run the release that wrote it", "": "does not hold a format version"} {
+	for text, says := range map[string]string{"4\n": "run the release that wrote it", "": "does not hold a format version"} {
 		check(t, os.WriteFile(filepath.Join(dir, formatFile), []byte(text), 0o600))
 		before := snapshot(t, dir)
 		if _, err := tryOpen(dir, "orders"); err == nil || !strings.Contains(err.Error(), says) {
@@ -82,7 +82,7 @@ func TestBadRecordsBecomeUnreadableLeasesAndBlockNothing(t *testing.T) {
 	fill(t, s, 0, 4, 1000)
 	fill(t, s, 4, 5, partSize+1000)
 	fill(t, s, 5, 6, 1000)
-	entries, err := s.partition.Load(queue.Runs{{From: 1, To: 2}})
+	entries, err := s.partition.Load(queue.Queued, queue.Runs{{From: 1, To: 2}})
 	check(t, errors.Join(err, s.Close()))
 	edit(t, dir, func(txn *badger.Txn) error { return txn.Set(entries[0].Key, []byte("\x09from the future")) })
 	overwrite(t, dir, "*.vlog", []byte("<3><3>"), []byte("rot"))
@@ -126,7 +126,7 @@ func TestAKeyThatHasComeBackIsNotDelivered(t *testing.T) {
 	dir := t.TempDir()
 	s := open(t, dir)
 	fill(t, s, 0, 3, 1000)
-	entries, err := s.partition.Load(queue.Runs{{From: 1, To: 2}})
+	entries, err := s.partition.Load(queue.Queued, queue.Runs{{From: 1, To: 2}})
 	check(t, err)
 	c := consume(t, s)
 	check(t, c.Ack(t.Context(), receipts(receive(t, c, 2)[1:])))

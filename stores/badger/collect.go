@@ -80,13 +80,14 @@ func (c *collector) empty(file uint32, size int64) (bool, error) {
 		queued[c.partitions[id]] = left
 		count += left.Len()
 	}
-	if count != log.queued {
-		log.queued = count
-		log.queuedSince = time.Now()
+	left := count + c.db.valueLogs.summedIn(file).values
+	if left != log.left {
+		log.left = left
+		log.leftSince = time.Now()
 		log.damaged = false
 	}
-	if count > 0 {
-		moved, err := c.moveRest(file, size, log, queued)
+	if left > 0 {
+		moved, err := c.moveRest(file, size, log, queued, count)
 		if !moved || err != nil {
 			return false, err
 		}
@@ -99,16 +100,18 @@ func (c *collector) empty(file uint32, size int64) (bool, error) {
 	return true, nil
 }
 
-func (c *collector) moveRest(file uint32, size int64, log *valueLog, queued map[*partition]queue.Runs) (bool, error) {
+func (c *collector) moveRest(file uint32, size int64, log *valueLog, queued map[*partition]queue.Runs, count int64) (bool, error) {
 	tight := c.room.free-c.room.reserve < valueLogSize
-	settled := tight || time.Since(log.queuedSince) >= settledAfter
+	settled := tight || time.Since(log.leftSince) >= settledAfter
+	summed := c.db.valueLogs.summedIn(file)
 	worthIt := func() bool {
-		if log.liveBytes > c.room.free-2*floor {
+		bytes := log.liveBytes + summed.bytes
+		if bytes > c.room.free-2*floor {
 			return false
 		}
-		return log.liveBytes < size/2 || tight && log.liveBytes < size*9/10
+		return bytes < size/2 || tight && bytes < size*9/10
 	}
-	measured := log.liveRecords == log.queued
+	measured := log.liveRecords == count
 	if log.damaged || !settled || time.Now().After(c.moveUntil) || measured && !worthIt() {
 		return false, nil
 	}
@@ -126,37 +129,47 @@ func (c *collector) moveRest(file uint32, size int64, log *valueLog, queued map[
 			liveBytes += int64(place.Length)
 		}
 	}
-	log.liveRecords = log.queued
+	log.liveRecords = count
 	log.liveBytes = liveBytes
 	if !worthIt() {
 		return false, nil
 	}
-	c.room.free -= liveBytes
+	c.room.free -= liveBytes + summed.bytes
 	for p, entries := range live {
-		err := p.move(entries)
-		if damage, isDamage := damageOf(valueLogName(file), err); isDamage {
-			log.damaged = true
-			c.db.log.Warn("a queued message is damaged on disk; `esb data check` names it",
-				"store", p.shownName(), "error", describeDamage(c.db.dir, []sdk.Damage{damage}))
-			return false, nil
+		if err := p.move(entries); err != nil {
+			return false, c.noteDamage(file, log, err, "store", p.shownName())
 		}
-		if err != nil {
-			return false, err
+	}
+	if summed.values > 0 {
+		if err := c.moveSummed(file); err != nil {
+			return false, c.noteDamage(file, log, err)
 		}
 	}
 	return true, nil
 }
 
+// noteDamage logs a move's error if that says that the value log is damaged. It returns any other.
+func (c *collector) noteDamage(file uint32, log *valueLog, err error, attributes ...any) error {
+	damage, isDamage := damageOf(valueLogName(file), err)
+	if !isDamage {
+		return err
+	}
+	log.damaged = true
+	c.db.log.With(attributes...).Warn("a queued message is damaged on disk; `esb data check` names it",
+		"error", describeDamage(c.db.dir, []sdk.Damage{damage}))
+	return nil
+}
+
 // entriesIn returns the parts of some queued records whose values are in one value log.
 func (p *partition) entriesIn(file uint32, seqs queue.Runs) ([]rawfile.Entry, error) {
-	records, err := p.locate(seqs, math.MaxInt64)
+	records, err := p.locate(queue.Queued, seqs, math.MaxInt64)
 	if err != nil {
 		return nil, err
 	}
 	var entries []rawfile.Entry
 	for _, r := range records {
 		if r.parts == nil {
-			if err := p.checkAcknowledged(r.seq); err != nil {
+			if err := p.checkAcknowledged(queue.Queued, r.seq); err != nil {
 				return nil, err
 			}
 		}

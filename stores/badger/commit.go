@@ -7,6 +7,7 @@ import (
 	"github.com/dgraph-io/badger/v4"
 
 	"github.com/esb/esb/stores/badger/internal/rawfile"
+	"github.com/esb/esb/stores/internal/queue"
 )
 
 // apply makes the changes durable, and then shows them to readers. After an error, what is on disk
@@ -14,7 +15,7 @@ import (
 func (d *database) apply(changes map[*partition]*change) error {
 	for p := range changes {
 		// Salvage needs a store's name even if all the keys are lost.
-		if p.queue.Contents().Next == 0 && !p.checkpointed.Load() {
+		if p.queue.Contents().IsNew() && !p.checkpointed.Load() {
 			d.tryCheckpoint()
 		}
 	}
@@ -29,6 +30,9 @@ func (d *database) apply(changes map[*partition]*change) error {
 	for p, c := range changes {
 		digests[p] = contentsDigest(p.contentsKey, c.contents)
 		next.Digest += digests[p] - p.digest
+		if c.contents.Deferred > 0 || next.Clock != (queue.Reading{}) {
+			next.Clock = d.clock.Read()
+		}
 	}
 	written, err := d.persist(changes, next)
 	if err != nil {
@@ -45,13 +49,17 @@ func (d *database) apply(changes map[*partition]*change) error {
 		return err
 	}
 	d.lastCommit = next
+	d.valueLogs.countSummed(file, written.summed, written.freed)
 	for p, c := range changes {
 		p.digest = digests[p]
-		d.tail.update(p.id, c.added, c.removed)
+		d.tail.update(p.id, c)
 		p.queue.Publish(c.contents)
 		d.valueLogs.noteCommit(file, p, c, written.contentsInValueLog[p])
 		for _, t := range c.removed {
 			d.freed.Add(t.Size + recordOverhead)
+		}
+		for _, saved := range c.saved {
+			d.freed.Add(saved.AttemptsSize)
 		}
 	}
 	d.written.Add(written.keys)
@@ -67,6 +75,9 @@ type transaction struct {
 	// lastInValueLog is a key whose value went to the value log, if any did.
 	lastInValueLog     []byte
 	contentsInValueLog map[*partition]bool
+	// summed is what summed keys have put in the value log, and freed where they had values before.
+	summed valueCount
+	freed  []rawfile.Pointer
 }
 
 func (t *transaction) set(e *badger.Entry) (inValueLog bool) {
@@ -84,18 +95,51 @@ func (t *transaction) delete(key []byte) {
 	t.err = errors.Join(t.err, t.txn.Delete(key))
 }
 
+func (t *transaction) edit(e keyEdit) {
+	if e.frees {
+		old, err := lookUp(t.txn, e.key)
+		t.err = errors.Join(t.err, err)
+		if place, inValueLog := old.Pointer(); inValueLog {
+			t.freed = append(t.freed, place)
+		}
+	}
+	if e.value == nil {
+		t.delete(e.key)
+	} else if t.set(badger.NewEntry(e.key, e.value)) {
+		t.summed.add(1, rawfile.LogEntryLen(e.key, e.value))
+	}
+}
+
+// move comes after the edits, since any commit up to this one may have replaced a summed key's value.
+func (t *transaction) move(m move) {
+	if !isSummed(m.key) {
+		t.set(badger.NewEntry(m.key, m.value))
+		return
+	}
+	current, err := m.isCurrent(t.txn)
+	t.err = errors.Join(t.err, err)
+	if current {
+		t.edit(keyEdit{key: m.key, value: m.value, frees: true})
+	}
+}
+
 func (t *transaction) writeChange(p *partition, c *change) {
 	for i, e := range c.added {
 		key, value := recordKey(e.Key), c.values[i]
 		for part := range key.parts() {
-			end := min(len(value), (part+1)*partSize)
-			t.set(badger.NewEntry(key.withPart(part), value[part*partSize:end]))
+			t.set(badger.NewEntry(key.withPart(part), partOf(value, part)))
 		}
 	}
+	for _, e := range c.edits {
+		t.edit(e)
+	}
 	for _, m := range c.moves {
-		t.set(badger.NewEntry(m.key, m.value))
+		t.move(m)
 	}
 	for _, ticket := range c.removed {
+		if ticket.Section == queue.Deferred {
+			continue // The edits have its keys.
+		}
 		key := recordKey(ticket.Key)
 		for part := range key.parts() {
 			t.delete(key.withPart(part))

@@ -148,13 +148,13 @@ func TestATornWriteLosesOnlyItself(t *testing.T) {
 	s := open(t, dir)
 	fill(t, s, 0, 10, 1000)
 	fill(t, s, 10, 15, 1000)
-	lastKey := seekKey(s.partition.id, 14)
+	lastKey := seqKey(recordKind, s.partition.id, 14)
 
 	for name, tear := range map[string]func(t *testing.T, dir string){
 		"in the write-ahead log": func(t *testing.T, dir string) { overwrite(t, dir, "*.mem", lastKey, make([]byte, 30)) },
 		"in the value log, which is synced first": func(t *testing.T, dir string) {
 			for seq := range uint64(5) {
-				overwrite(t, dir, "*.mem", seekKey(s.partition.id, 10+seq), make([]byte, 13))
+				overwrite(t, dir, "*.mem", seqKey(recordKind, s.partition.id, 10+seq), make([]byte, 13))
 			}
 			overwrite(t, dir, "*.vlog", lastKey, make([]byte, 500))
 		},
@@ -185,7 +185,7 @@ func TestEmptyLogFilesDoNotStopAnOpen(t *testing.T) {
 func TestAFirstStartThatIsKilledBeforeBadgerOpensStartsOver(t *testing.T) {
 	t.Parallel()
 	dir := t.TempDir()
-	check(t, upgradeFormat(dir))
+	check(t, upgradeFormat(dir, 0))
 	_, err := prepareFiles(dir)
 	check(t, err)
 	s := open(t, dir)

@@ -195,7 +195,7 @@ func TestConfirmedWritesThatHaveGoneAreToldFromATornOne(t *testing.T) {
 	}
 	tear := func(seq, confirmed uint64) string {
 		dir := crashed(t, s.partition.db.dir)
-		overwrite(t, dir, "*.mem", seekKey(s.partition.id, seq), []byte("rot"))
+		overwrite(t, dir, "*.mem", seqKey(recordKind, s.partition.id, seq), []byte("rot"))
 		check(t, os.WriteFile(filepath.Join(dir, confirmedFile), encodeConfirmed(confirmed), 0o600))
 		return dir
 	}
@@ -232,7 +232,7 @@ func TestKeysThatHaveGoneFromIntactTablesAreFoundAndSalvaged(t *testing.T) {
 		s := open(t, t.TempDir())
 		dir := s.partition.db.dir
 		fill(t, s, 0, 9, 1000)
-		entries, err := s.partition.Load(queue.Runs{{From: 4, To: 5}})
+		entries, err := s.partition.Load(queue.Queued, queue.Runs{{From: 4, To: 5}})
 		check(t, errors.Join(err, s.Close()))
 		edit(t, dir, func(txn *badger.Txn) error { return txn.Delete(lose(s, entries[0])) })
 		wantRefusal(t, dir, says)

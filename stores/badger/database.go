@@ -43,6 +43,7 @@ type database struct {
 	partitions    map[nameHash]*partition
 	lastPartition uint32
 
+	clock     *queue.Clock
 	disk      *disk
 	tail      tail
 	valueLogs *valueLogs
@@ -152,7 +153,8 @@ func (d *database) open(ctx context.Context) error {
 		return refusal(d.dir, found.damage.all)
 	}
 	// The digest is added up here, since data of format 1 has none.
-	d.lastCommit = commit{Number: found.lastCommit.Number}
+	d.lastCommit = commit{Number: found.lastCommit.Number, Clock: found.lastCommit.Clock}
+	d.clock = queue.NewClock(found.lastCommit.Clock, queue.SystemTime())
 	d.valueLogs = found.valueLogs
 	for _, q := range found.queues {
 		d.lastCommit.Digest += d.addPartition(q.key, q.name, q.contents).digest
@@ -163,7 +165,7 @@ func (d *database) open(ctx context.Context) error {
 		return err
 	}
 	if found.format < formatVersion {
-		if err := upgradeFormat(d.dir); err != nil {
+		if err := upgradeFormat(d.dir, found.confirmed); err != nil {
 			return err
 		}
 	}
@@ -205,12 +207,24 @@ func (d *database) release() error {
 		return nil
 	}
 	databases.open = slices.DeleteFunc(databases.open, func(other *database) bool { return other == d })
+	d.saveClock()
 	close(d.stop)
 	d.workers.Wait()
 	d.tryCheckpoint()
 	d.engineMu.Lock()
 	defer d.engineMu.Unlock()
 	return errors.Join(d.closeEngine(), d.confirmed.Sync(), d.confirmed.Close(), d.lock.Close())
+}
+
+// saveClock commits the time while any record is deferred. If the wall clock has been set back by the next
+// start, only what was saved counts as waited.
+func (d *database) saveClock() {
+	for _, p := range d.allPartitions() {
+		if p.queue.Contents().Deferred > 0 {
+			_ = d.submit(context.Background(), &request{partition: p, moving: true}) // It fails only for a full disk, or a stop.
+			return
+		}
+	}
 }
 
 func (d *database) closeEngine() error {

@@ -21,6 +21,8 @@ const (
 	// which takes a key for each acknowledgement and is copied by a compaction.
 	minReserve = 48 << 20
 	maxReserve = 512 << 20
+	// Deferrals and attempts may take so much of the reserve, so that new messages cannot starve them.
+	deferralShare = minReserve / 4
 	// The ballast is deleted if others fill the disk, so that the queues can still be drained.
 	ballastFile = "BALLAST"
 	ballastSize = 24 << 20
@@ -172,6 +174,12 @@ func (r room) admit(bytes int64) error {
 		return fmt.Errorf("%w: it is close to the limit on open files, or its disk is running out of inodes", sdk.ErrFull)
 	}
 	return nil
+}
+
+// admitDeferral is [room.admit] for deferred records and attempts.
+func (r room) admitDeferral(bytes int64) error {
+	r.reserve -= deferralShare
+	return r.admit(bytes)
 }
 
 // refused tells the operator, once a minute.

@@ -2,6 +2,7 @@ package badger
 
 import (
 	"bufio"
+	"bytes"
 	"context"
 	"errors"
 	"io"
@@ -20,7 +21,7 @@ import (
 // exportStep is how many bytes, or their worth in keys, an export takes between looking up from its work.
 const exportStep = 512 << 10
 
-// exporter writes the queued records and the live marks, whichever files they come from.
+// exporter writes the records and the live marks, whichever files they come from.
 type exporter struct {
 	ctx     context.Context
 	config  sdk.DataConfig
@@ -30,6 +31,9 @@ type exporter struct {
 	// exact says that the tallies' queues are as the last confirmed commit left them.
 	exact  bool
 	damage damageList
+	clock  queue.Reading
+	// attempts are the last that the tree gave. Their record comes next, and they are written if it is whole.
+	attempts rawfile.Entry
 
 	done, total int64
 	// sinceStep counts towards exportStep, at which onStep runs, if it is set.
@@ -43,7 +47,8 @@ func newExporter(ctx context.Context, c sdk.DataConfig, to io.Writer, all tallie
 	}
 	x := &exporter{ctx: ctx, config: c, out: newExportWriter(bufio.NewWriterSize(to, exportStep)), values: valueReader{dir: c.Dir}, tallies: all}
 	for _, t := range all.byPartition {
-		x.total += t.contents.Messages
+		x.total += t.contents.Total()
+		t.deferred.countsOnly = true
 	}
 	return x
 }
@@ -63,10 +68,16 @@ func exportClosed(ctx context.Context, c sdk.DataConfig, to io.Writer) (sdk.Data
 	defer x.values.close()
 	x.damage = found.damage
 	x.exact = found.exact
-	if err := rawfile.Merge(found.tree.tables, found.tree.logged, x.take); err != nil {
+	x.clock = found.lastCommit.Clock
+	damaged := len(found.damage.all) > 0
+	for _, t := range x.tallies.byPartition {
+		t.deferred.countsOnly = !damaged
+	}
+	if err := rawfile.Merge(found.tree.tables, found.tree.logged, x.takeFromTree); err != nil {
 		return sdk.DataReport{}, err
 	}
-	if len(found.damage.all) > 0 {
+	x.checkDeferred()
+	if damaged {
 		if err := x.searchValueLogs(found.files.valueLogs); err != nil {
 			return sdk.DataReport{}, err
 		}
@@ -91,15 +102,20 @@ func (d *database) export(ctx context.Context, c sdk.DataConfig, to io.Writer) (
 	for _, p := range d.allPartitions() {
 		queues[p.id] = &savedQueue{key: p.contentsKey, name: d.nameOf(p), contents: p.queue.Contents()}
 	}
+	clock := d.lastCommit.Clock
 	d.committing.Unlock()
 
 	x := newExporter(ctx, c, to, newTallies(queues, false))
 	defer x.values.close()
 	x.onStep = d.newThrottle()
 	x.exact = true
-	if err := visitKind(txn, recordKind, x.take); err != nil {
-		return sdk.DataReport{}, err
+	x.clock = clock
+	for _, kind := range []byte{deferredKind, placeKind, timerKind, groupKind, recordKind} {
+		if err := visitKind(txn, kind, x.takeFromTree); err != nil {
+			return sdk.DataReport{}, err
+		}
 	}
+	x.checkDeferred()
 	if err := visitKind(txn, markKind, x.takeMark); err != nil {
 		return sdk.DataReport{}, err
 	}
@@ -143,40 +159,118 @@ func (d *database) newThrottle() func() {
 	}
 }
 
-// take exports the newest entry of a key, if it is part of a record that is wanted.
-func (x *exporter) take(e rawfile.Entry) error {
+// takeFromTree takes the newest entry of each key, in order.
+func (x *exporter) takeFromTree(e rawfile.Entry) error {
 	if err := x.advance(len(e.Key)); err != nil {
 		return err
 	}
+	if !isSummed(e.Key) {
+		return x.takePart(e)
+	}
+	t := x.tallies.of(e.Key)
+	if t == nil {
+		return nil
+	}
+	if e.Deleted() {
+		if isPlaceKey(e.Key) && !t.deferred.countsOnly {
+			t.deferred.addAcknowledged(seqOf(e.Key))
+		}
+		return nil
+	}
+	t.checksum += keyChecksum(e.Key, e.Value)
+	switch {
+	case isAttemptsKey(e.Key):
+		x.attempts = e.Clone()
+	case isPlaceKey(e.Key):
+		t.lastDeferred = max(t.lastDeferred, seqOf(e.Key))
+		return x.out.write(e.Key, e.Value, 0)
+	}
+	return x.takePart(e)
+}
+
+// checkDeferred runs once all of the tree has been taken.
+func (x *exporter) checkDeferred() {
+	for _, t := range x.tallies.sorted() {
+		if t.checksum == t.contents.Checksum {
+			continue
+		}
+		t.deferredInDoubt = !x.exact || t.deferred.messages+t.deferred.unreadable != t.contents.Deferred
+		if len(x.damage.all) == 0 {
+			x.damage.add(keysAreLost(t.shownName()))
+		}
+	}
+}
+
+// takeFromValueLog takes an entry that the tree may have lost, or deleted and dropped long ago.
+func (x *exporter) takeFromValueLog(e rawfile.Entry) error {
+	if err := x.advance(len(e.Key)); err != nil {
+		return err
+	}
+	if isRecordKey(e.Key) && e.Key[0] == deferredKind {
+		t := x.tallies.of(e.Key)
+		if t == nil {
+			return nil
+		}
+		isLater := x.tallies.stale && seqOf(e.Key) > t.contents.LastDeferred
+		if !isLater && !t.deferredInDoubt {
+			return nil
+		}
+	}
+	return x.takePart(e)
+}
+
+// takePart exports an entry if it is part of a record that is wanted.
+func (x *exporter) takePart(e rawfile.Entry) error {
 	if !isRecordKey(e.Key) {
 		return nil
 	}
 	key := recordKey(e.Key)
-	t := x.tallies.wanting(key)
-	if t == nil {
+	set := x.tallies.wanting(key)
+	if set == nil {
 		return nil
 	}
 	if e.Deleted() {
 		// Contents that are up to date outrank a key.
 		if x.tallies.stale {
-			t.addAcknowledged(key)
+			set.addAcknowledged(key.seq())
 		}
 		return nil
 	}
-	value, err := x.values.read(e)
-	if damage, isDamage := damageOf(fileOf(e), err); isDamage {
-		x.damage.add(damage)
-		t.addUnreadable(key, value)
-		return nil
-	}
+	value, intact, err := x.read(e)
 	if err != nil {
 		return err
 	}
-	if t.add(key) {
-		x.done++
+	if !intact {
+		set.addUnreadable(key, value)
+		return nil
 	}
+	if t := x.tallies.of(key); key[0] == deferredKind {
+		t.lastDeferred = max(t.lastDeferred, key.seq())
+	}
+	if err := x.out.write(key, value, 0); err != nil || !set.add(key) {
+		return err
+	}
+	x.done++
+	if !bytes.Equal(x.attempts.Key, key[:seqKeyLen]) {
+		return nil
+	}
+	attempts, intact, err := x.read(x.attempts)
+	if !intact {
+		return err
+	}
+	set.bytes += queue.SavedAttempts{Attempts: string(attempts)}.After().Size
+	return x.out.write(x.attempts.Key, attempts, 0)
+}
+
+// read reports a value that is not intact, and returns what is left of it.
+func (x *exporter) read(e rawfile.Entry) (value []byte, intact bool, err error) {
+	value, err = x.values.read(e)
 	x.sinceStep += len(value)
-	return x.out.write(key, value, 0)
+	if damage, isDamage := damageOf(fileOf(e), err); isDamage {
+		x.damage.add(damage)
+		return value, false, nil
+	}
+	return value, err == nil, err
 }
 
 // errPastMarks ends a visit of all keys, of which the marks come first.
@@ -195,7 +289,7 @@ func (x *exporter) takeMark(e rawfile.Entry) error {
 		return nil
 	}
 	t := x.tallies.byPartition[partitionOf(e.Key)]
-	if !x.exact || t == nil || t.lost() > 0 {
+	if !x.exact || t == nil || t.deferredInDoubt || t.lost() > 0 {
 		return nil
 	}
 	return x.out.write(e.Key, e.Value, e.ExpiresAt)
@@ -232,7 +326,7 @@ func (x *exporter) searchValueLogs(files fileSizes) error {
 			return err
 		}
 		for e := range rawfile.ScanLog(data) {
-			if err := x.take(e.Entry); err != nil {
+			if err := x.takeFromValueLog(e.Entry); err != nil {
 				return err
 			}
 		}
@@ -243,15 +337,16 @@ func (x *exporter) searchValueLogs(files fileSizes) error {
 // finish writes each queue's contents, as the records that were found make them.
 func (x *exporter) finish() (sdk.DataReport, error) {
 	var report sdk.DataReport
-	var errs []error
+	errs := []error{x.out.writeClock(x.clock)}
 	for _, t := range x.tallies.sorted() {
-		if t.next() == 0 {
+		contents := t.salvaged()
+		if contents.IsNew() {
 			continue
 		}
-		contents := queue.Contents{Next: t.next(), Held: t.found, Bytes: t.bytes}
 		errs = append(errs, x.out.writeQueue(t.key, t.name, contents))
 		report.Stores = append(report.Stores, sdk.StoreReport{
-			Name: t.shownName(), Messages: t.messages, Lost: t.lost(), LostIDs: t.lostIDs, Uncertain: !x.exact,
+			Name: t.shownName(), Messages: contents.Total(), Uncertain: !x.exact || t.deferredInDoubt,
+			Lost: t.lost(), LostIDs: slices.Concat(t.deferred.lostIDs, t.queued.lostIDs),
 		})
 		if t.lost() > 0 && len(x.damage.all) == 0 {
 			x.damage.add(keysAreLost(t.shownName()))

@@ -16,13 +16,17 @@ import (
 //
 //	key length, value length, expiry in Unix seconds or 0: varints; key value
 //
-// The items are keys of the database: marks and parts of records in any order, and then for each
-// queue its name, under 'n' partition:4, and its contents. Backups hold this format, so every later
-// release reads it. It has no checksum, since a backup has one over all that it holds.
+// The items are keys of the database: marks, parts of records, their attempts and the places of deferred
+// ones in any order. Of a place only the due time counts, by the clock whose reading is under 'c'. Then
+// come, for each queue, its name under 'n' partition:4, and its contents with no checksum.
+//
+// Backups hold this format, so every later release reads it. Version 1 had nothing of attempts or deferred
+// records. It has no checksum, since a backup has one over all that it holds.
 const (
-	exportVersion = 1
+	exportVersion = 2
 	exportHeading = "esb badger export %d\n"
 	nameKind      = 'n'
+	clockKind     = 'c'
 
 	maxExportKey = 256
 	// maxExportValue is above any part of a record, and above any queue's contents.
@@ -51,6 +55,13 @@ func (w *exportWriter) writeQueue(key []byte, name string, c queue.Contents) err
 		return err
 	}
 	return w.write(key, encodeContents(c), 0)
+}
+
+func (w *exportWriter) writeClock(r queue.Reading) error {
+	if r == (queue.Reading{}) {
+		return nil
+	}
+	return w.write([]byte{clockKind}, appendReading(nil, r), 0)
 }
 
 func (w *exportWriter) close() error {

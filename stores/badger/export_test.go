@@ -126,7 +126,7 @@ func TestTheExportFormatIsPinned(t *testing.T) {
 	before := snapshot(t, dir)
 	var exported bytes.Buffer
 	_, err := localData{}.Export(t.Context(), sdk.DataConfig{Dir: dir, Names: []string{"orders"}}, &exported)
-	if err != nil || exported.String() != exportOne || !maps.Equal(before, snapshot(t, dir)) {
+	if err != nil || exported.String() != strings.Replace(exportOne, "export 1", "export 2", 1) || !maps.Equal(before, snapshot(t, dir)) {
 		t.Errorf("got %q, %v", exported.String(), err)
 	}
 	restored := t.TempDir()
@@ -138,7 +138,7 @@ func TestImportRefusesWhatIsNotWhole(t *testing.T) {
 	t.Parallel()
 	for says, export := range map[string]string{
 		"cut short":   exportOne[:len(exportOne)-3],
-		"newer esb":   strings.Replace(exportOne, "export 1", "export 2", 1),
+		"newer esb":   strings.Replace(exportOne, "export 1", "export 3", 1),
 		"is damaged":  "PK\n",
 		"cannot give": "esb badger export 1\n\x25\x04\x00" + ordersKey + "\x09\x04\x05\x01\x00\x00\x00",
 	} {
@@ -177,10 +177,10 @@ func TestAStoreThatFormatOneHasNoNameForCanBeListedAndOpened(t *testing.T) {
 func TestAnUpgradeThatIsCutOffAtAnyStepStartsOver(t *testing.T) {
 	t.Parallel()
 	steps := [][2]string{
-		{confirmedFile + ".new", "\x02"},
+		{confirmedFile + ".new", "\x03"},
 		{confirmedFile, string(encodeConfirmed(0))},
 		{formatFile + ".new", ""},
-		{formatFile, "2\n"},
+		{formatFile, "3\n"},
 		{"000009.vlog", ""},
 	}
 	for done := range steps {
@@ -195,7 +195,7 @@ func TestAnUpgradeThatIsCutOffAtAnyStepStartsOver(t *testing.T) {
 	}
 }
 
-func TestTheFilesOfFormatTwoArePinned(t *testing.T) {
+func TestTheFilesArePinned(t *testing.T) {
 	t.Parallel()
 	dir := formatOne(t)
 	s := open(t, dir)
@@ -210,8 +210,8 @@ func TestTheFilesOfFormatTwoArePinned(t *testing.T) {
 	}))
 	check(t, s.Close())
 	for name, want := range map[string]string{
-		formatFile:    "2\n",
-		confirmedFile: "\x02\x00\x00\x00\x00\x00\x00\x00\x01\xbf\xf8\f\xbe",
+		formatFile:    "3\n",
+		confirmedFile: "\x03\x00\x00\x00\x00\x00\x00\x00\x01\xa8\x83\x18\xfd",
 		checkpointFile: `{"commit":{"number":1,"digest":4223605391},"stores":[{"name":"orders",` +
 			`"key":"cwAAAAccForbANII5C+TMUUp8fqcBCfrYyM87alaXbUrcBKnGQ==","contents":"CggFAQMB"}]}` + "\n533d5fb2\n",
 	} {

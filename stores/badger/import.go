@@ -27,10 +27,18 @@ type importer struct {
 	// written counts the bytes since it was opened.
 	written int64
 	disk    *disk
-	batch   []*badger.Entry
+	batch   []importItem
 	weight  weight
 	names   map[uint32]string
-	saved   checkpoint
+	// queues are written last, once checksums has all their summed keys.
+	queues    []savedQueue
+	checksums map[uint32]uint32
+	saved     checkpoint
+}
+
+type importItem struct {
+	*badger.Entry
+	deletes bool
 }
 
 func importInto(ctx context.Context, dir string, from io.Reader, log *slog.Logger) error {
@@ -46,7 +54,8 @@ func importInto(ctx context.Context, dir string, from io.Reader, log *slog.Logge
 	if len(entries) > 0 {
 		return fmt.Errorf("%s is not empty", dir)
 	}
-	m := importer{ctx: ctx, dir: dir, log: log, names: map[uint32]string{}, saved: checkpoint{Commit: commit{Number: 1}}}
+	m := importer{ctx: ctx, dir: dir, log: log, names: map[uint32]string{}, checksums: map[uint32]uint32{}}
+	m.saved.Commit.Number = 1
 	m.disk, err = newDisk(lock, log)
 	if err != nil {
 		return err
@@ -56,8 +65,7 @@ func importInto(ctx context.Context, dir string, from io.Reader, log *slog.Logge
 	}
 	err = readExport(from, m.add)
 	if err == nil {
-		m.batch = append(m.batch, badger.NewEntry(commitKey, m.saved.Commit.encode()))
-		err = m.flush()
+		err = m.finish()
 	}
 	if err := errors.Join(err, m.closeEngine()); err != nil {
 		return err
@@ -75,12 +83,50 @@ func (m *importer) add(e *badger.Entry) error {
 		if !ok {
 			return errBadExport
 		}
-		m.saved.Commit.Digest += contentsDigest(e.Key, contents)
-		m.saved.Stores = append(m.saved.Stores, checkpointStore{Name: m.names[partitionOf(e.Key)], Key: e.Key, Contents: e.Value})
-	case !isRecordKey(e.Key) && !isMarkKey(e.Key):
+		m.queues = append(m.queues, savedQueue{key: e.Key, contents: contents})
+		return nil
+	case len(e.Key) == 1 && e.Key[0] == clockKind:
+		m.saved.Commit.Clock = decodeReading(e.Value)
+		return nil
+	case isPlaceKey(e.Key), isMarkKey(e.Key):
+	case !isRecordKey(e.Key) && !isAttemptsKey(e.Key):
 		return errBadExport
+	case isSummed(e.Key):
+		m.checksums[partitionOf(e.Key)] += keyChecksum(e.Key, e.Value)
 	}
-	m.batch = append(m.batch, e)
+	return m.set(e)
+}
+
+// finish writes each queue's index and contents, and the commit that covers them.
+func (m *importer) finish() error {
+	if err := m.flush(); err != nil {
+		return err
+	}
+	for _, q := range m.queues {
+		id := partitionOf(q.key)
+		deferred, err := m.rebuildIndex(id)
+		if err != nil {
+			return err
+		}
+		if deferred != q.contents.Deferred {
+			return errBadExport
+		}
+		q.contents.Checksum = m.checksums[id]
+		contents := encodeContents(q.contents)
+		m.saved.Commit.Digest += contentsDigest(q.key, q.contents)
+		m.saved.Stores = append(m.saved.Stores, checkpointStore{Name: m.names[id], Key: q.key, Contents: contents})
+		if err := m.set(badger.NewEntry(q.key, contents)); err != nil {
+			return err
+		}
+	}
+	if err := m.set(badger.NewEntry(commitKey, m.saved.Commit.encode())); err != nil {
+		return err
+	}
+	return m.flush()
+}
+
+func (m *importer) set(e *badger.Entry) error {
+	m.batch = append(m.batch, importItem{Entry: e})
 	m.weight.add(int64(len(e.Value)))
 	if !m.weight.full() {
 		return nil
@@ -101,8 +147,14 @@ func (m *importer) flush() error {
 		return err
 	}
 	err = m.engine.Update(func(txn *badger.Txn) error {
-		for _, e := range m.batch {
-			if err := txn.SetEntry(e); err != nil {
+		for _, item := range m.batch {
+			var err error
+			if item.deletes {
+				err = txn.Delete(item.Key)
+			} else {
+				err = txn.SetEntry(item.Entry)
+			}
+			if err != nil {
 				return err
 			}
 		}
@@ -143,8 +195,7 @@ func (m *importer) seal() error {
 	dir := m.dir
 	err := errors.Join(
 		replaceFile(dir, checkpointFile, m.saved.encode()),
-		upgradeFormat(dir),
-		replaceFile(dir, confirmedFile, encodeConfirmed(m.saved.Commit.Number)),
+		upgradeFormat(dir, m.saved.Commit.Number),
 	)
 	if err != nil {
 		return err

@@ -30,6 +30,8 @@ type inspection struct {
 	tree          tree
 	treeIsDamaged bool
 
+	// confirmed is the number in CONFIRMED.
+	confirmed  uint64
 	lastCommit commit
 	queues     map[uint32]*savedQueue
 	// exact says that the queues are as the last confirmed commit left them.
@@ -46,9 +48,12 @@ type savedQueue struct {
 
 func (q *savedQueue) shownName() string { return shownName(q.name, partitionOf(q.key)) }
 
-// isOlderThan relies on this: a queue's next number only grows, and until it does, it only loses records.
+// isOlderThan relies on this: a section's next number only grows, and until it does, it only loses records.
 func (q *savedQueue) isOlderThan(c queue.Contents) bool {
-	return cmp.Or(cmp.Compare(q.contents.Next, c.Next), cmp.Compare(c.Messages, q.contents.Messages)) < 0
+	return cmp.Or(
+		cmp.Compare(q.contents.Next, c.Next), cmp.Compare(c.Messages, q.contents.Messages),
+		cmp.Compare(q.contents.LastDeferred, c.LastDeferred), cmp.Compare(c.Deferred, q.contents.Deferred),
+	) < 0
 }
 
 // inspect takes a directory that the caller has locked, and names that its stores may have.
@@ -62,6 +67,7 @@ func inspect(ctx context.Context, dir string, names []string) (*inspection, erro
 	if err != nil {
 		return nil, err
 	}
+	in.confirmed = confirmed.number
 	saved, err := in.readCheckpoint()
 	if err != nil {
 		return nil, err
@@ -273,7 +279,7 @@ func (in *inspection) nameQueues(saved checkpoint, names []string) {
 	}
 }
 
-// checkRecords goes through the keys of all queued records, and notes which value logs they need.
+// checkRecords goes through the keys of all records, and notes which value logs they need.
 func (in *inspection) checkRecords(ctx context.Context) error {
 	tallies := newTallies(in.queues, false)
 	var visited int
@@ -282,31 +288,49 @@ func (in *inspection) checkRecords(ctx context.Context) error {
 		if visited%(1<<16) == 0 && ctx.Err() != nil {
 			return ctx.Err()
 		}
-		if e.Deleted() || !isRecordKey(e.Key) {
-			return nil
-		}
-		key := recordKey(e.Key)
-		t := tallies.wanting(key)
-		if t == nil {
-			return nil
-		}
-		t.add(key)
-		place, inValueLog := e.Pointer()
-		if !inValueLog {
-			return nil
-		}
-		in.valueLogs.note(place.File, partitionOf(key), key.seq(), int64(place.Length))
-		if size, present := in.files.valueLogs[place.File]; !present {
-			in.report(valueLogName(place.File), isMissing)
-		} else if size < place.End() {
-			in.report(valueLogName(place.File), isCutShort)
+		if !e.Deleted() {
+			in.checkKey(e, tallies)
 		}
 		return nil
 	})
 	for _, t := range tallies.sorted() {
-		if t.lost() > 0 {
+		if t.lostQueued() > 0 || t.checksum != t.contents.Checksum {
 			in.damage.add(keysAreLost(t.shownName()))
 		}
 	}
 	return err
+}
+
+func (in *inspection) checkKey(e rawfile.Entry, all tallies) {
+	place, inValueLog := e.Pointer()
+	switch key := recordKey(e.Key); {
+	case isSummed(key):
+		t := all.of(key)
+		if t == nil {
+			return
+		}
+		t.checksum += keyChecksum(key, e.Value)
+		if inValueLog {
+			in.valueLogs.given(place.File).summed.add(1, int64(place.Length))
+		}
+	case isRecordKey(key):
+		set := all.wanting(key)
+		if set == nil {
+			return
+		}
+		set.add(key)
+		if inValueLog {
+			in.valueLogs.note(place.File, partitionOf(key), key.seq(), int64(place.Length))
+		}
+	default:
+		return
+	}
+	if !inValueLog {
+		return
+	}
+	if size, present := in.files.valueLogs[place.File]; !present {
+		in.report(valueLogName(place.File), isMissing)
+	} else if size < place.End() {
+		in.report(valueLogName(place.File), isCutShort)
+	}
 }

@@ -20,7 +20,7 @@ const headerIsDamaged = "has a damaged header"
 type tree struct {
 	tables []rawfile.TableFile
 	logged []rawfile.Entry
-	// latest has the newest entry of each key that is no mark and no record.
+	// latest has the newest entry of each key that sorts after the records: contents, and the last commit.
 	latest map[string]rawfile.Entry
 }
 

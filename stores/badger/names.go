@@ -57,7 +57,7 @@ func (d *database) partition(name string) *partition {
 
 func (d *database) addPartition(key []byte, name string, c queue.Contents) *partition {
 	p := &partition{db: d, id: partitionOf(key), contentsKey: key, name: name, digest: contentsDigest(key, c)}
-	p.queue = queue.New(p, c)
+	p.queue = queue.New(p, c, d.clock)
 	d.partitions[nameHash(key[prefixLen:])] = p
 	d.lastPartition = max(d.lastPartition, p.id)
 	return p

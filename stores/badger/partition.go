@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"io"
 	"io/fs"
+	"iter"
 	"slices"
 	"strconv"
 	"strings"
@@ -21,7 +22,7 @@ import (
 )
 
 // unreadableID and its sequence number name a record whose own ID cannot be read.
-const unreadableID = "unreadable-"
+var unreadableID = map[queue.Section]string{queue.Queued: "unreadable-", queue.Deferred: "unreadable-deferred-"}
 
 var (
 	errAcknowledged = errors.New("the message has been acknowledged")
@@ -41,16 +42,25 @@ type partition struct {
 	checkpointed atomic.Bool
 }
 
-// Remove waits for the commit whatever happens, so that its result is the truth.
-func (p *partition) Remove(tickets []queue.Ticket) error {
-	r := &request{partition: p, tickets: tickets}
-	for _, t := range tickets {
-		r.weight.keys += 1 + t.Size/partSize
+// Commit waits for the commit whatever happens, so that its result is the truth.
+func (p *partition) Commit(change *queue.Change) error {
+	edits, err := editsOf(p.id, change)
+	if err != nil {
+		return err
+	}
+	r := &request{partition: p, change: change, edits: edits, weight: edits.weight}
+	for _, t := range change.Removed {
+		if t.Section == queue.Queued {
+			r.weight.keys += 1 + t.Size/partSize
+		}
 	}
 	return p.db.submit(context.Background(), r)
 }
 
-func (p *partition) Load(seqs queue.Runs) ([]queue.Entry, error) {
+func (p *partition) Load(section queue.Section, seqs queue.Runs) ([]queue.Entry, error) {
+	if section == queue.Deferred {
+		return p.read(section, seqs)
+	}
 	var entries []queue.Entry
 	var size int64
 	for seq := range seqs.All() {
@@ -64,21 +74,22 @@ func (p *partition) Load(seqs queue.Runs) ([]queue.Entry, error) {
 	if len(entries) > 0 || len(seqs) == 0 {
 		return entries, nil
 	}
-	return p.read(seqs)
+	return p.read(section, seqs)
 }
 
-func (p *partition) read(seqs queue.Runs) ([]queue.Entry, error) {
+func (p *partition) read(section queue.Section, seqs queue.Runs) ([]queue.Entry, error) {
 	p.db.readingValues.RLock()
 	defer p.db.readingValues.RUnlock()
-	records, err := p.locate(seqs, sdk.MaxBatchBytes)
+	records, err := p.locate(section, seqs, sdk.MaxBatchBytes)
 	if err != nil {
 		return nil, err
 	}
 	values := valueReader{dir: p.db.dir}
 	defer values.close()
 	var entries []queue.Entry
+	var size int64
 	for _, r := range records {
-		e, err := p.readRecord(r, &values)
+		e, err := p.readRecord(section, r, &values)
 		if err != nil && len(entries) == 0 {
 			return nil, err
 		}
@@ -86,36 +97,56 @@ func (p *partition) read(seqs queue.Runs) ([]queue.Entry, error) {
 			break // Those before it can be delivered, and the next read starts with it.
 		}
 		entries = append(entries, e)
+		// With their attempts, the records may be larger than their keys say.
+		if size += e.Size; size >= sdk.MaxBatchBytes {
+			break
+		}
 	}
 	return entries, nil
 }
 
-// storedRecord is the newest entry of each part of a record. It has no parts if any is missing.
+// storedRecord is the newest entry of each key of a record.
 type storedRecord struct {
 	seq   uint64
 	parts []rawfile.Entry
+	// attempts has no key if none were saved.
+	attempts rawfile.Entry
 }
 
-// locate returns a record for each number in turn, until they have so many bytes.
-func (p *partition) locate(seqs queue.Runs, maxBytes int64) (records []storedRecord, err error) {
-	var size int64
-	err = p.walk(seqs, func(seq uint64, it *badger.Iterator) bool {
-		r := storedRecord{seq: seq}
-		key := recordKey(bytes.Clone(keyAt(it, seq)))
-		for key != nil && len(r.parts) < key.parts() {
-			if !bytes.Equal(keyAt(it, seq), key.withPart(len(r.parts))) {
-				r.parts = nil
-				break
-			}
-			part := rawfile.EntryOf(it.Item()).Clone()
-			r.parts = append(r.parts, part)
-			// A value that was moved has older versions.
-			for it.Valid() && bytes.Equal(it.Item().Key(), part.Key) {
-				it.Next()
-			}
+func (r *storedRecord) add(e rawfile.Entry) {
+	if isAttemptsKey(e.Key) {
+		r.attempts = e.Clone()
+	} else {
+		r.parts = append(r.parts, e.Clone())
+	}
+}
+
+// isWhole reports whether the record has all its parts, and no others.
+func (r *storedRecord) isWhole() bool {
+	if len(r.parts) == 0 {
+		return false
+	}
+	first := recordKey(r.parts[0].Key)
+	for i, part := range r.parts {
+		if !bytes.Equal(part.Key, first.withPart(i)) {
+			return false
 		}
-		if r.parts != nil {
-			size += key.size()
+	}
+	return len(r.parts) == first.parts()
+}
+
+// locate returns a record for each number in turn, until they have so many bytes. One that is not whole has no parts.
+func (p *partition) locate(section queue.Section, seqs queue.Runs, maxBytes int64) (records []storedRecord, err error) {
+	var size int64
+	err = p.walk(section, seqs, func(seq uint64, entries iter.Seq[rawfile.Entry]) bool {
+		r := storedRecord{seq: seq}
+		for e := range entries {
+			r.add(e)
+		}
+		if r.isWhole() {
+			size += recordKey(r.parts[0].Key).size()
+		} else {
+			r.parts = nil
 		}
 		records = append(records, r)
 		return size < maxBytes
@@ -123,8 +154,17 @@ func (p *partition) locate(seqs queue.Runs, maxBytes int64) (records []storedRec
 	return records, err
 }
 
-// checkAcknowledged takes a record that has no keys, and fails unless an acknowledgement explains that.
-func (p *partition) checkAcknowledged(seq uint64) error {
+// checkAcknowledged takes a record that has no keys, and fails unless it has left its section.
+func (p *partition) checkAcknowledged(section queue.Section, seq uint64) error {
+	if section == queue.Deferred {
+		return p.ReadIndex(func(x queue.Index) error {
+			place, err := x.Place(seq)
+			if place != (queue.Place{}) {
+				return queue.ErrBrokenIndex
+			}
+			return err
+		})
+	}
 	// A commit deletes the keys before it publishes the contents.
 	p.db.committing.Lock()
 	held := p.queue.Held(seq, 1).Contains(seq)
@@ -137,12 +177,12 @@ func (p *partition) checkAcknowledged(seq uint64) error {
 
 // readRecord gives an unreadable entry for a damaged record. It fails for a damaged file or tree: to
 // park the records as unreadable would then take away what salvage needs to bring them back.
-func (p *partition) readRecord(r storedRecord, values *valueReader) (queue.Entry, error) {
-	e := queue.Entry{Ticket: queue.Ticket{Seq: r.seq}, Record: new(sdk.Record)}
+func (p *partition) readRecord(section queue.Section, r storedRecord, values *valueReader) (queue.Entry, error) {
+	e := queue.Entry{Ticket: queue.Ticket{Section: section, Seq: r.seq}, Record: new(sdk.Record)}
 	if r.parts == nil {
 		e.Missing = true
 		e.Unreadable = errAcknowledged
-		return e, p.checkAcknowledged(r.seq)
+		return e, p.checkAcknowledged(section, r.seq)
 	}
 	key := recordKey(r.parts[0].Key)
 	e.Key = key
@@ -161,6 +201,9 @@ func (p *partition) readRecord(r storedRecord, values *valueReader) (queue.Entry
 			raw = append(slices.Grow(raw, int(e.Size)-min(len(raw), int(e.Size))), value...)
 		}
 	}
+	if section == queue.Deferred && e.Unreadable == nil {
+		raw, e.Unreadable = cutUnreadable(raw)
+	}
 	// A damaged record that still decodes is kept so: its credentials are then masked, and its body
 	// can be corrected.
 	if err := e.Record.UnmarshalBinary(raw); err != nil {
@@ -168,9 +211,25 @@ func (p *partition) readRecord(r storedRecord, values *valueReader) (queue.Entry
 		e.Record = &sdk.Record{Body: bytes.Clone(raw)}
 	}
 	if e.Unreadable != nil && hashID(e.Record.ID) != key.hash() {
-		e.Record.ID = fmt.Sprint(unreadableID, r.seq)
+		e.Record.ID = fmt.Sprint(unreadableID[section], r.seq)
 	}
-	return e, nil
+	if r.attempts.Key == nil {
+		return e, nil
+	}
+	return p.readAttempts(e, r.attempts, values)
+}
+
+// readAttempts returns an entry with the attempts that were saved beside its record.
+func (p *partition) readAttempts(e queue.Entry, saved rawfile.Entry, values *valueReader) (queue.Entry, error) {
+	value, err := p.db.readValue(saved, values)
+	attempts := string(value)
+	e.Ticket = queue.SavedAttempts{Ticket: e.Ticket, Attempts: attempts}.After()
+	if errors.Is(err, errChecksum) {
+		e.Unreadable = cmp.Or(e.Unreadable, fmt.Errorf("%w: the record of its attempts in %s fails its checksum", errDamaged, fileOf(saved)))
+		return e, nil
+	}
+	e.Record = e.Record.WithAttempts(attempts)
+	return e, err
 }
 
 // readValue is [valueReader.read] for a value that the open database needs.
@@ -201,13 +260,17 @@ func (d *database) readValue(e rawfile.Entry, values *valueReader) ([]byte, erro
 	return value, nil
 }
 
-// match returns the numbers whose records may have an ID.
-func (p *partition) match(seqs queue.Runs, id string) (found []uint64, err error) {
+// Match compares the hash that each key carries, and so reads no value.
+func (p *partition) Match(section queue.Section, seqs queue.Runs, id string) (found []uint64, err error) {
 	hash := hashID(id)
-	number, standIn := strings.CutPrefix(id, unreadableID)
+	number, standIn := strings.CutPrefix(id, unreadableID[section])
 	named, _ := strconv.ParseUint(number, 10, 64)
-	err = p.walk(seqs, func(seq uint64, it *badger.Iterator) bool {
-		if k := keyAt(it, seq); k != nil && k.hash() == hash || standIn && seq == named {
+	err = p.walk(section, seqs, func(seq uint64, entries iter.Seq[rawfile.Entry]) bool {
+		matches := standIn && seq == named
+		for e := range entries {
+			matches = matches || isRecordKey(e.Key) && recordKey(e.Key).hash() == hash
+		}
+		if matches {
 			found = append(found, seq)
 		}
 		return true
@@ -215,34 +278,20 @@ func (p *partition) match(seqs queue.Runs, id string) (found []uint64, err error
 	return found, err
 }
 
-// walk visits each number, with an iterator at the first key that does not sort before it.
-func (p *partition) walk(seqs queue.Runs, visit func(uint64, *badger.Iterator) bool) error {
+// walk visits each number with the live entries of its record, all of which the visitor must take.
+func (p *partition) walk(section queue.Section, seqs queue.Runs, visit func(uint64, iter.Seq[rawfile.Entry]) bool) error {
+	kind := kindOf(section)
 	return p.db.view(func(txn *badger.Txn) error {
-		// Without AllVersions a seek reads ahead to the next live key, across any number of deleted ones.
-		it := txn.NewIterator(badger.IteratorOptions{Prefix: prefix(recordKind, p.id), AllVersions: true})
+		it := newIterator(txn, prefix(kind, p.id))
 		defer it.Close()
 		for _, run := range seqs {
-			it.Seek(seekKey(p.id, run.From))
+			it.Seek(seqKey(kind, p.id, run.From))
 			for seq := run.From; seq < run.To; seq++ {
-				for it.Valid() && recordKey(it.Item().Key()).seq() < seq {
-					it.Next()
-				}
-				if !visit(seq, it) {
+				if !visit(seq, liveUnder(it, seqKey(kind, p.id, seq))) {
 					return nil
 				}
 			}
 		}
 		return nil
 	})
-}
-
-// keyAt returns the iterator's key if that is a live one of the record.
-func keyAt(it *badger.Iterator, seq uint64) recordKey {
-	if !it.Valid() || it.Item().IsDeletedOrExpired() {
-		return nil
-	}
-	if k := recordKey(it.Item().Key()); k.seq() == seq {
-		return k
-	}
-	return nil
 }

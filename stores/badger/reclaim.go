@@ -28,6 +28,7 @@ const (
 
 	syncConfirmedEvery = time.Second
 	checkpointEvery    = 5 * time.Second
+	saveClockEvery     = time.Minute
 )
 
 var reclaimEvery = 250 * time.Millisecond
@@ -41,11 +42,11 @@ type reclaimer struct {
 	// deletedLogs counts the value logs that were deleted since the engine was opened.
 	deletedLogs int64
 
-	expiredAt, syncedAt, checkpointedAt time.Time
+	expiredAt, syncedAt, checkpointedAt, clockSavedAt time.Time
 }
 
 func (d *database) reclaim() {
-	r := reclaimer{db: d, busyAt: time.Now()}
+	r := reclaimer{db: d, busyAt: time.Now(), clockSavedAt: time.Now()}
 	d.freed.Add(1 << 50) // what an earlier process freed is not known
 	for {
 		select {
@@ -90,6 +91,10 @@ func (r *reclaimer) step() (err error) {
 	if full == nil && time.Since(r.checkpointedAt) >= checkpointEvery {
 		r.checkpointedAt = time.Now()
 		d.tryCheckpoint()
+	}
+	if time.Since(r.clockSavedAt) >= saveClockEvery {
+		r.clockSavedAt = time.Now()
+		d.saveClock()
 	}
 	// An export reads the files as they were when it began.
 	if !d.exporting.TryLock() {

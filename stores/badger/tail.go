@@ -8,7 +8,7 @@ import (
 
 const tailBytes = 4 << 20
 
-// tail keeps the latest records of all stores, so that a consumer that keeps up reads no disk.
+// tail keeps the latest queued records of all stores, so that a consumer that keeps up reads no disk.
 type tail struct {
 	mu      sync.Mutex
 	entries map[place]queue.Entry
@@ -26,17 +26,20 @@ type charge struct {
 	bytes int64
 }
 
-// update takes in what a commit has added, and forgets what it has removed.
-func (t *tail) update(partition uint32, added []queue.Entry, removed []queue.Ticket) {
+// update takes in what a commit has added, and forgets what it has removed or changed.
+func (t *tail) update(partition uint32, change *change) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	if t.entries == nil {
 		t.entries = map[place]queue.Entry{}
 	}
-	for _, ticket := range removed {
-		delete(t.entries, place{partition, ticket.Seq})
+	for _, ticket := range change.removed {
+		t.forget(partition, ticket)
 	}
-	for _, e := range added {
+	for _, saved := range change.saved {
+		t.forget(partition, saved.Ticket)
+	}
+	for _, e := range change.added {
 		c := charge{place{partition, e.Seq}, e.Size + 384 + 64*int64(len(e.Record.Headers)+len(e.Record.Properties))}
 		if c.bytes > tailBytes/4 {
 			continue
@@ -46,6 +49,12 @@ func (t *tail) update(partition uint32, added []queue.Entry, removed []queue.Tic
 			delete(t.entries, t.order[0].place)
 			t.bytes -= t.order[0].bytes
 		}
+	}
+}
+
+func (t *tail) forget(partition uint32, ticket queue.Ticket) {
+	if ticket.Section == queue.Queued {
+		delete(t.entries, place{partition, ticket.Seq})
 	}
 }
 

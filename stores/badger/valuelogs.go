@@ -6,11 +6,12 @@ import (
 	"sync"
 	"time"
 
+	"github.com/esb/esb/stores/badger/internal/rawfile"
 	"github.com/esb/esb/stores/internal/queue"
 )
 
-// valueLogs knows which records each value log was given. A value log with none that is still queued
-// is garbage. The inspection at start fills it in, and the writer keeps it up to date, so nothing of it
+// valueLogs knows which records each value log was given. A value log with none that is still queued,
+// and no value of a summed key, is garbage. The inspection at start fills it in, and the writer keeps it up to date, so nothing of it
 // has to survive a crash.
 type valueLogs struct {
 	mu    sync.Mutex
@@ -28,24 +29,61 @@ type valueLog struct {
 	// liveBytes is the size of the values when liveRecords of seqs were queued.
 	liveRecords, liveBytes int64
 
-	// queued is how many of seqs the collector last found queued, as it has since queuedSince.
-	queued      int64
-	queuedSince time.Time
+	// summed counts the live values of summed keys. It changes with each commit, so the valueLogs' mu guards it.
+	summed valueCount
+
+	// left is how many records and summed values the collector last found live, as it has since leftSince.
+	left      int64
+	leftSince time.Time
 	// damaged is set if a value could not be moved. The file then stays until that record has left.
 	damaged bool
+}
+
+type valueCount struct{ values, bytes int64 }
+
+func (c *valueCount) add(values, bytes int64) {
+	c.values += values
+	c.bytes += bytes
 }
 
 func newValueLogs() *valueLogs {
 	return &valueLogs{files: map[uint32]*valueLog{}, contentsIn: map[uint32]uint32{}}
 }
 
-// note records that a value log has so many bytes of a record.
-func (v *valueLogs) note(file, partition uint32, seq uint64, bytes int64) {
-	log := v.files[file]
-	if log == nil {
-		log = &valueLog{seqs: map[uint32]queue.Runs{}}
-		v.files[file] = log
+// given returns the value log that is given a value.
+func (v *valueLogs) given(file uint32) *valueLog {
+	if v.files[file] == nil {
+		v.files[file] = &valueLog{seqs: map[uint32]queue.Runs{}}
 	}
+	return v.files[file]
+}
+
+// countSummed records what a commit's summed keys wrote to a value log, and the values that they no longer lead to.
+func (v *valueLogs) countSummed(file uint32, written valueCount, freed []rawfile.Pointer) {
+	v.mu.Lock()
+	defer v.mu.Unlock()
+	if written.values > 0 {
+		v.given(file).summed.add(written.values, written.bytes)
+	}
+	for _, place := range freed {
+		if log := v.files[place.File]; log != nil {
+			log.summed.add(-1, -int64(place.Length))
+		}
+	}
+}
+
+func (v *valueLogs) summedIn(file uint32) valueCount {
+	v.mu.Lock()
+	defer v.mu.Unlock()
+	if log := v.files[file]; log != nil {
+		return log.summed
+	}
+	return valueCount{}
+}
+
+// note records that a value log has so many bytes of a queued record.
+func (v *valueLogs) note(file, partition uint32, seq uint64, bytes int64) {
+	log := v.given(file)
 	log.liveBytes += bytes
 	seqs := log.seqs[partition]
 	if !seqs.Contains(seq) {
@@ -73,7 +111,9 @@ func (v *valueLogs) noteCommit(file uint32, p *partition, c *change, contentsInV
 		}
 	}
 	for _, m := range c.moves {
-		v.note(file, p.id, m.key.seq(), int64(len(m.value))+entryOverhead)
+		if !isSummed(m.key) {
+			v.note(file, p.id, m.key.seq(), int64(len(m.value))+entryOverhead)
+		}
 	}
 }
 

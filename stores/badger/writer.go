@@ -1,6 +1,7 @@
 package badger
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"runtime"
@@ -8,17 +9,19 @@ import (
 	"time"
 
 	"github.com/esb/esb/sdk"
+	"github.com/esb/esb/stores/badger/internal/rawfile"
 	"github.com/esb/esb/stores/internal/queue"
 )
 
-// request is records to append, tickets to remove or values to move, for one commit.
+// request is records to append, another change to a queue, or values to move, for one commit.
 type request struct {
 	partition *partition
 	limits    queue.Limits
 	records   []*sdk.Record
 	marks     []mark // nil, or one for each record
 	window    time.Duration
-	tickets   []queue.Ticket
+	change    *queue.Change
+	edits     keyEdits // of the change
 	weight    weight
 	// moves are values to write again, so that their value log can go. The partition's contents are
 	// written again too if moving is set, even with no moves.
@@ -26,13 +29,16 @@ type request struct {
 	moving bool
 
 	results []error // for each record
+	refusal error   // of the change
 	done    chan error
 }
 
-// move is one part of a record, as it is stored.
+// move is one part of a record, or its attempts, as it is stored.
 type move struct {
 	key   recordKey
 	value []byte
+	// from is where the value is, if the key is summed.
+	from rawfile.Pointer
 }
 
 // weight bounds a request, and the group of them that is committed together. Badger's own limit
@@ -76,7 +82,7 @@ func (d *database) write() {
 				if err != nil && r.marks != nil {
 					r.done <- d.refuseAllButRepeats(r, err)
 				} else {
-					r.done <- err
+					r.done <- cmp.Or(err, r.refusal)
 				}
 			}
 			// Those who were just answered are the likeliest to write next.
@@ -105,7 +111,8 @@ func (d *database) gather(r *request) (group []*request) {
 
 type writer struct {
 	db      *database
-	encoded []byte // the records of this commit
+	encoded []byte // the records that this commit appends
+	edited  int64  // the bytes of its edits
 }
 
 // change is what one commit does to one queue.
@@ -114,6 +121,8 @@ type change struct {
 	added    []queue.Entry
 	values   [][]byte
 	removed  []queue.Ticket
+	saved    []queue.SavedAttempts
+	edits    []keyEdit
 	marked   map[string]newMark // by database key
 	moves    []move
 	moving   bool
@@ -130,6 +139,7 @@ func (w *writer) commit(group []*request) error {
 	if w.encoded = w.encoded[:0]; cap(w.encoded) > 1<<20 {
 		w.encoded = nil
 	}
+	w.edited = 0
 	changes := map[*partition]*change{}
 	for _, r := range group {
 		c := changes[r.partition]
@@ -137,10 +147,9 @@ func (w *writer) commit(group []*request) error {
 			c = &change{contents: r.partition.queue.Contents()}
 			changes[r.partition] = c
 		}
-		for _, t := range r.tickets {
-			c.contents.Remove(t)
+		if r.change != nil {
+			r.refusal = w.edit(c, r, room)
 		}
-		c.removed = append(c.removed, r.tickets...)
 		c.moves = append(c.moves, r.moves...)
 		c.moving = c.moving || r.moving
 		r.results = make([]error, len(r.records))
@@ -154,8 +163,8 @@ func (w *writer) commit(group []*request) error {
 	}
 	for p, c := range changes {
 		// To move an acknowledged record would bring its key back.
-		c.moves = slices.DeleteFunc(c.moves, func(m move) bool { return !c.contents.Held.Contains(m.key.seq()) })
-		if len(c.added)+len(c.removed) == 0 && !c.moving {
+		c.moves = slices.DeleteFunc(c.moves, func(m move) bool { return !isSummed(m.key) && !c.contents.Held.Contains(m.key.seq()) })
+		if len(c.added)+len(c.removed)+len(c.edits) == 0 && !c.moving {
 			delete(changes, p)
 		}
 	}
@@ -174,12 +183,34 @@ func (w *writer) commit(group []*request) error {
 	return nil
 }
 
+// edit takes all of a request's change into a commit, or none of it.
+func (w *writer) edit(c *change, r *request, room room) error {
+	// The copy might go to a file that is lost. After ErrFull, a consumer goes on with other records.
+	if fault := w.db.fault(); fault != nil && len(r.change.Added) > 0 {
+		return fmt.Errorf("%w: %s", sdk.ErrFull, fault.Error())
+	}
+	if len(r.change.Added)+len(r.change.Saved) > 0 {
+		if err := room.admitDeferral(int64(len(w.encoded)) + w.edited + r.weight.bytes); err != nil {
+			return err
+		}
+	}
+	if err := c.contents.Apply(r.change); err != nil {
+		return err
+	}
+	w.edited += r.weight.bytes
+	c.contents.Checksum += r.edits.checksum
+	c.edits = append(c.edits, r.edits.all...)
+	c.removed = append(c.removed, r.change.Removed...)
+	c.saved = append(c.saved, r.change.Saved...)
+	return nil
+}
+
 func (w *writer) add(c *change, r *request, record *sdk.Record, room room) error {
 	if err := w.db.fault(); err != nil {
 		return err
 	}
 	size := int64(record.Size())
-	if err := room.admit(int64(len(w.encoded)) + size); err != nil {
+	if err := room.admit(int64(len(w.encoded)) + w.edited + size); err != nil {
 		w.db.disk.refused(err)
 		return err
 	}

@@ -4,7 +4,6 @@ package memory
 
 import (
 	"context"
-	"errors"
 	"slices"
 	"sync"
 
@@ -26,7 +25,7 @@ func Plugin() sdk.Plugin {
 				"org.apache.synapse.message.store.InMemoryMessageStore",
 			},
 			Params:       queue.LimitParams("256MiB"),
-			Capabilities: []sdk.Capability{sdk.CanCount, sdk.CanBrowse, sdk.AcksAnyOrder},
+			Capabilities: []sdk.Capability{sdk.CanCount, sdk.CanBrowse, sdk.AcksAnyOrder, sdk.CanDefer},
 		},
 		Check:     queue.CheckLimits,
 		OpenStore: r.open,
@@ -47,74 +46,25 @@ func (r *registry) open(_ context.Context, c sdk.StoreConfig) (sdk.Store, error)
 	at := place{c.Dir, c.Name}
 	s := r.shelves[at]
 	if s == nil {
-		s = &shelf{records: map[uint64]*sdk.Record{}}
-		s.queue = queue.New(s, queue.Contents{})
+		s = newShelf()
 		r.shelves[at] = s
 	}
 	s.users++
 	release := func() error {
 		r.mu.Lock()
 		defer r.mu.Unlock()
-		s.mu.RLock()
-		defer s.mu.RUnlock()
-		if s.users--; s.users == 0 && len(s.records) == 0 {
+		messages, _ := s.queue.Size()
+		if s.users--; s.users == 0 && messages == 0 {
 			delete(r.shelves, at)
 		}
 		return nil
 	}
-	return &store{Handle: s.queue.Open(c.Name, release), shelf: s, limits: queue.LimitsOf(c)}, nil
-}
-
-// shelf is the [queue.Backend] of one store.
-type shelf struct {
-	queue *queue.Queue
-	users int // guarded by the registry
-
-	mu      sync.RWMutex
-	records map[uint64]*sdk.Record
-}
-
-var errGone = errors.New("the message has been acknowledged")
-
-func (s *shelf) Load(seqs queue.Runs) ([]queue.Entry, error) {
-	s.mu.RLock()
-	defer s.mu.RUnlock()
-	var entries []queue.Entry
-	var bytes int64
-	for seq := range seqs.All() {
-		e := queue.Entry{Ticket: queue.Ticket{Seq: seq}, Record: s.records[seq]}
-		if e.Record != nil {
-			e.Size = int64(e.Record.Size())
-		} else {
-			e.Record, e.Unreadable, e.Missing = &sdk.Record{}, errGone, true
-		}
-		entries = append(entries, e)
-		if bytes += e.Size; bytes >= sdk.MaxBatchBytes {
-			break
-		}
-	}
-	return entries, nil
-}
-
-func (s *shelf) Remove(tickets []queue.Ticket) error {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	contents := s.queue.Contents()
-	for _, t := range tickets {
-		contents.Remove(t)
-		delete(s.records, t.Seq)
-	}
-	if len(s.records) == 0 {
-		s.records = map[uint64]*sdk.Record{} // a map never shrinks
-	}
-	s.queue.Publish(contents)
-	return nil
+	return &store{Handle: s.queue.Open(c, release), shelf: s}, nil
 }
 
 type store struct {
 	*queue.Handle
-	shelf  *shelf
-	limits queue.Limits
+	shelf *shelf
 }
 
 func (s *store) Append(ctx context.Context, records []*sdk.Record) []error {
@@ -126,28 +76,11 @@ func (s *store) Append(ctx context.Context, records []*sdk.Record) []error {
 		if results[i] != nil {
 			continue
 		}
-		var seq uint64
-		if seq, results[i] = contents.Add(int64(r.Size()), s.limits); results[i] == nil {
-			s.shelf.records[seq] = r
+		t := queue.Ticket{Size: int64(r.Size())}
+		if t.Seq, results[i] = contents.Add(t.Size, s.Limits()); results[i] == nil {
+			s.shelf.put(queue.Entry{Ticket: t, Record: r})
 		}
 	}
 	s.shelf.queue.Publish(contents)
 	return results
-}
-
-func (s *store) Find(ctx context.Context, id string) (*sdk.Record, error) {
-	for after := ""; ; {
-		page, err := s.Browse(ctx, after, 1024)
-		if err != nil {
-			return nil, err
-		}
-		for _, r := range page.Records {
-			if r.ID == id {
-				return r, nil
-			}
-		}
-		if after = page.Next; after == "" {
-			return nil, s.NotFound(id)
-		}
-	}
 }

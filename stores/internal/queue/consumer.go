@@ -1,6 +1,7 @@
 package queue
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -15,6 +16,7 @@ import (
 type consumer struct {
 	q      *Queue
 	handle *Handle
+	takes  sdk.Takes
 	leases map[uint64]Ticket // nil once closed
 	done   chan struct{}
 }
@@ -23,13 +25,18 @@ func (c *consumer) Receive(ctx context.Context, limit int) ([]sdk.Lease, error) 
 	if limit < 1 {
 		return nil, fmt.Errorf("receive: the limit is %d; it must be at least 1", limit)
 	}
+	lease := c.leaseDeferred
+	if c.takes == sdk.TakesQueued {
+		lease = c.leaseQueued
+	}
 	for ctx.Err() == nil {
-		leases, freed, err := c.lease(limit)
-		if freed == nil {
+		leases, retry, err := lease(limit)
+		if len(leases) > 0 || err != nil {
 			return leases, err
 		}
 		select {
-		case <-freed:
+		case <-retry.changed:
+		case <-retry.due:
 		case <-c.done:
 		case <-ctx.Done():
 		}
@@ -37,41 +44,83 @@ func (c *consumer) Receive(ctx context.Context, limit int) ([]sdk.Lease, error) 
 	return nil, ctx.Err()
 }
 
-// lease returns leases, or else a channel to wait on, or else an error.
-func (c *consumer) lease(limit int) ([]sdk.Lease, <-chan struct{}, error) {
+// wakeUp says when to try again for a lease.
+type wakeUp struct {
+	changed <-chan struct{}
+	due     <-chan time.Time
+}
+
+func (c *consumer) leaseQueued(limit int) ([]sdk.Lease, wakeUp, error) {
 	q := c.q
 	q.lending.Lock()
 	defer q.lending.Unlock()
 	q.mu.Lock()
 	defer q.mu.Unlock()
 	if c.leases == nil {
-		return nil, nil, ErrClosed
+		return nil, wakeUp{}, ErrClosed
 	}
 	if len(q.free) == 0 {
-		if q.freed == nil {
-			q.freed = make(chan struct{})
-		}
-		return nil, q.freed, nil
+		return nil, wakeUp{changed: q.freed.wait()}, nil
 	}
 	oldest := q.free.First(0, limit)
 
 	q.mu.Unlock()
-	entries, err := q.backend.Load(oldest)
+	entries, err := q.backend.Load(Queued, oldest)
 	q.mu.Lock()
 
 	if c.leases == nil {
-		return nil, nil, ErrClosed
+		return nil, wakeUp{}, ErrClosed
 	}
 	if err != nil {
-		return nil, nil, err
+		return nil, wakeUp{}, err
 	}
+	for _, e := range entries {
+		q.free.Remove(e.Seq)
+	}
+	return c.lend(entries), wakeUp{}, nil
+}
+
+func (c *consumer) leaseDeferred(limit int) ([]sdk.Lease, wakeUp, error) {
+	q := c.q
+	q.deferred.changing.Lock()
+	defer q.deferred.changing.Unlock()
+	q.mu.Lock()
+	retry := wakeUp{changed: q.deferred.changed.wait()}
+	q.mu.Unlock()
+
+	var entries []Entry
+	var sleep time.Duration
+	var err error
+	if c.takes == sdk.TakesDue {
+		entries, sleep, err = q.loadDue(limit)
+	} else {
+		entries, err = q.loadOldestDeferred(limit)
+	}
+	if sleep > 0 {
+		retry.due = time.After(sleep)
+	}
+
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	if c.leases == nil {
+		for _, e := range entries {
+			q.release(e.Ticket)
+		}
+		return nil, wakeUp{}, ErrClosed
+	}
+	for _, e := range entries {
+		q.deferred.leased[e.Seq] = true
+	}
+	return c.lend(entries), retry, err
+}
+
+func (c *consumer) lend(entries []Entry) []sdk.Lease {
 	leases := make([]sdk.Lease, len(entries))
 	for i, e := range entries {
-		q.free.Remove(e.Seq)
 		c.leases[e.Seq] = e.Ticket
 		leases[i] = sdk.Lease{Receipt: sdk.Receipt(e.Seq), Record: e.Record, Unreadable: e.Unreadable}
 	}
-	return leases, nil, nil
+	return leases
 }
 
 // take ends the leases, or none if one of them is not this consumer's.
@@ -103,8 +152,8 @@ func (c *consumer) Ack(ctx context.Context, receipts []sdk.Receipt) error {
 	tickets, err := c.take(receipts)
 	c.q.mu.Unlock()
 	for err == nil && len(tickets) > 0 {
-		n := min(len(tickets), MaxRemove)
-		if err = c.q.backend.Remove(tickets[:n]); err == nil {
+		var n int
+		if n, err = c.removeSome(tickets); err == nil {
 			tickets = tickets[n:]
 		} else if errors.Is(err, sdk.ErrFull) {
 			// To fail would have the same messages delivered over and over while the disk is full.
@@ -123,6 +172,75 @@ func (c *consumer) Ack(ctx context.Context, receipts []sdk.Receipt) error {
 	return err
 }
 
+// removeSome removes as many of the first records as one commit takes, and says how many that is.
+func (c *consumer) removeSome(tickets []Ticket) (int, error) {
+	if c.takes == sdk.TakesQueued {
+		n := min(len(tickets), MaxRemove)
+		return n, c.q.backend.Commit(&Change{Removed: tickets[:n]})
+	}
+	n := min(len(tickets), sdk.MaxDeferrals)
+	return n, c.q.removeDeferred(tickets[:n])
+}
+
+// takeToChange is [consumer.take] for a call of a [sdk.DeferringConsumer]. It gives a ticket for each receipt.
+func (c *consumer) takeToChange(ctx context.Context, call string, receipts []sdk.Receipt) ([]Ticket, error) {
+	if c.takes == sdk.TakesDeferred {
+		return nil, fmt.Errorf("%s: a consumer of all the deferred records only acknowledges and releases", call)
+	}
+	if len(slices.Compact(slices.Sorted(slices.Values(receipts)))) < len(receipts) {
+		return nil, fmt.Errorf("%s: the call has a receipt twice", call)
+	}
+	if err := cmp.Or(checkCallSize(call, len(receipts)), ctx.Err()); err != nil {
+		return nil, err
+	}
+	c.q.mu.Lock()
+	defer c.q.mu.Unlock()
+	return c.take(receipts)
+}
+
+func (c *consumer) SaveAttempts(ctx context.Context, attempts []sdk.LeaseAttempts) error {
+	receipts := make([]sdk.Receipt, len(attempts))
+	for i, a := range attempts {
+		receipts[i] = a.Receipt
+	}
+	tickets, err := c.takeToChange(ctx, "save attempts", receipts)
+	if len(tickets) == 0 {
+		return err
+	}
+	change := &Change{}
+	for i, t := range tickets {
+		change.Saved = append(change.Saved, SavedAttempts{Ticket: t, Attempts: attempts[i].Attempts})
+	}
+	err = c.q.backend.Commit(change)
+	if err == nil {
+		for i, saved := range change.Saved {
+			tickets[i] = saved.After()
+		}
+	}
+	c.giveBack(tickets)
+	return err
+}
+
+func (c *consumer) Defer(ctx context.Context, deferrals []sdk.Deferral) error {
+	receipts := make([]sdk.Receipt, len(deferrals))
+	for i, d := range deferrals {
+		receipts[i] = d.Receipt
+	}
+	tickets, err := c.takeToChange(ctx, "defer", receipts)
+	if len(tickets) == 0 {
+		return err
+	}
+	if c.takes == sdk.TakesQueued {
+		err = c.q.deferQueued(tickets, deferrals)
+	} else {
+		err = c.q.deferAgain(tickets, deferrals)
+	}
+	if err != nil {
+		c.giveBack(tickets)
+	}
+	return err
+}
+
 func (c *consumer) giveBack(tickets []Ticket) {
 	c.q.mu.Lock()
 	defer c.q.mu.Unlock()
@@ -130,7 +248,7 @@ func (c *consumer) giveBack(tickets []Ticket) {
 		if c.leases != nil {
 			c.leases[t.Seq] = t
 		} else {
-			c.q.makeFree(Run{t.Seq, t.Seq + 1})
+			c.q.release(t)
 		}
 	}
 }
@@ -140,7 +258,7 @@ func (c *consumer) Release(_ context.Context, receipts []sdk.Receipt) error {
 	defer c.q.mu.Unlock()
 	tickets, err := c.take(receipts)
 	for _, t := range tickets {
-		c.q.makeFree(Run{t.Seq, t.Seq + 1})
+		c.q.release(t)
 	}
 	return err
 }
@@ -157,7 +275,7 @@ func (c *consumer) end() {
 		return
 	}
 	for _, seq := range slices.Sorted(maps.Keys(c.leases)) {
-		c.q.makeFree(Run{seq, seq + 1})
+		c.q.release(c.leases[seq])
 	}
 	c.leases = nil
 	delete(c.handle.consumers, c)

@@ -33,47 +33,22 @@ func CheckLimits(p sdk.Params) []sdk.Finding {
 	return nil
 }
 
-// LimitsOf returns a store's limits. A derived store has none, since a message that cannot be
+// limitsOf returns a store's limits. A derived store has none, since a message that cannot be
 // parked blocks the queue that it failed in.
-func LimitsOf(c sdk.StoreConfig) Limits {
+func limitsOf(c sdk.StoreConfig) Limits {
 	if c.Derived {
 		return Limits{}
 	}
 	return Limits{Messages: int64(c.Params.Int(maxMessages)), Bytes: c.Params.Size(maxBytes)}
 }
 
-// Contents is which records a queue holds, leased or not.
-type Contents struct {
-	// Next is the sequence number of the next record. A number is never used twice.
-	Next     uint64
-	Held     Runs
-	Messages int64
-	Bytes    int64
-}
-
-// Add counts in a record and returns its sequence number, or an error that wraps [sdk.ErrFull].
-func (c *Contents) Add(size int64, l Limits) (uint64, error) {
-	if l.Messages > 0 && c.Messages >= l.Messages {
-		return 0, fmt.Errorf("%w: it holds %d messages and %s is %d", sdk.ErrFull, c.Messages, maxMessages, l.Messages)
+// admit returns an error that wraps [sdk.ErrFull] unless so many more records, of so many bytes, fit.
+func (l Limits) admit(c Contents, messages, bytes int64) error {
+	if l.Messages > 0 && c.Total()+messages > l.Messages {
+		return fmt.Errorf("%w: it holds %d messages and %s is %d", sdk.ErrFull, c.Total(), maxMessages, l.Messages)
 	}
-	if l.Bytes > 0 && c.Bytes+size > l.Bytes {
-		return 0, fmt.Errorf("%w: it holds %d bytes, the message has %d and %s is %d", sdk.ErrFull, c.Bytes, size, maxBytes, l.Bytes)
+	if l.Bytes > 0 && c.Bytes+bytes > l.Bytes {
+		return fmt.Errorf("%w: it holds %d bytes, the message has %d and %s is %d", sdk.ErrFull, c.Bytes, bytes, maxBytes, l.Bytes)
 	}
-	c.Held.Add(Run{c.Next, c.Next + 1})
-	c.Next++
-	c.Messages++
-	c.Bytes += size
-	return c.Next - 1, nil
-}
-
-// Remove counts out a record.
-func (c *Contents) Remove(t Ticket) {
-	if c.Held.Remove(t.Seq) {
-		c.Messages--
-		c.Bytes -= t.Size
-	}
-	if c.Messages == 0 {
-		// The size of a missing record is not known, and must not count for ever.
-		c.Bytes = 0
-	}
+	return nil
 }

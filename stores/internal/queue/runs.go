@@ -113,3 +113,16 @@ func (s Runs) Intersect(other Runs) Runs {
 	}
 	return both
 }
+
+// runsOf returns numbers as runs in the same order, which is for [Backend.Load] alone.
+func runsOf(seqs []uint64) Runs {
+	var runs Runs
+	for _, seq := range seqs {
+		if last := len(runs) - 1; last >= 0 && runs[last].To == seq {
+			runs[last].To++
+		} else {
+			runs = append(runs, Run{seq, seq + 1})
+		}
+	}
+	return runs
+}

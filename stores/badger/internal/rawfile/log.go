@@ -53,6 +53,13 @@ func parseLogEntry(data []byte) (e Entry, size int) {
 	return e, at + int(valueLen) + checksumLen
 }
 
+// LogEntryLen is what a key that never expires takes in a log, with its value.
+func LogEntryLen(key, value []byte) int64 {
+	var room [2 * binary.MaxVarintLen64]byte
+	lengths := binary.AppendUvarint(binary.AppendUvarint(room[:0], uint64(len(key)+versionLen)), uint64(len(value)))
+	return int64(2 + len(lengths) + 1 + len(key) + versionLen + len(value) + checksumLen)
+}
+
 // checkedLogEntry is parseLogEntry for an entry that must pass its checksum.
 func checkedLogEntry(data []byte) (e Entry, size int) {
 	e, size = parseLogEntry(data)
