@@ -1,0 +1,144 @@
+package scheduler
+
+import (
+	"cmp"
+	"time"
+
+	"github.com/esb/esb/core/internal/message"
+	"github.com/esb/esb/sdk"
+)
+
+// Deferred messages do not hold each other up, so in an outage all of them would use up their
+// attempts. A breaker stops that: while it is open, one probe goes at a time, and no failure counts.
+
+const (
+	// probePause is the time between probes. A Retry-After can make it as long as maxProbePause.
+	probePause    = time.Second
+	maxProbePause = time.Minute
+	// A message that meets an open breaker is deferred for longer as the outage lasts, up to maxPutOff.
+	maxPutOff = 30 * time.Second
+)
+
+// route is an endpoint or a sequence. Each has its own breaker. The zero value has none.
+type route struct {
+	action sdk.Action
+	name   string
+}
+
+func (r route) kind() string {
+	if r.action == sdk.ActionInject {
+		return "sequence"
+	}
+	return "endpoint"
+}
+
+// breaker exists from a failure that says that its route is down until any other outcome.
+type breaker struct {
+	failures  int
+	lastError string
+	// opened is zero while it is closed.
+	opened, nextProbe time.Time
+	probing           bool
+	// choices counts the messages that were taken to be probes.
+	choices int
+}
+
+func (s *Scheduler) routeOf(m *Message) route {
+	d := &m.decision
+	switch {
+	case s.config.BreakerFailures == 0 || d.Action == sdk.ActionMove:
+		return route{}
+	case d.Action == sdk.ActionSend:
+		return route{d.Action, cmp.Or(d.Target, targetEndpoint(m.Lease.Record))}
+	}
+	return route{d.Action, d.Target}
+}
+
+func targetEndpoint(r *sdk.Record) string {
+	for _, p := range r.Properties {
+		if p.Scope == "" && p.Name == message.TargetEndpoint {
+			return p.Value
+		}
+	}
+	return ""
+}
+
+// openBreaker returns nil unless a route's breaker is open.
+func (s *Scheduler) openBreaker(r route) *breaker {
+	if b := s.breakers[r]; b != nil && !b.opened.IsZero() {
+		return b
+	}
+	return nil
+}
+
+// openFirstBreaker is openBreaker for the route that the plan gives every message, if it names one.
+func (s *Scheduler) openFirstBreaker() *breaker {
+	first := &s.config.Plan.First
+	return s.openBreaker(route{first.Action, first.Target})
+}
+
+// breakerHoldsAll reports whether any message that was taken now would only be deferred. They are
+// better left where they are.
+func (s *Scheduler) breakerHoldsAll() bool {
+	b := s.openFirstBreaker()
+	if b == nil {
+		return false
+	}
+	if b.nextProbe.After(s.now) {
+		s.wakeBy(b.nextProbe)
+		return true
+	}
+	return len(s.idle) < len(s.workers)
+}
+
+func (b *breaker) wantsProbe(now time.Time) bool { return !b.probing && !b.nextProbe.After(now) }
+
+// chooseProbe takes from each end of a queue in turn. If only the messages at its front fail, as when
+// some customers' hosts are down, one from the back closes the breaker for the rest.
+func (b *breaker) chooseProbe(from *queue) *Message {
+	b.choices++
+	if b.choices%2 == 1 {
+		return from.popLast()
+	}
+	return from.pop()
+}
+
+// tellBreaker returns the breaker of an attempt's route if that was open, and stays so.
+func (s *Scheduler) tellBreaker(p *Perform, r Result) *breaker {
+	if p.route == (route{}) {
+		return nil
+	}
+	open := s.openBreaker(p.route)
+	if r.Failure == nil || !r.Down || r.Singly {
+		if open != nil {
+			s.inform("breaker closed", p.route.kind(), p.route.name, "down", s.now.Sub(open.opened).Round(time.Second))
+		}
+		delete(s.breakers, p.route)
+		return nil
+	}
+
+	b := s.breakers[p.route]
+	if b == nil {
+		b = &breaker{}
+		s.breakers[p.route] = b
+	}
+	b.failures++
+	b.lastError = r.Failure.Error
+	b.nextProbe = s.now.Add(min(max(probePause, r.Failure.RetryAfter), maxProbePause))
+	if p.probe {
+		b.probing = false
+	}
+	if open == nil && b.failures >= s.config.BreakerFailures {
+		b.opened = s.now
+		s.warn("breaker open: one probe goes at a time, and messages use up no attempts",
+			p.route.kind(), p.route.name, "failures", b.failures, "error", b.lastError)
+	}
+	return open
+}
+
+// putOff has a message deferred for an open breaker, at no cost in attempts.
+func (s *Scheduler) putOff(m *Message, b *breaker) {
+	wait := min(max(s.now.Sub(b.opened)/4, probePause), maxPutOff)
+	m.notBefore = s.now.Add(max(wait, b.nextProbe.Sub(s.now)))
+	m.decision.Deferred = true
+}

@@ -1,0 +1,193 @@
+package scheduler
+
+import (
+	"cmp"
+	"slices"
+	"time"
+
+	"github.com/esb/esb/core/internal/message"
+	"github.com/esb/esb/sdk"
+)
+
+// Message is a lease, and what has become of it. Its exported fields do not change while an action is about it.
+type Message struct {
+	Lease sdk.Lease
+	// Key is its ordering key, as [sdk.Wait] takes it, or "" if it is ordered with no other.
+	Key      string
+	Attempts message.Attempts
+
+	origin Origin
+	// number is its place among all that were received, and arrived is when that was.
+	number  int64
+	arrived time.Time
+	size    int
+	line    *line
+
+	// decision holds if decided is set, and is not carried out before notBefore.
+	decided   bool
+	decision  sdk.Decision
+	notBefore time.Time
+	// beforeBatch is set from the failure of a request that it shared until the decision on that.
+	beforeBatch *earlierState
+
+	// tried is set once a pause no longer gives it back, and gone once it is no longer held.
+	tried, inWorker, gone bool
+	// failedHere is set once it has failed on this lease.
+	failedHere bool
+	// alone keeps it out of requests with others.
+	alone bool
+	// unsaved is set while the store lacks its Attempts, and toSave while it is listed for that.
+	unsaved, toSave bool
+}
+
+// earlierState is what it takes to undo a failure.
+type earlierState struct {
+	attempts message.Attempts
+	decision sdk.Decision
+}
+
+// Unfit is why a message must be parked, whatever its processor would say.
+type Unfit int
+
+// The reasons.
+const (
+	fit Unfit = iota
+	Unreadable
+	// Damaged is a message that was parked as damaged before, and has since reached a store with a processor.
+	Damaged
+	// Expired is one that has outlived its store's time to live, and ExpiredItself its own.
+	Expired
+	ExpiredItself
+)
+
+func (s *Scheduler) unfit(m *Message) Unfit {
+	r := m.Lease.Record
+	switch {
+	case m.Lease.Unreadable != nil:
+		return Unreadable
+	case message.IsDamaged(r):
+		return Damaged
+	case m.Attempts.Failures() > 0 && (!m.decided || !m.isAttempt()):
+		// Its time only keeps it from being tried again, and not from any other end.
+		return fit
+	case !m.Lease.Expires.IsZero() && s.now.After(m.Lease.Expires):
+		return ExpiredItself
+	case s.config.TTL > 0 && !r.StoredAt.IsZero() && s.now.Sub(r.StoredAt) > s.config.TTL:
+		return Expired
+	}
+	return fit
+}
+
+// isAttempt reports whether the decision is a try to deliver. A move after a failed one is parking.
+func (m *Message) isAttempt() bool {
+	action := m.decision.Action
+	return action == sdk.ActionSend || action == sdk.ActionInject || action == sdk.ActionMove && m.Attempts.Tries() == 0
+}
+
+// attemptsToSave leaves out the failure of a shared request, which may yet be undone.
+func (m *Message) attemptsToSave() message.Attempts {
+	if m.beforeBatch != nil {
+		return m.beforeBatch.attempts
+	}
+	return m.Attempts
+}
+
+// hold counts a message that has been received.
+func (s *Scheduler) hold(m *Message, from Origin) {
+	s.arrivals++
+	m.origin = from
+	m.number = s.arrivals
+	m.arrived = s.now
+	s.held++
+	s.setAttempts(m, m.Attempts)
+}
+
+func (s *Scheduler) setAttempts(m *Message, attempts message.Attempts) {
+	m.Attempts = attempts
+	size := m.Lease.Record.Size()
+	for _, f := range attempts.Actions {
+		size += len(f.Reply) + len(f.Error)
+	}
+	s.heldBytes += size - m.size
+	m.size = size
+	if attempts.Failures() > 0 {
+		s.failing[m] = struct{}{}
+	} else {
+		delete(s.failing, m)
+	}
+}
+
+func (s *Scheduler) setTried(m *Message, tried bool) {
+	switch {
+	case tried && !m.tried:
+		s.tried++
+	case !tried && m.tried:
+		s.tried--
+	}
+	m.tried = tried
+}
+
+// forget uncounts a message that is no longer in any queue or worker.
+func (s *Scheduler) forget(m *Message) {
+	s.setTried(m, false)
+	s.held--
+	s.heldBytes -= m.size
+	delete(s.failing, m)
+	m.gone = true
+}
+
+// queue is some messages, and their size.
+type queue struct {
+	messages []*Message
+	bytes    int
+}
+
+func (q *queue) len() int { return len(q.messages) }
+
+func (q *queue) push(m *Message) {
+	q.messages = append(q.messages, m)
+	q.bytes += m.size
+}
+
+// insert keeps a queue in the order of arrival.
+func (q *queue) insert(m *Message) {
+	if n := len(q.messages); n == 0 || q.messages[n-1].number < m.number {
+		q.push(m)
+		return
+	}
+	i, _ := slices.BinarySearchFunc(q.messages, m, byArrival)
+	q.messages = slices.Insert(q.messages, i, m)
+	q.bytes += m.size
+}
+
+func byArrival(a, b *Message) int { return cmp.Compare(a.number, b.number) }
+
+func (q *queue) pop() *Message {
+	m := q.messages[0]
+	q.messages[0] = nil
+	q.messages = q.messages[1:]
+	q.bytes -= m.size
+	return m
+}
+
+func (q *queue) popLast() *Message {
+	last := len(q.messages) - 1
+	m := q.messages[last]
+	q.messages = slices.Delete(q.messages, last, last+1)
+	q.bytes -= m.size
+	return m
+}
+
+// removeUntried returns the messages that a pause gives back.
+func (q *queue) removeUntried() (untried []*Message) {
+	all := q.messages
+	*q = queue{}
+	for _, m := range all {
+		if m.tried {
+			q.push(m)
+		} else {
+			untried = append(untried, m)
+		}
+	}
+	return untried
+}

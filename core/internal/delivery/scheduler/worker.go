@@ -1,0 +1,184 @@
+package scheduler
+
+import (
+	"slices"
+	"time"
+
+	"github.com/esb/esb/sdk"
+)
+
+// This file takes a worker's messages, first to last, through their decisions, waits and attempts.
+
+// worker is the right to have one action under way.
+type worker struct {
+	inUse    bool
+	messages []*Message
+	// busy is set while an Ask or a Perform of its own has not been answered.
+	busy bool
+	// lastAck is the number of the last acknowledgement that it asked for.
+	lastAck int64
+
+	began time.Time
+	// hasRetries says what its messages were when it took them, and hasFailed that one has failed since.
+	hasRetries, hasFailed bool
+	pace                  *pace
+	usesTick              bool
+	// These are set while it is in the scheduler's lists of those that wait.
+	awaitsAck, awaitsRate bool
+}
+
+// advance does all that a worker can do now. It does no harm to call it too often.
+func (s *Scheduler) advance(w *worker) {
+	for s.running && w.inUse && !w.busy && s.passWindow(w) {
+		if len(w.messages) == 0 {
+			s.dismiss(w)
+			return
+		}
+		if !s.step(w) {
+			return
+		}
+	}
+}
+
+// step works on a worker's first message, and reports whether there is more to do at once.
+func (s *Scheduler) step(w *worker) bool {
+	m := w.messages[0]
+	if s.paused && !m.tried {
+		return false // It is about to be given back.
+	}
+	if why := s.unfit(m); why != fit {
+		s.perform(w, &Perform{Park: why}, 1)
+		return false
+	}
+	if !m.decided {
+		return s.ask(w)
+	}
+
+	waits := m.notBefore.After(s.now)
+	switch {
+	case waits && s.defers(m):
+		s.letGo(w, m)
+		s.deferLine(m)
+		return true
+	case s.stepsAside(m) && (waits || w.hasFailed && m.isAttempt()):
+		s.letGo(w, m)
+		s.timers.set(m.notBefore, func() { s.retries.push(m) })
+		return true
+	case waits:
+		s.timers.set(s.dueTogether(w), func() { s.advance(w) })
+		return false
+	}
+	return s.start(w)
+}
+
+// defers reports whether a message spends its wait in the store.
+func (s *Scheduler) defers(m *Message) bool {
+	return s.config.CanDefer && (m.decision.Deferred || s.config.DefersRetries && m.Attempts.Failures() > 0)
+}
+
+// stepsAside reports whether a message leaves its worker between attempts, so that others can go on.
+func (s *Scheduler) stepsAside(m *Message) bool {
+	return m.tried && m.Attempts.Failures() > 0 && (s.config.Keyed || s.config.DefersRetries)
+}
+
+// letGo takes a worker's first message from it, and those that are behind that one in its line.
+func (s *Scheduler) letGo(w *worker, first *Message) {
+	w.messages = slices.DeleteFunc(w.messages, func(m *Message) bool {
+		if m == first || m.line != nil && m.line == first.line {
+			m.inWorker = false
+		}
+		return !m.inWorker
+	})
+}
+
+// ask has the worker's undecided messages decided on, and reports whether that is done already.
+func (s *Scheduler) ask(w *worker) bool {
+	var unknown []*Message
+	for _, m := range w.messages {
+		switch {
+		case m.decided || s.unfit(m) != fit:
+		case m.Attempts.Failures() == 0 && s.config.Plan.First.Action != "":
+			s.adopt(m, s.config.Plan.First)
+		default:
+			unknown = append(unknown, m)
+		}
+	}
+	if len(unknown) == 0 {
+		return true
+	}
+	w.busy = true
+	s.emit(&Ask{Messages: unknown, worker: w})
+	return false
+}
+
+// start has the decision on a worker's first message carried out, if the breaker and the rate allow.
+func (s *Scheduler) start(w *worker) bool {
+	m := w.messages[0]
+	p := &Perform{Decision: m.decision}
+	if !m.isAttempt() {
+		s.perform(w, p, 1)
+		return false
+	}
+	p.route = s.routeOf(m)
+	b := s.openBreaker(p.route)
+	if b != nil && !b.wantsProbe(s.now) {
+		s.putOff(m, b)
+		return true
+	}
+	if !s.passRate(w) {
+		return false
+	}
+	if b != nil {
+		b.probing = true
+		p.probe = true
+	}
+	p.Batch = s.batch > 1 && m.decision.Action == sdk.ActionSend && m.decision.ReplySequence == ""
+	count := 1
+	for p.Batch && count < len(w.messages) && s.joinsNow(m, w.messages[count]) {
+		count++
+	}
+	s.perform(w, p, count)
+	return false
+}
+
+func (s *Scheduler) perform(w *worker, p *Perform, count int) {
+	p.worker = w
+	p.Messages = slices.Clone(w.messages[:count])
+	for _, m := range p.Messages {
+		s.setTried(m, true)
+	}
+	w.busy = true
+	s.performing++
+	s.emit(p)
+}
+
+func (s *Scheduler) joinsNow(first, m *Message) bool {
+	return mayShareRequest(first, m) && !m.notBefore.After(s.now) && s.unfit(m) == fit && (m.tried || !s.paused)
+}
+
+func mayShareRequest(first, m *Message) bool {
+	a, b := &first.decision, &m.decision
+	return m.decided && !first.goesAlone() && !m.goesAlone() &&
+		a.Action == b.Action && a.Target == b.Target && slices.Equal(a.Accepted, b.Accepted) &&
+		a.ReplySequence == b.ReplySequence && a.FaultSequence == b.FaultSequence
+}
+
+// goesAlone is true too for a message that was refused by itself, which would spoil every batch that it joined.
+func (m *Message) goesAlone() bool { return m.alone || m.Attempts.Last().Status/100 == 4 }
+
+// dueTogether is when a worker's first message goes. It waits a little longer for its neighbours, whose
+// waits differ at random after a batch has failed.
+func (s *Scheduler) dueTogether(w *worker) time.Time {
+	first := w.messages[0]
+	due := first.notBefore
+	latest := due.Add(first.decision.Delay / 2)
+	for _, m := range w.messages[1:] {
+		if !mayShareRequest(first, m) || m.notBefore.After(latest) {
+			break
+		}
+		if m.notBefore.After(due) {
+			due = m.notBefore
+		}
+	}
+	return due
+}
