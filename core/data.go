@@ -1,11 +1,12 @@
 package core
 
 import (
+	"context"
 	"errors"
 	"slices"
-	"sync"
 
 	"github.com/esb/esb/core/internal/backup"
+	"github.com/esb/esb/core/internal/delivery"
 )
 
 type (
@@ -47,20 +48,20 @@ type heldServer struct {
 }
 
 // HoldDeliveries relies on this: an operator's order that begins now waits for the lock that is held.
-func (h *heldServer) HoldDeliveries() error {
+func (h *heldServer) HoldDeliveries(ctx context.Context) error {
 	r := h.runner
 	if r.operator.AnyBusy() {
 		return errors.New("messages are being moved, replayed or removed; try again afterwards")
 	}
-	processors := r.runningProcessors()
-	releases := make([]func(), len(processors))
-	var holding sync.WaitGroup
-	for i, p := range processors {
-		holding.Go(func() { releases[i] = p.loop.Hold() })
+	var loops []delivery.Holder
+	for _, p := range r.runningProcessors() {
+		loops = append(loops, p.loop)
 	}
-	holding.Wait()
-	h.releases = append(h.releases, releases...)
-	return nil
+	release, err := delivery.HoldAll(ctx, loops)
+	if err == nil {
+		h.releases = append(h.releases, release)
+	}
+	return err
 }
 
 func (h *heldServer) Release() {

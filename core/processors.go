@@ -48,7 +48,7 @@ func (r *Runner) newProcessor(d load.Processor) *processor {
 			Description: d.Plugin.Description, Params: d.Params, Deferred: r.stores.Deferred(d.Store).Count,
 		},
 		config: delivery.Config{
-			Name: d.Name, Store: d.Store, Processor: d.Policy, Params: d.CoreParams, TTL: d.TTL,
+			Name: d.Name, Store: d.Store, Processor: d.Policy, Params: d.CoreParams, TTL: d.TTL, Settings: d.Settings(),
 			Actions: &delivery.FlowActions{Processor: d.Name, Store: d.Store, Params: d.CoreParams, Enter: r.enterEnv, Stores: r.stores},
 			Key:     store.OrderingKey(r.enterEnv, d.Key),
 			Expire: func(ctx context.Context, record *sdk.Record) error {

@@ -10,6 +10,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/esb/esb/core/internal/delivery"
 	"github.com/esb/esb/core/internal/store"
 	"github.com/esb/esb/internal/adminapi"
 	"github.com/esb/esb/internal/near"
@@ -105,19 +106,17 @@ func (op *Operator) Run(ctx context.Context, o Order, tell func(adminapi.Progres
 	if err := j.check(ctx); err != nil {
 		return j.Progress, err
 	}
-	releases := make([]func(), len(j.processors))
-	var holding sync.WaitGroup
-	for i, p := range j.processors {
-		if releases[i] = func() {}; j.isReadBy(p) {
-			holding.Go(func() { releases[i] = p.Loop.Hold() })
+	var loops []delivery.Holder
+	for _, p := range j.processors {
+		if j.isReadBy(p) {
+			loops = append(loops, p.Loop)
 		}
 	}
-	holding.Wait()
-	defer func() {
-		for _, release := range releases {
-			release()
-		}
-	}()
+	release, err := delivery.HoldAll(ctx, loops)
+	if err != nil {
+		return j.Progress, err
+	}
+	defer release()
 	err = j.run(ctx)
 	return j.Progress, err
 }

@@ -35,7 +35,7 @@ type Loop interface {
 	Pause(reason string) error
 	Deactivate(reason string) error
 	Status() delivery.Status
-	Hold() (release func())
+	delivery.Holder
 	Unblock()
 }
 

@@ -42,7 +42,7 @@ func (r *reading) beginExports(ctx context.Context, classes []storeClass) (*expo
 	classes = slices.DeleteFunc(slices.Clone(classes), func(c storeClass) bool { return !c.canExport() })
 	// A message that went from one plugin to another between their snapshots could be in neither.
 	if r.purpose == backingUp && r.Server != nil && len(classes) > 1 {
-		if err := r.Server.HoldDeliveries(); err != nil {
+		if err := r.Server.HoldDeliveries(ctx); err != nil {
 			return nil, err
 		}
 	}

@@ -25,7 +25,7 @@ type Source struct {
 // Held is a running server whose configuration does not change until Release is called.
 type Held interface {
 	// HoldDeliveries also keeps every message in its store until then. Intake goes on.
-	HoldDeliveries() error
+	HoldDeliveries(context.Context) error
 	// Release may be called more than once.
 	Release()
 }

@@ -2,6 +2,7 @@ package backup
 
 import (
 	"bytes"
+	"context"
 	"io"
 	"log/slog"
 	"net"
@@ -63,8 +64,8 @@ type served struct {
 	users    atomic.Int64
 }
 
-func (*served) HoldDeliveries() error { return nil }
-func (*served) Release()              {}
+func (*served) HoldDeliveries(context.Context) error { return nil }
+func (*served) Release()                             {}
 
 func newServed(t *testing.T) *served {
 	s := &served{job: plainJob(t), contact: contact{Key: "key", Proof: "proof"}, listener: pipes{incoming: make(chan net.Conn)}}

@@ -10,11 +10,8 @@ import (
 	"sync/atomic"
 	"time"
 
-	"golang.org/x/time/rate"
-
 	"github.com/esb/esb/core/internal/delivery/scheduler"
 	"github.com/esb/esb/internal/budget"
-	"github.com/esb/esb/internal/cron"
 	"github.com/esb/esb/sdk"
 )
 
@@ -74,46 +71,20 @@ type Config struct {
 	Expire func(context.Context, *sdk.Record) error
 	// Observe, if set, is told how long after being stored each message was delivered.
 	Observe func(time.Duration)
+	// Settings is the same for the same parameters. It is stored, so it must tell of no secret.
+	Settings string
 	// Memory is charged for the messages that are read, and for looking into them. It may be nil.
 	Memory *budget.Account
 	// Logger is given the attribute "processor" here.
 	Logger *slog.Logger
 }
 
-// Status is a processor's state, and what it has done since [Start].
-type Status struct {
-	State  State
-	Reason string
-	Since  time.Time
-	// InFlight counts the messages that are being tried or wait for a retry.
-	InFlight int
-	// Parked counts unreadable records and moves that followed a failed send or inject. Any other
-	// hand-off is Delivered. Retried counts attempts, not messages.
-	Delivered, Retried, Parked, Dropped int64
-	LastError                           string
-	// Blocker is the ID of the message for which the processor deactivated itself, and Failure its story.
-	Blocker string
-	Failure *sdk.Failure
-	// ReactivatesAt is zero unless the processor will try again by itself.
-	ReactivatesAt time.Time
-	// Retrying counts the messages that the processor holds between attempts, and NextAttempt is when
-	// the first of them is due. The deferred ones are their store's to count.
-	Retrying    int
-	NextAttempt time.Time
-	// Waiting is what keeps the processor from its next attempt. It is zero if nothing does.
-	Waiting scheduler.Waiting
-}
-
 // Loop is a running processor. Its methods may be called concurrently.
 type Loop struct {
-	config   Config
-	params   sdk.Params
-	plan     sdk.Plan
-	schedule *cron.Schedule
-	window   int64
-	paces    []pace
-	limiter  *rate.Limiter
-	log      *slog.Logger
+	config  Config
+	params  sdk.Params
+	workers int
+	log     *slog.Logger
 
 	// alive ends when Stop runs out of patience, and done when every goroutine has returned.
 	alive       context.Context
@@ -123,7 +94,8 @@ type Loop struct {
 
 	delivered, retried, parked, dropped atomic.Int64
 	lastError                           atomic.Pointer[string]
-	cronEnded                           sync.Once
+	// short counts the actions that pause for lack of esb's own resources.
+	short atomic.Int64
 
 	// control is held from deciding on a state, through saving it, to obeying it. It is taken before mu.
 	control sync.Mutex
@@ -138,12 +110,13 @@ type Loop struct {
 	holds int
 	// reactivation runs while the processor waits to try again by itself.
 	reactivation *time.Timer
-	// activated is when the processor last became active, or started. Each activation has its own pointer.
-	activated *time.Time
-	// session is the latest, which may have ended.
-	session *session
-	// ackInDoubt is set when a session ends with acknowledgements unconfirmed, until one is confirmed.
-	ackInDoubt bool
+	// activations counts the times that the processor has become active.
+	activations int
+	scheduler   *scheduler.Scheduler
+	// connection is the latest, which may have ended.
+	connection *connection
+	// storeAway is set from a connection's failure until another is open.
+	storeAway scheduler.Waiting
 }
 
 // Start runs a processor in its saved state, or else as is.active says. It does not wait for the store.
@@ -154,30 +127,16 @@ func Start(c Config) (*Loop, error) {
 	l := &Loop{
 		config: c,
 		params: withDefaults(c.Params),
-		plan:   c.Processor.Plan(),
 		log:    cmp.Or(c.Logger, slog.Default()).With("processor", c.Name),
 		done:   make(chan struct{}),
 	}
-	for _, f := range Check(c.Params, l.plan) {
-		if f.Code == sdk.Invalid || f.Code == sdk.Unsupported {
-			return nil, fmt.Errorf("processor %q: %s", c.Name, f.Message)
-		}
+	plan := c.Processor.Plan()
+	settings, err := schedulerConfig(c, plan)
+	if err != nil {
+		return nil, fmt.Errorf("processor %q: %w", c.Name, err)
 	}
-	if l.plan.Cron != "" {
-		schedule, err := cron.Parse(l.plan.Cron)
-		if err != nil {
-			return nil, fmt.Errorf("processor %q: %w", c.Name, err)
-		}
-		l.schedule = &schedule
-	}
-	l.window = int64(l.params.Int(paramAckWindow))
-	l.paces = make([]pace, max(1, l.plan.Workers))
-	for i := range l.paces {
-		l.paces[i].loop = l
-	}
-	l.limiter = newLimiter(l.params)
+	l.workers = max(1, plan.Workers)
 	l.changed.L = &l.mu
-	l.activated = new(time.Now())
 
 	var saved bool
 	if l.state, saved = c.States.get(c.Name); !saved {
@@ -188,6 +147,7 @@ func Start(c Config) (*Loop, error) {
 	} else if l.state.State != Active {
 		l.log.Warn("processor stays "+string(l.state.State), "reason", l.state.Reason, "since", l.state.Since)
 	}
+	l.scheduler = scheduler.New(time.Now(), settings, l.state.Since)
 	l.alive, l.abort = context.WithCancel(context.Background())
 	l.mu.Lock()
 	l.planReactivation()
@@ -199,25 +159,7 @@ func Start(c Config) (*Loop, error) {
 	return l, nil
 }
 
-// Status never waits for the store or the disk.
-func (l *Loop) Status() Status {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	status := Status{
-		State: l.state.State, Reason: l.state.Reason, Since: l.state.Since,
-		Delivered: l.delivered.Load(), Retried: l.retried.Load(), Parked: l.parked.Load(), Dropped: l.dropped.Load(),
-		Blocker: l.state.Blocker, Failure: l.state.Failure, ReactivatesAt: l.reactivatesAt(),
-	}
-	if l.session != nil {
-		status.InFlight = l.session.inFlight
-	}
-	if text := l.lastError.Load(); text != nil {
-		status.LastError = *text
-	}
-	return status
-}
-
-// Activate sets the processor to work. A message that it had given back starts again at attempt 1.
+// Activate sets the processor to work. A message that had run out of attempts starts again at attempt 1.
 func (l *Loop) Activate() error {
 	_, err := l.command(Active, "")
 	return err
@@ -226,16 +168,16 @@ func (l *Loop) Activate() error {
 // Pause returns once untried messages are back in the store and finished ones are acknowledged, or
 // after a few seconds if the store hangs. It does not wait for the messages in flight.
 func (l *Loop) Pause(reason string) error {
-	s, err := l.command(Paused, reason)
-	s.settle()
+	conn, err := l.command(Paused, reason)
+	conn.settle()
 	return err
 }
 
 // Deactivate returns once every message is acknowledged or back in the store, or after a few
 // seconds if the store hangs. No attempt starts afterwards.
 func (l *Loop) Deactivate(reason string) error {
-	s, err := l.command(Deactivated, reason)
-	s.settle()
+	conn, err := l.command(Deactivated, reason)
+	conn.settle()
 	return err
 }
 
@@ -247,10 +189,11 @@ func (l *Loop) Stop(ctx context.Context) error {
 	l.mu.Lock()
 	l.stopped = true
 	l.planReactivation()
-	s := l.session
-	working := s != nil && !s.closed
+	conn := l.connection
+	working := conn != nil && !conn.closed
 	if working {
-		s.end()
+		conn.end()
+		conn.proceed()
 	}
 	l.changed.Broadcast()
 	l.mu.Unlock()
@@ -270,15 +213,15 @@ func (l *Loop) Stop(ctx context.Context) error {
 	if err := l.config.States.flush(); err != nil {
 		l.log.Error("processor states not saved", "error", err)
 	}
-	if working && s.finished > s.confirmed {
+	if working && conn.unconfirmed > 0 {
 		return fmt.Errorf("processor %q: %s did not confirm the removal of %s, which may be delivered again",
-			l.config.Name, l.sourceName(), count(int(s.finished-s.confirmed), "message"))
+			l.config.Name, l.sourceName(), count(int(conn.unconfirmed), "message"))
 	}
 	return nil
 }
 
-// command carries out an operator's order, and returns the session that it was passed on to.
-func (l *Loop) command(to State, reason string) (*session, error) {
+// command carries out an operator's order, and returns the connection that it was passed on to.
+func (l *Loop) command(to State, reason string) (*connection, error) {
 	l.control.Lock()
 	defer l.control.Unlock()
 	if l.stopped {
@@ -295,14 +238,14 @@ func (l *Loop) command(to State, reason string) (*session, error) {
 	return l.enter(next)
 }
 
-// giveUp deactivates the processor on its own account, unless s no longer speaks for it.
-func (l *Loop) giveUp(s *session, r *sdk.Record, story *sdk.Failure, reason string) {
+// giveUp deactivates the processor on its own account, unless conn no longer speaks for it.
+func (l *Loop) giveUp(conn *connection, r *sdk.Record, story *sdk.Failure, reason string) {
 	l.control.Lock()
 	defer l.control.Unlock()
-	current := s.waits.Err() == nil
+	current := conn.waits.Err() == nil
 	if r == nil {
-		// The store is the cause, so s has ended already.
-		current = !l.stopped && l.state.State == Active && l.activated == s.activation
+		// The store is the cause, so conn has ended already.
+		current = !l.stopped && l.state.State == Active && l.activations == conn.activeIn
 	}
 	if !current {
 		return
@@ -317,7 +260,7 @@ func (l *Loop) giveUp(s *session, r *sdk.Record, story *sdk.Failure, reason stri
 	_, _ = l.enter(next) // enter reports its own error
 	l.deactivated.Go(func() {
 		// The sequence may look for the message in the store.
-		s.settle()
+		conn.settle()
 		ctx, cancel := context.WithTimeout(l.alive, deactivatedTimeout)
 		defer cancel()
 		l.runDeactivated(ctx, r, reason)
@@ -326,7 +269,7 @@ func (l *Loop) giveUp(s *session, r *sdk.Record, story *sdk.Failure, reason stri
 
 // enter saves a state and then obeys it, so that no state is seen that a crash would undo. The
 // caller holds control.
-func (l *Loop) enter(next savedState) (*session, error) {
+func (l *Loop) enter(next savedState) (*connection, error) {
 	l.orders++
 	var unshared error
 	if l.config.Shared != nil {
@@ -345,8 +288,8 @@ func (l *Loop) enter(next savedState) (*session, error) {
 	return l.become(next), err
 }
 
-// become obeys a state, and returns the session that it was passed on to. The caller holds control.
-func (l *Loop) become(next savedState) *session {
+// become obeys a state, and returns the connection that it was passed on to. The caller holds control.
+func (l *Loop) become(next savedState) *connection {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	was := l.state.State
@@ -354,32 +297,35 @@ func (l *Loop) become(next savedState) *session {
 	l.planReactivation()
 	if next.State != was {
 		if next.State == Active {
-			l.activated = new(time.Now())
+			l.activations++
+			l.scheduler.Activate(time.Now(), next.Since)
+		} else {
+			l.scheduler.Pause()
 		}
-		if l.session != nil {
-			l.session.obey()
+		if l.connection != nil {
+			l.connection.obey()
 		}
 		l.changed.Broadcast()
 	}
-	return l.session
+	return l.connection
 }
 
-// run starts one session after another for as long as the processor is active.
+// run starts one connection after another for as long as the processor is active.
 func (l *Loop) run() {
 	defer close(l.done)
 	defer l.deactivated.Wait()
 	limit, interval := l.params.Int(paramConnectAttempts), l.params.Duration(paramConnectInterval)
 	var (
-		activation *time.Time
+		activation int
 		failures   int
 		delay      time.Duration
 	)
-	for s := l.nextSession(); s != nil; s = l.nextSession() {
-		if s.startedIn != activation {
+	for conn := l.nextConnection(); conn != nil; conn = l.nextConnection() {
+		if conn.startedIn != activation {
 			failures, delay = 0, 0
 		}
-		reached, err := s.run(delay)
-		activation = s.activation
+		reached, err := conn.run(delay)
+		activation = conn.activeIn
 		if err == nil {
 			continue // an order ended it
 		}
@@ -391,16 +337,17 @@ func (l *Loop) run() {
 		delay = max(delay, leastReconnect)
 		text := clip(err.Error())
 		l.setLastError(fmt.Sprintf("%s: %s", l.sourceName(), text))
+		l.noteStoreAway(text, delay)
 		l.log.Warn("processor cannot use its store", "store", l.config.Store, "error", text)
 		if limit > 0 && failures >= limit {
-			l.giveUp(s, nil, nil, fmt.Sprintf("%s could not be used in %s (%s); last error: %s",
+			l.giveUp(conn, nil, nil, fmt.Sprintf("%s could not be used in %s (%s); last error: %s",
 				l.sourceName(), count(failures, "attempt"), paramConnectAttempts, text))
 		}
 	}
 }
 
-// nextSession waits until the processor is active, and returns nil once it is stopped.
-func (l *Loop) nextSession() *session {
+// nextConnection waits until the processor is active, and returns nil once it is stopped.
+func (l *Loop) nextConnection() *connection {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	for !l.stopped && (l.state.State != Active || l.holds > 0) {
@@ -409,8 +356,8 @@ func (l *Loop) nextSession() *session {
 	if l.stopped {
 		return nil
 	}
-	l.session = newSession(l)
-	return l.session
+	l.connection = newConnection(l)
+	return l.connection
 }
 
 // sourceName is the source, as a sentence names it.

@@ -9,6 +9,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/esb/esb/core/internal/delivery/scheduler"
 	"github.com/esb/esb/core/internal/message"
 	"github.com/esb/esb/sdk"
 )
@@ -22,7 +23,7 @@ func TestAKeyThatFailsHoldsUpOnlyItselfUntilTheLookAheadIsUsedUp(t *testing.T) {
 		r.store.add("aa ab ba bb ac ca ad cb")
 		r.start()
 		r.wantSent("aa1 ba1 bb1 ca1")
-		r.pass(ackLinger)
+		r.pass(scheduler.AckLinger)
 		r.wantStore("aa ab ac ad cb", 4)
 		r.must(r.Pause(""))
 		r.wantStore("aa ab ac ad cb", 1)
@@ -68,7 +69,7 @@ func TestKeysKeepTheirOrderAndTheBoundOnAttemptsWhateverFails(t *testing.T) {
 			for range 20 {
 				time.Sleep(time.Duration(orders.IntN(500)) * time.Millisecond)
 				if orders.IntN(3) == 0 {
-					r.Hold()()
+					r.hold()()
 					continue
 				}
 				r.must(r.Pause(""))

@@ -361,6 +361,13 @@ func (r *rig) Write(line []byte) (int, error) {
 	return r.logged.Write(line)
 }
 
+func (r *rig) hold() (release func()) {
+	r.t.Helper()
+	release, err := r.Hold(r.t.Context())
+	r.must(err)
+	return release
+}
+
 // pass lets time go by, and the loop come to rest.
 func (r *rig) pass(d time.Duration) {
 	time.Sleep(d)

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 
+	"github.com/esb/esb/core/internal/delivery/scheduler"
 	"github.com/esb/esb/core/internal/flow"
 	"github.com/esb/esb/internal/budget"
 	"github.com/esb/esb/internal/view"
@@ -13,32 +14,44 @@ import (
 // The loop calls code that a message can make panic. Here a panic becomes a failure like any other,
 // so that the message stays in its store and the server goes on.
 
-func (s *session) perform(a Attempt) Result {
-	var result Result
-	err := flow.Guard(s.log, func() error {
-		result = s.config.Actions.Perform(s.attempts, a)
+// act returns how many of the first attempts the result is about.
+func (c *connection) act(attempts []Attempt, asBatch bool) (count int, result Result) {
+	count = 1
+	err := flow.Guard(c.log, func() error {
+		if asBatch {
+			count, result = c.config.Actions.SendBatch(c.attempts, attempts)
+		} else {
+			result = c.config.Actions.Perform(c.attempts, attempts[0])
+		}
 		return nil
 	})
 	if err != nil {
-		return Result{Failure: &Failure{Outcome: sdk.Outcome{Error: err.Error()}}}
+		// Any of them may have been the cause.
+		return len(attempts), Result{Failure: &Failure{Outcome: sdk.Outcome{Error: err.Error()}, Singly: true}}
 	}
-	return result
+	return count, result
 }
 
-func (s *session) askProcessor(ctx context.Context, m *taken, reserve int64) (sdk.Decision, error) {
+func (c *connection) askProcessor(ctx context.Context, m *scheduler.Message, reserve int64) (sdk.Decision, error) {
 	var d sdk.Decision
-	err := s.runWithClaim(reserve, func(memory *budget.Claim) (err error) {
-		message := &view.Record{Record: m.record, MaxBody: s.config.Memory.MaxBody(), Memory: memory}
-		d, err = s.config.Processor.Decide(ctx, sdk.Delivery{Message: message, Failures: m.failures, Last: m.last})
+	err := c.runWithClaim(reserve, func(memory *budget.Claim) (err error) {
+		d, err = c.config.Processor.Decide(ctx, sdk.Delivery{
+			Message:       &view.Record{Record: m.Lease.Record, MaxBody: c.config.Memory.MaxBody(), Memory: memory},
+			Failures:      m.Attempts.Failures(),
+			FailedSends:   m.Attempts.Of(sdk.ActionSend).Count,
+			FailedInjects: m.Attempts.Of(sdk.ActionInject).Count,
+			FailedMoves:   m.Attempts.Of(sdk.ActionMove).Count,
+			Last:          m.Attempts.Last().Outcome(),
+		})
 		return err
 	})
 	return d, err
 }
 
-func (s *session) evaluateKey(r *sdk.Record, reserve int64) (string, error) {
+func (c *connection) evaluateKey(r *sdk.Record, reserve int64) (string, error) {
 	var key string
-	err := s.runWithClaim(reserve, func(memory *budget.Claim) (err error) {
-		key, err = s.config.Key(memory, r)
+	err := c.runWithClaim(reserve, func(memory *budget.Claim) (err error) {
+		key, err = c.config.Key(memory, r)
 		return err
 	})
 	return key, err
@@ -46,13 +59,13 @@ func (s *session) evaluateKey(r *sdk.Record, reserve int64) (string, error) {
 
 // runWithClaim fails if work was refused memory, whatever it made of that: a plugin is told only
 // the text of an error, and may have decided as if the body were broken.
-func (s *session) runWithClaim(reserve int64, work func(*budget.Claim) error) error {
-	memory := s.config.Memory.NewClaim()
+func (c *connection) runWithClaim(reserve int64, work func(*budget.Claim) error) error {
+	memory := c.config.Memory.NewClaim()
 	defer memory.Release()
 	if err := memory.Reserve(reserve); err != nil {
 		return err
 	}
-	err := flow.Guard(s.log, func() error { return work(memory) })
+	err := flow.Guard(c.log, func() error { return work(memory) })
 	return cmp.Or(memory.Refusal(), err)
 }
 

@@ -1,32 +1,77 @@
 package delivery
 
 import (
+	"context"
+	"errors"
+	"fmt"
 	"sync"
 	"time"
 )
 
-// holdGrace is how long a hold lets attempts in flight finish. One that is cut short is repeated.
+// holdGrace is how long a hold waits for the store, once no attempt is in flight.
 const holdGrace = 10 * time.Second
 
 // Hold has the loop give all its messages back and take none until release is called, so that an
-// operator can take some without disturbing their order. The state stays as it is.
-func (l *Loop) Hold() (release func()) {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	l.holds++
-	if s := l.session; s != nil && !s.closed {
-		s.end()
-		time.AfterFunc(holdGrace, s.stopAttempts)
-		for !s.closed {
-			l.changed.Wait()
-		}
-	}
-	return sync.OnceFunc(func() {
+// operator can take some without disturbing their order. The state, the counts and the waits stay as
+// they are. It waits for the attempts in flight, since one that was cut short would be repeated. If ctx
+// ends first, it holds nothing.
+func (l *Loop) Hold(ctx context.Context) (release func(), err error) {
+	release = sync.OnceFunc(func() {
 		l.mu.Lock()
 		defer l.mu.Unlock()
 		l.holds--
 		l.changed.Broadcast()
 	})
+	if !l.holdAndWait(ctx) {
+		release()
+		return nil, fmt.Errorf("processor %q has an attempt under way: %w", l.config.Name, context.Cause(ctx))
+	}
+	return release, nil
+}
+
+func (l *Loop) holdAndWait(ctx context.Context) bool {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	l.holds++
+	c := l.connection
+	if c == nil || c.closed {
+		return true
+	}
+	c.end()
+	c.proceed()
+	if !l.await(ctx, func() bool { return c.closed || !l.scheduler.Performing() }) {
+		return false
+	}
+	time.AfterFunc(holdGrace, c.stopAttempts)
+	return l.await(ctx, func() bool { return c.closed })
+}
+
+// HoldAll holds several loops at once, or none.
+func HoldAll(ctx context.Context, loops []Holder) (release func(), err error) {
+	releases := make([]func(), len(loops))
+	errs := make([]error, len(loops))
+	var holding sync.WaitGroup
+	for i, l := range loops {
+		holding.Go(func() { releases[i], errs[i] = l.Hold(ctx) })
+	}
+	holding.Wait()
+	release = func() {
+		for _, each := range releases {
+			if each != nil {
+				each()
+			}
+		}
+	}
+	if err := errors.Join(errs...); err != nil {
+		release()
+		return nil, err
+	}
+	return release, nil
+}
+
+// Holder is the part of a [Loop] that [HoldAll] calls.
+type Holder interface {
+	Hold(context.Context) (release func(), err error)
 }
 
 // Unblock forgets the message for which the processor deactivated itself, once that has left its store.

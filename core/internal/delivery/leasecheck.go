@@ -54,15 +54,28 @@ func (c *leaseCheck) renew(ctx context.Context) error {
 	return nil
 }
 
-// holdsLeases reports whether the leases are known to be this node's, and otherwise ends the session.
-func (s *session) holdsLeases() bool {
-	if s.leases.checker == nil {
-		return true
+// mayAct reports whether an action may start: the leases are known to be this node's, and the
+// connection is not ending. If they are not, it ends it.
+func (c *connection) mayAct() bool {
+	if c.leases.checker != nil {
+		// A pause must not cut the call: a store can only take that for a lost connection.
+		err := c.leases.renew(c.attempts)
+		if err != nil && c.attempts.Err() == nil {
+			c.lose(fmt.Errorf("checking that the messages are still this node's: %w", err))
+		}
 	}
-	// A pause must not cut the call: a store can only take that for a lost connection.
-	err := s.leases.renew(s.attempts)
-	if err != nil && s.attempts.Err() == nil {
-		s.lose(fmt.Errorf("checking that the messages are still this node's: %w", err))
+	return c.waits.Err() == nil && !c.isRevoked()
+}
+
+// isRevoked looks for itself, since a process that was frozen may not have noticed yet.
+func (c *connection) isRevoked() bool {
+	for _, revoked := range c.revoked {
+		select {
+		case <-revoked:
+			c.lose(errRevoked)
+			return true
+		default:
+		}
 	}
-	return err == nil
+	return false
 }

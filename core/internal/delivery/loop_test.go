@@ -10,6 +10,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/esb/esb/core/internal/delivery/scheduler"
 	"github.com/esb/esb/sdk"
 )
 
@@ -40,7 +41,7 @@ func TestAnAcknowledgementWaitsOnlyBrieflyAndOnlyIfMoreAreComing(t *testing.T) {
 			r.pass(time.Second)
 			left, _ := r.store.held()
 			r.equal("left as the first is delivered", len(left), c.left)
-			r.pass(ackLinger)
+			r.pass(scheduler.AckLinger)
 			left, _ = r.store.held()
 			r.equal("left a moment later", len(left), len(c.messages)/2)
 		})
@@ -48,7 +49,7 @@ func TestAnAcknowledgementWaitsOnlyBrieflyAndOnlyIfMoreAreComing(t *testing.T) {
 }
 
 func TestReadAheadIsCapped(t *testing.T) {
-	for bodySize, want := range map[int]int{1: readAhead + 1, 1 << 20: 8, 32 << 20: 2} {
+	for bodySize, want := range map[int]int{1: scheduler.ReadAhead + 1, 1 << 20: 8, 32 << 20: 2} {
 		bubble(t, func(r *rig) {
 			r.perform = slow(time.Hour)
 			body := make([]byte, bodySize)

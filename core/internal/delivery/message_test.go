@@ -7,6 +7,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/esb/esb/core/internal/delivery/scheduler"
 	"github.com/esb/esb/internal/logging"
 	"github.com/esb/esb/sdk"
 )
@@ -192,7 +193,7 @@ func TestEndlessRetriesNeitherSpinNorFloodTheLog(t *testing.T) {
 		r.store.add("A")
 		r.start()
 		r.pass(90 * time.Second)
-		r.equal("attempts", len(r.sent()), spinFailures+90*20)
+		r.equal("attempts", len(r.sent()), scheduler.SpinFailures+90*20)
 		r.equal("logged", r.lines("attempt failed"), 2*logging.Burst+1)
 		r.equal("lines that count the rest", r.lines("unlogged="), 1)
 	})

@@ -5,6 +5,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/esb/esb/internal/cron"
 	"github.com/esb/esb/sdk"
 )
 
@@ -64,7 +65,9 @@ func TestALostConsumerDoesNotCancelAFiring(t *testing.T) {
 		r.plan.Cron, r.plan.Drain, r.plan.Pause = "0 0 * * * ?", true, time.Second
 		r.store.add("A B")
 		r.start()
-		r.pass(time.Until(r.schedule.Next(r.began)))
+		hourly, err := cron.Parse(r.plan.Cron)
+		r.must(err)
+		r.pass(time.Until(hourly.Next(r.began)))
 		r.store.revoke()
 		r.pass(time.Minute)
 		r.wantSent("A1 B1")

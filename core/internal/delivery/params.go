@@ -1,11 +1,14 @@
 package delivery
 
 import (
+	"errors"
 	"fmt"
 	"reflect"
+	"strconv"
 	"strings"
 	"time"
 
+	"github.com/esb/esb/core/internal/delivery/scheduler"
 	"github.com/esb/esb/internal/cron"
 	"github.com/esb/esb/internal/decision"
 	"github.com/esb/esb/sdk"
@@ -17,6 +20,8 @@ const (
 	// MaxAckWindow is the largest ack.window.
 	MaxAckWindow = 100_000
 	maxLookAhead = 1_000_000
+
+	defaultBreakerFailures = 20
 )
 
 const (
@@ -28,6 +33,7 @@ const (
 	paramRateLimit       = "rate.limit"
 	paramLookAhead       = "look.ahead"
 	paramReactivate      = "reactivate.after"
+	paramBreaker         = "breaker.failures"
 
 	// ParamOrderingKey is the expression behind [Config].Key.
 	ParamOrderingKey = "ordering.key"
@@ -36,11 +42,6 @@ const (
 	modeInOrder    = "in-order"
 	modeDeferred   = "deferred"
 )
-
-// Defers reports whether a processor is known to defer messages. Any may do so by a decision.
-func Defers(params sdk.Params, plan sdk.Plan) bool {
-	return strings.EqualFold(params[ParamRetryMode], modeDeferred) || plan.First.Deferred
-}
 
 // Params is what the core takes for every processor, whatever its class.
 var Params = []sdk.Param{
@@ -51,8 +52,10 @@ var Params = []sdk.Param{
 	{Name: "message.processor.deactivate.sequence", Type: sdk.SequenceName, Help: "runs when the processor deactivates itself"},
 	{Name: paramRateLimit, Help: "the most attempts a second, over all workers"},
 	{Name: ParamOrderingKey, Type: sdk.Expression, Help: "messages with one key go in order, and a key that fails holds up no other"},
-	{Name: paramLookAhead, Type: sdk.Int, Default: "10000", Help: "how many messages may wait behind keys that fail"},
+	{Name: paramLookAhead, Type: sdk.Int, Default: "10000", Help: "how many messages may wait in memory behind keys that fail"},
 	{Name: ParamRetryMode, Default: modeInOrder, Help: "in-order: a failing message blocks those behind it; deferred: it waits in its store, and they go on"},
+	// A Default would hide whether it was written.
+	{Name: paramBreaker, Type: sdk.Int, Help: "with retry.mode deferred, so many failures in a row that say that the endpoint is down let one probe go at a time; 0 is off (default: 20)"},
 	{Name: paramReactivate, Type: sdk.Duration, Help: "a processor that deactivated itself tries again after this long"},
 
 	{Name: "throttle", Ignored: true, Help: "interval alone sets the pace"},
@@ -89,7 +92,21 @@ func Check(params sdk.Params, plan sdk.Plan) []sdk.Finding {
 	if params[paramReactivate] != "" && params.Duration(paramReactivate) == 0 {
 		report(paramReactivate, sdk.Invalid, "parameter %q is 0: write a time such as 5m, or remove it", paramReactivate)
 	}
+	if mode := params[ParamRetryMode]; !defersRetries(params) && !strings.EqualFold(mode, modeInOrder) {
+		report(ParamRetryMode, sdk.Invalid, "parameter %q is %q: write %s or %s", ParamRetryMode, clip(mode), modeInOrder, modeDeferred)
+	}
+	if n := params.Int(paramBreaker); n < 0 {
+		report(paramBreaker, sdk.Invalid, "parameter %q is %d: write 1 or more, or 0 for no breaker", paramBreaker, n)
+	} else if n > 0 && !defersRetries(params) {
+		report(paramBreaker, sdk.Invalid, "parameter %q needs %s %s; set that, or remove it", paramBreaker, ParamRetryMode, modeDeferred)
+	}
 
+	if plan.Batch < 0 || plan.Batch > sdk.MaxBatch {
+		report("", sdk.Invalid, "the processor asks for batches of %d messages, and may have from 1 to %d", plan.Batch, sdk.MaxBatch)
+	}
+	if plan.BatchWait < 0 || plan.BatchWait > 0 && plan.Batch < 2 {
+		report("", sdk.Invalid, "the processor's plan waits %v for a batch; that needs a batch of 2 or more, and cannot be negative", plan.BatchWait)
+	}
 	if plan.Workers < 0 || plan.Workers > MaxWorkers {
 		report("", sdk.Invalid, "the processor asks for %d messages in flight, and may have from 1 to %d; see member.count and concurrency", plan.Workers, MaxWorkers)
 	}
@@ -115,6 +132,55 @@ func Check(params sdk.Params, plan sdk.Plan) []sdk.Finding {
 		}
 	}
 	return findings
+}
+
+// Defers reports whether a processor is known to defer messages. Any may do so by a decision.
+func Defers(params sdk.Params, plan sdk.Plan) bool {
+	return defersRetries(params) || plan.First.Deferred
+}
+
+func defersRetries(params sdk.Params) bool {
+	return strings.EqualFold(params[ParamRetryMode], modeDeferred)
+}
+
+// attemptRate is the attempts a second that rate.limit asks for, or 0 if it is no rate.
+func attemptRate(params sdk.Params) float64 {
+	n, err := strconv.ParseFloat(params[paramRateLimit], 64)
+	if err == nil && n >= 0.0001 && n <= 1e6 {
+		return n
+	}
+	return 0
+}
+
+// schedulerConfig refuses what [Check] does.
+func schedulerConfig(c Config, plan sdk.Plan) (scheduler.Config, error) {
+	for _, f := range Check(c.Params, plan) {
+		if f.Code == sdk.Invalid || f.Code == sdk.Unsupported {
+			return scheduler.Config{}, errors.New(f.Message)
+		}
+	}
+	params := withDefaults(c.Params)
+	config := scheduler.Config{
+		Plan: plan, Window: params.Int(paramAckWindow), Rate: attemptRate(params),
+		Keyed: c.Key != nil, LookAhead: params.Int(paramLookAhead),
+		CanDefer: c.Deferred != nil, DefersRetries: defersRetries(params),
+		TTL: c.TTL, Settings: c.Settings, MemoryIsFull: c.Memory.StoredIsFull,
+	}
+	if config.DefersRetries {
+		if !config.CanDefer {
+			return config, errors.New("its source cannot defer messages")
+		}
+		config.BreakerFailures = defaultBreakerFailures
+		if params[paramBreaker] != "" {
+			config.BreakerFailures = params.Int(paramBreaker)
+		}
+	}
+	if plan.Cron == "" {
+		return config, nil
+	}
+	schedule, err := cron.Parse(plan.Cron)
+	config.Cron = &schedule
+	return config, err
 }
 
 // withDefaults returns the values of [Params] alone, so that an absent one never reads as zero.

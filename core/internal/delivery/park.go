@@ -6,84 +6,96 @@ import (
 	"log/slog"
 	"time"
 
+	"github.com/esb/esb/core/internal/delivery/scheduler"
 	"github.com/esb/esb/core/internal/flow"
 	"github.com/esb/esb/core/internal/message"
 	"github.com/esb/esb/sdk"
 )
 
-// parkUnreadable sets an unreadable record aside, with the cause in its Failure. It returns as deliver does.
-func (s *session) parkUnreadable(taking context.Context, lease sdk.Lease) bool {
+// park sets aside a message that no processor may deliver.
+func (c *connection) park(m *scheduler.Message, why scheduler.Unfit) scheduler.Result {
+	var parked bool
+	switch why {
+	case scheduler.Unreadable:
+		parked = c.parkUnreadable(m.Lease)
+	case scheduler.Damaged:
+		parked = c.parkDamaged(withHistory(m))
+	default:
+		parked = c.parkExpired(m, why)
+	}
+	if !parked {
+		return cutShort
+	}
+	c.parked.Add(1)
+	return handedOff
+}
+
+// parkUnreadable gives the record the cause as its Failure.
+func (c *connection) parkUnreadable(lease sdk.Lease) bool {
 	cause := clip(lease.Unreadable.Error())
-	m := &taken{record: message.WithFailure(lease.Record, sdk.UnreadableRecord, s.story("unreadable record: "+cause))}
-	parked := s.park(taking, m, "an unreadable record", cause, s.config.Actions.Park)
+	r := message.WithFailure(lease.Record, sdk.UnreadableRecord, c.story("unreadable record: "+cause))
+	parked := c.tryToPark(r, "an unreadable record", cause, c.config.Actions.Park)
 	if parked {
-		s.log.Error("unreadable record parked", "id", m.record.ID, "store", s.config.Store, "bytes", len(m.record.Body), "error", cause)
+		c.log.Error("unreadable record parked", "id", r.ID, "store", c.config.Store, "bytes", len(r.Body), "error", cause)
 	}
 	return parked
 }
 
-// parkDamaged sets aside a record that was parked as damaged before, and has since reached a store
-// with a processor. It keeps its failure, so that a corrected replay finds where it belongs.
-func (s *session) parkDamaged(taking context.Context, m *taken) bool {
-	cause := clip(m.record.Failure.Error)
-	parked := s.park(taking, m, "a damaged message", cause, s.config.Actions.Park)
+// parkDamaged keeps the record's failure, so that a corrected replay finds where it belongs.
+func (c *connection) parkDamaged(r *sdk.Record) bool {
+	cause := clip(r.Failure.Error)
+	parked := c.tryToPark(r, "a damaged message", cause, c.config.Actions.Park)
 	if parked {
-		s.log.Error("damaged message parked, not delivered", "id", m.record.ID, "store", s.config.Store, "error", cause)
+		c.log.Error("damaged message parked, not delivered", "id", r.ID, "store", c.config.Store, "error", cause)
 	}
 	return parked
 }
 
-func (s *session) expired(m *taken) bool { return m.outlivedOwnTTL() || s.outlivedStoreTTL(m) }
-
-func (m *taken) outlivedOwnTTL() bool { return !m.expires.IsZero() && time.Now().After(m.expires) }
-
-func (s *session) outlivedStoreTTL(m *taken) bool {
-	return s.config.TTL > 0 && !m.record.StoredAt.IsZero() && time.Since(m.record.StoredAt) > s.config.TTL
-}
-
-func (s *session) parkExpired(taking context.Context, m *taken) bool {
-	cause := fmt.Sprintf("older than message.ttl, %v", s.config.TTL)
-	limit := slog.Duration("ttl", s.config.TTL)
-	if m.outlivedOwnTTL() {
-		cause = "its own time to live ended at " + m.expires.UTC().Format(time.RFC3339)
-		limit = slog.Time("expired", m.expires)
+func (c *connection) parkExpired(m *scheduler.Message, why scheduler.Unfit) bool {
+	cause := fmt.Sprintf("older than message.ttl, %v", c.config.TTL)
+	limit := slog.Duration("ttl", c.config.TTL)
+	if why == scheduler.ExpiredItself {
+		cause = "its own time to live ended at " + m.Lease.Expires.UTC().Format(time.RFC3339)
+		limit = slog.Time("expired", m.Lease.Expires)
 	}
-	story := s.story("expired: " + cause)
-	if last := m.story; last != nil {
+	story := c.story("expired: " + cause)
+	if m.Attempts.Tries() > 0 {
+		last := c.storyOf(m.Attempts, m.Attempts.LastTry())
 		story.Attempts, story.Status, story.Reply = last.Attempts, last.Status, last.Reply
 		story.Error += "; last error: " + last.Error
 	}
-	m.record = message.WithFailure(m.record, sdk.Expired, story)
-	parked := s.park(taking, m, "an expired message", cause, s.config.Expire)
+	r := message.WithFailure(withHistory(m), sdk.Expired, story)
+	parked := c.tryToPark(r, "an expired message", cause, c.config.Expire)
 	if parked {
-		s.log.Warn("expired message parked", "id", m.record.ID, "store", s.config.Store, limit)
+		c.log.Warn("expired message parked", "id", r.ID, "store", c.config.Store, limit)
 	}
 	return parked
 }
 
-func (s *session) park(taking context.Context, m *taken, what, cause string, write func(context.Context, *sdk.Record) error) bool {
-	if !s.holdsLeases() || !s.proceed(s.waits, 0) || !s.begin(taking, m) {
-		return false
-	}
+func (c *connection) story(text string) *sdk.Failure {
+	return &sdk.Failure{Store: c.config.Store, Processor: c.config.Name, At: time.Now(), Error: text}
+}
+
+// tryToPark returns false, and the message stays, if the connection is ending or the processor has given up.
+func (c *connection) tryToPark(r *sdk.Record, what, cause string, write func(context.Context, *sdk.Record) error) bool {
 	for tries := 1; ; tries++ {
-		err := s.retryWhileBusy(s.waits, m.record, func(int64) error {
-			return flow.Guard(s.log, func() error { return write(s.attempts, m.record) })
+		err := c.retryWhileBusy(c.waits, r, func(int64) error {
+			return flow.Guard(c.log, func() error { return write(c.attempts, r) })
 		})
 		if err == nil {
-			s.parked.Add(1)
 			return true
 		}
-		if s.waits.Err() != nil {
+		if c.waits.Err() != nil {
 			return false
 		}
 		text := clip(err.Error())
-		s.setLastError(fmt.Sprintf("parking %s: %s", what, text))
+		c.setLastError(fmt.Sprintf("parking %s: %s", what, text))
 		if tries == maxTries {
-			s.giveUp(s, m.record, m.record.Failure, fmt.Sprintf("%s (%s) could not be parked in %s; last error: %s", what, cause, count(tries, "attempt"), text))
+			c.giveUp(c, r, r.Failure, fmt.Sprintf("%s (%s) could not be parked in %s; last error: %s", what, cause, count(tries, "attempt"), text))
 			return false
 		}
-		s.log.Warn("parking failed", "id", m.record.ID, "attempt", tries, "error", text)
-		if !s.proceed(s.waits, firstBackoff<<tries) {
+		c.log.Warn("parking failed", "id", r.ID, "attempt", tries, "error", text)
+		if !sleep(c.waits, firstBackoff<<tries) || !c.mayAct() {
 			return false
 		}
 	}

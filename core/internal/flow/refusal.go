@@ -8,7 +8,7 @@ import (
 )
 
 // ReplyStart is how much of a refusal's body is kept with a parked message.
-const ReplyStart = 1024
+const ReplyStart = message.ReplyStart
 
 // noteRefusal opens a debt for a reply other than 2xx. No handler runs for it, since a handler
 // would store the reply and take it for the request.

@@ -2,6 +2,9 @@ package load
 
 import (
 	"cmp"
+	"encoding/hex"
+	"fmt"
+	"hash/crc32"
 	"time"
 
 	"github.com/esb/esb/core/internal/config"
@@ -38,6 +41,17 @@ func (p Processor) FailStore() string {
 
 // Fingerprint is the same for a processor that can go on running through a reload.
 func (p Processor) Fingerprint() config.Fingerprint { return config.FingerprintOf(p.given, p.TTL) }
+
+// Settings tells the plugin's parameters from others. Unlike the fingerprint it covers no secret, and may be stored.
+func (p Processor) Settings() string {
+	hash := crc32.NewIEEE()
+	for _, param := range p.Plugin.Params {
+		if value := p.Params[param.Name]; value != "" && !param.Secret {
+			fmt.Fprintf(hash, "%q=%q;", param.Name, value)
+		}
+	}
+	return hex.EncodeToString(hash.Sum(nil))
+}
 
 func (l *loader) addProcessor(e *config.Element) {
 	name, storeName := e.Need("name"), l.Names.Require(flow.KindStore, e.Need("messageStore"))

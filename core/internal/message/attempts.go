@@ -1,6 +1,7 @@
 package message
 
 import (
+	"cmp"
 	"encoding/json"
 	"slices"
 	"strings"
@@ -17,6 +18,9 @@ const (
 	maxHistory = 21
 	// maxHistoryError keeps a whole history small enough for a broker's header.
 	maxHistoryError = 300
+
+	// ReplyStart is how much of a refusal's body is kept with a parked message.
+	ReplyStart = 1024
 )
 
 // Attempts is what has become of a message in one store. The zero value is a message that has not
@@ -129,6 +133,9 @@ func (a Attempts) Of(action sdk.Action) FailedAction {
 // Tries counts the failed sends and injects.
 func (a Attempts) Tries() int { return a.Of(sdk.ActionSend).Count + a.Of(sdk.ActionInject).Count }
 
+// Count is the attempts to deliver, which for a processor that only moves are its moves.
+func (a Attempts) Count() int { return cmp.Or(a.Tries(), a.Of(sdk.ActionMove).Count) }
+
 // Failures counts the failed actions of every kind.
 func (a Attempts) Failures() int { return a.Tries() + a.Of(sdk.ActionMove).Count }
 
@@ -154,5 +161,13 @@ func (a Attempts) LastTry() FailedAction {
 func (f FailedAction) Outcome() sdk.Outcome {
 	return sdk.Outcome{
 		Action: f.Action, Code: f.Code, Status: f.Status, Error: f.Error, RetryAfter: f.RetryAfter, Reply: f.Reply, Header: f.Header,
+	}
+}
+
+// Story is the failure as a parked message shows it, after so many attempts.
+func (f FailedAction) Story(store, processor string, attempts int) *sdk.Failure {
+	return &sdk.Failure{
+		Store: store, Processor: processor, At: f.At, Attempts: attempts,
+		Status: f.Status, Error: f.Error, Reply: f.Reply[:min(len(f.Reply), ReplyStart)],
 	}
 }

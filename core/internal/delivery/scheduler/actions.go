@@ -28,7 +28,7 @@ type Ask struct {
 
 // Perform carries out a decision, and is answered by [Scheduler.Performed].
 type Perform struct {
-	// Park, if set, takes the place of the Decision.
+	// Park, unless it is Fit, takes the place of the Decision.
 	Park     Unfit
 	Decision sdk.Decision
 	// Messages has one message, or with Batch those that may share a request.
@@ -52,14 +52,24 @@ type Result struct {
 	Down, Singly bool
 }
 
-// Write is calls on the store, of which there is one at a time. They are made in this order: all Acks,
-// all Saves, all Deferrals, all Releases, and HasDeferred. It is answered by [Scheduler.Written].
+// Write is calls on the store, of which there is one at a time. All the Acks come first, and
+// HasDeferred last. The rest go in the order of their fields. It is answered by [Scheduler.Written].
 type Write struct {
-	To   [originCount]Changes
+	To   [OriginCount]Changes
 	Keys []string
 
-	saved, deferred [originCount][]*Message
+	saved, deferred [OriginCount][]*Message
 	checked         int
+}
+
+// OnlyAcks reports whether there is nothing else to do.
+func (w *Write) OnlyAcks() bool {
+	for _, c := range w.To {
+		if len(c.Saves)+len(c.Deferrals)+len(c.Releases) > 0 {
+			return false
+		}
+	}
+	return len(w.Keys) == 0
 }
 
 // Changes is what a [Write] asks of one consumer.
@@ -75,7 +85,7 @@ type WriteResult struct {
 	// Failed says that the consumers can no longer be used.
 	Failed bool
 	// These are set for a call that was refused for lack of room.
-	SavesRefused, DeferralsRefused [originCount]bool
+	SavesRefused, DeferralsRefused [OriginCount]bool
 	// HasDeferred has an answer for each of the Keys.
 	HasDeferred []bool
 }

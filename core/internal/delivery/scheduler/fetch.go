@@ -26,7 +26,7 @@ type Origin int
 const (
 	Queued Origin = iota
 	Due
-	originCount
+	OriginCount
 )
 
 // origin is what is held from one consumer, outside the workers.

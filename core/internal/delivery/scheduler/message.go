@@ -5,16 +5,20 @@ import (
 	"slices"
 	"time"
 
+	"github.com/esb/esb/core/internal/flow"
 	"github.com/esb/esb/core/internal/message"
 	"github.com/esb/esb/sdk"
 )
 
-// Message is a lease, and what has become of it. Its exported fields do not change while an action is about it.
+// Message is a lease, and what has become of it. The scheduler does not change its exported fields
+// while an action is about it.
 type Message struct {
 	Lease sdk.Lease
 	// Key is its ordering key, as [sdk.Wait] takes it, or "" if it is ordered with no other.
 	Key      string
 	Attempts message.Attempts
+	// Shortages is for the caller, which tries again by itself when esb lacks resources.
+	Shortages flow.Retry
 
 	origin Origin
 	// number is its place among all that were received, and arrived is when that was.
@@ -49,9 +53,9 @@ type earlierState struct {
 // Unfit is why a message must be parked, whatever its processor would say.
 type Unfit int
 
-// The reasons.
+// Fit is no reason, and the rest are.
 const (
-	fit Unfit = iota
+	Fit Unfit = iota
 	Unreadable
 	// Damaged is a message that was parked as damaged before, and has since reached a store with a processor.
 	Damaged
@@ -69,13 +73,13 @@ func (s *Scheduler) unfit(m *Message) Unfit {
 		return Damaged
 	case m.Attempts.Failures() > 0 && (!m.decided || !m.isAttempt()):
 		// Its time only keeps it from being tried again, and not from any other end.
-		return fit
+		return Fit
 	case !m.Lease.Expires.IsZero() && s.now.After(m.Lease.Expires):
 		return ExpiredItself
 	case s.config.TTL > 0 && !r.StoredAt.IsZero() && s.now.Sub(r.StoredAt) > s.config.TTL:
 		return Expired
 	}
-	return fit
+	return Fit
 }
 
 // isAttempt reports whether the decision is a try to deliver. A move after a failed one is parking.

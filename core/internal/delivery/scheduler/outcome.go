@@ -120,7 +120,7 @@ func (s *Scheduler) adopt(m *Message, d sdk.Decision) {
 		m.unsaved = true
 	}
 	if wait >= longWait {
-		s.inform("message waits for its next attempt", "id", m.Lease.Record.ID, "wait", wait.Round(time.Second), "until", shown(m.notBefore))
+		s.warn("message waits for its next attempt", "id", m.Lease.Record.ID, "wait", wait.Round(time.Second), "until", shown(m.notBefore))
 	}
 	// A deferral saves the attempts too, and a message that is about to leave needs none.
 	if wait > 0 && !s.defers(m) || wait == 0 && m.isAttempt() {

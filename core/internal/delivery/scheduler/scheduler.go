@@ -78,7 +78,7 @@ type holdings struct {
 	running bool
 	timers  timers
 
-	origins [originCount]origin
+	origins [OriginCount]origin
 	// unchecked holds the messages of which the store has yet to say whether their keys are deferred.
 	unchecked queue
 	lines     map[string]*line
@@ -165,6 +165,9 @@ func (s *Scheduler) End() {
 
 // Running reports whether the scheduler has been opened, and has not ended.
 func (s *Scheduler) Running() bool { return s.running }
+
+// Performing reports whether a [Perform] has yet to be answered.
+func (s *Scheduler) Performing() bool { return s.performing > 0 }
 
 // Done reports whether the scheduler has ended, and needs its consumers no longer.
 func (s *Scheduler) Done() bool {

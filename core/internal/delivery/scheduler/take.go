@@ -97,7 +97,7 @@ func (s *Scheduler) take(from *queue) {
 		w.pace = s.takeTick()
 	}
 	// Parking what cannot be delivered costs no tick.
-	w.usesTick = w.pace != nil && (len(w.messages) > 1 || s.unfit(w.messages[0]) == fit)
+	w.usesTick = w.pace != nil && (len(w.messages) > 1 || s.unfit(w.messages[0]) == Fit)
 	if w.usesTick {
 		s.tickStarted(w.pace)
 	}

@@ -46,7 +46,7 @@ func (s *Scheduler) step(w *worker) bool {
 	if s.paused && !m.tried {
 		return false // It is about to be given back.
 	}
-	if why := s.unfit(m); why != fit {
+	if why := s.unfit(m); why != Fit {
 		s.perform(w, &Perform{Park: why}, 1)
 		return false
 	}
@@ -96,7 +96,7 @@ func (s *Scheduler) ask(w *worker) bool {
 	var unknown []*Message
 	for _, m := range w.messages {
 		switch {
-		case m.decided || s.unfit(m) != fit:
+		case m.decided || s.unfit(m) != Fit:
 		case m.Attempts.Failures() == 0 && s.config.Plan.First.Action != "":
 			s.adopt(m, s.config.Plan.First)
 		default:
@@ -153,7 +153,7 @@ func (s *Scheduler) perform(w *worker, p *Perform, count int) {
 }
 
 func (s *Scheduler) joinsNow(first, m *Message) bool {
-	return mayShareRequest(first, m) && !m.notBefore.After(s.now) && s.unfit(m) == fit && (m.tried || !s.paused)
+	return mayShareRequest(first, m) && !m.notBefore.After(s.now) && s.unfit(m) == Fit && (m.tried || !s.paused)
 }
 
 func mayShareRequest(first, m *Message) bool {

@@ -246,7 +246,7 @@ func (s *Scheduler) Written(now time.Time, r WriteResult) {
 		return
 	}
 	s.Acked(now)
-	for from := range originCount {
+	for from := range OriginCount {
 		for _, m := range w.saved[from] {
 			// It is tried again with the next failure, and until then the count is only in memory.
 			m.unsaved = m.unsaved || r.SavesRefused[from]
