@@ -10,9 +10,11 @@ import (
 	"fmt"
 	"io"
 	"maps"
-	"net/textproto"
+	"net/http"
 	"slices"
+	"strconv"
 	"strings"
+	"time"
 
 	"github.com/esb/esb/internal/credential"
 	"github.com/esb/esb/sdk"
@@ -63,7 +65,7 @@ func Header(header map[string][]string) sdk.Headers {
 	shown := sdk.Headers{}
 	room := maxHeader
 	for _, name := range smallestFirst {
-		canonical := textproto.CanonicalMIMEHeaderKey(name)
+		canonical := http.CanonicalHeaderKey(name)
 		if credential.IsHeader(canonical) {
 			continue
 		}
@@ -80,4 +82,23 @@ func Header(header map[string][]string) sdk.Headers {
 		return nil
 	}
 	return shown
+}
+
+// RetryAfter is the wait that a reply's headers ask for, or 0.
+func RetryAfter(header sdk.Headers) time.Duration {
+	asked := header.Get("Retry-After")
+	seconds, err := strconv.ParseUint(asked, 10, 31)
+	if err == nil {
+		return time.Duration(seconds) * time.Second
+	}
+	until, err := http.ParseTime(asked)
+	if err != nil {
+		return 0
+	}
+	// A date is by the backend's clock, which may differ from ours.
+	now, err := http.ParseTime(header.Get("Date"))
+	if err != nil {
+		now = time.Now()
+	}
+	return max(until.Sub(now), 0)
 }

@@ -1,8 +1,8 @@
 // Package forwarding is the processor that sends each stored message to an endpoint, and retries
 // until it is delivered or its attempts run out.
 //
-// To change what happens then, wrap it: take the Params, Check and NewProcessor of [Plugin], and
-// replace the decisions that are marked Exhausted.
+// To change what happens then, make a [Variant]. To change any other decision, wrap the processor:
+// take the Params, Check and NewProcessor of [Plugin].
 package forwarding
 
 import (

@@ -44,3 +44,11 @@ func ExampleDecide() {
 	// deactivate after 0s
 	// <nil>
 }
+
+func ExamplePlan() {
+	params := map[string]string{"target.endpoint": "shop", "batch.size": "100", "batch.wait": "50ms"}
+
+	plan, err := sdktest.Plan(forwarding.Plugin(), params)
+	fmt.Println(plan.First.Target, plan.Batch, plan.BatchWait, err)
+	// Output: shop 100 50ms <nil>
+}

@@ -29,14 +29,14 @@ func Open(t testing.TB, path string) sdk.Plugin {
 // resolve fails on the findings that would stop esb from starting.
 func resolve(plugin sdk.Plugin, given map[string]string) (sdk.Params, error) {
 	params, findings := plugin.Resolve(given)
-	err := refusal(findings)
+	err := errorOf(findings)
 	if err == nil && plugin.Check != nil {
-		err = refusal(plugin.Check(params))
+		err = errorOf(plugin.Check(params))
 	}
 	return params, err
 }
 
-func refusal(findings []sdk.Finding) error {
+func errorOf(findings []sdk.Finding) error {
 	var errs []error
 	for _, f := range findings {
 		if f.Code != sdk.Ignored && f.Code != sdk.Risk {

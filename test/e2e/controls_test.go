@@ -45,6 +45,20 @@ func TestARejectedMessageIsParkedAtOnce(t *testing.T) {
 	b.awaitState("deliver", "active")
 }
 
+func TestAMessageThatASequenceIsRefusedIsParkedAtOnce(t *testing.T) {
+	t.Parallel()
+	shop := upBackend(t, statuses(422, 503, 200))
+	b := startBus(t, badgerStore, failedStore, intake,
+		`<sequence name="onward"><call><endpoint><address uri="http://`+shop.Addr+`"/></endpoint></call></sequence>`,
+		processor("deliver", "sampling", "orders", "sequence=onward", "interval=0", "retry.schedule=20ms", toFailed, "fail.status.codes=422"))
+	b.post("A", "B")
+	b.awaitDepth("orders", 0)
+	shop.awaitBodies("A", "B", "B")
+	if f := b.awaitStored("failed", "A")[0].Failure; f == nil || f.Attempts != 1 || f.Status != 422 {
+		t.Errorf("parked with %+v", f)
+	}
+}
+
 func TestARejectedMessageWaitsForAFullFailStoreAndIsNotSentAgain(t *testing.T) {
 	t.Parallel()
 	shop := upBackend(t, statuses(400))

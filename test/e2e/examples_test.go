@@ -10,6 +10,7 @@ import (
 
 	"github.com/esb/esb/test/build"
 	"github.com/esb/esb/test/internal/harness"
+	"github.com/esb/esb/test/need"
 )
 
 // walkthrough carries out the commands of an example's README, on a copy with free ports. A command
@@ -17,9 +18,12 @@ import (
 type walkthrough struct {
 	*bus
 	commands []string
+	example  string
 	listen   string
 	backend  *harness.Process
 }
+
+const installExample = "./esb plugin install --wasm ./examples/"
 
 var (
 	shellBlock     = regexp.MustCompile("(?s)```sh\n(.*?)\n```")
@@ -30,7 +34,7 @@ var (
 
 // newWalkthrough takes further pairs of an address in the example and the one to use.
 func newWalkthrough(t *testing.T, example string, addresses ...string) *walkthrough {
-	w := &walkthrough{bus: newBus(t), listen: reservePort(t)}
+	w := &walkthrough{bus: newBus(t), example: example, listen: reservePort(t)}
 	ports := strings.NewReplacer(append(addresses, "127.0.0.1:8280", w.listen, "127.0.0.1:9000", reservePort(t))...)
 	read := func(name string) string { return ports.Replace(readFile(t, checkout(t, filepath.Join(example, name)))) }
 	w.write(filepath.Join(example, "esb.xml"), read("esb.xml"), 0o600)
@@ -38,7 +42,6 @@ func newWalkthrough(t *testing.T, example string, addresses ...string) *walkthro
 		w.installStore("jms")
 		w.write(filepath.Join(example, "conf/jndi.properties"), read("conf/jndi.properties"), 0o600)
 	}
-	same(t, "validate", strings.Fields(w.run(0, "validate", "--json", "--config", example).Stdout), []string{"[]"})
 	for _, block := range shellBlock.FindAllStringSubmatch(read("README.md"), -1) {
 		w.commands = append(w.commands, strings.Split(block[1], "\n")...)
 	}
@@ -67,11 +70,14 @@ func (w *walkthrough) do(command string) string {
 	case command == "go build -o esb ./cmd/esb":
 	case strings.HasPrefix(command, "go run ./test/broker "), strings.HasPrefix(command, "./esb plugin install ./cmd/"):
 		// The test has its own broker, and has installed the plugin.
+	case strings.HasPrefix(command, installExample):
+		w.installSource(0, "--wasm", checkout(t, "examples/"+strings.TrimPrefix(command, installExample)))
 	case command == "kill -9 $!":
 		w.kill()
 	case command == "kill $!":
 		w.stop()
 	case esb != nil && strings.HasPrefix(esb[1], "start "):
+		same(t, "validate", strings.Fields(w.run(0, "validate", "--json", "--config", w.example).Stdout), []string{"[]"})
 		w.start(append(strings.Fields(esb[1])[1:], "--http", w.listen)...)
 	case esb != nil:
 		return w.ask(strings.Fields(esb[1])...)
@@ -121,6 +127,27 @@ func TestGuaranteedDeliveryRunsAsItsREADMESays(t *testing.T) {
 		contains(t, listing, m.ID)
 		contains(t, printed[i], "`"+m.Body+"` id=\""+m.ID+`" attempt="`)
 	}
+	w.through("kill")
+	same(t, "the README's rest", w.commands, nil)
+}
+
+func TestRouteByReplyRunsAsItsREADMESays(t *testing.T) {
+	need.Slow(t, "builds the example as Wasm")
+	t.Parallel()
+	w := newWalkthrough(t, "examples/route-by-reply")
+	w.Program = newWasmBus(t).Program
+	w.through("May")
+	parked := w.awaitStored("rejected", `{"period":"April","amount":-20}`)[0]
+	if f := parked.Failure; f == nil || f.Attempts != 1 || f.Status != http.StatusUnprocessableEntity {
+		t.Errorf("parked with %+v", f)
+	}
+	w.awaitDepth("entries", 0)
+	var booked []string
+	for _, line := range regexp.MustCompile(`booked\W+(\w+)`).FindAllStringSubmatch(w.Log(), -1) {
+		booked = append(booked, line[1])
+	}
+	same(t, "the order of booking", booked, []string{"May", "March"})
+	contains(t, w.through("store browse"), parked.ID)
 	w.through("kill")
 	same(t, "the README's rest", w.commands, nil)
 }

@@ -90,7 +90,7 @@ func busForExample(t *testing.T, name string) *bus {
 		b.installStore("jms")
 	case "kafka-cluster":
 		b.installStore("kafka")
-	case "failed-queue":
+	case "failed-queue", "route-by-reply":
 		// As a process, since compiling a module takes seconds.
 		program, err := build.Program(t.TempDir(), "examples/"+name)
 		check(t, err)

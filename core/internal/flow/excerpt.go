@@ -1,10 +1,5 @@
 package flow
 
-import (
-	"github.com/esb/esb/internal/refusal"
-	"github.com/esb/esb/sdk"
-)
-
 // This file keeps the body of a refusal for the processor whose attempt has met it. A debt itself
 // keeps only ReplyStart bytes, since a flow may have thousands.
 
@@ -19,11 +14,6 @@ type excerpt struct {
 	// charged is the memory that has been taken for this place, which later debts use again.
 	charged int
 }
-
-func (r *Reply) excerpt() []byte { return refusal.Body(r.Body, r.Header.Get("Content-Encoding")) }
-
-// ShownHeader returns the headers that a processor may see.
-func (r *Reply) ShownHeader() sdk.Headers { return refusal.Header(r.Header) }
 
 // addDebt writes a debt into the ledger. reply is the backend's whole answer, or nil.
 func (mc *Context) addDebt(d *debt, reply *Reply) {

@@ -50,6 +50,8 @@ type Class struct {
 	Attempts int
 	// Read returns the pace and the action.
 	Read func(*Reader) (sdk.Plan, sdk.Decision)
+	// Check, if set, finds more.
+	Check func(sdk.Params) []sdk.Finding
 	// SetAside, if set, returns what is done in place of a move to the fail store.
 	SetAside func(sdk.Params) sdk.Decision
 }
@@ -86,6 +88,9 @@ func (c Class) Plugin() sdk.Plugin {
 		}
 		if given[apacheAttempts] != "" && given.Int(apacheAttempts) == 0 {
 			p.Action = sdk.Deactivate(apacheAttempts + " is 0")
+		}
+		if c.Check != nil {
+			return p, append(r.findings, c.Check(given)...)
 		}
 		return p, r.findings
 	}

@@ -1,6 +1,7 @@
 package policy
 
 import (
+	"fmt"
 	"math"
 	"slices"
 	"strconv"
@@ -100,6 +101,11 @@ func (r *Reader) readFailStore(retry *Retry) {
 func (r *Reader) readOwnEnd(retry *Retry, c Class) {
 	retry.SetAside = c.SetAside(r.Params)
 	retry.FailCodes = r.failCodes(true)
+	// The failures of a send could not be told from failed attempts.
+	if action := retry.SetAside.Action; action != sdk.ActionMove && action != sdk.ActionInject {
+		message := fmt.Sprintf("%s must move or inject a message to set it aside, and its action is %q", c.Name, action)
+		r.findings = append(r.findings, sdk.Finding{Code: sdk.Invalid, Message: message})
+	}
 	if r.Params[failStore] != "" {
 		r.Report(failStore, sdk.Invalid, "cannot be used: %s sets a message aside itself, in place of a fail store; remove it", c.Name)
 	}

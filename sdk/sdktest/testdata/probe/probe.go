@@ -36,14 +36,14 @@ type probe struct {
 }
 
 func (p probe) full(reason string) sdk.Decision {
-	d := sdk.Send("shop").After(p.wait).Accept(404, 409).OnReply("reply").OnFault("fault")
+	d := sdk.Send("shop").Defer(p.wait).Accept(404, 409).OnReply("reply").OnFault("fault")
 	d.Reason, d.Exhausted = reason, true
 	return d
 }
 
 func (p probe) Plan() sdk.Plan {
 	if p.do == "outcomes" {
-		return sdk.Plan{First: p.full("first")}
+		return sdk.Plan{First: p.full("first"), Batch: 7, BatchWait: p.wait}
 	}
 	return sdk.Plan{}
 }
@@ -52,7 +52,8 @@ func (p probe) Decide(_ context.Context, d sdk.Delivery) (sdk.Decision, error) {
 	m := d.Message
 	switch p.do {
 	case "outcomes":
-		return p.full(fmt.Sprint(d.Failures, " ", d.Last)), nil
+		counts := []int{d.Failures, d.FailedSends, d.FailedInjects, d.FailedMoves}
+		return p.full(fmt.Sprint(counts, d.Last)), nil
 	case "envelope":
 		return sdk.Drop(fmt.Sprintf("%q", []any{
 			m.ID(), m.Method(), m.To(), m.HeaderNames(), m.Header("x-tag"), m.Header("absent"),

@@ -1,4 +1,4 @@
-package main
+package sdktest_test
 
 import (
 	"path/filepath"
@@ -14,8 +14,8 @@ import (
 	"github.com/esb/esb/test/build"
 )
 
-// forms returns a plugin in each form that it can run in.
-func forms(t *testing.T, pkg string, inProcess sdk.Plugin) map[string]sdk.Plugin {
+// builtForms returns a plugin as a binary and as Wasm.
+func builtForms(t *testing.T, pkg string) map[string]sdk.Plugin {
 	program, err := build.Plain(t.TempDir(), pkg)
 	if err != nil {
 		t.Fatal(err)
@@ -26,19 +26,25 @@ func forms(t *testing.T, pkg string, inProcess sdk.Plugin) map[string]sdk.Plugin
 		t.Fatal(err)
 	}
 	return map[string]sdk.Plugin{
-		"in process":  inProcess,
 		"as a binary": sdktest.Open(t, program),
 		"as Wasm":     sdktest.Open(t, module),
 	}
 }
 
-// The table lives here since no other package can import this one.
 func TestOneTableGivesTheSameResultsInEveryForm(t *testing.T) {
 	plugins := map[string]map[string]sdk.Plugin{
-		"failed-queue": forms(t, "examples/failed-queue", plugin()),
-		"probe":        forms(t, "sdk/sdktest/testdata/probe/cmd", probe.Plugin),
+		"failed-queue": builtForms(t, "examples/failed-queue"),
+		"probe":        builtForms(t, "sdk/sdktest/testdata/probe/cmd"),
+	}
+	plugins["probe"]["in process"] = probe.Plugin
+	for form, p := range plugins["probe"] {
+		plan, err := sdktest.Plan(p, map[string]string{"do": "outcomes"})
+		if err != nil || plan.Batch != 7 || plan.BatchWait != 1500*time.Millisecond {
+			t.Errorf("%s, the plan is %+v, %v", form, plan, err)
+		}
 	}
 
+	const store, sequence, drop = "failed.store", "exhausted.sequence", "max.delivery.drop"
 	type params = map[string]string
 	type decisions = []sdk.Decision
 	refused := func(n int) []sdk.Outcome { return slices.Repeat([]sdk.Outcome{{Status: 500}}, n) }
@@ -48,7 +54,7 @@ func TestOneTableGivesTheSameResultsInEveryForm(t *testing.T) {
 	}
 	full := func(reason string) sdk.Decision {
 		return sdk.Decision{
-			Action: sdk.ActionSend, Target: "shop", Reason: reason, Delay: 1500 * time.Millisecond,
+			Action: sdk.ActionSend, Target: "shop", Reason: reason, Delay: 1500 * time.Millisecond, Deferred: true,
 			Accepted: []int{404, 409}, ReplySequence: "reply", FaultSequence: "fault", Exhausted: true,
 		}
 	}
@@ -70,7 +76,7 @@ func TestOneTableGivesTheSameResultsInEveryForm(t *testing.T) {
 		params: params{"target.endpoint": "stock", "max.delivery.attempts": "1", sequence: "park"},
 		want: decisions{
 			send, inject, inject.After(time.Second / 2), inject.After(time.Second), inject.After(2 * time.Second), inject.After(4 * time.Second),
-			end(sdk.Deactivate("attempts ran out, and the sequence park kept failing")),
+			end(sdk.Deactivate(`max.delivery.attempts ran out, and the sequence "park" did not take the message in 5 tries`)),
 		},
 	}, {
 		name: "takes what forwarding takes", plugin: "failed-queue", failures: refused(1),
@@ -80,8 +86,15 @@ func TestOneTableGivesTheSameResultsInEveryForm(t *testing.T) {
 		name: "refuses to drop", plugin: "failed-queue", params: params{store: "failed", drop: "true"}, err: "never drops",
 	}, {
 		name: "every field of a decision and an outcome", plugin: "probe", params: params{"do": "outcomes"},
-		failures: []sdk.Outcome{{Status: 429, RetryAfter: time.Minute}, {Code: sdk.RolledBack, Error: "no answer \xff"}},
-		want:     decisions{full("first"), full("1 {send failed 429 the backend answered 429 1m0s}"), full("2 {send rolled-back 0 no answer \xff 0s}")},
+		failures: []sdk.Outcome{
+			{Status: 429, RetryAfter: time.Minute, Reply: []byte{0, 255}, Header: sdk.Headers{"X-Why": {"a", "b"}}},
+			{Code: sdk.RolledBack, Error: "no answer \xff"},
+		},
+		want: decisions{
+			full("first"),
+			full("[1 1 0 0] {send failed 429 the backend answered 429 1m0s [0 255] map[X-Why:[a b]]}"),
+			full("[2 2 0 0] {send rolled-back 0 no answer \xff 0s [] map[]}"),
+		},
 	}, {
 		name: "headers and properties", plugin: "probe", params: params{"do": "envelope"}, failures: refused(1),
 		record: sdk.Record{
