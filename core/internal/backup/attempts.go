@@ -5,7 +5,6 @@ import (
 	"context"
 	"errors"
 	"io/fs"
-	"os"
 	"path/filepath"
 
 	"github.com/esb/esb/core/internal/datadir"
@@ -28,11 +27,11 @@ func (r *reading) copyAttempts(ctx context.Context) error {
 			continue
 		}
 		name := filepath.Join(datadir.AttemptsFolder, file.Name())
-		content, err := os.ReadFile(filepath.Join(r.Dir, name))
+		content, err := store.CopyAttempts(filepath.Join(r.Dir, name))
 		switch {
 		case errors.Is(err, fs.ErrNotExist):
 			// A running server has delivered its message.
-		case err != nil || store.CheckAttempts(content) != nil:
+		case err != nil:
 			unreadable++
 		case r.add != nil:
 			if err := r.add(File, name, bytes.NewReader(content)); err != nil {

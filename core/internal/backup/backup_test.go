@@ -1,12 +1,15 @@
 package backup
 
 import (
+	"bytes"
 	"errors"
 	"os"
 	"path/filepath"
 	"slices"
 	"strings"
 	"testing"
+
+	"github.com/esb/esb/core/internal/datadir"
 )
 
 func TestAFolderThatCannotBeExportedIsCopiedAsItIs(t *testing.T) {
@@ -69,6 +72,7 @@ func TestARestoreTakesOnlyWhatABackupHolds(t *testing.T) {
 	}{
 		{File, "admin.token", "chosen", "does not know"},
 		{File, "format", "1", "does not know"},
+		{File, "attempts/other", "", "does not know"},
 		{Export, "stores/files/deeper", "", "does not know"},
 		{Export, "stores/other", "", `needs the store plugin "other"`},
 		{File, "stores/files/1", "", "exists"},
@@ -88,6 +92,36 @@ func TestARestoreTakesOnlyWhatABackupHolds(t *testing.T) {
 		left, _ := os.ReadDir(job.Dir)
 		if err == nil || !strings.Contains(err.Error(), c.want) || len(left) > 0 {
 			t.Errorf("%s: got %v, and left %v", c.name, err, left)
+		}
+	}
+}
+
+func TestAttemptsAreCopiedAndTheirDamageIsOnlyNoted(t *testing.T) {
+	job := plainJob(t)
+	intact, cut := "attempts/"+strings.Repeat("a", 32), "attempts/"+strings.Repeat("b", 32)
+	content, err := datadir.MarshalChecked(map[string]any{"format": 1, "attempts": "text"})
+	check(t, err)
+	check(t, datadir.WriteFile(job.Dir, intact, content))
+	check(t, datadir.WriteFile(job.Dir, intact+".partial", content))
+	check(t, datadir.WriteFile(job.Dir, cut, content[:10]))
+	wantNoted := func(report Report, err error) {
+		t.Helper()
+		notes := strings.Join(report.Notes, "\n")
+		if err != nil || len(report.Damage) > 0 || !strings.Contains(notes, "1 of the files in attempts") || strings.Contains(notes, "no part") {
+			t.Fatalf("got %+v, %v", report, err)
+		}
+	}
+	file, salvaged := filepath.Join(t.TempDir(), "backup"), t.TempDir()
+	wantNoted(job.Check(t.Context()))
+	wantNoted(job.Backup(t.Context(), file))
+	wantNoted(job.Salvage(t.Context(), salvaged))
+	job.Dir = t.TempDir()
+	wantNoted(job.Restore(t.Context(), file))
+	for _, dir := range []string{salvaged, job.Dir} {
+		files, _ := filepath.Glob(filepath.Join(dir, "attempts/*"))
+		got, err := os.ReadFile(filepath.Join(dir, intact))
+		if err != nil || len(files) != 1 || !bytes.Equal(got, content) {
+			t.Errorf("got %q, with %q, %v", files, got, err)
 		}
 	}
 }

@@ -1,6 +1,7 @@
 package store
 
 import (
+	"bytes"
 	"errors"
 	"fmt"
 	"io/fs"
@@ -28,6 +29,10 @@ const (
 	pruneInterval   = time.Hour
 	// partialSuffix ends a file's name until it is whole.
 	partialSuffix = ".partial"
+	// pageSize is the most that a kill cannot cut short, when it is written at the start of a file.
+	pageSize = 4096
+	// objectEnd occurs once in what [datadir.MarshalChecked] gives.
+	objectEnd = "\n}\n"
 )
 
 // attemptsName matches a digest of the queue and the message's ID, either of which may be any text.
@@ -42,7 +47,27 @@ type savedAttempts struct {
 	Deliveries int `json:"deliveries,omitempty"`
 }
 
+// readAttempts also returns the file's content.
+func readAttempts(path string) (saved savedAttempts, data []byte, err error) {
+	// The first read may meet a write.
+	for range 2 {
+		data, err = os.ReadFile(path)
+		if err != nil {
+			break
+		}
+		saved, err = decodeAttempts(data)
+		if err == nil {
+			break
+		}
+	}
+	return saved, data, err
+}
+
 func decodeAttempts(data []byte) (savedAttempts, error) {
+	// A kill may leave the end of an earlier, longer content.
+	if end := bytes.Index(data, []byte(objectEnd)); end >= 0 {
+		data = data[:end+len(objectEnd)]
+	}
 	var saved savedAttempts
 	checked, err := datadir.UnmarshalChecked(data, &saved)
 	switch {
@@ -102,11 +127,7 @@ func (f *attemptFiles) read(name string) (savedAttempts, bool) {
 	if !exists {
 		return savedAttempts{}, false
 	}
-	var saved savedAttempts
-	data, err := os.ReadFile(f.path(name))
-	if err == nil {
-		saved, err = decodeAttempts(data)
-	}
+	saved, _, err := readAttempts(f.path(name))
 	// A look at a store may meet a file that an acknowledgement is removing.
 	if err != nil && !errors.Is(err, fs.ErrNotExist) {
 		f.logger.Warn("a message's attempts cannot be read, so its count starts again", "file", f.path(name), "error", err)
@@ -159,8 +180,23 @@ func isDiskFull(err error) bool {
 	return errors.Is(err, syscall.ENOSPC) || errors.Is(err, syscall.EDQUOT)
 }
 
-// write renames, since a kill can cut a write short.
+// write overwrites a file where that is safe, since replacing one costs some twenty times as much.
 func (f *attemptFiles) write(name string, data []byte) error {
+	if len(data) > pageSize {
+		return f.replace(name, data)
+	}
+	file, err := os.OpenFile(f.path(name), os.O_WRONLY, 0)
+	if err != nil {
+		return f.replace(name, data)
+	}
+	_, err = file.Write(data)
+	if err == nil {
+		err = file.Truncate(int64(len(data)))
+	}
+	return errors.Join(err, file.Close())
+}
+
+func (f *attemptFiles) replace(name string, data []byte) error {
 	partial := f.path(name + partialSuffix)
 	err := os.WriteFile(partial, data, 0o600)
 	if errors.Is(err, fs.ErrNotExist) {
@@ -218,8 +254,8 @@ func (f *attemptFiles) prune() {
 // IsAttemptsFile reports whether a name in [datadir.AttemptsFolder] is that of a message's attempts.
 func IsAttemptsFile(name string) bool { return attemptsName.MatchString(name) }
 
-// CheckAttempts returns what is wrong with the content of such a file.
-func CheckAttempts(data []byte) error {
-	_, err := decodeAttempts(data)
-	return err
+// CopyAttempts returns the content of such a file, or what is wrong with it.
+func CopyAttempts(path string) ([]byte, error) {
+	_, data, err := readAttempts(path)
+	return data, err
 }

@@ -2,6 +2,7 @@ package store
 
 import (
 	"path/filepath"
+	"strings"
 	"testing"
 
 	"github.com/esb/esb/core/internal/datadir"
@@ -27,6 +28,22 @@ func FuzzACatalogueNamesOnlyFoldersOfTheStores(f *testing.F) {
 			if folder := folderOf("data", e.Class); filepath.Dir(folder) != filepath.Join("data", datadir.StoresFolder) {
 				t.Errorf("the class %q leads to %s", e.Class, folder)
 			}
+		}
+	})
+}
+
+func FuzzAttemptsAreReadOnlyAsTheyWereWritten(f *testing.F) {
+	f.Add("text", []byte("tail"))
+	f.Add(objectEnd, []byte(objectEnd))
+	f.Fuzz(func(t *testing.T, attempts string, tail []byte) {
+		_, _ = decodeAttempts(tail) // it must not panic
+		want := savedAttempts{Format: attemptsFormat, Attempts: strings.ToValidUTF8(attempts, "")}
+		data, err := datadir.MarshalChecked(want)
+		if err != nil {
+			t.Fatal(err)
+		}
+		if got, err := decodeAttempts(append(data, tail...)); err != nil || got != want {
+			t.Errorf("got %+v, %v", got, err)
 		}
 	})
 }

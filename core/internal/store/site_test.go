@@ -39,7 +39,7 @@ type site struct {
 func newSite(t *testing.T) *site {
 	broker := memory.Plugin()
 	broker.Name = "broker"
-	broker.Capabilities = append(broker.Capabilities, sdk.Durable)
+	broker.Capabilities = []sdk.Capability{sdk.Durable, sdk.CanCount, sdk.CanBrowse, sdk.AcksAnyOrder}
 	broker.Params = []sdk.Param{{Name: "url"}, {Name: "pin", Secret: true}, {Name: "api.token"}, {Name: "jndi", Type: sdk.Path}}
 	open := broker.OpenStore
 	broker.OpenStore = func(ctx context.Context, c sdk.StoreConfig) (sdk.Store, error) {
