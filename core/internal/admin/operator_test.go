@@ -49,10 +49,15 @@ func withRig(t *testing.T, test func(t *testing.T, r rig)) {
 			define("small", plain, map[string]string{"max.messages": "2"}),
 			define("log", log, nil),
 		}
+		// Badger cannot run in virtual time.
+		onNode := config.Class{Plugin: memory.Plugin()}
+		onNode.Name = store.DeferredClass
+		onNode.Capabilities = append(onNode.Capabilities, sdk.KeepsData)
+		find := func(name string) (config.Class, bool) { return onNode, name == onNode.Name }
 		dir, err := datadir.Open(t.TempDir())
 		check(t, err)
 		defer dir.Close()
-		stores, err := openSet(t, dir, store.Config{Stores: definitions}, nil, slog.New(slog.DiscardHandler))
+		stores, err := openSet(t, dir, store.Config{Stores: definitions, Find: find}, nil, slog.New(slog.DiscardHandler))
 		check(t, err)
 		defer stores.Close()
 		desk := &admin.Operator{Stores: stores, Processors: func() []admin.Processor { return nil }, Settle: func() {}}
