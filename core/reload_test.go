@@ -23,6 +23,7 @@ func slowPlugin() sdk.Plugin {
 	p := memory.Plugin()
 	p.Name = "slow"
 	p.Classes = nil
+	p.Capabilities = []sdk.Capability{sdk.CanCount, sdk.CanBrowse, sdk.AcksAnyOrder}
 	p.Params = append(p.Params, sdk.Param{Name: "hold.open"}, sdk.Param{Name: "hold.writes"})
 	open := p.OpenStore
 	p.OpenStore = func(ctx context.Context, c sdk.StoreConfig) (sdk.Store, error) {

@@ -25,9 +25,9 @@ type heldLoop struct {
 
 func (l *heldLoop) Status() delivery.Status { return delivery.Status{State: delivery.Active} }
 
-func (l *heldLoop) Hold() func() {
+func (l *heldLoop) Hold(context.Context) (func(), error) {
 	l.holds++
-	return func() {}
+	return func() {}, nil
 }
 
 // readBy gives a store the only processor, "deliver".

@@ -148,6 +148,11 @@ func (s *Set) needDeferred(ctx context.Context, parent string) (*Open, error) {
 	}
 	made, err := s.openOne(ctx, d)
 	if err != nil {
+		s.mu.Lock()
+		defer s.mu.Unlock()
+		if l := s.leftovers[d.identity()]; l != nil {
+			l.err = err
+		}
 		return nil, err
 	}
 	// The catalogue comes before the first message.
