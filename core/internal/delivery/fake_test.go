@@ -218,9 +218,12 @@ type rig struct {
 	shared sdk.StateKeeper
 	params sdk.Params
 	plan   sdk.Plan
+	// settings stands for the processor's own parameters.
+	settings string
 
 	decide        func(context.Context, sdk.Delivery) (sdk.Decision, error)
 	perform       func(context.Context, Attempt) *Failure
+	sendBatch     func([]Attempt) *Failure
 	memory        *budget.Account
 	key           func(*sdk.Record) (string, error)
 	ttl           time.Duration
@@ -301,7 +304,9 @@ func (r *rig) start() {
 		r.must(err)
 	}
 	counter, _ := r.source.(sdk.Counter)
+	deferred, _ := r.source.(DeferredKeys)
 	r.Loop, err = Start(Config{
+		Deferred: deferred, Settings: r.settings,
 		Name: "deliver", Store: "orders", Source: r.source, Counter: counter, Processor: r, Params: r.params,
 		Key: r.keyFunc(), Memory: r.memory, TTL: r.ttl, Expire: r.Park,
 		Actions: r, States: r.states, Shared: r.shared, Logger: logging.LimitRepeats(slog.New(slog.NewTextHandler(r, nil))),
@@ -340,8 +345,8 @@ func (r *rig) Perform(ctx context.Context, a Attempt) Result {
 	return Result{Failure: r.perform(ctx, a)}
 }
 
-func (r *rig) SendBatch(ctx context.Context, attempts []Attempt) (int, Result) {
-	return 1, r.Perform(ctx, attempts[0])
+func (r *rig) SendBatch(_ context.Context, attempts []Attempt) (int, Result) {
+	return len(attempts), Result{Failure: r.sendBatch(attempts)}
 }
 
 func (r *rig) Park(_ context.Context, record *sdk.Record) error { return r.park(record) }

@@ -30,6 +30,8 @@ type Attempts struct {
 	History []FailedAttempt `json:"history,omitempty"`
 	// Actions has an entry for each kind of action that has failed. The one that failed last is last.
 	Actions []FailedAction `json:"actions,omitempty"`
+	// Activation names the processor's activation in which the last failure came, by its time.
+	Activation time.Time `json:"activation,omitzero"`
 	// Wait is the wait before the next attempt, once the processor has decided on one.
 	Wait Wait `json:"wait,omitzero"`
 }

@@ -39,8 +39,8 @@ type breaker struct {
 	// opened is zero while it is closed.
 	opened, nextProbe time.Time
 	probing           bool
-	// choices counts the messages that were taken to be probes.
-	choices int
+	// choices counts the probes that were taken from each queue.
+	choices map[*queue]int
 }
 
 func (s *Scheduler) routeOf(m *Message) route {
@@ -96,8 +96,8 @@ func (b *breaker) wantsProbe(now time.Time) bool { return !b.probing && !b.nextP
 // chooseProbe takes from each end of a queue in turn. If only the messages at its front fail, as when
 // some customers' hosts are down, one from the back closes the breaker for the rest.
 func (b *breaker) chooseProbe(from *queue) *Message {
-	b.choices++
-	if b.choices%2 == 1 {
+	b.choices[from]++
+	if b.choices[from]%2 == 1 {
 		return from.popLast()
 	}
 	return from.pop()
@@ -119,7 +119,7 @@ func (s *Scheduler) tellBreaker(p *Perform, r Result) *breaker {
 
 	b := s.breakers[p.route]
 	if b == nil {
-		b = &breaker{}
+		b = &breaker{choices: map[*queue]int{}}
 		s.breakers[p.route] = b
 	}
 	b.failures++

@@ -62,6 +62,7 @@ func (s *Scheduler) fail(w *worker, m *Message, outcome sdk.Outcome, shared bool
 		m.beforeBatch = &earlierState{m.Attempts, m.decision}
 	}
 	s.setAttempts(m, m.Attempts.With(s.now, outcome))
+	m.Attempts.Activation = s.activeSince.UTC()
 	m.decided = false
 	m.failedHere = true
 	m.unsaved = true
@@ -129,9 +130,9 @@ func (s *Scheduler) adopt(m *Message, d sdk.Decision) {
 }
 
 // activatedSinceFailure reports whether a message has run out of attempts before the last activation,
-// which gives it new ones.
+// which gives it new ones. The times are not compared for order, since the clock may have been set.
 func (s *Scheduler) activatedSinceFailure(m *Message) bool {
-	return !m.failedHere && m.Attempts.Failures() > 0 && !s.activeSince.Before(m.Attempts.Last().At)
+	return !m.failedHere && m.Attempts.Failures() > 0 && !m.Attempts.Activation.Equal(s.activeSince)
 }
 
 // leftToWait is what remains of a delay, of which some may have passed on an earlier lease. The clock

@@ -1,0 +1,79 @@
+package delivery
+
+import (
+	"slices"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/esb/esb/sdk"
+)
+
+// recordBatches gives the rig a backend that fails any request with the bad message, and returns the requests.
+func (r *rig) recordBatches(size int, bad string, failure Failure) *[]string {
+	var requests []string
+	r.plan.Batch = size
+	r.sendBatch = func(attempts []Attempt) *Failure {
+		var ids []string
+		for _, a := range attempts {
+			ids = append(ids, a.Record.ID)
+		}
+		requests = append(requests, strings.Join(ids, "+"))
+		if slices.Contains(ids, bad) {
+			return &failure
+		}
+		return nil
+	}
+	return &requests
+}
+
+func TestOnlyTheBadMessageOfABatchIsParked(t *testing.T) {
+	for name, c := range map[string]struct {
+		failure Failure
+		want    string
+	}{
+		"refused": {Failure{Outcome: sdk.Outcome{Status: 422}, Singly: true}, "[A+B+C A B B C D+E]"},
+		"failing": {Failure{Outcome: sdk.Outcome{Status: 500}}, "[A+B+C A+B+C A B C D+E]"},
+	} {
+		t.Run(name, func(t *testing.T) {
+			bubble(t, func(r *rig) {
+				requests := r.recordBatches(3, "B", c.failure)
+				r.decide = schedule(time.Second)
+				r.store.add("A B C D E")
+				r.start()
+				r.pass(time.Minute)
+				r.equal("requests", *requests, c.want)
+				r.wantSent("B1")
+				r.equal("its attempts", r.sent()[0].Record.Failure.Attempts, 2)
+				r.equal("delivered", r.Status().Delivered, 4)
+			})
+		})
+	}
+}
+
+func TestABatchWaitsToFillForNoLongerThanItMay(t *testing.T) {
+	bubble(t, func(r *rig) {
+		requests := r.recordBatches(3, "", Failure{})
+		r.plan.BatchWait = time.Second
+		r.start()
+		for _, id := range strings.Fields("A B C D E") {
+			r.store.add(id)
+			r.pass(300 * time.Millisecond)
+		}
+		r.equal("after 1.5 s", *requests, "[A+B+C]")
+		r.pass(400 * time.Millisecond)
+		r.equal("a second after D came", *requests, "[A+B+C D+E]")
+	})
+}
+
+func TestABatchTakesSeveralMessagesOfOneKeyAndOneTick(t *testing.T) {
+	bubble(t, func(r *rig) {
+		requests := r.recordBatches(4, "", Failure{})
+		r.key, r.plan.Interval = byFirstLetter, time.Minute
+		r.store.add("a1 b1 a2 a3 b2 a4")
+		r.start()
+		r.equal("at the first tick", *requests, "[a1+b1+a2+a3]")
+		r.pass(time.Minute)
+		r.equal("at the second", *requests, "[a1+b1+a2+a3 b2+a4]")
+	})
+}
