@@ -14,6 +14,7 @@ import (
 	"unicode/utf8"
 
 	"github.com/esb/esb/core/internal/flow"
+	"github.com/esb/esb/core/internal/message"
 	"github.com/esb/esb/internal/budget"
 	"github.com/esb/esb/internal/charset"
 	"github.com/esb/esb/internal/credential"
@@ -46,7 +47,7 @@ func batchMember(mc *flow.Context, request *prepared) ([]byte, batchFormat, bool
 		return nil, batchFormat{}, false
 	}
 	kind := payload.KindOf(mediaType)
-	isSOAP := kind == payload.SOAP12 || kind == payload.SOAP11 && request.Header["SOAPAction"] != nil
+	isSOAP := kind == payload.SOAP12 || kind == payload.SOAP11 && request.Header[message.Spell("Soapaction")] != nil
 	if isSOAP || kind != payload.JSON && !kind.IsXML() {
 		return nil, batchFormat{}, false
 	}
@@ -77,7 +78,7 @@ func batchMember(mc *flow.Context, request *prepared) ([]byte, batchFormat, bool
 // isSigned reports whether a header vouches for the body's own bytes, which a batch would make false.
 func isSigned(header http.Header) bool {
 	for name := range header {
-		if credential.IsSignature(name) {
+		if credential.IsHeader(name) && credential.IsSignature(name) {
 			return true
 		}
 	}
