@@ -213,6 +213,7 @@ func TestWaitingWritersOfAllStoresShareACommit(t *testing.T) {
 
 func FuzzContents(f *testing.F) {
 	f.Add([]byte("\x09\x04\x05\x01"))
+	f.Add([]byte("\x09\x04\x05\x01\x02\x02\x07"))
 	f.Add([]byte("\x09\x04\x01\x02\x00\x01\x02\x00"))
 	f.Fuzz(func(t *testing.T, data []byte) {
 		if c, ok := decodeContents(data); ok {

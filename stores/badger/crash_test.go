@@ -19,7 +19,7 @@ import (
 	"github.com/esb/esb/test/need"
 )
 
-// churn appends, and acknowledges out of order, until it is killed. It prints each step once that
+// churn appends, defers, and acknowledges out of order, until it is killed. It prints each step once that
 // is done, and also before an acknowledgement.
 func churn(t *testing.T) {
 	s := open(t, childDir)
@@ -38,6 +38,18 @@ func churn(t *testing.T) {
 			}
 		}()
 	}
+	go func() {
+		for due := consumeOf(t, s, sdk.TakesDue); ; {
+			leases := receive(t, due, 1)
+			if rand.IntN(3) > 0 {
+				deferAll(t, due, leases, longAttempts("two"), sdk.Wait{})
+				continue
+			}
+			fmt.Println("acking", numberOf(t, leases[0]))
+			check(t, due.Ack(t.Context(), receipts(leases)))
+			fmt.Println("acked", leases[0].Record.ID)
+		}
+	}()
 	for c := consume(t, s); ; {
 		leases := receive(t, c, 8)
 		rand.Shuffle(len(leases), func(i, j int) { leases[i], leases[j] = leases[j], leases[i] })
@@ -48,7 +60,11 @@ func churn(t *testing.T) {
 		for _, l := range leases[:5] {
 			fmt.Println("acked", l.Record.ID)
 		}
-		check(t, c.Release(t.Context(), receipts(leases[5:7])))
+		deferAll(t, c, leases[5:6], "one", sdk.Wait{Key: fmt.Sprint(rand.IntN(3))})
+		fmt.Println("deferred", leases[5].Record.ID)
+		saveAttempts(t, c, leases[7], longAttempts("one"))
+		fmt.Println("attempted", leases[7].Record.ID)
+		check(t, c.Release(t.Context(), receipts(leases[6:7])))
 	}
 }
 
@@ -58,7 +74,7 @@ func TestSIGKILLLosesNothingAndRepeatsNothingAcknowledged(t *testing.T) {
 	}
 	t.Parallel()
 	dir := t.TempDir()
-	seen := map[string]map[int]bool{"stored": {}, "acking": {}, "acked": {}}
+	seen := map[string]map[int]bool{"stored": {}, "acking": {}, "acked": {}, "deferred": {}, "attempted": {}}
 	random := rand.New(rand.NewPCG(1, 2))
 	for round := range 6 {
 		cmd := child(t, dir)
@@ -89,22 +105,40 @@ func TestSIGKILLLosesNothingAndRepeatsNothingAcknowledged(t *testing.T) {
 	}
 
 	last, kept := [4]int{-1, -1, -1, -1}, map[int]bool{}
-	for _, n := range drain(t, open(t, dir)) {
-		if seen["acked"][n] {
-			t.Errorf("record %d came back after its acknowledgement", n)
+	s := open(t, dir)
+	contents := s.partition.queue.Contents()
+	keep := func(l sdk.Lease) int {
+		n := numberOf(t, l)
+		if seen["acked"][n] || kept[n] {
+			t.Errorf("record %d came back after its acknowledgement, or is in two places", n)
 		}
-		if n <= last[n%4] {
-			t.Errorf("record %d follows %d", n, last[n%4])
+		if l.Record.Attempts() == "" && (seen["attempted"][n] || seen["deferred"][n]) {
+			t.Errorf("record %d has lost its attempts", n)
 		}
-		last[n%4], kept[n] = n, true
+		kept[n] = true
+		return n
+	}
+	// All become due in turn only if the index is whole.
+	due := consumeOf(t, s, sdk.TakesDue)
+	for range contents.Deferred {
+		leases := receive(t, due, 1)
+		keep(leases[0])
+		check(t, due.Ack(t.Context(), receipts(leases)))
+	}
+	for _, l := range receive(t, consume(t, s), int(contents.Messages)) {
+		n := keep(l)
+		if n <= last[n%4] || seen["deferred"][n] {
+			t.Errorf("record %d follows %d, or is queued after it was deferred", n, last[n%4])
+		}
+		last[n%4] = n
 	}
 	for n := range seen["stored"] {
 		if !kept[n] && !seen["acking"][n] {
 			t.Errorf("record %d is lost", n)
 		}
 	}
-	if len(kept) == 0 || len(seen["acked"]) == 0 {
-		t.Errorf("the run proves nothing: %d kept, %d acknowledged", len(kept), len(seen["acked"]))
+	if len(kept) == 0 || len(seen["acked"]) == 0 || len(seen["deferred"]) == 0 {
+		t.Errorf("the run proves nothing: %d kept, %d acknowledged, %d deferred", len(kept), len(seen["acked"]), len(seen["deferred"]))
 	}
 }
 

@@ -21,7 +21,7 @@ import (
 )
 
 // inUse returns a database that has been through two runs, and is still open. Its records have all
-// sizes, and some have been acknowledged out of order. queued has the others' sizes by number.
+// sizes, and some have been acknowledged out of order. The oldest are deferred. queued has the others' sizes by number.
 func inUse(t *testing.T) (s *store, queued map[int]int) {
 	dir := t.TempDir()
 	queued = map[int]int{}
@@ -38,12 +38,26 @@ func inUse(t *testing.T) (s *store, queued map[int]int) {
 			}
 		}
 		c := consume(t, s)
-		leases := slices.DeleteFunc(receive(t, c, 200), func(l sdk.Lease) bool { return numberOf(t, l)%(run+2) > 0 })
-		check(t, c.Ack(t.Context(), receipts(leases)))
-		for _, l := range leases {
-			delete(queued, numberOf(t, l))
+		ack := func(c sdk.Consumer, leases []sdk.Lease, every int) (rest []sdk.Lease) {
+			var acked []sdk.Lease
+			for _, l := range leases {
+				if n := numberOf(t, l); n%every == 0 {
+					acked = append(acked, l)
+					delete(queued, n)
+				} else {
+					rest = append(rest, l)
+				}
+			}
+			check(t, c.Ack(t.Context(), receipts(acked)))
+			return rest
 		}
-		check(t, c.Close())
+		rest := ack(c, receive(t, c, 200), run+2)
+		deferAll(t, c, rest[:30], "one", sdk.Wait{Key: "k"})
+		deferAll(t, c, rest[30:60], "one", sdk.Wait{For: time.Hour})
+		saveAttempts(t, c, rest[60], longAttempts("one"))
+		operator := consumeOf(t, s, sdk.TakesDeferred)
+		ack(operator, receive(t, operator, 60), 5+2*run)
+		check(t, errors.Join(c.Close(), operator.Close()))
 	}
 	return s, queued
 }
@@ -76,7 +90,9 @@ func damageOne(t *testing.T, dir string, random *rand.Rand) (name, how string) {
 
 // takeAll returns the numbers of the whole records in their order, and how many are unreadable.
 func takeAll(t *testing.T, s *store) (numbers []int, unreadable int) {
-	for _, l := range receive(t, consume(t, s), count(t, s)) {
+	contents := s.partition.queue.Contents()
+	deferred := receive(t, consumeOf(t, s, sdk.TakesDeferred), int(contents.Deferred))
+	for _, l := range append(deferred, receive(t, consume(t, s), int(contents.Messages))...) {
 		if l.Unreadable != nil {
 			unreadable++
 		} else {

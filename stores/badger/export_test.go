@@ -223,6 +223,7 @@ func TestTheFilesArePinned(t *testing.T) {
 
 func FuzzExport(f *testing.F) {
 	f.Add([]byte(exportOne))
+	f.Add([]byte(exportTwo))
 	f.Fuzz(func(t *testing.T, data []byte) {
 		var keys [][]byte
 		err := readExport(bytes.NewReader(data), func(e *badger.Entry) error {

@@ -75,7 +75,7 @@ func decodePlace(b []byte) (p queue.Place) {
 	}
 	p.Prev, b, _ = cutNumber(b)
 	p.Next, b, _ = cutNumber(b)
-	if len(b) != len(p.Group) {
+	if len(b) != groupLen || queue.Group(b) == (queue.Group{}) {
 		return queue.Place{}
 	}
 	p.Group = queue.Group(b)

@@ -10,6 +10,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"slices"
 	"strconv"
 	"syscall"
 	"testing"
@@ -60,9 +61,34 @@ func fill(t testing.TB, s *store, from, to, size int) {
 
 func consume(t testing.TB, s *store) sdk.Consumer {
 	t.Helper()
-	c, err := s.Consume(t.Context(), sdk.ConsumerConfig{})
+	return consumeOf(t, s, sdk.TakesQueued)
+}
+
+func consumeOf(t testing.TB, s *store, takes sdk.Takes) sdk.Consumer {
+	t.Helper()
+	c, err := s.Consume(t.Context(), sdk.ConsumerConfig{Takes: takes})
 	check(t, err)
 	return c
+}
+
+func deferral(l sdk.Lease, attempts string, wait sdk.Wait) sdk.Deferral {
+	return sdk.Deferral{LeaseAttempts: sdk.LeaseAttempts{Receipt: l.Receipt, Attempts: attempts}, Wait: wait}
+}
+
+func deferAll(t testing.TB, c sdk.Consumer, leases []sdk.Lease, attempts string, wait sdk.Wait) {
+	t.Helper()
+	for some := range slices.Chunk(leases, sdk.MaxDeferrals) {
+		var deferrals []sdk.Deferral
+		for _, l := range some {
+			deferrals = append(deferrals, deferral(l, attempts, wait))
+		}
+		check(t, c.(sdk.DeferringConsumer).Defer(t.Context(), deferrals))
+	}
+}
+
+func saveAttempts(t testing.TB, c sdk.Consumer, l sdk.Lease, attempts string) {
+	t.Helper()
+	check(t, c.(sdk.DeferringConsumer).SaveAttempts(t.Context(), []sdk.LeaseAttempts{{Receipt: l.Receipt, Attempts: attempts}}))
 }
 
 func receive(t testing.TB, c sdk.Consumer, n int) (leases []sdk.Lease) {
