@@ -35,6 +35,9 @@ func (c *collector) moveSummed(file uint32) error {
 		scanned := window / 2
 		var moves []move
 		for e := range rawfile.ScanLog(buffer[:n]) {
+			if e.Offset >= window/2 && !atEnd {
+				break
+			}
 			scanned = max(scanned, e.End)
 			if isSummed(e.Key) {
 				from := rawfile.Pointer{File: file, Offset: uint32(offset + e.Offset), Length: uint32(e.End - e.Offset)}
