@@ -32,6 +32,14 @@ func TestAHandlerIsKnownToKeepABodyThatIsTooLargeToCompare(t *testing.T) {
 	}
 }
 
+func TestAnEchoThatIsTooLargeToCompareIsNoSuccess(t *testing.T) {
+	body := "<r>" + strings.Repeat("<i>"+strings.Repeat("x", 100)+"</i>", 7000) + "</r>"
+	bus := startSmall(t, callDown, `<enrich><source clone="true" xpath="$body/*/*[1]"/><target xpath="$body/*/*[2]"/></enrich><respond/>`)
+	if answer := bus.Post(xmlType, body); answer.Status != http.StatusInternalServerError || len(answer.Body) < len(body) {
+		t.Errorf("the caller got %d, with %d bytes", answer.Status, len(answer.Body))
+	}
+}
+
 func TestAnAggregateGivesBackThePartsThatItHasJoined(t *testing.T) {
 	bus := startSmall(t, `<iterate expression="//i" sequential="true"><target><sequence>`+callUp+`<aggregate>
 		<completeCondition><messageCount min="2" max="2"/></completeCondition>

@@ -55,7 +55,7 @@ func (mc *Context) echoes() bool {
 	body := mc.Fingerprint()
 	wasRequest := d.cause != mediatorFailed || mc.replyStatus == 0
 	// The body that failed comes first, since it is most often this one, which costs nothing to see.
-	return wasRequest && d.failed != nil && body.Same(d.failed) || body.Same(mc.began[0])
+	return wasRequest && d.failed != nil && body.MayBeSame(d.failed) || body.MayBeSame(mc.began[0])
 }
 
 // answerEarly offers the caller the answer that the flow would give if its branches all ended now.

@@ -2,6 +2,7 @@ package message
 
 import (
 	"encoding/base64"
+	"errors"
 	"strings"
 	"sync"
 	"unicode"
@@ -28,6 +29,8 @@ type Fingerprint struct {
 	fields, within fields
 	// texts is all those values, parted by NUL.
 	texts string
+	// tooLarge is set if there was no memory to look into the body.
+	tooLarge bool
 }
 
 // textCopies is how many times over a fingerprint has the text of its body.
@@ -48,6 +51,15 @@ func (f *Fingerprint) Empty() bool { return f.body.Empty() }
 
 // Same reports whether two bodies say the same, converted or not.
 func (f *Fingerprint) Same(other *Fingerprint) bool { return f.Holds(other) && other.Holds(f) }
+
+// MayBeSame is Same, and true too for bodies that are too large to tell apart.
+func (f *Fingerprint) MayBeSame(other *Fingerprint) bool {
+	if f.Same(other) {
+		return true
+	}
+	// Same has read both, unless one is empty.
+	return !f.Empty() && !other.Empty() && (f.tooLarge || other.tooLarge)
+}
 
 // Holds reports whether a body has the whole of another in it: each of its values under its name,
 // or all its text.
@@ -128,6 +140,7 @@ func (f *Fingerprint) read() {
 		err = memory.Take(nodes + textCopies*text)
 	}
 	if err != nil {
+		f.tooLarge = errors.Is(err, budget.ErrTooLarge) || errors.Is(err, budget.ErrBusy)
 		// A body that does not parse may still have been put together around another's text.
 		f.texts = strings.Join(f.forms, "\x00")
 		return
