@@ -1,6 +1,7 @@
 package delivery
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"time"
@@ -118,7 +119,10 @@ func (c *connection) hasDeferred(keys []string) ([]bool, error) {
 	if len(keys) == 0 {
 		return nil, nil
 	}
-	answers, err := c.config.Deferred.HasDeferred(c.writes, keys)
+	// The plugin host notices a consumer's calls that hang, but not a store's.
+	ctx, cancel := context.WithTimeout(c.writes, checkTimeout)
+	defer cancel()
+	answers, err := c.config.Deferred.HasDeferred(ctx, keys)
 	switch {
 	case err != nil:
 		return nil, fmt.Errorf("asking for deferred keys: %w", err)
