@@ -4,7 +4,10 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"os"
+	"path/filepath"
 	"strings"
+	"sync"
 	"testing"
 
 	"github.com/esb/esb/test/broker/launch"
@@ -19,10 +22,43 @@ func check(t *testing.T, err error) {
 	}
 }
 
+// programs holds what is built once for all tests.
+var programs string
+
+func TestMain(m *testing.M) {
+	var err error
+	if programs, err = os.MkdirTemp("", "esb-crash-programs-"); err != nil {
+		fmt.Fprintln(os.Stderr, err)
+		os.Exit(1)
+	}
+	defer os.RemoveAll(programs)
+	m.Run()
+}
+
+var builds sync.Map
+
+func built(t *testing.T, pkg string) string {
+	t.Helper()
+	// A folder for each, since esb looks for plugins beside itself.
+	once, _ := builds.LoadOrStore(pkg, sync.OnceValues(func() (string, error) { return build.Plain(filepath.Join(programs, pkg), pkg) }))
+	program, err := once.(func() (string, error))()
+	check(t, err)
+	return program
+}
+
+// plainLanes are enough for a test that is about neither deferring nor batches.
+const plainLanes = "-lanes=ordered,parallel"
+
 func crash(t *testing.T, args ...string) (report string, err error) {
 	t.Helper()
 	s, err := parse(append(args, "-timeout=10m"))
 	check(t, err)
+	if s.program == "" {
+		s.program = built(t, "cmd/esb")
+	}
+	if kind := stores[s.store]; s.plugin == "" && !kind.bundled() {
+		s.plugin = built(t, "cmd/esb-store-"+kind.class)
+	}
 	var out strings.Builder
 	err = run(t.Context(), s, &out, io.Discard)
 	if errors.Is(err, launch.ErrUnavailable) {
@@ -33,12 +69,16 @@ func crash(t *testing.T, args ...string) (report string, err error) {
 
 func TestEveryStoreLosesNothingToEachFault(t *testing.T) {
 	need.Slow(t, "is a long crash run")
+	t.Parallel()
 	for store := range stores {
 		t.Run(store, func(t *testing.T) {
 			t.Parallel()
 			deck, err := (&rig{settings: settings{store: store}}).deck()
 			check(t, err)
 			args := []string{"-store", store, "-clients=8", "-seed=9"}
+			if !stores[store].bundled() {
+				args = append(args, "-lanes=ordered,parallel,combined")
+			}
 			// These meet the other faults with one plain broker.
 			var only []fault
 			switch {
@@ -56,6 +96,9 @@ func TestEveryStoreLosesNothingToEachFault(t *testing.T) {
 			report, err := crash(t, append(args, "-faults", fmt.Sprint(len(deck)))...)
 			if err != nil || strings.Count(report, "\n| ") != len(deck) || !strings.HasSuffix(report, " 0 lost\n") {
 				t.Errorf("%v\n%s", err, report)
+			}
+			if strings.Contains(report, "\n0 batches") || strings.Contains(report, " 0 messages were deferred") {
+				t.Errorf("the faults met no batches, or nothing deferred:\n%s", report)
 			}
 		})
 	}
@@ -84,73 +127,28 @@ var mutants = map[string]struct {
 	}}},
 }
 
-// mutant builds an esb with a planted fault, in the slow tier.
-func mutant(t *testing.T, edits ...build.Edit) string {
+// mutant builds a program with a planted fault, in the slow tier, and lets its test run in parallel.
+func mutant(t *testing.T, pkg string, edits ...build.Edit) string {
 	t.Helper()
 	// The quick tier gets this far, so it notices an edit that no longer fits the source.
 	edited, err := build.Overlay(t.TempDir(), edits...)
 	check(t, err)
 	need.Slow(t, "is a long crash run")
-	program, err := build.Plain(t.TempDir(), "cmd/esb", "-overlay", edited)
+	t.Parallel()
+	program, err := build.Plain(t.TempDir(), pkg, "-overlay", edited)
 	check(t, err)
-	t.Setenv("TMPDIR", t.TempDir()) // for the logs that a failure leaves
 	return program
 }
 
 func TestABrokenPromiseIsCaught(t *testing.T) {
+	t.Parallel()
 	for name, c := range mutants {
 		t.Run(name, func(t *testing.T) {
-			program := mutant(t, c.edits...)
-			report, err := crash(t, "-esb", program, "-seed=9", "-faults=4", "-clients=8", "-only="+c.fault, "-patience=5s")
+			program := mutant(t, "cmd/esb", c.edits...)
+			report, err := crash(t, "-esb", program, "-dir", t.TempDir(), plainLanes, "-seed=9", "-faults=4", "-clients=8", "-only="+c.fault, "-patience=5s")
 			if text := fmt.Sprint(err); !strings.Contains(text, " lost, first ") || !strings.Contains(text, "-seed 9") {
 				t.Errorf("no loss is reported with its seed: %v\n%s", err, report)
 			}
 		})
-	}
-}
-
-func TestTheAuditFindsEachKindOfBreach(t *testing.T) {
-	const seed = 1
-	poison := number{}
-	for !poison.poison(seed) {
-		poison.n++
-	}
-	good := func(l *ledger, n int) { l.arrive(number{0, n}.body(seed), number{0, n}.String(), fmt.Sprint("id", n)) }
-	for want, c := range map[string]struct {
-		// first happens before all messages arrive in order, but for the one that is left out.
-		first   func(*ledger)
-		leftOut int
-		parked  []number
-	}{
-		"":                               {parked: []number{poison}},
-		"lost":                           {leftOut: 3, parked: []number{poison}},
-		"lost, first " + poison.String(): {},
-		"parked without cause":           {parked: []number{poison, {0, 1}}},
-		"out of order":                   {first: func(l *ledger) { good(l, 2) }, leftOut: 2, parked: []number{poison}},
-		"repeated too often":             {first: func(l *ledger) { good(l, 0) }, parked: []number{poison}},
-		"never sent":                     {first: func(l *ledger) { good(l, 1e6) }, parked: []number{poison}},
-		"changed, first 0-1":             {first: func(l *ledger) { l.arrive([]byte("0-1\nx"), "0-1", "id1") }, leftOut: 1, parked: []number{poison}},
-		"changed, first the":             {first: func(l *ledger) { l.arrive(number{0, 1}.body(seed), "", "id1") }, leftOut: 1, parked: []number{poison}},
-	} {
-		l := newLedger(seed, 1)
-		for range poison.n + 1 {
-			_, answered := l.open(0)
-			answered(true)
-		}
-		if c.first != nil {
-			c.first(l)
-		}
-		for n := range poison.n + 1 {
-			if n == 0 || n != c.leftOut {
-				good(l, n)
-			}
-		}
-		var parked [][]byte
-		for _, m := range c.parked {
-			parked = append(parked, m.body(seed))
-		}
-		if r := l.audit(nil, parked); want == "" && r.err() != nil || want != "" && (len(r.findings) != 1 || !strings.HasPrefix(r.err().Error(), "1 "+want)) {
-			t.Errorf("found %v, want %q", r.err(), want)
-		}
 	}
 }

@@ -45,9 +45,6 @@ const (
 	onCluster
 )
 
-// mayRepeat is the bound of the fourth promise.
-func mayRepeat(crashes, lane int) int { return crashes * (laneWorkers[lane] + ackWindow) }
-
 var faults = []fault{
 	{"kill esb", 1, anywhere, restarts, killThen(nil)},
 	{"kill esb, and again as it starts", 2, anywhere, restarts, killThen(asItStarts(kill))},

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"path/filepath"
+	"slices"
 
 	"github.com/IBM/sarama"
 
@@ -62,7 +63,7 @@ func (r *rig) askCluster(request func(sarama.Client) error) error {
 }
 
 func (r *rig) nodeWith(has role) (node *launch.Broker, err error) {
-	store := laneNames[r.random.IntN(lanes)]
+	store := r.lanes[r.random.IntN(len(r.lanes))].name
 	err = r.askCluster(func(client sarama.Client) error {
 		b, err := has(client, store)
 		if err == nil {
@@ -91,10 +92,7 @@ func (r *rig) awaitReplicas() error {
 // read ahead, so it first waits for writes.
 func (r *rig) outlast(ctx context.Context) error {
 	before := r.ledger.acceptedSoFar()
-	err := r.await(ctx, func([lanes]int, int) bool {
-		now := r.ledger.acceptedSoFar()
-		return min(now[ordered]-before[ordered], now[parallel]-before[parallel]) >= settle
-	})
+	err := r.await(ctx, func(counts, int) bool { return r.ledger.acceptedSoFar().leastGain(before) >= settle })
 	if err != nil {
 		return err
 	}
@@ -144,8 +142,8 @@ func freezeLeader(ctx context.Context, r *rig) error {
 	return r.awaitReplicas()
 }
 
-func (l *ledger) acceptedSoFar() [lanes]int {
+func (l *ledger) acceptedSoFar() counts {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	return l.accepted
+	return slices.Clone(l.accepted)
 }

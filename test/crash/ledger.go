@@ -3,8 +3,10 @@ package main
 import (
 	"bytes"
 	"hash/maphash"
+	"net/http"
 	"slices"
 	"sync"
+	"time"
 )
 
 // entry is what is known of a message.
@@ -15,26 +17,38 @@ type entry struct {
 	rewritable bool
 	// rank is its place among the first arrivals, from 1.
 	rank int
-	// epoch is the fault that a repeat of its last arrival is charged to.
-	epoch int
-	id    uint64
+	// sentIn and epoch are the faults during or before which it was sent, and last arrived.
+	sentIn, epoch int
+	id            uint64
+	// refusedUntil is set by its first attempt, if the backend refuses it for a while.
+	refusedUntil time.Duration
 }
+
+// repeat is an arrival after the first. One of the faults from first to last has caused it.
+type repeat struct{ lane, first, last int }
 
 // ledger records every message, from its client to the backend.
 type ledger struct {
-	seed uint64
-	hash maphash.Seed
+	seed  uint64
+	hash  maphash.Seed
+	lanes []lane
+	// onBroker says that deferring a message takes two steps: a write on the node, and an acknowledgement.
+	onBroker bool
+	began    time.Time
 
 	mu      sync.Mutex
 	entries [][]entry
 	// accepted and arrived count messages, each once.
-	accepted, arrived [lanes]int
+	accepted, arrived counts
 	// owed counts the accepted that have not arrived.
 	owed int
-	// repeats has an element for each fault so far, and one for the next.
-	repeats   [][lanes]int
+	// epoch is the index of the present fault, or of the next.
+	epoch     int
+	repeats   []repeat
 	rewritten int
-	// allowed has, by the index of repeats, how many more than its crashes explain.
+	// batches counts the requests that delivered several messages.
+	batches int
+	// allowed has, by a fault's index, how many more than its crashes explain.
 	allowed map[int]int
 	// crashes has, by the same index, the crashes of a fault that cannot know their number beforehand.
 	crashes map[int]int
@@ -43,26 +57,29 @@ type ledger struct {
 	findings     findings
 }
 
-func newLedger(seed uint64, clients int) *ledger {
+func newLedger(seed uint64, clients int, lanes []lane, onBroker bool) *ledger {
 	return &ledger{
-		seed: seed, hash: maphash.MakeSeed(), entries: make([][]entry, clients), repeats: make([][lanes]int, 1),
+		seed: seed, hash: maphash.MakeSeed(), lanes: lanes, onBroker: onBroker, began: time.Now(),
+		entries: make([][]entry, clients), accepted: make(counts, len(lanes)), arrived: make(counts, len(lanes)),
 		allowed: map[int]int{}, crashes: map[int]int{}, findings: findings{},
 	}
 }
+
+func (l *ledger) laneOf(m number) int { return m.n % len(l.lanes) }
 
 // open gives a client its next number, and a function to call with the outcome.
 func (l *ledger) open(client int) (number, func(accepted bool)) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	m, before := number{client, len(l.entries[client])}, l.brokerFaults
-	l.entries[client] = append(l.entries[client], entry{})
+	l.entries[client] = append(l.entries[client], entry{sentIn: l.epoch})
 	return m, func(accepted bool) {
 		l.mu.Lock()
 		defer l.mu.Unlock()
 		e := &l.entries[client][m.n]
 		e.accepted, e.rewritable = accepted, before%2 == 1 || before != l.brokerFaults
 		if accepted {
-			if l.accepted[m.lane()]++; e.rank == 0 {
+			if l.accepted[l.laneOf(m)]++; e.rank == 0 {
 				l.owed++
 			}
 		}
@@ -82,22 +99,65 @@ func (l *ledger) identify(body []byte) (number, bool) {
 	return m, true
 }
 
-// arrive records a request that the backend answers for good, and reports whether it is poison.
-func (l *ledger) arrive(body []byte, numberHeader, id string) bool {
+// arrive returns the status for a request. It records the messages if that is their last answer.
+func (l *ledger) arrive(arrivals ...arrival) int {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	m, known := l.identify(body)
-	if !known {
+	numbers := make([]number, len(arrivals))
+	var refused, poison bool
+	for i, a := range arrivals {
+		m, known := l.identify(a.body)
+		if !known {
+			return http.StatusOK
+		}
+		numbers[i] = m
+		refused = l.refuses(m) || refused
+		poison = poison || m.poison(l.seed)
+	}
+	if lane := l.lanes[l.laneOf(numbers[0])]; len(numbers) > max(lane.batch, 1) {
+		l.findings.add("too large a batch", "%d messages from the %s store", len(numbers), lane.name)
+	}
+	switch {
+	case refused:
+		return http.StatusInternalServerError
+	case poison && len(numbers) > 1:
+		// esb must now send them singly.
+		return http.StatusUnprocessableEntity
+	case len(numbers) > 1:
+		l.batches++
+	}
+	for i, m := range numbers {
+		l.record(m, arrivals[i])
+	}
+	if poison {
+		return http.StatusUnprocessableEntity
+	}
+	return http.StatusOK
+}
+
+// refuses reports whether it is too soon for a message. The caller holds mu.
+func (l *ledger) refuses(m number) bool {
+	if !l.lanes[l.laneOf(m)].defers {
 		return false
 	}
-	e, hash := &l.entries[m.client][m.n], maphash.String(l.hash, id)
-	if numberHeader != m.String() || id == "" || e.rank != 0 && e.id != hash {
+	e, now := &l.entries[m.client][m.n], time.Since(l.began)
+	if e.refusedUntil == 0 {
+		e.refusedUntil = now + m.refusal(l.seed)
+	}
+	return now < e.refusedUntil
+}
+
+// record notes an arrival. The caller holds mu.
+func (l *ledger) record(m number, a arrival) {
+	lane := l.laneOf(m)
+	e, hash := &l.entries[m.client][m.n], maphash.String(l.hash, a.id)
+	if !a.inBatch && a.header != m.String() || a.id == "" || e.rank != 0 && e.id != hash {
 		l.findings.add("changed", "the headers of %v", m)
 	}
 	switch {
 	case e.rank == 0:
-		l.arrived[m.lane()]++
-		if e.rank, e.id = l.arrived[m.lane()], hash; e.accepted {
+		l.arrived[lane]++
+		if e.rank, e.id = l.arrived[lane], hash; e.accepted {
 			l.owed--
 		}
 	case m.poison(l.seed):
@@ -105,38 +165,43 @@ func (l *ledger) arrive(body []byte, numberHeader, id string) bool {
 	case e.rewritable:
 		e.rewritable = false
 		l.rewritten++
+	case l.copies(lane):
+		// The copy may have been made long before either of the two arrived.
+		l.repeats = append(l.repeats, repeat{lane, e.sentIn, e.epoch})
 	default:
-		l.repeats[e.epoch][m.lane()]++
+		l.repeats = append(l.repeats, repeat{lane, e.epoch, e.epoch})
 	}
-	e.epoch = len(l.repeats) - 1
-	return m.poison(l.seed)
+	e.epoch = l.epoch
 }
 
-func (l *ledger) counts() (arrived [lanes]int, owed int) {
+// copies reports whether a crash can leave a lane's message both deferred and on its broker.
+func (l *ledger) copies(lane int) bool { return l.onBroker && l.lanes[lane].defers }
+
+func (l *ledger) counts() (arrived counts, owed int) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	return l.arrived, l.owed
+	return slices.Clone(l.arrived), l.owed
 }
 
 // nextFault charges repeats of what arrives from now on to the next fault.
 func (l *ledger) nextFault() {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	l.repeats = append(l.repeats, [lanes]int{})
+	l.epoch++
 }
 
 // allowRepeats lets the next fault repeat n more from each store.
 func (l *ledger) allowRepeats(n int) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	l.allowed[len(l.repeats)-1] = n
+	l.allowed[l.epoch] = n
 }
 
 // allowCrashes charges n crashes to the present fault.
 func (l *ledger) allowCrashes(n int) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	l.crashes[len(l.repeats)-1] = n
+	l.crashes[l.epoch] = n
 }
 
 // note adds findings from outside the ledger. It leaves out those that it has already.

@@ -24,7 +24,10 @@ import (
 )
 
 type settings struct {
-	store, program            string
+	store, program, plugin string
+	// tempDir holds the run's folder.
+	tempDir                   string
+	lanes                     []lane
 	seed                      uint64
 	faults, messages, clients int
 	// One of these, if set, is what the run does in place of the faults.
@@ -56,6 +59,16 @@ func parse(args []string) (settings, error) {
 	flags := flag.NewFlagSet("crash", flag.ExitOnError)
 	flags.StringVar(&s.store, "store", "badger", "one of "+known)
 	flags.StringVar(&s.program, "esb", "", "the program to test, if not this checkout's")
+	flags.Func("plugin", "the broker's store to test, if not this checkout's", func(path string) (err error) {
+		s.plugin, err = filepath.Abs(path)
+		return err
+	})
+	flags.StringVar(&s.tempDir, "dir", os.TempDir(), "where the run's files go, and a failure's logs stay")
+	s.lanes = allLanes
+	flags.Func("lanes", "the processors to run (default "+strings.Join(laneNames(allLanes), ",")+")", func(names string) (err error) {
+		s.lanes, err = parseLanes(names)
+		return err
+	})
 	flags.Uint64Var(&s.seed, "seed", rand.Uint64N(1e9), "chooses the faults, their lengths and the messages") //nolint:gosec // no secret
 	flags.IntVar(&s.faults, "faults", 50, "faults to inject")
 	flags.IntVar(&s.cuts, "cuts", 0, "power cuts to make, in place of the faults; needs root")
@@ -65,7 +78,7 @@ func parse(args []string) (settings, error) {
 		s.oldProgram, err = filepath.Abs(path)
 		return err
 	})
-	flags.IntVar(&s.messages, "messages", 0, "the least messages to deliver; each fault takes 400 or more")
+	flags.IntVar(&s.messages, "messages", 0, "the least messages to deliver; each fault takes 200 or more in each lane")
 	flags.IntVar(&s.clients, "clients", 32, "clients that send at once")
 	flags.DurationVar(&s.patience, "patience", 2*harness.Patience, "how long deliveries may stand still after a fault")
 	flags.DurationVar(&s.timeout, "timeout", 2*time.Hour, "longest time for the run")
@@ -79,16 +92,18 @@ func parse(args []string) (settings, error) {
 		return s, fmt.Errorf("unexpected argument %q", flags.Arg(0))
 	case !exists:
 		return s, fmt.Errorf("no store %q; there are %s", s.store, known)
+	case s.plugin != "" && stores[s.store].bundled():
+		return s, fmt.Errorf("-plugin does not go with the store %s, which is part of -esb", s.store)
 	case min(s.faults, s.clients) < 1 || min(s.messages, s.cuts, s.trials, s.upgrades) < 0 || min(s.patience, s.timeout) <= 0:
 		return s, errors.New("-faults, -clients, -patience and -timeout must be above zero, and the other counts not below")
 	}
 	return s, checkFlagsApply(flags, s)
 }
 
-// kindFlags has, for each kind of run, the flags that it honours beside -esb, -seed and -timeout.
+// kindFlags has, for each kind of run, the flags that it honours beside -esb, -dir, -seed and -timeout.
 var kindFlags = map[string][]string{
-	"faults":   {"store", "messages", "clients", "patience", "only"},
-	"cuts":     {"messages", "clients", "patience", "only"},
+	"faults":   {"store", "plugin", "lanes", "messages", "clients", "patience", "only"},
+	"cuts":     {"lanes", "messages", "clients", "patience", "only"},
 	"trials":   {"only"},
 	"upgrades": {"old"},
 }
@@ -107,7 +122,7 @@ func (s settings) kind() string {
 }
 
 func checkFlagsApply(flags *flag.FlagSet, s settings) (err error) {
-	honoured := append([]string{s.kind(), "esb", "seed", "timeout"}, kindFlags[s.kind()]...)
+	honoured := append([]string{s.kind(), "esb", "dir", "seed", "timeout"}, kindFlags[s.kind()]...)
 	flags.Visit(func(f *flag.Flag) {
 		if !slices.Contains(honoured, f.Name) {
 			err = fmt.Errorf("-%s does not go with -%s", f.Name, s.kind())
@@ -120,12 +135,13 @@ func checkFlagsApply(flags *flag.FlagSet, s settings) (err error) {
 func run(ctx context.Context, s settings, out, progress io.Writer) error {
 	ctx, cancel := context.WithTimeout(ctx, s.timeout)
 	defer cancel()
-	dir, err := os.MkdirTemp("", "esb-crash-")
+	dir, err := os.MkdirTemp(s.tempDir, "esb-crash-")
 	if err != nil {
 		return err
 	}
 	fmt.Fprintf(progress, "seed %d\n", s.seed)
 	var again string
+	lanes := strings.Join(laneNames(s.lanes), ",")
 	switch s.kind() {
 	case "upgrades":
 		again = fmt.Sprint("-upgrades ", s.upgrades)
@@ -134,10 +150,10 @@ func run(ctx context.Context, s settings, out, progress io.Writer) error {
 		again = fmt.Sprint("-trials ", s.trials)
 		err = runTrials(ctx, s, dir, out, progress)
 	case "cuts":
-		again = fmt.Sprintf("-cuts %d -messages %d -clients %d", s.cuts, s.messages, s.clients)
+		again = fmt.Sprintf("-cuts %d -messages %d -clients %d -lanes %s", s.cuts, s.messages, s.clients, lanes)
 		err = runUnderLoad(ctx, s, dir, out, progress)
 	default:
-		again = fmt.Sprintf("-store %s -faults %d -messages %d -clients %d", s.store, s.faults, s.messages, s.clients)
+		again = fmt.Sprintf("-store %s -faults %d -messages %d -clients %d -lanes %s", s.store, s.faults, s.messages, s.clients, lanes)
 		err = runUnderLoad(ctx, s, dir, out, progress)
 	}
 	if err != nil && !errors.Is(err, launch.ErrUnavailable) {
@@ -170,6 +186,7 @@ func runUnderLoad(ctx context.Context, s settings, dir string, out, progress io.
 	}
 	r.close()
 	result := r.ledger.audit(done, parked)
+	result.deferredAtFaults = r.deferredAtFaults
 	result.write(out, s, time.Since(began))
 	if taken > 0 {
 		fmt.Fprintf(out, "drained, the data takes %.1f MiB beside its ballast\n", float64(taken)/(1<<20))

@@ -4,24 +4,18 @@ import (
 	"encoding/binary"
 	"fmt"
 	"math/rand/v2"
-)
-
-// Each client's messages go in turn to two stores. One is delivered in order, and one by many workers.
-const (
-	ordered = iota
-	parallel
-	lanes
-)
-
-var (
-	laneNames   = [lanes]string{"ordered", "parallel"}
-	laneWorkers = [lanes]int{1, 16}
+	"time"
 )
 
 const (
 	onePoisonIn = 1000
 	oneLargeIn  = 2000
 	numberForm  = "%d-%d\n"
+	// In a lane that defers, the backend refuses some messages for a while.
+	oneRefusedIn   = 5
+	longestRefusal = time.Second
+	// keysPerClient shares no factor with a number of lanes, so that each lane has every key.
+	keysPerClient = 17
 )
 
 // number names a message: its client's nth.
@@ -29,7 +23,7 @@ type number struct{ client, n int }
 
 func (m number) String() string { return fmt.Sprintf("%d-%d", m.client, m.n) }
 
-func (m number) lane() int { return m.n % lanes }
+func (m number) key() string { return fmt.Sprintf("%d/%d", m.client, m.n%keysPerClient) }
 
 func (m number) random(seed uint64) *rand.Rand {
 	return rand.New(rand.NewPCG(seed, uint64(m.client)<<40|uint64(m.n))) //nolint:gosec // seeded on purpose
@@ -37,6 +31,15 @@ func (m number) random(seed uint64) *rand.Rand {
 
 // poison messages are refused by the backend for good.
 func (m number) poison(seed uint64) bool { return m.random(seed).IntN(onePoisonIn) == 0 }
+
+// refusal is how long after its first attempt the backend takes a message of a lane that defers.
+func (m number) refusal(seed uint64) time.Duration {
+	random := m.random(seed + 2)
+	if random.IntN(oneRefusedIn) != 0 {
+		return 0
+	}
+	return time.Duration(random.Int64N(int64(longestRefusal)))
+}
 
 // body is the number on a line, and then bytes that follow from it.
 func (m number) body(seed uint64) []byte {

@@ -14,14 +14,12 @@ import (
 func TestUpgradesThatHangLoseNothing(t *testing.T) {
 	need.Slow(t, "is a long crash run")
 	t.Parallel()
-	program, err := build.Plain(t.TempDir(), "cmd/esb")
-	check(t, err)
 	// They mostly wait, so they run at once whatever -parallel says.
 	var runs sync.WaitGroup
 	for _, f := range hangs {
 		runs.Go(func() {
 			t.Run(f.name, func(t *testing.T) {
-				report, err := crash(t, "-esb", program, "-seed=9", "-faults=1", "-clients=2", "-only", f.name)
+				report, err := crash(t, plainLanes, "-seed=9", "-faults=1", "-clients=2", "-only", f.name)
 				if err != nil || !strings.Contains(report, "| "+f.name+" | 1 |") || !strings.HasSuffix(report, " 0 exits, 0 lost\n") {
 					t.Errorf("%v\n%s", err, report)
 				}
@@ -32,8 +30,8 @@ func TestUpgradesThatHangLoseNothing(t *testing.T) {
 }
 
 func TestAnExitAfterARefusedUpgradeIsCaught(t *testing.T) {
-	program := mutant(t, build.Edit{File: "core/reload.go", Old: "r.reloadFailed.Store(err != nil)", New: "if err != nil { r.fail(err) }"})
-	report, err := crash(t, "-esb", program, "-seed=9", "-faults=1", "-clients=2", "-only=upgrade to a store that crashes as it opens")
+	program := mutant(t, "cmd/esb", build.Edit{File: "core/reload.go", Old: "r.reloadFailed.Store(err != nil)", New: "if err != nil { r.fail(err) }"})
+	report, err := crash(t, "-esb", program, "-dir", t.TempDir(), plainLanes, "-seed=9", "-faults=1", "-clients=2", "-only=upgrade to a store that crashes as it opens")
 	if !strings.Contains(fmt.Sprint(err), "1 exits of esb, first at fault 1") || !strings.Contains(report, " 1 exits, ") {
 		t.Errorf("no exit is reported: %v\n%s", err, report)
 	}

@@ -25,11 +25,11 @@ func TestPowerCutsLoseNothingAndTheSpaceComesBack(t *testing.T) {
 
 func TestABuildThatSkipsTheSyncIsCaught(t *testing.T) {
 	// Without the second edit the store itself would notice the loss, and refuse to start.
-	program := mutant(t,
+	program := mutant(t, "cmd/esb",
 		build.Edit{File: "stores/badger/engine.go", Old: "WithSyncWrites(true)", New: "WithSyncWrites(false)"},
 		build.Edit{File: "stores/badger/commit.go", Old: "d.confirmed.write(next.Number)", New: "d.confirmed.write(0)"},
 	)
-	report, err := crash(t, "-esb", program, "-seed=9", "-cuts=1", "-clients=8", "-only=cut the power, with a backlog", "-patience=3s")
+	report, err := crash(t, "-esb", program, "-dir", t.TempDir(), plainLanes, "-seed=9", "-cuts=1", "-clients=8", "-only=cut the power, with a backlog", "-patience=3s")
 	if text := fmt.Sprint(err); !strings.Contains(text, " lost, first ") || !strings.Contains(text, "-seed 9 -cuts 1") {
 		t.Errorf("no loss is reported with its seed: %v\n%s", err, report)
 	}

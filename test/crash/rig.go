@@ -50,6 +50,8 @@ type rig struct {
 	versions  versions
 	// stock is nil before the first move.
 	stock *stock
+	// deferredAtFaults adds up the messages that were deferred as each fault began.
+	deferredAtFaults int
 }
 
 func newRig(s settings, dir string) *rig {
@@ -57,7 +59,7 @@ func newRig(s settings, dir string) *rig {
 		settings: s,
 		dir:      dir,
 		random:   rand.New(rand.NewPCG(s.seed, 0)), //nolint:gosec // seeded on purpose
-		ledger:   newLedger(s.seed, s.clients),
+		ledger:   newLedger(s.seed, s.clients, s.lanes, !stores[s.store].bundled()),
 		versions: versions{good: map[string]string{}},
 	}
 }
@@ -120,12 +122,14 @@ func (s settings) findProgram(dir string) (string, error) {
 func (r *rig) installESB(kind storeKind) (err error) {
 	r.install.Dir = r.dir
 	r.install.Program, err = r.findProgram(r.dir)
-	if err != nil || kind.broker == nil && !kind.cluster {
+	if err != nil || kind.bundled() {
 		return err
 	}
-	plugin, err := build.Plain(r.dir, "cmd/esb-store-"+kind.class)
-	if err != nil {
-		return err
+	plugin := r.plugin
+	if plugin == "" {
+		if plugin, err = build.Plain(r.dir, "cmd/esb-store-"+kind.class); err != nil {
+			return err
+		}
 	}
 	_, err = r.operate(0, "plugin", "install", plugin)
 	return err
@@ -136,7 +140,7 @@ func (r *rig) configure() error {
 	if r.broker != nil {
 		brokerAddr = r.broker.Addr
 	}
-	xml := stores[r.store].configuration(brokerAddr, r.backendAddr, r.edition, r.stock.artifacts())
+	xml := stores[r.store].configuration(r.lanes, brokerAddr, r.backendAddr, r.edition, r.stock.artifacts())
 	return os.WriteFile(filepath.Join(r.dir, "esb.xml"), xml, 0o600)
 }
 
@@ -194,13 +198,14 @@ func (r *rig) close() {
 func (r *rig) strike(ctx context.Context, plan []fault, progress io.Writer) ([]fault, error) {
 	for i, f := range plan {
 		before, _ := r.ledger.counts()
-		err := r.flow(ctx, max(settle+r.random.IntN(settle), r.messages*(i+1)/len(plan)/lanes-slices.Min(before[:])))
+		err := r.flow(ctx, max(settle+r.random.IntN(settle), r.messages*(i+1)/len(plan)/len(r.lanes)-slices.Min(before)))
 		if errors.Is(err, errExited) {
 			r.ledger.note(findings{exits: {fmt.Sprintf("before fault %d", i+1)}})
 		}
 		if err != nil {
 			return plan[:i], fmt.Errorf("before fault %d: %w", i+1, err)
 		}
+		r.deferredAtFaults += r.countDeferred()
 		began := time.Now()
 		struck := r.esb
 		err = f.inject(ctx, r)
@@ -219,23 +224,31 @@ func (r *rig) strike(ctx context.Context, plan []fault, progress io.Writer) ([]f
 	return plan, nil
 }
 
+func (r *rig) countDeferred() (total int) {
+	for _, l := range r.lanes {
+		if l.defers {
+			p, _ := r.esb.Processor(l.name) // A failure counts as none.
+			total += p.Deferred
+		}
+	}
+	return total
+}
+
 // flow waits until more messages have arrived from each store.
 func (r *rig) flow(ctx context.Context, more int) error {
 	from, _ := r.ledger.counts()
-	return r.await(ctx, func(arrived [lanes]int, _ int) bool {
-		return min(arrived[ordered]-from[ordered], arrived[parallel]-from[parallel]) >= more
-	})
+	return r.await(ctx, func(arrived counts, _ int) bool { return arrived.leastGain(from) >= more })
 }
 
-func (r *rig) await(ctx context.Context, done func(arrived [lanes]int, owed int) bool) error {
-	var last [lanes]int
+func (r *rig) await(ctx context.Context, done func(arrived counts, owed int) bool) error {
+	var last counts
 	for moved := time.Now(); ctx.Err() == nil; time.Sleep(2 * time.Millisecond) {
 		switch arrived, owed := r.ledger.counts(); {
 		case done(arrived, owed):
 			return nil
 		case r.esb.Exited():
 			return errExited
-		case arrived != last:
+		case !slices.Equal(arrived, last):
 			last, moved = arrived, time.Now()
 		case time.Since(moved) > r.patience:
 			return fmt.Errorf("nothing has been delivered for %v", r.patience)
@@ -246,16 +259,17 @@ func (r *rig) await(ctx context.Context, done func(arrived [lanes]int, owed int)
 
 // drain waits for all that is owed, and returns the parked bodies.
 func (r *rig) drain(ctx context.Context) (parked [][]byte, err error) {
-	stalled := r.await(ctx, func(_ [lanes]int, owed int) bool { return owed == 0 })
+	stalled := r.await(ctx, func(_ counts, owed int) bool { return owed == 0 })
 	// A message that the backend has just refused may still be on its way to the fail store.
 	harness.Until(func() bool {
-		first, firstErr := r.esb.Depth(laneNames[ordered])
-		second, secondErr := r.esb.Depth(laneNames[parallel])
-		return stalled != nil || r.esb.Exited() || firstErr == nil && secondErr == nil && first+second == 0
+		return stalled != nil || r.esb.Exited() || !slices.ContainsFunc(r.lanes, func(l lane) bool {
+			depth, err := r.esb.Depth(l.name)
+			return err != nil || depth > 0
+		})
 	})
 	all, err := r.esb.Messages(failStore)
 	for _, m := range all {
-		parked = append(parked, []byte(m.Body))
+		parked = append(parked, unwrap([]byte(m.Body)))
 	}
 	return parked, errors.Join(stalled, err, r.auditStock())
 }

@@ -25,6 +25,9 @@ type storeKind struct {
 // is on disk, but a quorum queue sends a message in its place only afterwards.
 const rabbitMQPrefetch = 1024
 
+// bundled stores need no plugin, and defer messages themselves.
+func (k storeKind) bundled() bool { return k.broker == nil && !k.cluster }
+
 var stores = map[string]storeKind{
 	"badger": {class: "badger", parameters: func(string, string) []string { return nil }},
 	"kafka": {
@@ -77,18 +80,17 @@ const failStore = "parked"
 
 // configuration differs for each edition, in a way that makes a reload restart stores and processors.
 // It ends with more artifacts.
-func (k storeKind) configuration(brokerAddr, backendAddr string, edition int, more string) []byte {
+func (k storeKind) configuration(lanes []lane, brokerAddr, backendAddr string, edition int, more string) []byte {
 	xml := fmt.Appendf(nil, `<definitions><messageStore name="%s" class="badger"/>
 <endpoint name="backend"><address uri="http://%s/"><timeout><duration>%d</duration></timeout></address></endpoint>
 `, failStore, backendAddr, endpointTimeout.Milliseconds())
-	for lane, name := range laneNames {
+	for _, lane := range lanes {
 		xml = fmt.Appendf(xml, `<messageStore name="%[1]s" class="%[2]s">%[3]s</messageStore>
 <proxy name="%[1]s"><target><inSequence><store messageStore="%[1]s"/></inSequence></target></proxy>
 <messageProcessor name="%[1]s" class="forwarding" messageStore="%[1]s" targetEndpoint="backend">%[4]s</messageProcessor>
-`, name, k.class,
-			parameters(append(k.parameters(brokerAddr, name), fmt.Sprintf("message.ttl=%dh", 1000+edition/2))...),
-			parameters("interval=0", "max.delivery.attempts=-1", "fail.status.codes=422", "message.processor.failMessagesStore="+failStore,
-				"store.connection.retry.interval=100", fmt.Sprint("member.count=", laneWorkers[lane]), fmt.Sprint("client.retry.interval=", 20+edition%2)))
+`, lane.name, k.class,
+			parameters(append(k.parameters(brokerAddr, lane.name), fmt.Sprintf("message.ttl=%dh", 1000+edition/2))...),
+			parameters(lane.parameters(edition)...))
 	}
 	return append(xml, more+"</definitions>"...)
 }

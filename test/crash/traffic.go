@@ -12,6 +12,7 @@ import (
 
 const (
 	numberHeader = "X-Number"
+	keyHeader    = "X-Customer"
 	// maxOwed holds the clients back, so that the backlog fits a small disk.
 	maxOwed = 4000
 	// A client gives up on a request after this, as real ones do.
@@ -43,11 +44,17 @@ func (r *rig) send(ctx context.Context) (stop func()) {
 func (r *rig) post(ctx context.Context, client *http.Client, id int) (accepted bool) {
 	m, answered := r.ledger.open(id)
 	defer func() { answered(accepted) }()
-	request, err := http.NewRequestWithContext(ctx, http.MethodPost, "http://"+r.http+"/services/"+laneNames[m.lane()], bytes.NewReader(m.body(r.seed)))
+	lane := r.lanes[r.ledger.laneOf(m)]
+	body, contentType := m.body(r.seed), "application/octet-stream"
+	if lane.batch > 0 {
+		body, contentType = wrap(body), "application/json"
+	}
+	request, err := http.NewRequestWithContext(ctx, http.MethodPost, "http://"+r.http+"/services/"+lane.name, bytes.NewReader(body))
 	if err != nil {
 		return false
 	}
-	request.Header.Set("Content-Type", "application/octet-stream")
+	request.Header.Set("Content-Type", contentType)
+	request.Header.Set(keyHeader, m.key())
 	request.Header.Set(numberHeader, m.String())
 	response, err := client.Do(request)
 	if err != nil {
@@ -56,22 +63,4 @@ func (r *rig) post(ctx context.Context, client *http.Client, id int) (accepted b
 	defer response.Body.Close()
 	_, _ = io.Copy(io.Discard, response.Body) // The status is the answer.
 	return response.StatusCode == http.StatusAccepted
-}
-
-// backend takes messages, unless it is in trouble. A request that meets trouble has not arrived.
-type backend struct {
-	ledger  *ledger
-	trouble atomic.Pointer[http.HandlerFunc]
-}
-
-func (b *backend) ServeHTTP(w http.ResponseWriter, r *http.Request) {
-	body, err := io.ReadAll(r.Body)
-	if err != nil {
-		panic(http.ErrAbortHandler)
-	}
-	if trouble := b.trouble.Load(); trouble != nil {
-		(*trouble)(w, r)
-	} else if b.ledger.arrive(body, r.Header.Get(numberHeader), r.Header.Get("ESB-Message-Id")) {
-		w.WriteHeader(http.StatusUnprocessableEntity)
-	}
 }

@@ -22,8 +22,8 @@ func TestDamageIsFoundAndTheRestIsSalvaged(t *testing.T) {
 }
 
 func TestABuildThatOverlooksDamageIsCaught(t *testing.T) {
-	program := mutant(t, build.Edit{File: "stores/badger/values.go", Old: "if !intact {", New: "if !intact && false {"})
-	report, err := crash(t, "-esb", program, "-seed=9", "-trials=10", "-only=stores/badger/*.vlog")
+	program := mutant(t, "cmd/esb", build.Edit{File: "stores/badger/values.go", Old: "if !intact {", New: "if !intact && false {"})
+	report, err := crash(t, "-esb", program, "-dir", t.TempDir(), "-seed=9", "-trials=10", "-only=stores/badger/*.vlog")
 	if text := fmt.Sprint(err); !strings.Contains(text, "a changed message was delivered") || !strings.Contains(text, "-seed 9") {
 		t.Errorf("no changed message is reported with its seed: %v\n%s", err, report)
 	}
@@ -112,6 +112,8 @@ func TestAFlagOfAnotherKindOfRunIsRefused(t *testing.T) {
 		{"-cuts=1", "-trials=1"},
 		{"-trials=1", "-clients=2"},
 		{"-old=esb"},
+		{"-trials=1", "-lanes=keyed"},
+		{"-plugin=esb-store-kafka"},
 	} {
 		if _, err := parse(args); err == nil || !strings.Contains(err.Error(), "does not go with") {
 			t.Errorf("%v gives %v", args, err)

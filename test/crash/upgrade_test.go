@@ -33,7 +33,7 @@ func TestOldDataOpensWholeThoughItsUpgradeIsKilled(t *testing.T) {
 
 func TestAnUpgradeInTheWrongOrderIsCaught(t *testing.T) {
 	// A kill after the first write leaves the new format without a file that it needs.
-	program := mutant(t, build.Edit{
+	program := mutant(t, "cmd/esb", build.Edit{
 		File: "stores/badger/format.go", Old: "func upgradeFormat(dir string) error {",
 		New: `func upgradeFormat(dir string) error {
 			_ = replaceFile(dir, formatFile, fmt.Appendln(nil, formatVersion))
@@ -41,7 +41,7 @@ func TestAnUpgradeInTheWrongOrderIsCaught(t *testing.T) {
 				_ = replaceFile(dir, "SCRATCH", nil)
 			}`,
 	})
-	report, err := crash(t, "-esb", program, "-seed=9", "-upgrades=6")
+	report, err := crash(t, "-esb", program, "-dir", t.TempDir(), "-seed=9", "-upgrades=6")
 	if text := fmt.Sprint(err); !strings.Contains(text, "CONFIRMED is missing") || !strings.Contains(text, "-seed 9") {
 		t.Errorf("no refusal is reported with its seed: %v\n%s", err, report)
 	}

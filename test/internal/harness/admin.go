@@ -8,6 +8,7 @@ import (
 	"net/http"
 	"net/url"
 	"os/exec"
+	"time"
 )
 
 // Ports are reused between runs, so no connection is kept.
@@ -78,6 +79,11 @@ type Stored struct {
 	ID, To     string
 	BodySize   int
 	Properties []struct{ Name, Value string }
+	Attempts   []struct {
+		At     time.Time
+		Status int
+	}
+	NextAttempt time.Time
 	// Failure is nil unless the message was parked.
 	Failure *struct {
 		Store, Processor, Error, Code string
@@ -130,7 +136,16 @@ func (e *ESB) List(store string) ([]Stored, error) {
 }
 
 // Processor is a message processor's status.
-type Processor struct{ Name, State, Reason string }
+type Processor struct {
+	Name, State, Reason string
+	Retrying, Deferred  int
+	NextAttempt         time.Time
+	// Waiting is zero if it waits for nothing.
+	Waiting struct {
+		Cause string
+		Until time.Time
+	}
+}
 
 // Processor returns the status of one.
 func (e *ESB) Processor(name string) (Processor, error) {
