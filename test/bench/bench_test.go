@@ -94,7 +94,7 @@ func runAndReport(t *testing.T, onKafka bool) {
 	}
 	for _, sc := range s.scenarios {
 		for _, sub := range sc.subjects {
-			row := fmt.Sprintf(`(?m)^\| %s(-browse|-xml|-delivery|-intake)? \| %s \| [23]0?0? \| 1 \| \d+ \|.* \| 0 \|$`, sc.name, sub.name)
+			row := fmt.Sprintf(`(?m)^\| %s(-browse|-xml|-delivery|-intake)? \| %s \| [23]0{0,3} \| 1 \| \d+ \|.* \| 0 \|$`, sc.name, sub.name)
 			if sub.name == "during a backup" {
 				// It sends for as long as the backup takes.
 				row = `(?m)^\| backup-intake \| during a backup \| [1-9]\d* \| 1 \| \d+ \|.* \| 0 \|$`

@@ -12,6 +12,8 @@ import (
 	"golang.org/x/sync/errgroup"
 )
 
+const keyHeader = "X-Customer"
+
 // load is so many messages, numbered from first.
 type load struct {
 	messages                  payloads
@@ -20,12 +22,14 @@ type load struct {
 	every time.Duration
 	// until, if set, ends the load early. Each connection asks it after an answer.
 	until func() bool
+	// key, if set, gives each message's keyHeader.
+	key func(n int) string
 }
 
 // send posts the messages, and returns how long the answers took, in ascending order. Each
 // connection waits for an answer before it sends again, and any answer but 2xx ends the run.
 func (l load) send(ctx context.Context, addr string) ([]time.Duration, error) {
-	head := fmt.Sprintf("POST %s HTTP/1.1\r\nHost: %s\r\nContent-Type: %s\r\nContent-Length: %d\r\n\r\n", intakePath, addr, l.messages.contentType, l.messages.size)
+	head := fmt.Sprintf("POST %s HTTP/1.1\r\nHost: %s\r\nContent-Type: %s\r\nContent-Length: %d\r\n", intakePath, addr, l.messages.contentType, l.messages.size)
 	var taken atomic.Int64
 	waits, began := make([]time.Duration, l.count), time.Now()
 	group, ctx := errgroup.WithContext(ctx)
@@ -43,7 +47,11 @@ func (l load) send(ctx context.Context, addr string) ([]time.Duration, error) {
 				if i >= l.count {
 					return nil
 				}
-				request = l.messages.append(request[:len(head)], l.first+i)
+				request = request[:len(head)]
+				if l.key != nil {
+					request = fmt.Appendf(request, "%s: %s\r\n", keyHeader, l.key(l.first+i))
+				}
+				request = l.messages.append(append(request, "\r\n"...), l.first+i)
 				sent := time.Now()
 				if l.every > 0 {
 					// Timed from when it was due, so that a stall counts for all whom it holds up.

@@ -50,7 +50,7 @@ func parse(args []string) (settings, error) {
 	flags := flag.NewFlagSet("bench", flag.ExitOnError)
 	names := flags.String("scenarios", strings.Join(known, ","), "which to run")
 	flags.IntVar(&s.messages, "messages", 100_000, "messages in each run")
-	flags.IntVar(&s.backlog, "backlog", 1_000_000, "messages that backlog and admin-depth queue")
+	flags.IntVar(&s.backlog, "backlog", 1_000_000, "messages that backlog, deferred, backup and admin-depth queue")
 	flags.IntVar(&s.size, "size", 1024, "bytes in a message")
 	flags.IntVar(&s.connections, "connections", 64, "clients that send at once")
 	flags.IntVar(&s.clients, "clients", 200, "clients that each send 16 MiB in large")

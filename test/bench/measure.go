@@ -71,10 +71,13 @@ func (b *bench) compareFresh(ctx context.Context, sc scenario) error {
 	return err
 }
 
+// slowRequests is how many a backend with a delay gets.
+func (b *bench) slowRequests() int { return max(b.messages/200, 20) }
+
 func (b *bench) measure(ctx context.Context, sc scenario, sub subject) (result, error) {
 	count := max(b.messages/max(sub.scale, 1), 1)
 	if sc.delay > 0 {
-		count = max(count/200, 20)
+		count = b.slowRequests()
 	}
 	r, err := b.newRig(ctx, sc, sub)
 	defer r.close()

@@ -165,7 +165,7 @@ func (r *rig) relay(count int) (result, error) {
 	if err != nil {
 		return run, err
 	}
-	ended, repeats, err := r.backend.wait(r.ctx, r.next.first, harness.Patience)
+	ended, repeats, err := r.backend.wait(r.ctx, r.next.first-int(r.backend.refuseBelow.Load()), harness.Patience)
 	run.elapsed, run.repeats, run.cpu, run.memory = ended.Sub(run.began), repeats, r.cpu()-cpu, r.sample()
 	return run, r.withLogs(err)
 }

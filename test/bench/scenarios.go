@@ -57,6 +57,9 @@ var scenarios = []scenario{
 	{name: "console", subjects: []subject{esb(durable(16)).called("unwatched"), esb(durable(16)).watched()}},
 	{name: "admin-depth", run: (*bench).compareDepths, subjects: []subject{esb(storeOnly).called("shallow"), esb(storeOnly).called("deep")}},
 	{name: "backlog", run: (*bench).compareBacklogs, subjects: []subject{esb(durable(16)).called("empty"), esb(durable(16)).called("deep")}},
+	{name: "deferred", run: (*bench).compareDeferred, subjects: []subject{deferring.called("empty"), deferring.called("deep")}},
+	{name: "batches", run: (*bench).compareBatches, delay: 20 * time.Millisecond, subjects: []subject{batching("single", 1), batching("batched", batchSize)}},
+	{name: "stuck-keys", run: (*bench).compareStuckKeys, subjects: []subject{byKey("in-order"), byKey("deferred")}},
 	{name: "backup", run: (*bench).compareBackups, subjects: []subject{esb(durable(1)).called("alone"), esb(durable(1)).called("during a backup")}},
 	{name: "large", run: (*bench).sendLarge, size: maxSize, subjects: []subject{esb(durable(16))}},
 	{name: "soak", run: (*bench).soak, subjects: []subject{esb(durable(16))}},
@@ -90,6 +93,8 @@ type subject struct {
 	nodes int
 	// scale, if set, makes the messages so many times larger, and as many times fewer.
 	scale int
+	// batch is its batch.size, where a scenario sets that.
+	batch int
 	// observed has a console poll it, and Prometheus scrape it.
 	observed bool
 	// activeMQ gives it a broker of its own, whose memory and processor time count as its own.
@@ -132,9 +137,12 @@ func relay(workers int) subject {
 }
 
 // esb runs artifacts that deliver to the endpoint "backend".
-func esb(artifacts string) subject {
+func esb(artifacts string) subject { return esbWithEndpoint("", artifacts) }
+
+// esbWithEndpoint gives that endpoint settings, in XML.
+func esbWithEndpoint(settings, artifacts string) subject {
 	return subject{name: "esb", pkg: esbPackage, start: func(l launch) (*harness.Process, error) {
-		config := fmt.Sprintf(`<definitions><endpoint name="backend"><address uri="%s"/></endpoint>%s</definitions>`, l.backendURL, artifacts)
+		config := fmt.Sprintf(`<definitions><endpoint name="backend"><address uri="%s">%s</address></endpoint>%s</definitions>`, l.backendURL, settings, artifacts)
 		if err := os.WriteFile(filepath.Join(l.dir, "esb.xml"), []byte(config), 0o600); err != nil {
 			return nil, err
 		}

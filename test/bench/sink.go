@@ -1,10 +1,13 @@
 package main
 
 import (
+	"bytes"
 	"context"
 	"fmt"
 	"net"
+	"slices"
 	"sync"
+	"sync/atomic"
 	"time"
 )
 
@@ -14,6 +17,9 @@ type sink struct {
 	fail     func(error)
 	// delay is how long a request takes. A message has arrived only after it.
 	delay time.Duration
+	// Messages with numbers under refuseBelow never arrive. They get 500, or no answer if hangs is set.
+	refuseBelow atomic.Int64
+	hangs       atomic.Bool
 
 	mu               sync.Mutex
 	seen             []bool
@@ -69,13 +75,44 @@ func (s *sink) listen(ctx context.Context, addr string) {
 func (s *sink) serve(conn net.Conn) {
 	defer conn.Close()
 	ok := []byte("HTTP/1.1 200 OK\r\nContent-Length: 0\r\n\r\n")
+	refusal := []byte("HTTP/1.1 500 Internal Server Error\r\nContent-Length: 0\r\n\r\n")
 	request, scratch := newWire(conn), make([]byte, s.messages.size)
 	for request.read() == nil {
 		time.Sleep(s.delay)
-		s.record(request.body, scratch)
-		if _, err := conn.Write(ok); err != nil {
+		answer := ok
+		switch {
+		case !s.refuses(request.body, scratch):
+			s.recordAll(request.body, scratch)
+		case s.hangs.Load():
+			continue
+		default:
+			answer = refusal
+		}
+		if _, err := conn.Write(answer); err != nil {
 			return
 		}
+	}
+}
+
+func (s *sink) refuses(body, scratch []byte) bool {
+	below := s.refuseBelow.Load()
+	if below == 0 {
+		return false
+	}
+	n, unchanged := s.messages.number(body, scratch)
+	return unchanged && int64(n) < below
+}
+
+// recordAll takes a message, or a batch. It cuts that by size, which costs far less than parsing.
+func (s *sink) recordAll(body, scratch []byte) {
+	elements, isBatch := bytes.CutPrefix(body, []byte("["))
+	if !isBatch {
+		s.record(body, scratch)
+		return
+	}
+	// A comma follows each element, or the closing bracket.
+	for element := range slices.Chunk(elements, s.messages.size+1) {
+		s.record(element[:len(element)-1], scratch)
 	}
 }
 
