@@ -264,7 +264,9 @@ func (r *rig) drain(ctx context.Context) (parked [][]byte, err error) {
 	harness.Until(func() bool {
 		return stalled != nil || r.esb.Exited() || !slices.ContainsFunc(r.lanes, func(l lane) bool {
 			depth, err := r.esb.Depth(l.name)
-			return err != nil || depth > 0
+			// Beside a broker, the deferred are in a store of their own.
+			p, laterErr := r.esb.Processor(l.name)
+			return err != nil || laterErr != nil || depth+p.Deferred > 0
 		})
 	})
 	all, err := r.esb.Messages(failStore)
