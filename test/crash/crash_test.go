@@ -112,10 +112,10 @@ var mutants = map[string]struct {
 	// The pause makes sure that a kill finds messages between the two, however fast the machine.
 	"acknowledging before delivery": {"kill esb", []build.Edit{
 		{
-			File: "core/internal/delivery/fetch.go", Old: "s.consumer.Receive(ctx, limit)",
-			New: "s.consumer.Receive(ctx, limit); early := []sdk.Receipt{}; for _, l := range leases { early = append(early, l.Receipt) }; _ = s.consumer.Ack(ctx, early); time.Sleep(100 * time.Millisecond)",
+			File: "core/internal/delivery/receive.go", Old: "c.consumers[r.From].Receive(ctx, r.Limit)",
+			New: "c.consumers[r.From].Receive(ctx, r.Limit); early := []sdk.Receipt{}; for _, l := range leases { early = append(early, l.Receipt) }; _ = c.consumers[r.From].Ack(ctx, early); time.Sleep(100 * time.Millisecond)",
 		},
-		{File: "core/internal/delivery/ack.go", Old: "s.consumer.Ack(ctx, batch)", New: "error(nil)"},
+		{File: "core/internal/delivery/write.go", Old: "consumer.Ack(c.writes, receipts)", New: "func(sdk.Consumer) error { return nil }(consumer)"},
 	}},
 	"answering before the write": {"freeze the store, and kill esb", []build.Edit{{
 		File: "core/internal/store/write.go", Old: "func (s *Set) Store(",
