@@ -17,7 +17,7 @@ type Status struct {
 
 // Status changes nothing.
 func (s *Scheduler) Status(now time.Time) Status {
-	status := Status{InFlight: s.tried, Retrying: len(s.failing)}
+	status := Status{InFlight: s.tried}
 	var next *Message
 	consider := func(m *Message) {
 		if m.decided && m.notBefore.After(now) && (next == nil || m.notBefore.Before(next.notBefore)) {
@@ -26,6 +26,10 @@ func (s *Scheduler) Status(now time.Time) Status {
 	}
 	for m := range s.failing {
 		consider(m)
+		// The store counts a deferred message until it is acknowledged.
+		if m.origin == Queued {
+			status.Retrying++
+		}
 	}
 	for i := range s.workers {
 		for _, m := range s.workers[i].messages {
