@@ -36,14 +36,21 @@ func TestAKillBetweenAttemptsKeepsTheirCountAndTheTimeOfTheNext(t *testing.T) {
 	inEachRetryMode(t, func(t *testing.T, mode string) {
 		const wait = 4 * time.Second
 		shop := upBackend(t, statuses(501, 502, 503))
-		b := startBus(t, badgerStore, failedStore, intake, forwarder(shop, mode, toFailed, fmt.Sprint("retry.schedule=20ms, ", wait)))
+		b := startBus(t, badgerStore, failedStore, intake, endpoint("shop", shop.URL()),
+			processor("deliver", "forwarding", "orders", "target.endpoint=shop", "interval=0", mode, toFailed, fmt.Sprint("retry.schedule=20ms, ", wait)))
 		b.post("A")
 		due := b.awaitWait(2).NextAttempt
 		b.kill()
+		// So a wait that began again would end much later.
+		time.Sleep(wait / 2)
 		b.start()
-		// A slow start may outlast the wait.
-		if stored, err := b.List("orders"); err == nil && len(stored) == 1 && len(stored[0].Attempts) == 2 && !stored[0].NextAttempt.Equal(due) {
-			t.Errorf("the next attempt was due at %v, and after the restart at %v", due, stored[0].NextAttempt)
+		var p harness.Processor
+		await(t, "the time of the third attempt, unless a slow start has outlasted it", func() bool {
+			p, _ = b.Processor("deliver") // A failure counts as not yet.
+			return !p.NextAttempt.IsZero() || len(shop.Requests()) > 2
+		})
+		if p.NextAttempt.Sub(due) >= wait/2 {
+			t.Errorf("the third attempt was due at %v, and after the restart at %v", due, p.NextAttempt)
 		}
 
 		parked := b.awaitStored("failed", "A")[0]
