@@ -259,7 +259,9 @@ func TestARolledBackMessageIsAcknowledgedOnlyAfterItSucceeds(t *testing.T) {
 		b.kill()
 		second.open()
 		b.start()
-		shop.awaitBodies("A", "A", "A")
+		if requests := shop.awaitBodies("A", "A", "A"); q.plugin == "jms" {
+			same(t, "the count of the attempt that is made again", header(requests, "X-Count"), []string{"1", "2", "2"})
+		}
 		b.stop()
 		b.start()
 		b.post("B")
