@@ -22,7 +22,7 @@ func TestRetriesOnABrokerSurviveAKill(t *testing.T) {
 
 func TestRetriesOnKafkaSurviveAKill(t *testing.T) {
 	t.Parallel()
-	retriesSurviveAKill(t, "kafka", newTopic(t, brokertest.SharedKafka(t)).store("orders", "partitions=1"))
+	retriesSurviveAKill(t, "kafka", newTopic(t, brokertest.SharedKafka(t)).store("orders", "partitions=1", "session.timeout=3s"))
 }
 
 func retriesSurviveAKill(t *testing.T, plugin, orders string) {
