@@ -117,6 +117,19 @@ func TestNamedMessagesAreTakenFromTheDeferredAndTheQueueOrNotAtAll(t *testing.T)
 	})
 }
 
+func TestTheHeadOfTheQueueIsInReachBehindAnyAmountOfDeferredMessages(t *testing.T) {
+	withRig(t, func(t *testing.T, r rig) {
+		check(t, r.Stores.Move(t.Context(), "orders", &sdk.Record{ID: "large", Body: make([]byte, 257<<20)}))
+		r.put("orders", nil, "behind", "head")
+		r.failHead("orders", true)
+		r.failHead("orders", true)
+		r.finish(admin.Order{Verb: admin.Remove, Store: "orders", IDs: []string{"head"}}, 1, 0)
+		if _, err := r.run(admin.Order{Verb: admin.Remove, Store: "orders", IDs: []string{"behind"}}); !errors.Is(err, admin.ErrConflict) {
+			t.Errorf("got %v, want it out of reach", err)
+		}
+	})
+}
+
 func TestAPurgeSparesWhatArrivesAndIsDeferredMeanwhile(t *testing.T) {
 	withRig(t, func(t *testing.T, r rig) {
 		r.put("orders", nil, "a")

@@ -44,7 +44,7 @@ func withRig(t *testing.T, test func(t *testing.T, r rig)) {
 			return store.Definition{Name: name, Plugin: config.Class{Plugin: plugin}, Params: params}
 		}
 		definitions := []store.Definition{
-			define("orders", plain, nil),
+			define("orders", plain, map[string]string{"max.bytes": "0"}),
 			define("other", plain, nil),
 			define("small", plain, map[string]string{"max.messages": "2"}),
 			define("log", log, nil),
