@@ -162,3 +162,50 @@ func TestAStoreOpenedTwiceIsOneQueue(t *testing.T) {
 		check(t, c.Ack(t.Context(), slices.Concat(second, first)))
 	})
 }
+
+func TestAttemptsCountAgainstMaxBytesAndAreNeverRefusedForIt(t *testing.T) {
+	forEach(t, func(t *testing.T, p sdk.Plugin) {
+		s, c := open(t, p, sdk.StoreConfig{Dir: t.TempDir(), Params: sdk.Params{"max.bytes": "1000"}})
+		wantResults(t, s, "++", 500, 100)
+		first := leaseOne(t, c)
+		long := sdk.LeaseAttempts{Receipt: first[0], Attempts: strings.Repeat("a", 2000)}
+		check(t, c.(sdk.DeferringConsumer).SaveAttempts(t.Context(), []sdk.LeaseAttempts{long}))
+		wantResults(t, s, "-", 1)
+		check(t, c.(sdk.DeferringConsumer).Defer(t.Context(), []sdk.Deferral{{LeaseAttempts: long}}))
+		wantResults(t, s, "-", 1)
+		due, err := s.Consume(t.Context(), sdk.ConsumerConfig{Takes: sdk.TakesDue})
+		check(t, err)
+		check(t, due.Ack(t.Context(), leaseOne(t, due)))
+		wantResults(t, s, "-+", 901, 900)
+	})
+}
+
+func TestAWrongDeferralIsRefusedAndChangesNothing(t *testing.T) {
+	forEach(t, func(t *testing.T, p sdk.Plugin) {
+		s, c := open(t, p, sdk.StoreConfig{Dir: t.TempDir()})
+		wantResults(t, s, "+", 1)
+		lease := leaseOne(t, c)[0]
+		deferLeases := func(c sdk.Consumer, receipts ...sdk.Receipt) error {
+			deferrals := make([]sdk.Deferral, len(receipts))
+			for i, r := range receipts {
+				deferrals[i].Receipt = r
+			}
+			return c.(sdk.DeferringConsumer).Defer(t.Context(), deferrals)
+		}
+		operator, err := s.Consume(t.Context(), sdk.ConsumerConfig{Takes: sdk.TakesDeferred})
+		check(t, err)
+		_, unknownTakes := s.Consume(t.Context(), sdk.ConsumerConfig{Takes: "newest"})
+		for says, err := range map[string]error{
+			"twice":             deferLeases(c, lease, lease),
+			"not a lease":       deferLeases(c, lease, lease+1),
+			"only acknowledges": deferLeases(operator, lease),
+			"at most 256":       s.(sdk.Deferrer).AppendDeferred(t.Context(), make([]sdk.DeferredRecord, sdk.MaxDeferrals+1)),
+			`"newest"`:          unknownTakes,
+		} {
+			if err == nil || !strings.Contains(err.Error(), says) {
+				t.Errorf("got %v; want an error that says %s", err, says)
+			}
+		}
+		check(t, c.Ack(t.Context(), []sdk.Receipt{lease}))
+	})
+}
