@@ -86,6 +86,11 @@ const (
 	// TakesDue is the deferred records that are due, first those that have been due for longest. Of
 	// two that became due together, the one that was deferred earlier is first.
 	TakesDue Takes = "due"
+	// TakesDueRuns is TakesDue for a processor that sends batches. With a record that has a key, one
+	// Receive may also lend some that are right behind it and have no wait left, in order. All of them then
+	// have a [Lease].Lane that stands for the key. esb acknowledges them in order, and if it defers
+	// one, it releases those behind that. A store that treats this as TakesDue is only slower.
+	TakesDueRuns Takes = "due-runs"
 	// TakesDeferred is all the deferred records, in a [Browser]'s order, for an operator who moves or
 	// removes them. Such a consumer acknowledges and releases, and no more. It may acknowledge a record that
 	// is behind another, and the rest of that key keep their order.

@@ -23,6 +23,7 @@ type deferring struct {
 type heldLease struct {
 	takes   sdk.Takes
 	receipt sdk.Receipt
+	lane    string
 }
 
 func (r *rig) newDeferring() *deferring { return r.deferringOf(r.config(newName())) }
@@ -130,6 +131,16 @@ func (d *deferring) take(takes sdk.Takes, ids ...string) {
 	}
 }
 
+// wantOneLane takes the records of one key that were lent together.
+func (d *deferring) wantOneLane(ids []string) {
+	d.Helper()
+	for _, id := range ids[1:] {
+		if lane := d.leases[id].lane; lane == "" || lane != d.leases[ids[0]].lane {
+			d.Fatalf("%q was lent behind %q with the lane %q; want the same one, which is not empty", id, ids[0], lane)
+		}
+	}
+}
+
 func (d *deferring) takeSome(takes sdk.Takes, limit int) (ids []string) {
 	d.Helper()
 	c := d.consumerOf(takes)
@@ -140,7 +151,7 @@ func (d *deferring) takeSome(takes sdk.Takes, limit int) (ids []string) {
 	})
 	for _, l := range leases {
 		d.checkRecord("Receive", l.Record)
-		d.leases[l.Record.ID] = heldLease{takes, l.Receipt}
+		d.leases[l.Record.ID] = heldLease{takes, l.Receipt, l.Lane}
 		ids = append(ids, l.Record.ID)
 	}
 	return ids

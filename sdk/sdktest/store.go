@@ -89,6 +89,7 @@ var storeCases = []struct {
 	{"TheLongestDueComesFirst", theLongestDueComesFirst},
 	{"AWaitingReceiveGetsWhatBecomesDue", aWaitingReceiveGetsWhatBecomesDue},
 	{"AKeyHoldsUpOnlyItself", aKeyHoldsUpOnlyItself},
+	{"ARunKeepsItsKeysOrder", aRunKeepsItsKeysOrder},
 	{"ARecordThatIsDeferredAgainKeepsItsKeyAndPlace", aRecordThatIsDeferredAgainKeepsItsKeyAndPlace},
 	{"DeferredRecordsAreCountedShownAndFound", deferredRecordsAreCountedShownAndFound},
 	{"AnOperatorTakesDeferredRecordsDueOrNot", anOperatorTakesDeferredRecordsDueOrNot},

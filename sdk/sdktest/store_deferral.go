@@ -113,7 +113,7 @@ func aWaitingReceiveGetsWhatBecomesDue(r *rig) {
 		if err := <-result; err != nil {
 			r.Fatalf("a Receive that waited during %s: %v", event, err)
 		}
-		d.leases[leases[0].Record.ID] = heldLease{sdk.TakesDue, leases[0].Receipt}
+		d.leases[leases[0].Record.ID] = heldLease{takes: sdk.TakesDue, receipt: leases[0].Receipt}
 	}
 	wakes("AppendDeferred", func() { d.appendDeferred(sdk.Wait{Key: "k"}, "a", "b") })
 	wakes("the Ack of the record ahead", func() { d.remove("a") })
@@ -148,6 +148,31 @@ func aKeyHoldsUpOnlyItself(r *rig) {
 	d.take(sdk.TakesDeferred, behind[5:]...)
 	d.remove(behind[5:]...)
 	d.wantKeys(map[string]bool{"stuck": false})
+}
+
+// A store may lend runs of any length, so this takes what it gives, acknowledges the first half, and
+// releases the rest.
+func aRunKeepsItsKeysOrder(r *rig) {
+	d := r.newDeferring()
+	want := numberedIDs("m", 30)
+	d.appendDeferred(sdk.Wait{Key: "k"}, want...)
+	d.appendDeferred(sdk.Wait{For: forEver, Key: "k"}, "not yet")
+	d.appendDeferred(sdk.Wait{Key: "k"}, "behind it")
+	for len(want) > 0 {
+		run := d.takeSome(sdk.TakesDueRuns, 12)
+		if len(run) > len(want) || !slices.Equal(run, want[:len(run)]) {
+			r.Fatalf("%q were lent; want the first of %q", run, want)
+		}
+		d.wantOneLane(run)
+		half := (len(run) + 1) / 2
+		if half < len(run) {
+			d.putBack(run[half:]...)
+			d.takeNone(sdk.TakesDueRuns)
+		}
+		d.remove(run[:half]...)
+		want = want[half:]
+	}
+	d.takeNone(sdk.TakesDueRuns)
 }
 
 func aRecordThatIsDeferredAgainKeepsItsKeyAndPlace(r *rig) {

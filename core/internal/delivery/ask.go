@@ -33,7 +33,8 @@ func (c *connection) ask(a *scheduler.Ask) event {
 	return func(now time.Time) { c.scheduler.Decided(now, a, decisions) }
 }
 
-// decide returns a decision that can be carried out. If the processor gives none, it deactivates it.
+// decide returns a decision that can be carried out. If the processor gives none, it deactivates it,
+// unless a pause has given the message back meanwhile.
 func (c *connection) decide(m *scheduler.Message) (sdk.Decision, bool) {
 	var awaySince time.Time
 	for tries := 0; c.waits.Err() == nil; {
@@ -47,6 +48,9 @@ func (c *connection) decide(m *scheduler.Message) (sdk.Decision, bool) {
 		}
 		if c.waits.Err() != nil {
 			break
+		}
+		if !c.isHeld(m) {
+			return sdk.Decision{}, true
 		}
 
 		text := clip(err.Error())
@@ -71,6 +75,12 @@ func (c *connection) decide(m *scheduler.Message) (sdk.Decision, bool) {
 		sleep(c.waits, wait)
 	}
 	return sdk.Decision{}, false
+}
+
+func (c *connection) isHeld(m *scheduler.Message) bool {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	return m.IsHeld()
 }
 
 // askInTime asks the processor once, and checks its answer.

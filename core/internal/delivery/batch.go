@@ -3,9 +3,9 @@ package delivery
 import (
 	"context"
 	"iter"
-	"net/http"
 	"slices"
 
+	"github.com/esb/esb/core/internal/delivery/scheduler"
 	"github.com/esb/esb/core/internal/endpoint"
 	"github.com/esb/esb/core/internal/flow"
 	"github.com/esb/esb/sdk"
@@ -49,8 +49,7 @@ func (a *FlowActions) SendBatch(ctx context.Context, attempts []Attempt) (int, R
 // mayBeAboutOne reports whether the status of a batch may speak of only one of its messages. A 409
 // that counts as delivered says that one is a repeat, and nothing of the others.
 func mayBeAboutOne(d sdk.Decision, status int) bool {
-	isClientError := status >= http.StatusBadRequest && status < http.StatusInternalServerError
-	return isClientError || !flow.IsSuccess(status) && slices.Contains(d.Accepted, status)
+	return scheduler.BlamesMessage(status) || !flow.IsSuccess(status) && slices.Contains(d.Accepted, status)
 }
 
 // neighbours yields the messages up to the first that is for another endpoint. Each is in a flow of

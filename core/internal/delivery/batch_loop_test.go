@@ -3,6 +3,7 @@ package delivery
 import (
 	"slices"
 	"strings"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -75,5 +76,55 @@ func TestABatchTakesSeveralMessagesOfOneKeyAndOneTick(t *testing.T) {
 		r.equal("at the first tick", *requests, "[a1+b1+a2+a3]")
 		r.pass(time.Minute)
 		r.equal("at the second", *requests, "[a1+b1+a2+a3 b2+a4]")
+	})
+}
+
+func TestMessagesThatCannotShareARequestNeedATickEach(t *testing.T) {
+	bubble(t, func(r *rig) {
+		requests := r.recordBatches(100, "", Failure{})
+		r.noNeighbours, r.plan.Interval = true, time.Second
+		r.store.fill(300)
+		r.start()
+		r.pass(500 * time.Millisecond)
+		r.equal("requests in the first interval", len(*requests), 1)
+	})
+}
+
+func TestAPauseGivesBackWhatCouldNotJoinTheRequest(t *testing.T) {
+	bubble(t, func(r *rig) {
+		var n atomic.Int64
+		r.plan.Batch, r.noNeighbours = 100, true
+		r.sendBatch = func([]Attempt) *Failure { n.Add(1); time.Sleep(time.Second); return nil }
+		r.store.fill(300)
+		r.start()
+		r.must(r.Pause(""))
+		r.pass(time.Hour)
+		r.equal("requests", n.Load(), 1)
+	})
+}
+
+func TestABusyBackendGetsNoMoreRequestsForABatch(t *testing.T) {
+	bubble(t, func(r *rig) {
+		r.deferIn(numbered("m", 100)...)
+		var n atomic.Int64
+		r.plan.Batch, r.decide = 100, schedule(time.Minute)
+		r.sendBatch = func(a []Attempt) *Failure {
+			n.Add(1)
+			return &Failure{Outcome: sdk.Outcome{Status: 429, RetryAfter: time.Minute}, Singly: len(a) > 1 && mayBeAboutOne(a[0].Decision, 429)}
+		}
+		r.start()
+		r.pass(time.Second)
+		r.equal("requests in a second of Retry-After: 60", n.Load(), 1)
+	})
+}
+
+func TestAMessageThatAlwaysCausesA500LetsItsBatchGo(t *testing.T) {
+	bubble(t, func(r *rig) {
+		r.deferIn(numbered("m", 100)...)
+		r.recordBatches(100, "m50", Failure{Outcome: sdk.Outcome{Status: 500}})
+		r.decide = retry(0, sdk.Send("shop").After(time.Minute))
+		r.start()
+		r.pass(3 * time.Minute)
+		r.equal("delivered", r.Status().Delivered, 99)
 	})
 }

@@ -96,3 +96,34 @@ func TestEachEndpointHasItsOwnBreaker(t *testing.T) {
 		r.equal("delivered", r.Status().Delivered, 1000)
 	})
 }
+
+func TestFailuresThatAreHoursApartOpenNoBreaker(t *testing.T) {
+	bubble(t, func(r *rig) {
+		r.deferIn(numbered("m", 7)...)
+		r.decide = schedule(time.Minute, time.Hour, 2*time.Hour)
+		r.perform = func(_ context.Context, a Attempt) *Failure {
+			if a.Decision.Action == sdk.ActionSend {
+				return noConnection
+			}
+			return nil
+		}
+		r.start()
+		r.pass(6 * time.Hour)
+		r.equal("parked, requests", []any{r.Status().Parked, len(r.sent())}, "[7 35]")
+	})
+}
+
+func TestMessagesThatMeetAnOpenBreakerAreDeferredForLongerEachTime(t *testing.T) {
+	bubble(t, func(r *rig) {
+		store := r.deferIn(numbered("m", 100)...)
+		r.plan.First, r.decide = sdk.Decision{}, retry(0, sdk.Send("shop"))
+		r.perform = func(context.Context, Attempt) *Failure { return noConnection }
+		r.start()
+		r.pass(time.Hour)
+		before := store.deferred.Load()
+		r.pass(10 * time.Minute)
+		if n := store.deferred.Load() - before; n > 400 {
+			t.Errorf("%d deferrals of 100 messages in ten minutes", n)
+		}
+	})
+}

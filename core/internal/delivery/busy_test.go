@@ -141,3 +141,19 @@ func TestMessagesThatAreReadAheadAreCounted(t *testing.T) {
 		r.equal("the bytes in use after a stop", r.memory.Stats().InUse, int64(0))
 	})
 }
+
+func TestAMessageExpiresDuringAShortage(t *testing.T) {
+	bubble(t, func(r *rig) {
+		r.ttl, r.park = time.Minute, func(*sdk.Record) error { return nil }
+		r.store.addLease(sdk.Lease{Record: &sdk.Record{ID: "A", StoredAt: time.Now()}})
+		r.perform = func(context.Context, Attempt) *Failure {
+			if time.Since(r.began) < 5*time.Minute {
+				return short(flow.Shortage{})
+			}
+			return nil
+		}
+		r.start()
+		r.pass(time.Hour)
+		r.equal("delivered, parked", []any{r.Status().Delivered, r.Status().Parked}, "[0 1]")
+	})
+}

@@ -52,7 +52,7 @@ type connection struct {
 	// charged is what the account has been told of the held messages.
 	charged int
 
-	// These say whether a Receive has succeeded, an Ack has, and a write has failed.
+	// These say whether a Receive from the queue has succeeded, an Ack to it has, and a write has failed.
 	received, acknowledged, writeFailed bool
 	closed                              bool
 	// unconfirmed counts, at the end, the messages that were handed off and may still be in the store.
@@ -126,6 +126,9 @@ func (c *connection) open(delay time.Duration) error {
 	if c.config.Deferred == nil {
 		return nil
 	}
+	if c.config.Key != nil && c.plan.Batch > 1 {
+		return c.consume(scheduler.Due, sdk.TakesDueRuns)
+	}
 	return c.consume(scheduler.Due, sdk.TakesDue)
 }
 
@@ -135,7 +138,7 @@ func (c *connection) consume(origin scheduler.Origin, takes sdk.Takes) error {
 	}
 	consumer, err := c.config.Source.Consume(c.waits, sdk.ConsumerConfig{
 		Name:       c.config.Name,
-		Ordered:    c.workers == 1 || c.config.Key != nil,
+		Ordered:    c.plan.Workers <= 1 || c.config.Key != nil,
 		MaxRepeats: c.scheduler.MaxRepeats(),
 		Takes:      takes,
 	})

@@ -81,10 +81,10 @@ type Config struct {
 
 // Loop is a running processor. Its methods may be called concurrently.
 type Loop struct {
-	config  Config
-	params  sdk.Params
-	workers int
-	log     *slog.Logger
+	config Config
+	params sdk.Params
+	plan   sdk.Plan
+	log    *slog.Logger
 
 	// alive ends when Stop runs out of patience, and done when every goroutine has returned.
 	alive       context.Context
@@ -135,7 +135,7 @@ func Start(c Config) (*Loop, error) {
 	if err != nil {
 		return nil, fmt.Errorf("processor %q: %w", c.Name, err)
 	}
-	l.workers = max(1, plan.Workers)
+	l.plan = plan
 	l.changed.L = &l.mu
 
 	var saved bool

@@ -220,6 +220,8 @@ type rig struct {
 	plan   sdk.Plan
 	// settings stands for the processor's own parameters.
 	settings string
+	// noNeighbours keeps any two messages from sharing a request.
+	noNeighbours bool
 
 	decide        func(context.Context, sdk.Delivery) (sdk.Decision, error)
 	perform       func(context.Context, Attempt) *Failure
@@ -346,6 +348,9 @@ func (r *rig) Perform(ctx context.Context, a Attempt) Result {
 }
 
 func (r *rig) SendBatch(_ context.Context, attempts []Attempt) (int, Result) {
+	if r.noNeighbours {
+		attempts = attempts[:1]
+	}
 	return len(attempts), Result{Failure: r.sendBatch(attempts)}
 }
 

@@ -19,7 +19,12 @@ func (l *Loop) Hold(ctx context.Context) (release func(), err error) {
 	release = sync.OnceFunc(func() {
 		l.mu.Lock()
 		defer l.mu.Unlock()
-		l.holds--
+		if l.holds--; l.holds == 0 {
+			l.scheduler.Resume(time.Now())
+			if l.connection != nil {
+				l.connection.proceed()
+			}
+		}
 		l.changed.Broadcast()
 	})
 	if !l.holdAndWait(ctx) {
@@ -33,16 +38,16 @@ func (l *Loop) holdAndWait(ctx context.Context) bool {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	l.holds++
+	l.scheduler.Suspend()
 	c := l.connection
 	if c == nil || c.closed {
 		return true
 	}
-	c.end()
-	c.proceed()
 	if !l.await(ctx, func() bool { return c.closed || !l.scheduler.Performing() }) {
 		return false
 	}
-	time.AfterFunc(holdGrace, c.stopAttempts)
+	c.endWithin(holdGrace)
+	c.proceed()
 	return l.await(ctx, func() bool { return c.closed })
 }
 

@@ -40,24 +40,21 @@ func (c *connection) resultOf(p *scheduler.Perform) scheduler.Result {
 	return c.attempt(p)
 }
 
-// attempt makes one attempt, however many shortages it meets. The worker is kept meanwhile, so that
-// no other message is tried for the same resources.
+// attempt pauses after a shortage. The worker is kept meanwhile, so that no other message is tried
+// for the same resources.
 func (c *connection) attempt(p *scheduler.Perform) scheduler.Result {
-	first := p.Messages[0]
-	for {
-		attempts := make([]Attempt, len(p.Messages))
-		for i, m := range p.Messages {
-			attempts[i] = c.nextAttempt(m, p.Decision)
-		}
-		count, result := c.act(attempts, p.Batch)
-		pause, free := first.Shortages.After(result.shortage())
-		if !free {
-			return c.judge(p.Messages[:count], attempts[:count], result)
-		}
-		if !c.busy(c.waits, first.Lease.Record, result.Failure.Error, pause) || !c.mayAct() {
-			return cutShort
-		}
+	attempts := make([]Attempt, len(p.Messages))
+	for i, m := range p.Messages {
+		attempts[i] = c.nextAttempt(m, p.Decision)
 	}
+	count, result := c.act(attempts, p.Batch)
+	first := p.Messages[0]
+	pause, free := first.Shortages.After(result.shortage())
+	if !free {
+		return c.judge(p.Messages[:count], attempts[:count], result)
+	}
+	c.busy(c.waits, first.Lease.Record, result.Failure.Error, pause)
+	return scheduler.Result{Again: true}
 }
 
 // nextAttempt returns the action that carries out a decision. A message that may end up parked takes

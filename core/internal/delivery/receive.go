@@ -34,7 +34,7 @@ func (c *connection) receive(r *scheduler.Receive) event {
 		messages[i] = c.messageOf(lease, r.From)
 	}
 	return func(now time.Time) {
-		c.received = c.received || len(messages) > 0
+		c.received = c.received || r.From == scheduler.Queued && len(messages) > 0
 		c.scheduler.Received(now, r.From, messages)
 	}
 }
@@ -85,15 +85,17 @@ func (c *connection) awaitEmpty(ctx context.Context) {
 
 func (c *connection) messageOf(lease sdk.Lease, from scheduler.Origin) *scheduler.Message {
 	m := &scheduler.Message{Lease: lease}
+	if from == scheduler.Due {
+		m.Key = lease.Lane // The store remembers the key of a deferred message.
+	}
 	if lease.Unreadable != nil {
-		return m // It must be parked as it is, and so never waits behind a key.
+		return m // It must be parked as it is, and so is never deferred behind a key.
 	}
 	// A flow that stores the message elsewhere must not pass its count on.
 	if lease.Record.Attempts() != "" {
 		m.Attempts = message.AttemptsOf(lease.Record)
 		m.Lease.Record = lease.Record.WithAttempts("")
 	}
-	// The store remembers the key of a deferred message.
 	if c.config.Key != nil && from == scheduler.Queued {
 		m.Key = c.orderingKey(m.Lease.Record)
 	}

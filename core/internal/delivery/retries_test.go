@@ -11,6 +11,7 @@ import (
 
 	"github.com/esb/esb/core/internal/delivery/scheduler"
 	"github.com/esb/esb/core/internal/message"
+	"github.com/esb/esb/internal/budget"
 	"github.com/esb/esb/sdk"
 	"github.com/esb/esb/stores/memory"
 )
@@ -305,5 +306,52 @@ func TestAProcessorMayDeferInAnyMode(t *testing.T) {
 		r.pass(3 * time.Hour)
 		r.wantSent("B1 A1")
 		r.wantTimes("0s 1h0m0s")
+	})
+}
+
+func TestARetryNeedsNoSecondTickAfterAHold(t *testing.T) {
+	bubble(t, func(r *rig) {
+		r.useMemoryStore("A")
+		r.plan.Interval, r.perform, r.decide = time.Hour, refuse("A"), schedule(time.Minute)
+		r.start()
+		r.pass(time.Second)
+		r.hold()()
+		r.pass(2 * time.Hour)
+		r.wantTimes("0s 1m0s 1m0s")
+	})
+}
+
+func TestAHoldThatGivesUpHoldsNothing(t *testing.T) {
+	bubble(t, func(r *rig) {
+		r.plan.Workers = 16
+		r.perform = func(ctx context.Context, a Attempt) *Failure {
+			if a.Record.ID == "A" {
+				sleep(ctx, 10*time.Minute)
+			}
+			return nil
+		}
+		r.store.add("A")
+		r.start()
+		ctx, cancel := context.WithTimeout(r.t.Context(), time.Second)
+		defer cancel()
+		_, err := r.Hold(ctx)
+		r.equal("it gave up", errors.Is(err, context.DeadlineExceeded), true)
+		r.store.add("B")
+		r.pass(5 * time.Minute)
+		r.wantSent("A1 B1")
+	})
+}
+
+func TestKeysThatFillTheMemoryAreShownAndLogged(t *testing.T) {
+	bubble(t, func(r *rig) {
+		r.memory = budget.NewAccount(64<<20, 1<<20)
+		body := make([]byte, 100<<10)
+		for _, id := range append(numbered("a", 1000), "b0") {
+			r.store.addLease(sdk.Lease{Record: &sdk.Record{ID: id, Body: body}})
+		}
+		r.key, r.perform, r.decide = byFirstLetter, refuse("a0"), schedule(time.Hour)
+		r.start()
+		r.pass(time.Minute)
+		r.equal("b sent, waiting for, logged", []any{r.sentWith("b"), r.Status().Waiting.For, r.lines("every key waits")}, "[0 keys 1]")
 	})
 }

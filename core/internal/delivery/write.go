@@ -14,11 +14,9 @@ import (
 func (c *connection) write(w *scheduler.Write) event {
 	var result scheduler.WriteResult
 	err := c.acknowledge(w)
-	acknowledged := err == nil && len(w.To[scheduler.Queued].Acks)+len(w.To[scheduler.Due].Acks) > 0
+	acknowledged := err == nil && len(w.To[scheduler.Queued].Acks) > 0
 	if err == nil && !w.OnlyAcks() {
-		if acknowledged {
-			c.confirmEarly()
-		}
+		c.confirmEarly()
 		result, err = c.writeRest(w)
 	}
 	if err != nil {

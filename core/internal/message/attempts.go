@@ -159,6 +159,21 @@ func (a Attempts) LastTry() FailedAction {
 	return FailedAction{}
 }
 
+// Size is about the memory that the attempts take.
+func (a Attempts) Size() (bytes int) {
+	const fixed = 64
+	for _, h := range a.History {
+		bytes += fixed + len(h.Error)
+	}
+	for _, f := range a.Actions {
+		bytes += fixed + len(f.Error) + len(f.Reply)
+		for name, values := range f.Header {
+			bytes += fixed + len(name) + len(strings.Join(values, ""))
+		}
+	}
+	return bytes
+}
+
 // Outcome is the failure as a processor is told it.
 func (f FailedAction) Outcome() sdk.Outcome {
 	return sdk.Outcome{

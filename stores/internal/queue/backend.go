@@ -42,6 +42,9 @@ type Entry struct {
 	Unreadable error
 	// Missing is set beside Unreadable if the record left its section a moment ago.
 	Missing bool
+
+	// lane is that of its lease.
+	lane string
 }
 
 // Change is any change to a queue but an append to it.

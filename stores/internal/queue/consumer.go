@@ -91,10 +91,10 @@ func (c *consumer) leaseDeferred(limit int) ([]sdk.Lease, wakeUp, error) {
 	var entries []Entry
 	var sleep time.Duration
 	var err error
-	if c.takes == sdk.TakesDue {
-		entries, sleep, err = q.loadDue(limit)
-	} else {
+	if c.takes == sdk.TakesDeferred {
 		entries, err = q.loadOldestDeferred(limit)
+	} else {
+		entries, sleep, err = q.loadDue(limit, c.takes == sdk.TakesDueRuns)
 	}
 	if sleep > 0 {
 		retry.due = time.After(sleep)
@@ -118,7 +118,7 @@ func (c *consumer) lend(entries []Entry) []sdk.Lease {
 	leases := make([]sdk.Lease, len(entries))
 	for i, e := range entries {
 		c.leases[e.Seq] = e.Ticket
-		leases[i] = sdk.Lease{Receipt: sdk.Receipt(e.Seq), Record: e.Record, Unreadable: e.Unreadable}
+		leases[i] = sdk.Lease{Receipt: sdk.Receipt(e.Seq), Record: e.Record, Unreadable: e.Unreadable, Lane: e.lane}
 	}
 	return leases
 }

@@ -2,8 +2,10 @@ package queue
 
 import (
 	"context"
+	"encoding/hex"
 	"fmt"
 	"math"
+	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -176,7 +178,7 @@ const longestSleep = time.Minute
 
 // loadDue returns records that are due, or else how long to sleep, which is 0 if none will become due.
 // The caller holds changing.
-func (q *Queue) loadDue(limit int) ([]Entry, time.Duration, error) {
+func (q *Queue) loadDue(limit int, withRuns bool) ([]Entry, time.Duration, error) {
 	timers, err := q.unleasedTimers(limit)
 	if len(timers) == 0 {
 		return nil, 0, err
@@ -191,8 +193,55 @@ func (q *Queue) loadDue(limit int) ([]Entry, time.Duration, error) {
 			seqs = append(seqs, timer.Seq)
 		}
 	}
+	var lanes map[uint64]string
+	if withRuns {
+		if seqs, lanes, err = q.addRuns(seqs, limit, now); err != nil {
+			return nil, 0, err
+		}
+	}
 	entries, err := q.loadDeferred(seqs)
+	for i := range entries {
+		entries[i].lane = lanes[entries[i].Seq]
+	}
 	return entries, 0, err
+}
+
+// addRuns appends to the records that are due those that may go with them, up to limit. It returns a
+// lane for each that has a key. The caller holds changing.
+func (q *Queue) addRuns(due []uint64, limit int, now Instant) (seqs []uint64, lanes map[uint64]string, err error) {
+	seqs = slices.Clone(due)
+	lanes = map[uint64]string{}
+	err = q.backend.ReadIndex(func(index Index) error {
+		for _, first := range due {
+			place, err := index.Place(first)
+			if err != nil {
+				return err
+			}
+			if place.Group == (Group{}) {
+				continue
+			}
+			lanes[first] = hex.EncodeToString(place.Group[:])
+			for length := 1; length < sdk.MaxBatch && len(seqs) < limit && place.Next != 0; length++ {
+				next := place.Next
+				if place, err = index.Place(next); err != nil {
+					return err
+				}
+				if place.Due > now || q.isLeased(next) {
+					break
+				}
+				seqs = append(seqs, next)
+				lanes[next] = lanes[first]
+			}
+		}
+		return nil
+	})
+	return seqs, lanes, err
+}
+
+func (q *Queue) isLeased(seq uint64) bool {
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	return q.deferred.leased[seq]
 }
 
 // loadOldestDeferred returns the first records that are not leased, due or not. The caller holds

@@ -37,7 +37,7 @@ func (h *Handle) Err(ctx context.Context) error {
 
 // Consume implements [sdk.Source].
 func (h *Handle) Consume(_ context.Context, config sdk.ConsumerConfig) (sdk.Consumer, error) {
-	if !slices.Contains([]sdk.Takes{sdk.TakesQueued, sdk.TakesDue, sdk.TakesDeferred}, config.Takes) {
+	if !slices.Contains([]sdk.Takes{sdk.TakesQueued, sdk.TakesDue, sdk.TakesDueRuns, sdk.TakesDeferred}, config.Takes) {
 		return nil, fmt.Errorf("consume: this release does not know which records %q takes", config.Takes)
 	}
 	h.q.mu.Lock()

@@ -36,8 +36,10 @@ type Perform struct {
 	Batch    bool
 
 	worker *worker
-	route  route
-	probe  bool
+	// triedBefore is how many of the first Messages had been tried when it began.
+	triedBefore int
+	route       route
+	probe       bool
 }
 
 // Result is how a [Perform] ended.
@@ -46,6 +48,8 @@ type Result struct {
 	Count int
 	// Cut says that it had no outcome, because the scheduler is being ended.
 	Cut bool
+	// Again says that it had none for lack of esb's own resources, and can now be started again.
+	Again bool
 	// Failure is nil if the messages may leave their store.
 	Failure *sdk.Outcome
 	// Down says that the failure was the endpoint's, and Singly that it may have been one message's.

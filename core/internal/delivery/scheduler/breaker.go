@@ -15,8 +15,12 @@ const (
 	// probePause is the time between probes. A Retry-After can make it as long as maxProbePause.
 	probePause    = time.Second
 	maxProbePause = time.Minute
-	// A message that meets an open breaker is deferred for longer as the outage lasts, up to maxPutOff.
-	maxPutOff = 30 * time.Second
+	// A message that meets an open breaker is deferred for longer as the outage lasts, since each time is a
+	// write. One that has been a probe comes back sooner, so that there is always another.
+	maxPutOff      = 5 * time.Minute
+	maxProbePutOff = 30 * time.Second
+	// Failures that are further apart than this are no outage, but a few messages that keep to their schedule.
+	inARow = 5 * time.Minute
 )
 
 // route is an endpoint or a sequence. Each has its own breaker. The zero value has none.
@@ -34,8 +38,9 @@ func (r route) kind() string {
 
 // breaker exists from a failure that says that its route is down until any other outcome.
 type breaker struct {
-	failures  int
-	lastError string
+	failures    int
+	lastError   string
+	lastFailure time.Time
 	// opened is zero while it is closed.
 	opened, nextProbe time.Time
 	probing           bool
@@ -71,16 +76,22 @@ func (s *Scheduler) openBreaker(r route) *breaker {
 	return nil
 }
 
-// openFirstBreaker is openBreaker for the route that the plan gives every message, if it names one.
-func (s *Scheduler) openFirstBreaker() *breaker {
-	first := &s.config.Plan.First
-	return s.openBreaker(route{first.Action, first.Target})
+func (s *Scheduler) firstRoute() route {
+	return route{s.config.Plan.First.Action, s.config.Plan.First.Target}
+}
+
+// openOnlyBreaker is openBreaker for the route of every message, if the plan names one and no other has been used.
+func (s *Scheduler) openOnlyBreaker() *breaker {
+	if s.hasOtherRoutes {
+		return nil
+	}
+	return s.openBreaker(s.firstRoute())
 }
 
 // breakerHoldsAll reports whether any message that was taken now would only be deferred. They are
 // better left where they are.
 func (s *Scheduler) breakerHoldsAll() bool {
-	b := s.openFirstBreaker()
+	b := s.openOnlyBreaker()
 	if b == nil {
 		return false
 	}
@@ -118,16 +129,15 @@ func (s *Scheduler) tellBreaker(p *Perform, r Result) *breaker {
 	}
 
 	b := s.breakers[p.route]
-	if b == nil {
+	if b == nil || open == nil && s.now.Sub(b.lastFailure) > inARow {
 		b = &breaker{choices: map[*queue]int{}}
 		s.breakers[p.route] = b
 	}
 	b.failures++
+	b.lastFailure = s.now
 	b.lastError = r.Failure.Error
 	b.nextProbe = s.now.Add(min(max(probePause, r.Failure.RetryAfter), maxProbePause))
-	if p.probe {
-		b.probing = false
-	}
+	s.withdrawProbe(p)
 	if open == nil && b.failures >= s.config.BreakerFailures {
 		b.opened = s.now
 		s.warn("breaker open: one probe goes at a time, and messages use up no attempts",
@@ -136,9 +146,16 @@ func (s *Scheduler) tellBreaker(p *Perform, r Result) *breaker {
 	return open
 }
 
+// withdrawProbe lets another attempt be the probe, if this one was.
+func (s *Scheduler) withdrawProbe(p *Perform) {
+	if b := s.breakers[p.route]; b != nil && p.probe {
+		b.probing = false
+	}
+}
+
 // putOff has a message deferred for an open breaker, at no cost in attempts.
-func (s *Scheduler) putOff(m *Message, b *breaker) {
-	wait := min(max(s.now.Sub(b.opened)/4, probePause), maxPutOff)
+func (s *Scheduler) putOff(m *Message, b *breaker, longest time.Duration) {
+	wait := min(max(s.now.Sub(b.opened)/4, probePause), longest)
 	m.notBefore = s.now.Add(max(wait, b.nextProbe.Sub(s.now)))
 	m.decision.Deferred = true
 }

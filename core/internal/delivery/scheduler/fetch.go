@@ -29,15 +29,18 @@ const (
 	OriginCount
 )
 
-// origin is what is held from one consumer, outside the workers.
+// origin is what is held from one consumer.
 type origin struct {
 	receiving bool
 	// arrivalsBefore is the scheduler's arrivals when the latest Receive began.
 	arrivalsBefore int64
 	// ready is in the order of arrival, and nothing keeps any of them from a worker.
-	ready     queue
-	deferrals queue
-	acks      []sdk.Receipt
+	ready               queue
+	deferrals, releases queue
+	acks                []sdk.Receipt
+	lines               map[string]*line
+	// These count all its messages, wherever they are, and those of them that are in lines.
+	held, heldBytes, inLines int
 }
 
 func (s *Scheduler) isReceiving() bool {
@@ -52,7 +55,7 @@ func (s *Scheduler) Received(now time.Time, from Origin, messages []*Message) {
 		return // Closing the consumer gives them back.
 	}
 	for _, m := range messages {
-		s.hold(m, from)
+		s.register(m, from)
 		s.admit(m)
 	}
 }
@@ -70,13 +73,14 @@ func (s *Scheduler) FoundEmpty(now time.Time) {
 }
 
 // InStore is how many of the queue's messages the store still counts, though they have been received.
-func (s *Scheduler) InStore() int64 { return int64(s.held) + s.finished - s.confirmed }
+func (s *Scheduler) InStore() int64 { return int64(s.origins[Queued].held) + s.finished - s.confirmed }
 
 func (s *Scheduler) fetch() {
-	if !s.taking() || s.isReleasing() {
+	if !s.taking() {
 		return
 	}
-	if s.heldBytes >= sdk.MaxBatchBytes && s.config.MemoryIsFull != nil && s.config.MemoryIsFull() {
+	s.noteStuckKeys()
+	if s.lacksMemory() {
 		s.wakeBy(s.now.Add(memoryPoll))
 		return
 	}
@@ -84,12 +88,16 @@ func (s *Scheduler) fetch() {
 	if s.config.CanDefer {
 		s.receive(Due, s.roomForDue())
 	}
-	s.noteStuckKeys()
+}
+
+// lacksMemory reports whether the processor must make do with the messages that it has.
+func (s *Scheduler) lacksMemory() bool {
+	return s.HeldBytes() >= sdk.MaxBatchBytes && s.config.MemoryIsFull != nil && s.config.MemoryIsFull()
 }
 
 func (s *Scheduler) receive(from Origin, limit int) {
 	o := &s.origins[from]
-	if o.receiving || limit <= 0 {
+	if o.receiving || limit <= 0 || s.isReleasing(from) {
 		return
 	}
 	o.receiving = true
@@ -99,34 +107,31 @@ func (s *Scheduler) receive(from Origin, limit int) {
 
 func (s *Scheduler) roomForQueued() int {
 	o := &s.origins[Queued]
-	waiting := o.ready.len() + o.deferrals.len() + s.unchecked.len()
-	bytes := o.ready.bytes + o.deferrals.bytes + s.unchecked.bytes
-	if !s.config.Keyed {
-		return s.roomAhead(waiting+s.retries.len(), bytes+s.retries.bytes)
-	}
+	waiting := o.ready.len() + s.unchecked.len()
+	bytes := o.ready.bytes + s.unchecked.bytes
 	// There is no use in looking past the lines while every worker is busy and no key fails.
-	if len(s.idle) == 0 && len(s.failing) == 0 {
-		waiting += s.followers()
-		bytes = max(bytes, s.heldBytes-sdk.MaxBatchBytes)
+	if len(s.idle) == 0 && len(s.failing) == 0 && o.followers() > 0 {
+		waiting += o.followers()
+		bytes = max(bytes, o.heldBytes-sdk.MaxBatchBytes)
 	}
-	return min(s.roomAhead(waiting, bytes), s.roomToLookAhead())
+	room := s.roomAhead(o, waiting, bytes)
+	if s.config.Keyed {
+		return min(room, s.roomToLookAhead())
+	}
+	return room
 }
 
 func (s *Scheduler) roomForDue() int {
 	o := &s.origins[Due]
-	// Keys that fail in memory would otherwise draw in all that is deferred.
-	if len(s.failing) >= s.config.LookAhead+s.mostAhead() || s.config.Keyed && s.heldBytes >= 2*lookAheadBytes {
-		return 0
-	}
-	return s.roomAhead(o.ready.len()+o.deferrals.len(), o.ready.bytes+o.deferrals.bytes)
+	return s.roomAhead(o, o.ready.len(), o.ready.bytes)
 }
 
 func (s *Scheduler) mostAhead() int { return ReadAhead + len(s.workers)*s.batch }
 
-// roomAhead is how many messages to ask for, beside some that wait already.
-func (s *Scheduler) roomAhead(waiting, bytes int) int {
+// roomAhead is how many messages to ask for, beside some that wait for a worker already.
+func (s *Scheduler) roomAhead(o *origin, waiting, bytes int) int {
 	switch {
-	case bytes >= sdk.MaxBatchBytes:
+	case bytes >= sdk.MaxBatchBytes || s.isBehind(o):
 		return 0
 	case s.paced():
 		// Another node can then have the rest.
@@ -135,6 +140,13 @@ func (s *Scheduler) roomAhead(waiting, bytes int) int {
 		return 0
 	}
 	return s.mostAhead() - waiting
+}
+
+// isBehind reports whether too many messages that need no worker just now are held.
+func (s *Scheduler) isBehind(o *origin) bool {
+	// Those that a full store cannot take must not keep the others from being delivered, which makes room.
+	writesLag := !s.storeIsFull(s.now) && (o.deferrals.len() > s.mostAhead()/2 || o.deferrals.bytes >= sdk.MaxBatchBytes)
+	return writesLag || o.held >= s.config.LookAhead+2*s.mostAhead() || o.heldBytes >= lookAheadBytes && len(s.failing) > 0
 }
 
 // wanting counts the workers of a paced processor that would take a message now.
@@ -146,8 +158,9 @@ func (s *Scheduler) wanting() int {
 }
 
 func (s *Scheduler) roomToLookAhead() int {
-	if s.heldBytes >= lookAheadBytes {
+	o := &s.origins[Queued]
+	if o.heldBytes >= lookAheadBytes {
 		return 0
 	}
-	return s.config.LookAhead - s.held
+	return s.config.LookAhead - o.held
 }

@@ -5,10 +5,10 @@ import "slices"
 // This file keeps the messages of one ordering key in order.
 //
 // In memory, they stand in a line, of which only the first is offered to the workers. Once that is
-// deferred the rest follow it, and the store keeps their order: it lends one of a key at a time, so
-// a message that is due needs no line. A new message is tried only after the store has said that
-// none with its key is deferred. That question takes turns with the deferrals, so its answer covers
-// every message that has left its line.
+// deferred the rest follow it, and the store keeps their order: it lends a key's deferred messages one
+// run at a time, and those have a line of their own. A new message is tried only after the store has
+// said that none with its key is deferred. That question takes turns with the deferrals, so its answer
+// covers every message that has left its line.
 
 // line is the held messages of one key, in the store's order.
 type line struct {
@@ -18,17 +18,23 @@ type line struct {
 }
 
 // followers counts the messages that are behind another in their lines.
-func (s *Scheduler) followers() int { return s.inLines - len(s.lines) }
+func (o *origin) followers() int { return o.inLines - len(o.lines) }
 
 // admit finds the place of a message that has been received.
 func (s *Scheduler) admit(m *Message) {
-	switch {
-	case m.origin == Due || !s.config.Keyed:
-		s.origins[m.origin].ready.insert(m)
-	case s.config.CanDefer:
+	if m.origin == Queued && s.config.Keyed && s.config.CanDefer {
 		s.unchecked.insert(m)
-	default:
+	} else {
 		s.joinLine(m, false)
+	}
+}
+
+// offer lets the workers have a message that is behind no other.
+func (s *Scheduler) offer(m *Message) {
+	if m.tried {
+		s.retries.push(m)
+	} else {
+		s.origins[m.origin].ready.insert(m)
 	}
 }
 
@@ -59,24 +65,24 @@ func (s *Scheduler) checked(count int, keys []string, answers []bool) {
 }
 
 func (s *Scheduler) joinLine(m *Message, keyIsDeferred bool) {
-	queued := &s.origins[Queued]
 	if m.Key == "" {
-		queued.ready.insert(m)
+		s.offer(m)
 		return
 	}
-	l := s.lines[m.Key]
+	o := &s.origins[m.origin]
+	l := o.lines[m.Key]
 	if l == nil {
 		l = &line{deferring: keyIsDeferred}
-		s.lines[m.Key] = l
+		o.lines[m.Key] = l
 	}
 	l.messages = append(l.messages, m)
 	m.line = l
-	s.inLines++
+	o.inLines++
 	switch {
 	case l.deferring:
-		queued.deferrals.push(m)
+		o.deferrals.push(m)
 	case len(l.messages) == 1:
-		queued.ready.insert(m)
+		s.offer(m)
 	}
 }
 
@@ -86,22 +92,20 @@ func (s *Scheduler) leaveLine(m *Message) {
 	if l == nil {
 		return
 	}
+	o := &s.origins[m.origin]
 	m.line = nil
 	l.messages[0] = nil
 	l.messages = l.messages[1:]
-	s.inLines--
+	o.inLines--
 	if len(l.messages) == 0 {
-		delete(s.lines, m.Key)
-		return
-	}
-	switch next := l.messages[0]; {
-	case l.deferring || next.inWorker:
-	case next.tried:
-		s.retries.push(next)
-	default:
-		s.origins[Queued].ready.insert(next)
+		delete(o.lines, m.Key)
+	} else if next := l.messages[0]; !l.deferring && !next.inWorker {
+		s.offer(next)
 	}
 }
+
+// isFirst reports whether a message is behind no other.
+func (m *Message) isFirst() bool { return m.line == nil || m.line.messages[0] == m }
 
 // follower returns the message behind m in its line, or nil.
 func (m *Message) follower() *Message {
@@ -117,56 +121,73 @@ func (m *Message) follower() *Message {
 
 // deferLine has a message deferred, and all that are behind it.
 func (s *Scheduler) deferLine(first *Message) {
-	deferrals := &s.origins[first.origin].deferrals
+	o := &s.origins[first.origin]
+	o.deferrals.push(first)
 	if first.line == nil {
-		deferrals.push(first)
 		return
 	}
-	first.line.deferring = true
-	for _, m := range first.line.messages {
-		deferrals.push(m)
+	behind := first.line.messages[1:]
+	if first.origin == Queued {
+		first.line.deferring = true
+		for _, m := range behind {
+			o.deferrals.push(m)
+		}
+		return
+	}
+	// These are deferred already, and the store lends none of them before the first.
+	s.dissolveLine(first)
+	for _, m := range behind {
+		s.dissolveLine(m)
+		s.save(m)
+		o.releases.push(m)
 	}
 }
 
 // dissolveLine forgets that a message was in line. It must be done for all of the line.
 func (s *Scheduler) dissolveLine(m *Message) {
 	if m.line != nil {
+		o := &s.origins[m.origin]
 		m.line = nil
-		s.inLines--
-		delete(s.lines, m.Key)
+		o.inLines--
+		delete(o.lines, m.Key)
 	}
 }
 
 // cutLines takes the untried messages out of all lines, and returns them.
-func (s *Scheduler) cutLines() (untried []*Message) {
-	for key, l := range s.lines {
-		first := slices.IndexFunc(l.messages, func(m *Message) bool { return !m.tried })
+func (o *origin) cutLines() (untried []*Message) {
+	for key, l := range o.lines {
+		first := slices.IndexFunc(l.messages, isUntried)
 		if first < 0 {
 			continue
 		}
 		untried = append(untried, l.messages[first:]...)
-		s.inLines -= len(l.messages) - first
+		o.inLines -= len(l.messages) - first
 		l.messages = slices.Delete(l.messages, first, len(l.messages))
 		if first == 0 {
-			delete(s.lines, key)
+			delete(o.lines, key)
 		}
 	}
 	return untried
 }
 
-// keysAreStuck reports whether keys that fail have used up the look-ahead, so that all others wait too.
+// keysAreStuck reports whether keys that fail in memory have used up the room there, so that all others wait too.
 func (s *Scheduler) keysAreStuck() bool {
+	if !s.config.Keyed || s.config.DefersRetries || len(s.failing) == 0 {
+		return false
+	}
 	queued := &s.origins[Queued]
-	return s.config.Keyed && s.roomToLookAhead() <= 0 && len(s.failing) > 0 &&
-		queued.ready.len()+queued.deferrals.len()+s.unchecked.len() == 0 && s.share.retrying == len(s.workers)-len(s.idle)
+	hasOthers := queued.ready.len()+queued.deferrals.len()+s.unchecked.len() > 0 || s.share.retrying < len(s.workers)-len(s.idle)
+	return !hasOthers && (s.roomToLookAhead() <= 0 || s.lacksMemory())
 }
+
+// stuckKeysAdvice is for the log and the status.
+const stuckKeysAdvice = "set retry.mode to deferred, or raise look.ahead or --max-memory"
 
 func (s *Scheduler) noteStuckKeys() {
 	switch {
 	case !s.keysWereStuck && s.keysAreStuck():
 		s.keysWereStuck = true
-		s.warn("every key waits, because too many messages are behind keys that fail; raise look.ahead, or set retry.mode to deferred",
-			"messages", s.held, "failing", len(s.failing))
+		s.warn("every key waits, because too many messages are behind keys that fail; "+stuckKeysAdvice, "messages", s.held(), "failing", len(s.failing))
 	case len(s.failing) == 0:
 		s.keysWereStuck = false
 	}

@@ -11,10 +11,18 @@ import (
 )
 
 // Message is a lease, and what has become of it. The scheduler does not change its exported fields
-// while an action is about it.
+// while an action is about it. A held message is in one of these places:
+//
+//	unchecked    until the store has said whether its key is deferred
+//	its line     behind another with its key
+//	ready        until a worker takes it
+//	a worker     while it is decided on, waits in order, or is tried
+//	a timer      while it waits without a worker, and then retries
+//	deferrals    until the store has deferred it
+//	releases     until it is given back
 type Message struct {
 	Lease sdk.Lease
-	// Key is its ordering key, as [sdk.Wait] takes it, or "" if it is ordered with no other.
+	// Key is its ordering key, as [sdk.Wait] takes it or a deferred one's lane gives it, or "" if it is ordered with no other.
 	Key      string
 	Attempts message.Attempts
 	// Shortages is for the caller, which tries again by itself when esb lacks resources.
@@ -34,7 +42,7 @@ type Message struct {
 	// beforeBatch is set from the failure of a request that it shared until the decision on that.
 	beforeBatch *earlierState
 
-	// tried is set once a pause no longer gives it back, and gone once it is no longer held.
+	// tried is set once it has had an attempt, so that a pause does not give it back, and gone once it is no longer held.
 	tried, inWorker, gone bool
 	// failedHere is set once it has failed on this lease.
 	failedHere bool
@@ -43,6 +51,12 @@ type Message struct {
 	// unsaved is set while the store lacks its Attempts, and toSave while it is listed for that.
 	unsaved, toSave bool
 }
+
+// overhead is about what a held message takes beside its record's text.
+const overhead = 700
+
+// IsHeld reports whether the scheduler still has the message. A pause may give one back while it is decided on.
+func (m *Message) IsHeld() bool { return !m.gone }
 
 // earlierState is what it takes to undo a failure.
 type earlierState struct {
@@ -96,23 +110,20 @@ func (m *Message) attemptsToSave() message.Attempts {
 	return m.Attempts
 }
 
-// hold counts a message that has been received.
-func (s *Scheduler) hold(m *Message, from Origin) {
+// register counts a message that has been received.
+func (s *Scheduler) register(m *Message, from Origin) {
 	s.arrivals++
 	m.origin = from
 	m.number = s.arrivals
 	m.arrived = s.now
-	s.held++
+	s.origins[from].held++
 	s.setAttempts(m, m.Attempts)
 }
 
 func (s *Scheduler) setAttempts(m *Message, attempts message.Attempts) {
 	m.Attempts = attempts
-	size := m.Lease.Record.Size()
-	for _, f := range attempts.Actions {
-		size += len(f.Reply) + len(f.Error)
-	}
-	s.heldBytes += size - m.size
+	size := overhead + m.Lease.Record.Size() + attempts.Size()
+	s.origins[m.origin].heldBytes += size - m.size
 	m.size = size
 	if attempts.Failures() > 0 {
 		s.failing[m] = struct{}{}
@@ -134,8 +145,8 @@ func (s *Scheduler) setTried(m *Message, tried bool) {
 // forget uncounts a message that is no longer in any queue or worker.
 func (s *Scheduler) forget(m *Message) {
 	s.setTried(m, false)
-	s.held--
-	s.heldBytes -= m.size
+	s.origins[m.origin].held--
+	s.origins[m.origin].heldBytes -= m.size
 	delete(s.failing, m)
 	m.gone = true
 }
@@ -182,16 +193,18 @@ func (q *queue) popLast() *Message {
 	return m
 }
 
-// removeUntried returns the messages that a pause gives back.
-func (q *queue) removeUntried() (untried []*Message) {
+// remove returns the messages that match, and leaves the rest.
+func (q *queue) remove(matches func(*Message) bool) (removed []*Message) {
 	all := q.messages
 	*q = queue{}
 	for _, m := range all {
-		if m.tried {
-			q.push(m)
+		if matches(m) {
+			removed = append(removed, m)
 		} else {
-			untried = append(untried, m)
+			q.push(m)
 		}
 	}
-	return untried
+	return removed
 }
+
+func isUntried(m *Message) bool { return !m.tried }

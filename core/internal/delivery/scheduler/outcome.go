@@ -27,7 +27,16 @@ func (s *Scheduler) Performed(now time.Time, p *Perform, r Result) {
 	}
 	w := p.worker
 	w.busy = false
+	if r.Again {
+		s.withdrawProbe(p)
+		s.advance(w)
+		return
+	}
 	messages := p.Messages[:r.Count]
+	for _, m := range p.Messages[max(r.Count, p.triedBefore):] {
+		s.setTried(m, false)
+	}
+	w.usesTick = w.usesTick || p.Park == Fit
 	openBreaker := s.tellBreaker(p, r)
 	for _, m := range messages {
 		switch {
@@ -36,14 +45,18 @@ func (s *Scheduler) Performed(now time.Time, p *Perform, r Result) {
 		case r.Singly && len(messages) > 1:
 			m.alone = true
 		case openBreaker != nil:
-			s.putOff(m, openBreaker)
+			s.putOff(m, openBreaker, maxProbePutOff)
 		default:
 			s.fail(w, m, *r.Failure, len(messages) > 1)
 		}
 	}
 	if r.Failure == nil {
 		w.messages = slices.Delete(w.messages, 0, r.Count)
+		if w.usesTick {
+			s.spendTick(w)
+		}
 	}
+	s.returnUntried(w)
 	s.advance(w)
 }
 

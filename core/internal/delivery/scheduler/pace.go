@@ -45,9 +45,9 @@ func (t *ticks) activate(now time.Time) {
 	t.activated = now
 }
 
-// letGo takes the paces from workers that have been interrupted. Their messages did not end, so
+// freeAll takes the paces from workers that have been interrupted. Their messages did not end, so
 // their next ticks stay as they are.
-func (t *ticks) letGo() {
+func (t *ticks) freeAll() {
 	t.ready = nil
 	for i := range t.paces {
 		t.paces[i].inUse = false
@@ -130,9 +130,11 @@ func (s *Scheduler) takeTick() *pace {
 	return p
 }
 
-func (s *Scheduler) tickStarted(p *pace) {
-	if plan := &s.config.Plan; s.config.Cron == nil && !plan.Drain {
-		p.next = s.now.Add(plan.Interval)
+// spendTick starts the interval, from when a worker took its messages. It comes only once they have
+// ended or left the worker, so that a retry which is interrupted needs no second tick.
+func (s *Scheduler) spendTick(w *worker) {
+	if plan := &s.config.Plan; w.pace != nil && s.config.Cron == nil && !plan.Drain {
+		w.pace.next = w.began.Add(plan.Interval)
 	}
 }
 

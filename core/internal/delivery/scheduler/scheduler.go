@@ -13,7 +13,7 @@
 //  3. Workers take messages in the store's order, and untried ones go back all together. So with one
 //     worker and no deferral, first deliveries keep that order. A message with an ordering key is
 //     tried only once those before it with that key have ended, or in one request with them.
-//  4. An attempt that was cut short is no failure. Any other failure is saved with its message.
+//  4. An attempt that was cut short is no failure. A failure that counts is saved with its message.
 //  5. No message is given up for the failure of a request that it shared with others.
 package scheduler
 
@@ -56,12 +56,14 @@ type Scheduler struct {
 	batch int
 
 	// These outlast a consumer.
-	paused bool
+	paused, suspended bool
 	// activeSince is when the processor was last activated, perhaps before a restart.
 	activeSince time.Time
 	ticks       ticks
 	limiter     *rate.Limiter
 	breakers    map[route]*breaker
+	// hasOtherRoutes is set once an attempt has gone anywhere but where the plan's first decision says.
+	hasOtherRoutes bool
 	// ackInDoubt is set when a consumer closes with acknowledgements unconfirmed, until one is confirmed.
 	ackInDoubt bool
 
@@ -81,14 +83,12 @@ type holdings struct {
 	origins [OriginCount]origin
 	// unchecked holds the messages of which the store has yet to say whether their keys are deferred.
 	unchecked queue
-	lines     map[string]*line
 	// retries holds the messages that waited in memory, without a worker, and are due.
 	retries queue
 
-	// arrivals numbers the messages. Of those that are held, tried counts the ones that a pause does
-	// not give back, and inLines those in lines.
-	arrivals                        int64
-	held, heldBytes, tried, inLines int
+	// arrivals numbers the messages, and tried counts the held ones that have had an attempt.
+	arrivals int64
+	tried    int
 	// failing is the held messages that have failed before.
 	failing map[*Message]struct{}
 	// keysWereStuck keeps the notice of that from being given again and again.
@@ -126,9 +126,11 @@ func (s *Scheduler) Open(now time.Time) {
 	s.now = now
 	s.holdings = holdings{
 		running: true,
-		lines:   map[string]*line{},
 		failing: map[*Message]struct{}{},
 		workers: make([]worker, s.config.Plan.Workers),
+	}
+	for i := range s.origins {
+		s.origins[i].lines = map[string]*line{}
 	}
 	for i := range s.workers {
 		s.idle = append(s.idle, &s.workers[i])
@@ -149,6 +151,20 @@ func (s *Scheduler) Activate(now, since time.Time) {
 		return
 	}
 	s.resetTicks()
+	s.advanceAll()
+}
+
+// Suspend lets no [Perform] start until Resume, and leaves all else as it is.
+func (s *Scheduler) Suspend() { s.suspended = true }
+
+// Resume undoes Suspend.
+func (s *Scheduler) Resume(now time.Time) {
+	s.now = now
+	s.suspended = false
+	s.advanceAll()
+}
+
+func (s *Scheduler) advanceAll() {
 	for i := range s.workers {
 		s.advance(&s.workers[i])
 	}
@@ -176,7 +192,7 @@ func (s *Scheduler) Done() bool {
 
 // Settled reports whether a pause has done its work: no untried message is held, and no finished one.
 func (s *Scheduler) Settled() bool {
-	return !s.isReceiving() && s.held == s.tried && s.finished == s.confirmed && !s.isReleasing()
+	return !s.isReceiving() && s.held() == s.tried && s.finished == s.confirmed && !s.isReleasing(Queued) && !s.isReleasing(Due)
 }
 
 // Close tells that the consumers are closed, and that no event of theirs will follow. It returns how
@@ -185,7 +201,7 @@ func (s *Scheduler) Close() (unconfirmed int64) {
 	unconfirmed = s.finished - s.confirmed
 	s.ackInDoubt = s.ackInDoubt || unconfirmed > 0
 	s.holdings = holdings{}
-	s.ticks.letGo()
+	s.ticks.freeAll()
 	for _, b := range s.breakers {
 		b.probing = false
 	}
@@ -218,7 +234,9 @@ func (s *Scheduler) Next(now time.Time) (actions []Action, wakeAt time.Time) {
 }
 
 // HeldBytes is about the memory that the held messages take.
-func (s *Scheduler) HeldBytes() int { return s.heldBytes }
+func (s *Scheduler) HeldBytes() int { return s.origins[Queued].heldBytes + s.origins[Due].heldBytes }
+
+func (s *Scheduler) held() int { return s.origins[Queued].held + s.origins[Due].held }
 
 // taking reports whether new messages may be started.
 func (s *Scheduler) taking() bool { return s.running && !s.paused }

@@ -94,20 +94,32 @@ func (w *world) disturb() {
 	case roll >= 35 && roll < 75:
 		w.activate()
 	case roll >= 75 && roll < 80:
-		w.s.End() // An operator holds the processor.
+		w.s.Suspend() // An operator holds the processor, and may give up waiting for that.
+		w.held = true
 	case roll == 80:
 		w.downUntil = w.elapsed + time.Duration(w.random.IntN(20))*time.Second
 	case roll >= 81 && roll < 111:
 		w.elapsed += time.Duration(w.random.IntN(300)) * time.Millisecond
+	case roll == 115 && w.oneIn(3):
+		w.fullUntil = w.elapsed + time.Duration(w.random.IntN(10))*time.Second
 	case !w.faulty:
 	case roll == 111 || roll == 112:
 		w.revoke()
 	case roll == 113 || roll == 114:
 		w.crash()
-	case roll == 115:
-		w.fullUntil = w.elapsed + time.Duration(w.random.IntN(10))*time.Second
+	}
+	if w.held && (!w.s.Performing() || w.oneIn(10)) {
+		w.endHold()
 	}
 	w.next()
+}
+
+func (w *world) endHold() {
+	if !w.s.Performing() {
+		w.s.End()
+	}
+	w.held = false
+	w.s.Resume(w.now())
 }
 
 func (w *world) activate() {
@@ -120,7 +132,6 @@ func (w *world) activate() {
 }
 
 func (w *world) revoke() {
-	w.faults++
 	w.s.End()
 	w.close()
 }
@@ -129,6 +140,7 @@ func (w *world) crash() {
 	w.revoke()
 	w.clockError += time.Duration(w.random.IntN(3)-1) * time.Hour
 	w.s = New(w.now(), w.config, w.activeSince)
+	w.held, w.lastRequest = false, 0
 	if w.paused || w.deactivated {
 		w.s.Pause()
 	}
@@ -185,6 +197,7 @@ func (w *world) removeAll(a *account) {
 // finish ends all faults, and checks what has become of each message.
 func (w *world) finish() {
 	w.calm, w.downUntil = true, 0
+	w.endHold()
 	began := w.elapsed
 	for steps := 0; w.store.len() > 0; steps++ {
 		w.activate()
@@ -201,13 +214,14 @@ func (w *world) finish() {
 		}
 		repeats += a.ends - 1
 	}
-	// A fault repeats what was not acknowledged, and on a broker what was being deferred.
-	if most := 2 * w.s.MaxRepeats() * w.faults; repeats > most {
-		w.failf("%d repeats after %d faults", repeats, w.faults)
+	if repeats > w.mayRepeat {
+		w.failf("%d repeats, and the faults explain %d", repeats, w.mayRepeat)
 	}
 	w.totals.repeats += repeats
-	if s := w.s; s.held+s.heldBytes+s.tried+s.inLines+len(s.lines)+len(s.failing) > 0 && !w.faulty {
-		w.failf("the store is empty, and the scheduler still counts %d messages and %d lines", s.held, len(s.lines))
+	for _, o := range w.s.origins {
+		if o.held+o.heldBytes+o.inLines+len(o.lines)+w.s.tried+len(w.s.failing) != 0 && !w.faulty {
+			w.failf("the store is empty, and the scheduler still counts %d messages and %d lines", o.held, len(o.lines))
+		}
 	}
 }
 
@@ -234,13 +248,11 @@ func (w *world) checkStart(action Action) {
 			w.failf("a Receive beside another, or of a processor that is not active")
 		}
 	case *Write:
-		for from, changes := range a.To {
-			if writes > 0 || len(changes.Releases) > 0 && receiving[from] {
-				w.failf("a write beside another, or a Release beside a Receive")
-			}
+		if writes > 0 || len(a.To[Queued].Releases) > 0 && receiving[Queued] {
+			w.failf("a write beside another, or a Release beside a Receive")
 		}
 	case *Perform:
-		if performs >= w.config.Plan.Workers || w.deactivated || len(a.Messages) > max(1, w.config.Plan.Batch) {
+		if performs >= w.config.Plan.Workers || w.deactivated || w.held || len(a.Messages) > max(1, w.config.Plan.Batch) {
 			w.failf("too much at once: %d messages beside %d actions", len(a.Messages), performs)
 		}
 		if w.s.openBreaker(a.route) != nil && (!a.probe || probes > 0) {
@@ -251,6 +263,20 @@ func (w *world) checkStart(action Action) {
 		}
 		w.totals.batches += min(1, len(a.Messages)-1)
 		w.checkOrderAndWaits(a)
+		w.checkPace(a)
+	}
+}
+
+func (w *world) checkPace(p *Perform) {
+	if p.Decision.Action != sdk.ActionSend {
+		return
+	}
+	if gap := w.elapsed - w.lastRequest; w.lastRequest > 0 && gap.Seconds()*w.config.Rate < 0.999 && w.config.Rate > 0 {
+		w.failf("two requests are %v apart", gap)
+	}
+	w.lastRequest = w.elapsed
+	if w.paused && p.triedBefore < len(p.Messages) {
+		w.failf("a paused processor starts a message")
 	}
 }
 
@@ -259,7 +285,7 @@ func (w *world) checkOrderAndWaits(p *Perform) {
 	var together []*account
 	for _, m := range p.Messages {
 		a := w.accountOf(m)
-		if !w.faulty && p.Decision.Action == sdk.ActionSend && w.elapsed < a.earliest {
+		if !w.faulty && !w.wasFull && p.Decision.Action == sdk.ActionSend && w.elapsed < a.earliest {
 			w.failf("message %d is tried %v early", a.number, a.earliest-w.elapsed)
 		}
 		together = append(together, a)
@@ -278,7 +304,7 @@ func (w *world) checkGivingUp(a *account, m *Message) {
 	if a.failures < maxAttempts || m.Attempts.Tries() != maxAttempts {
 		w.failf("message %d is given up after %d failures, and counts %d", a.number, a.failures, m.Attempts.Tries())
 	}
-	if w.faulty {
+	if w.faulty || w.wasFull {
 		return
 	}
 	if !a.failedAlone {

@@ -52,14 +52,13 @@ func (s *Scheduler) Status(now time.Time) Status {
 func (s *Scheduler) waiting(now time.Time, next *Message) Waiting {
 	r, b := s.longestOpen()
 	switch {
-	case !s.deferAgainAt.IsZero() && s.held > 0:
+	case s.storeIsFull(now):
 		return Waiting{For: ForStore, Detail: "the store has no room to defer messages"}
 	case b != nil:
 		detail := fmt.Sprintf("%s %q has been down since %s, so one probe goes at a time; last error: %s", r.kind(), r.name, shown(b.opened), b.lastError)
 		return Waiting{For: ForEndpoint, Detail: detail, Until: ifAfter(b.nextProbe, now)}
 	case s.keysAreStuck():
-		detail := fmt.Sprintf("%d messages wait behind %d that fail, so no other key is reached; raise look.ahead, or set retry.mode to deferred",
-			s.held-len(s.failing), len(s.failing))
+		detail := fmt.Sprintf("%d messages wait behind %d that fail, so no other key is reached; %s", s.held()-len(s.failing), len(s.failing), stuckKeysAdvice)
 		return Waiting{For: ForKeys, Detail: detail}
 	case s.performing > 0:
 		return Waiting{}

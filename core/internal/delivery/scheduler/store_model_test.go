@@ -30,14 +30,15 @@ type storeModel struct {
 func (s *storeModel) len() int { return len(s.records[Queued]) + len(s.records[Due]) }
 
 // lendable returns the records that a consumer could be given now.
-func (s *storeModel) lendable(from Origin, now time.Duration, limit int) (free []*storedRecord) {
-	ahead := map[string]bool{}
+func (s *storeModel) lendable(from Origin, now time.Duration, limit int, withRuns bool) (free []*storedRecord) {
+	blocked := map[string]bool{}
 	for _, r := range s.records[from] {
-		if len(free) < limit && r.receipt == 0 && r.due <= now && !ahead[r.key] {
+		lent := len(free) < limit && r.receipt == 0 && r.due <= now && !blocked[r.key]
+		if lent {
 			free = append(free, r)
 		}
 		if r.key != "" {
-			ahead[r.key] = true
+			blocked[r.key] = !lent || !withRuns
 		}
 	}
 	return free

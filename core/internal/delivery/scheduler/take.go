@@ -17,6 +17,9 @@ type retryShare struct {
 	lead time.Duration
 }
 
+// owesTurn reports whether a new message goes before the next retry.
+func (r retryShare) owesTurn() bool { return r.retrying > 0 || r.lead > 0 }
+
 // mostRetrying keeps a quarter of the workers for new messages, which then wait for no time-out.
 func (s *Scheduler) mostRetrying() int { return max(1, len(s.workers)*3/4) }
 
@@ -38,11 +41,16 @@ func (s *Scheduler) takeMessages() {
 
 // readyFresh returns the queue of new messages if a worker may take from it now, or else nil.
 func (s *Scheduler) readyFresh() *queue {
-	q := &s.origins[Queued].ready
+	o := &s.origins[Queued]
+	q := &o.ready
 	if q.len() == 0 || !s.taking() || !s.hasTick() {
 		return nil
 	}
-	if q.len()+s.followers() >= s.batch || q.bytes >= sdk.MaxBatchBytes {
+	available := q.len()
+	if len(s.failing) == 0 {
+		available += o.followers() // Behind a key that fails, they would not fill the batch.
+	}
+	if available >= s.batch || q.bytes >= sdk.MaxBatchBytes {
 		return q
 	}
 	if enough := q.messages[0].arrived.Add(s.config.Plan.BatchWait); enough.After(s.now) {
@@ -78,7 +86,7 @@ func (s *Scheduler) take(from *queue) {
 		s.share.retrying++
 	}
 
-	if b := s.openFirstBreaker(); b != nil {
+	if b := s.openOnlyBreaker(); b != nil {
 		w.messages = append(w.messages, b.chooseProbe(from))
 	} else {
 		w.messages = s.takeBatch(from, w.messages)
@@ -95,11 +103,6 @@ func (s *Scheduler) take(from *queue) {
 
 	if from != &s.retries {
 		w.pace = s.takeTick()
-	}
-	// Parking what cannot be delivered costs no tick.
-	w.usesTick = w.pace != nil && (len(w.messages) > 1 || s.unfit(w.messages[0]) == Fit)
-	if w.usesTick {
-		s.tickStarted(w.pace)
 	}
 	s.advance(w)
 }
@@ -131,11 +134,12 @@ func (s *Scheduler) takeBatch(from *queue, batch []*Message) []*Message {
 func (s *Scheduler) dismiss(w *worker) {
 	// Turns count for something even where they take no time that shows.
 	spent := max(s.now.Sub(w.began), time.Microsecond)
-	if w.pace != nil {
+	if w.usesTick && w.pace != nil {
 		spent = max(spent, s.config.Plan.Interval)
-		if w.usesTick {
-			s.tickFinished(w.pace)
-		}
+		s.spendTick(w)
+		s.tickFinished(w.pace)
+	}
+	if w.pace != nil {
 		s.awaitTick(w.pace)
 	}
 	if w.hasRetries {
@@ -146,6 +150,7 @@ func (s *Scheduler) dismiss(w *worker) {
 	}
 	w.inUse = false
 	w.pace = nil
+	w.usesTick = false
 	w.hasFailed = false
 	s.idle = append(s.idle, w)
 }

@@ -1,6 +1,7 @@
 package scheduler
 
 import (
+	"net/http"
 	"slices"
 	"time"
 
@@ -22,7 +23,8 @@ type worker struct {
 	// hasRetries says what its messages were when it took them, and hasFailed that one has failed since.
 	hasRetries, hasFailed bool
 	pace                  *pace
-	usesTick              bool
+	// usesTick is set once a decision has been carried out. To park or defer a message untried costs no tick.
+	usesTick bool
 	// These are set while it is in the scheduler's lists of those that wait.
 	awaitsAck, awaitsRate bool
 }
@@ -43,8 +45,8 @@ func (s *Scheduler) advance(w *worker) {
 // step works on a worker's first message, and reports whether there is more to do at once.
 func (s *Scheduler) step(w *worker) bool {
 	m := w.messages[0]
-	if s.paused && !m.tried {
-		return false // It is about to be given back.
+	if s.suspended || s.paused && !m.tried {
+		return false
 	}
 	if why := s.unfit(m); why != Fit {
 		s.perform(w, &Perform{Park: why}, 1)
@@ -57,11 +59,11 @@ func (s *Scheduler) step(w *worker) bool {
 	waits := m.notBefore.After(s.now)
 	switch {
 	case waits && s.defers(m):
-		s.letGo(w, m)
+		s.takeFrom(w, m)
 		s.deferLine(m)
 		return true
 	case s.stepsAside(m) && (waits || w.hasFailed && m.isAttempt()):
-		s.letGo(w, m)
+		s.takeFrom(w, m)
 		s.timers.set(m.notBefore, func() { s.retries.push(m) })
 		return true
 	case waits:
@@ -81,14 +83,30 @@ func (s *Scheduler) stepsAside(m *Message) bool {
 	return m.tried && m.Attempts.Failures() > 0 && (s.config.Keyed || s.config.DefersRetries)
 }
 
-// letGo takes a worker's first message from it, and those that are behind that one in its line.
-func (s *Scheduler) letGo(w *worker, first *Message) {
+// takeFrom takes a worker's first message from it, and those that are behind that one in its line.
+func (s *Scheduler) takeFrom(w *worker, first *Message) {
 	w.messages = slices.DeleteFunc(w.messages, func(m *Message) bool {
 		if m == first || m.line != nil && m.line == first.line {
 			m.inWorker = false
 		}
 		return !m.inWorker
 	})
+}
+
+// returnUntried offers again the messages that could not join a worker's request. They need a tick
+// of their own, and another worker may be idle.
+func (s *Scheduler) returnUntried(w *worker) {
+	first := slices.IndexFunc(w.messages, isUntried)
+	if first < 0 {
+		return
+	}
+	for _, m := range w.messages[first:] {
+		m.inWorker = false
+		if m.isFirst() {
+			s.offer(m)
+		}
+	}
+	w.messages = slices.Delete(w.messages, first, len(w.messages))
 }
 
 // ask has the worker's undecided messages decided on, and reports whether that is done already.
@@ -120,9 +138,10 @@ func (s *Scheduler) start(w *worker) bool {
 		return false
 	}
 	p.route = s.routeOf(m)
+	s.hasOtherRoutes = s.hasOtherRoutes || p.route != route{} && p.route != s.firstRoute()
 	b := s.openBreaker(p.route)
 	if b != nil && !b.wantsProbe(s.now) {
-		s.putOff(m, b)
+		s.putOff(m, b, maxPutOff)
 		return true
 	}
 	if !s.passRate(w) {
@@ -145,6 +164,9 @@ func (s *Scheduler) perform(w *worker, p *Perform, count int) {
 	p.worker = w
 	p.Messages = slices.Clone(w.messages[:count])
 	for _, m := range p.Messages {
+		if m.tried {
+			p.triedBefore++
+		}
 		s.setTried(m, true)
 	}
 	w.busy = true
@@ -163,8 +185,21 @@ func mayShareRequest(first, m *Message) bool {
 		a.ReplySequence == b.ReplySequence && a.FaultSequence == b.FaultSequence
 }
 
-// goesAlone is true too for a message that was refused by itself, which would spoil every batch that it joined.
-func (m *Message) goesAlone() bool { return m.alone || m.Attempts.Last().Status/100 == 4 }
+// sharedFailures is how often a message may get an answer such as 500 in a batch.
+const sharedFailures = 2
+
+// goesAlone is true too for a message that may be why its requests fail, and would then spoil every batch.
+func (m *Message) goesAlone() bool {
+	status := m.Attempts.Last().Status
+	isServerError := status == http.StatusInternalServerError || status == http.StatusNotImplemented || status > http.StatusGatewayTimeout
+	return m.alone || BlamesMessage(status) || isServerError && m.Attempts.Tries() >= sharedFailures
+}
+
+// BlamesMessage reports whether a status is a 4xx that may be about what was sent. To answer the other
+// two with more requests would be the opposite of what they ask.
+func BlamesMessage(status int) bool {
+	return status/100 == 4 && status != http.StatusRequestTimeout && status != http.StatusTooManyRequests
+}
 
 // dueTogether is when a worker's first message goes. It waits a little longer for its neighbours, whose
 // waits differ at random after a batch has failed.

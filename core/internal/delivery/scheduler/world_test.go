@@ -29,8 +29,7 @@ type account struct {
 	postponed bool
 
 	// ends counts its hand-offs and removals.
-	ends   int
-	parked bool
+	ends int
 	// failures counts its failed sends, and failedAlone says that the last was not in a batch.
 	failures    int
 	failedAlone bool
@@ -49,7 +48,7 @@ type world struct {
 	t      *testing.T
 	random *rand.Rand
 	config Config
-	// faulty allows crashes, revocations and a full disk. Without them, nothing may be repeated.
+	// faulty allows crashes and revocations. Without them, nothing may be repeated.
 	faulty bool
 	// badStatus is the backend's answer to a bad message, and givesUp says that attempts end in a deactivation.
 	badStatus int
@@ -66,15 +65,20 @@ type world struct {
 	calls    []*call
 	wakeAt   time.Time
 	// open is set while the scheduler has consumers.
-	open                bool
-	paused, deactivated bool
-	activeSince         time.Time
-	blocker             *account
+	open                      bool
+	paused, deactivated, held bool
+	activeSince               time.Time
+	blocker                   *account
 	// unacknowledged counts the hand-offs on these consumers that are still in the store.
 	unacknowledged int
 
-	faults int
-	totals *totals
+	// mayRepeat counts the messages that a fault has found handed off, or copied, and still in their place.
+	mayRepeat int
+	// wasFull is set once the store has refused to save attempts, which may cost a count or a wait.
+	wasFull bool
+	// lastRequest is when the last one began.
+	lastRequest time.Duration
+	totals      *totals
 }
 
 // totals counts what happened, to show that the simulation reaches it.
@@ -132,6 +136,7 @@ func (w *world) next() {
 }
 
 func (w *world) close() (unconfirmed int64) {
+	w.mayRepeat += w.unacknowledged
 	w.open, w.calls, w.wakeAt, w.unacknowledged = false, nil, time.Time{}, 0
 	w.store.releaseAll()
 	return w.s.Close()
@@ -160,12 +165,14 @@ func (w *world) advanceCall(c *call) bool {
 // receive returns nil for as long as the call blocks.
 func (w *world) receive(r *Receive) func() {
 	var messages []*Message
-	for _, stored := range w.store.lendable(r.From, w.elapsed, 1+w.random.IntN(r.Limit)) {
+	for _, stored := range w.store.lendable(r.From, w.elapsed, 1+w.random.IntN(r.Limit), w.config.Plan.Batch > 1) {
 		record := &sdk.Record{ID: strconv.Itoa(stored.number)}
 		m := &Message{Lease: sdk.Lease{Receipt: w.store.lease(stored), Record: record}}
 		m.Attempts = message.AttemptsOf(record.WithAttempts(stored.attempts))
-		if r.From == Queued {
+		if r.From == Queued || w.config.Plan.Batch > 1 {
 			m.Key = stored.account.key
+		}
+		if r.From == Queued {
 			w.totals.resumed += min(1, m.Attempts.Failures())
 		}
 		messages = append(messages, m)
@@ -232,10 +239,13 @@ func (w *world) perform(p *Perform) func() {
 			result.Failure = &sdk.Outcome{Action: sdk.ActionMove, Error: "full"}
 			break
 		}
-		first.parked = true
 		w.totals.parked++
 		w.end(first)
 	default:
+		if !w.calm && w.oneIn(40) {
+			result = Result{Again: true}
+			break
+		}
 		result = w.send(p)
 	}
 	return func() { w.s.Performed(w.now(), p, result) }
@@ -303,11 +313,18 @@ func (w *world) write(write *Write) func() {
 		changes := write.To[from]
 		if w.elapsed < w.fullUntil {
 			result.SavesRefused[from], result.DeferralsRefused[from] = len(changes.Saves) > 0, len(changes.Deferrals) > 0
+			w.wasFull = w.wasFull || len(changes.Saves)+len(changes.Deferrals) > 0
 			w.totals.refusals += len(changes.Deferrals)
 			changes.Saves, changes.Deferrals = nil, nil
 		}
 		for _, save := range changes.Saves {
 			w.store.leased(from, save.Receipt).attempts = save.Attempts
+		}
+		if len(changes.Deferrals) > w.s.MaxRepeats() {
+			w.failf("a crash would repeat %d deferrals", len(changes.Deferrals))
+		}
+		if result.Failed && from == Queued {
+			w.mayRepeat += len(changes.Deferrals)
 		}
 		for _, d := range changes.Deferrals {
 			w.store.deferRecord(from, d, w.elapsed, result.Failed)
@@ -320,9 +337,6 @@ func (w *world) write(write *Write) func() {
 	}
 	for _, key := range write.Keys {
 		result.HasDeferred = append(result.HasDeferred, w.store.hasDeferred(key))
-	}
-	if result.Failed {
-		w.faults++
 	}
 	return func() { w.s.Written(w.now(), result) }
 }

@@ -26,14 +26,19 @@ type writes struct {
 	finished, written, confirmed int64
 	lingerUntil                  time.Time
 	saves                        []*Message
-	// deferAgainAt is set from a refused deferral until one succeeds.
+	// deferAgainAt is the end of the wait after the latest refused deferral.
 	deferAgainAt time.Time
 }
 
 func (s *Scheduler) hasAcks() bool { return s.finished > s.written }
 
-func (s *Scheduler) isReleasing() bool {
-	return s.writing != nil && len(s.writing.To[Queued].Releases)+len(s.writing.To[Due].Releases) > 0
+func (s *Scheduler) isReleasing(from Origin) bool {
+	return s.writing != nil && len(s.writing.To[from].Releases) > 0
+}
+
+// storeIsFull reports whether the store keeps refusing deferrals.
+func (s *Scheduler) storeIsFull(now time.Time) bool {
+	return s.deferAgainAt.Add(deferAgainAfter).After(now)
 }
 
 // passWindow reports whether a worker may go on, and otherwise has it wait for an acknowledgement.
@@ -72,17 +77,18 @@ func (s *Scheduler) startWrite() {
 	}
 	givesBack := s.hasSurplus()
 	defers := s.hasDeferrals()
-	checks := s.taking() && s.unchecked.len() > 0
-	if !givesBack && !defers && !checks && len(s.saves) == 0 && !s.acksAreDue() {
+	checks := s.running && s.unchecked.len() > 0
+	if !givesBack && !defers && !checks && len(s.saves)+s.origins[Due].releases.len() == 0 && !s.acksAreDue() {
 		return
 	}
 
 	w := &Write{}
 	s.addAcks(w)
 	s.addSaves(w)
+	s.addReleases(w, s.origins[Due].releases.remove(func(*Message) bool { return true }))
 	switch {
 	case givesBack:
-		s.addReleases(w)
+		s.addReleases(w, s.removeSurplus())
 	case defers:
 		s.addDeferrals(w, Queued)
 		s.addDeferrals(w, Due)
@@ -100,7 +106,7 @@ func (s *Scheduler) acksAreDue() bool {
 		return false
 	}
 	nearWindow := s.finished-s.written >= int64(s.config.Window/2)
-	if nearWindow || s.held == 0 || s.ackInDoubt || !s.taking() {
+	if nearWindow || s.held() == 0 || s.ackInDoubt || !s.taking() {
 		return true
 	}
 	if s.lingerUntil.IsZero() {
@@ -167,7 +173,10 @@ func (s *Scheduler) addDeferrals(w *Write, from Origin) {
 
 func (s *Scheduler) deferralOf(m *Message) sdk.Deferral {
 	attempts := m.attemptsToSave()
-	wait := sdk.Wait{Key: m.Key}
+	var wait sdk.Wait
+	if m.origin == Queued {
+		wait.Key = m.Key // Any other keeps the one that it has.
+	}
 	// One that has no decision yet only follows its line.
 	if m.decided {
 		wait.For = max(0, m.notBefore.Sub(s.now))
@@ -184,22 +193,32 @@ func (s *Scheduler) hasSurplus() bool {
 	case !s.running:
 		return false
 	case s.paused:
-		return s.held > s.tried && !s.isReceiving()
+		return s.held() > s.tried && !s.isReceiving()
 	}
-	return s.paced() && !s.config.Keyed && queued.ready.len() > 0 && s.wanting() == 0 && !queued.receiving
+	// One that has lost a tick to a retry is kept for the next, or it could lose every race to arrive first.
+	isSpare := s.paced() && !s.config.Keyed && s.wanting() == 0 && !s.share.owesTurn()
+	return isSpare && queued.ready.len() > 0 && !queued.receiving
 }
 
-func (s *Scheduler) addReleases(w *Write) {
-	untried := s.origins[Queued].ready.removeUntried()
-	if s.paused {
-		untried = slices.Concat(untried, s.origins[Due].ready.removeUntried(), s.unchecked.removeUntried(),
-			s.origins[Queued].deferrals.removeUntried(), s.origins[Due].deferrals.removeUntried(), s.takeBackUntried(), s.cutLines())
+// removeSurplus returns those messages, some of them twice.
+func (s *Scheduler) removeSurplus() []*Message {
+	if !s.paused {
+		return s.origins[Queued].ready.remove(isUntried)
 	}
-	// One that is in a line is listed twice.
-	slices.SortFunc(untried, byArrival)
-	for _, m := range slices.Compact(untried) {
-		w.To[m.origin].Releases = append(w.To[m.origin].Releases, m.Lease.Receipt)
-		s.forget(m)
+	untried := slices.Concat(s.unchecked.remove(isUntried), s.takeBackUntried())
+	for i := range s.origins {
+		o := &s.origins[i]
+		untried = slices.Concat(untried, o.ready.remove(isUntried), o.deferrals.remove(isUntried), o.cutLines())
+	}
+	return untried
+}
+
+func (s *Scheduler) addReleases(w *Write, messages []*Message) {
+	for _, m := range messages {
+		if !m.gone {
+			w.To[m.origin].Releases = append(w.To[m.origin].Releases, m.Lease.Receipt)
+			s.forget(m)
+		}
 	}
 }
 
@@ -207,7 +226,7 @@ func (s *Scheduler) addReleases(w *Write) {
 func (s *Scheduler) takeBackUntried() (untried []*Message) {
 	for i := range s.workers {
 		w := &s.workers[i]
-		first := slices.IndexFunc(w.messages, func(m *Message) bool { return !m.tried })
+		first := slices.IndexFunc(w.messages, isUntried)
 		if first < 0 {
 			continue
 		}
@@ -267,20 +286,31 @@ func (s *Scheduler) deferred(messages []*Message) {
 	for _, m := range messages {
 		s.leaveLine(m)
 		s.forget(m)
-		s.deferAgainAt = time.Time{}
 	}
 }
 
-// takeBackDeferrals starts over with all that was to be deferred, since the store has no room. A message
-// whose wait ends meanwhile is tried from memory: on a full disk only delivery makes room.
+// takeBackDeferrals is for a store that has no room. The messages wait in memory to be deferred again. One
+// whose wait has ended is tried instead, since on a full disk only delivery makes room.
 func (s *Scheduler) takeBackDeferrals(from Origin, refused []*Message) {
 	s.deferAgainAt = s.now.Add(deferAgainAfter)
 	deferrals := &s.origins[from].deferrals
 	all := slices.Concat(refused, deferrals.messages)
 	*deferrals = queue{}
+	// A line stays or starts over as a whole.
+	var due []*Message
 	for _, m := range all {
+		first := m
+		if m.line != nil {
+			first = m.line.messages[0]
+		}
+		if first.notBefore.After(s.now) {
+			deferrals.push(m)
+		} else {
+			due = append(due, m)
+		}
+	}
+	for _, m := range due {
 		s.dissolveLine(m)
-		s.setTried(m, false)
 		s.admit(m)
 	}
 }
