@@ -11,10 +11,12 @@ import (
 )
 
 // recordBatches gives the rig a backend that fails any request with the bad message, and returns the requests.
-func (r *rig) recordBatches(size int, bad string, failure Failure) *[]string {
+func (r *rig) recordBatches(size int, bad string, failure Failure) func() []string {
 	var requests []string
 	r.plan.Batch = size
 	r.sendBatch = func(attempts []Attempt) *Failure {
+		r.mu.Lock()
+		defer r.mu.Unlock()
 		var ids []string
 		for _, a := range attempts {
 			ids = append(ids, a.Record.ID)
@@ -25,7 +27,11 @@ func (r *rig) recordBatches(size int, bad string, failure Failure) *[]string {
 		}
 		return nil
 	}
-	return &requests
+	return func() []string {
+		r.mu.Lock()
+		defer r.mu.Unlock()
+		return slices.Clone(requests)
+	}
 }
 
 func TestOnlyTheBadMessageOfABatchIsParked(t *testing.T) {
@@ -43,7 +49,7 @@ func TestOnlyTheBadMessageOfABatchIsParked(t *testing.T) {
 				r.store.add("A B C D E")
 				r.start()
 				r.pass(time.Minute)
-				r.equal("requests", *requests, c.want)
+				r.equal("requests", requests(), c.want)
 				r.wantSent("B1")
 				r.equal("its attempts", r.sent()[0].Record.Failure.Attempts, 2)
 				r.equal("delivered", r.Status().Delivered, 4)
@@ -61,9 +67,9 @@ func TestABatchWaitsToFillForNoLongerThanItMay(t *testing.T) {
 			r.store.add(id)
 			r.pass(300 * time.Millisecond)
 		}
-		r.equal("after 1.5 s", *requests, "[A+B+C]")
+		r.equal("after 1.5 s", requests(), "[A+B+C]")
 		r.pass(400 * time.Millisecond)
-		r.equal("a second after D came", *requests, "[A+B+C D+E]")
+		r.equal("a second after D came", requests(), "[A+B+C D+E]")
 	})
 }
 
@@ -73,9 +79,9 @@ func TestABatchTakesSeveralMessagesOfOneKeyAndOneTick(t *testing.T) {
 		r.key, r.plan.Interval = byFirstLetter, time.Minute
 		r.store.add("a1 b1 a2 a3 b2 a4")
 		r.start()
-		r.equal("at the first tick", *requests, "[a1+b1+a2+a3]")
+		r.equal("at the first tick", requests(), "[a1+b1+a2+a3]")
 		r.pass(time.Minute)
-		r.equal("at the second", *requests, "[a1+b1+a2+a3 b2+a4]")
+		r.equal("at the second", requests(), "[a1+b1+a2+a3 b2+a4]")
 	})
 }
 
@@ -86,7 +92,7 @@ func TestMessagesThatCannotShareARequestNeedATickEach(t *testing.T) {
 		r.store.fill(300)
 		r.start()
 		r.pass(500 * time.Millisecond)
-		r.equal("requests in the first interval", len(*requests), 1)
+		r.equal("requests in the first interval", len(requests()), 1)
 	})
 }
 
