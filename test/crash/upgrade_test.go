@@ -34,8 +34,8 @@ func TestOldDataOpensWholeThoughItsUpgradeIsKilled(t *testing.T) {
 func TestAnUpgradeInTheWrongOrderIsCaught(t *testing.T) {
 	// A kill after the first write leaves the new format without a file that it needs.
 	program := mutant(t, "cmd/esb", build.Edit{
-		File: "stores/badger/format.go", Old: "func upgradeFormat(dir string) error {",
-		New: `func upgradeFormat(dir string) error {
+		File: "stores/badger/format.go", Old: "func upgradeFormat(dir string, confirmed uint64) error {",
+		New: `func upgradeFormat(dir string, confirmed uint64) error {
 			_ = replaceFile(dir, formatFile, fmt.Appendln(nil, formatVersion))
 			for range 100 {
 				_ = replaceFile(dir, "SCRATCH", nil)
