@@ -7,7 +7,7 @@
 // and the presence of a key does not.
 //
 // A deferred record leaves that set, and is copied to keys of its own (format_deferred.go). Those can be
-// too many to list, so there it is the presence of a key that counts, and the contents have their checksum.
+// too many to list, so there it is the presence of a key that counts, and the contents have their checksums.
 //
 // Badger repairs whatever it finds when it opens, by cutting and deleting, so inspect.go first makes
 // sure that nothing confirmed would go. Its collector stops writers and drops all that follows a
@@ -97,6 +97,14 @@ func (s *store) Count(ctx context.Context) (sdk.Depth, error) {
 		return sdk.Depth{}, fmt.Errorf("%w (messages left: %d)", fault, depth.Messages)
 	}
 	return depth, err
+}
+
+// HasDeferred fails while a damaged index may hide a key, whose new records would then overtake its deferred ones.
+func (s *store) HasDeferred(ctx context.Context, keys []string) ([]bool, error) {
+	if p := s.partition; p.indexIsDamaged.Load() && p.queue.Contents().Deferred > 0 {
+		return nil, p.failIndex()
+	}
+	return s.Handle.HasDeferred(ctx, keys)
 }
 
 // AppendDeferred fails once the database is damaged, also if it is this commit that finds the damage.

@@ -155,13 +155,17 @@ func TestDamageIsNeverDeliveredOrPassedOverAndSalvageGetsTheRest(t *testing.T) {
 				}
 			}
 
-			got, unreadable := takeAll(t, open(t, salvaged))
+			s = open(t, salvaged)
+			got, unreadable := takeAll(t, s)
+			// A record whose deferral is lost may come back in both sections, so each has its own order.
+			deferred := min(int(s.partition.queue.Contents().Deferred), len(got))
+			inOrder := slices.IsSorted(got[:deferred]) && slices.IsSorted(got[deferred:])
 			missing := slices.DeleteFunc(slices.Clone(want), func(n int) bool { return slices.Contains(got, n) })
 			var said sdk.StoreReport
 			if len(report.Stores) > 0 {
 				said = report.Stores[0]
 			}
-			if unreadable > 0 || !slices.IsSorted(got) || said.Name != "orders" || int(said.Messages) != len(got) {
+			if unreadable > 0 || !inOrder || said.Name != "orders" || int(said.Messages) != len(got) {
 				t.Errorf("salvage gave %d whole and %d unreadable, and says %+v", len(got), unreadable, report)
 			}
 			if !said.Uncertain && (int(said.Lost) != len(missing) || !isSubsequence(got, want)) {

@@ -79,7 +79,7 @@ func TestAcknowledgementsLeaveNoKeyAndNoByte(t *testing.T) {
 	operator := consumeOf(t, s, sdk.TakesDeferred)
 	check(t, operator.Ack(t.Context(), receipts(receive(t, operator, 4))))
 	contents := s.partition.queue.Contents()
-	if keys := liveKeys(t, s, "defgm"); len(keys) != 1 || contents.Bytes != 11 || contents.Checksum != 0 {
+	if keys := liveKeys(t, s, "defgm"); len(keys) != 1 || contents.Bytes != 11 || contents.Checksums != (checksums{}) {
 		t.Errorf("%q are left, and the contents are %+v", keys, contents)
 	}
 	if left := s.partition.db.valueLogs.summedIn(2); left != (valueCount{}) {
@@ -196,9 +196,13 @@ func TestAnyKeyOfADeferredRecordThatHasGoneIsFoundAndSalvaged(t *testing.T) {
 		edit(t, dir, func(txn *badger.Txn) error { return txn.Delete([]byte(lost[0])) })
 		wantRefusal(t, dir, "cannot give the keys of messages")
 		salvaged, report := salvage(t, dir)
-		got := drainDue(t, open(t, salvaged))
-		// The record that was delivered is still in the value log.
-		if report.Stores[0].Uncertain && got[0] == 0 {
+		s := open(t, salvaged)
+		if depth, err := s.Count(t.Context()); err != nil || time.Since(depth.NextDue) > time.Hour {
+			t.Errorf("without the key %q, the depth is %+v: %v", lost[0], depth, err)
+		}
+		got := drainDue(t, s)
+		// The record that was delivered is still in the value log, which is searched only for a lost record.
+		if isRecordKey([]byte(lost[0])) && report.Stores[0].Uncertain && got[0] == 0 {
 			got = got[1:]
 		}
 		if !slices.Equal(got, []int{1, 2, 3}) || len(report.Damage) == 0 {

@@ -11,9 +11,9 @@ import (
 type keyEdits struct {
 	partition uint32
 	all       []keyEdit
-	// checksum is what they add to the queue's.
-	checksum uint32
-	weight   weight
+	// checksums are what they add to the queue's.
+	checksums checksums
+	weight    weight
 }
 
 type keyEdit struct {
@@ -30,10 +30,10 @@ func (e *keyEdits) edit(key, old, value []byte) {
 		return
 	}
 	if old != nil {
-		e.checksum -= keyChecksum(key, old)
+		e.checksums.subtract(key, old)
 	}
 	if value != nil {
-		e.checksum += keyChecksum(key, value)
+		e.checksums.add(key, value)
 	}
 	e.all = append(e.all, keyEdit{key: key, value: value, frees: old != nil && !isIndexKey(key)})
 	e.weight.add(int64(len(value)))

@@ -177,7 +177,7 @@ func (x *exporter) takeFromTree(e rawfile.Entry) error {
 		}
 		return nil
 	}
-	t.checksum += keyChecksum(e.Key, e.Value)
+	t.checksums.add(e.Key, e.Value)
 	switch {
 	case isAttemptsKey(e.Key):
 		x.attempts = e.Clone()
@@ -191,10 +191,10 @@ func (x *exporter) takeFromTree(e rawfile.Entry) error {
 // checkDeferred runs once all of the tree has been taken.
 func (x *exporter) checkDeferred() {
 	for _, t := range x.tallies.sorted() {
-		if t.checksum == t.contents.Checksum {
+		if t.checksums == t.contents.Checksums {
 			continue
 		}
-		t.deferredInDoubt = !x.exact || t.deferred.messages+t.deferred.unreadable != t.contents.Deferred
+		t.deferredInDoubt = !x.exact || t.checksums[recordsSum] != t.contents.Checksums[recordsSum]
 		if len(x.damage.all) == 0 {
 			x.damage.add(keysAreLost(t.shownName()))
 		}
@@ -273,7 +273,7 @@ func (x *exporter) read(e rawfile.Entry) (value []byte, intact bool, err error) 
 	return value, err == nil, err
 }
 
-// errPastMarks ends a visit of all keys, of which the marks come first.
+// errPastMarks ends a visit of all keys after the last mark.
 var errPastMarks = errors.New("there are no more marks")
 
 // takeMark exports a live mark, once all records have been taken. A store that may have lost a record

@@ -195,7 +195,7 @@ func (k recordKey) group() queue.Group {
 }
 
 // encodeContents writes varints: Next, Bytes, then each run's distance from the last and its length.
-// LastDeferred, Deferred and Checksum follow unless all are 0, and make the count of numbers odd.
+// LastDeferred, Deferred and the three Checksums follow unless all are 0, and make the count of numbers odd.
 func encodeContents(c queue.Contents) []byte {
 	b := binary.AppendUvarint(binary.AppendUvarint(make([]byte, 0, 32), c.Next), uint64(c.Bytes))
 	var end uint64
@@ -203,11 +203,14 @@ func encodeContents(c queue.Contents) []byte {
 		b = binary.AppendUvarint(binary.AppendUvarint(b, r.From-end), r.To-r.From)
 		end = r.To
 	}
-	if c.LastDeferred == 0 && c.Deferred == 0 && c.Checksum == 0 {
+	if c.LastDeferred == 0 && c.Deferred == 0 && c.Checksums == (checksums{}) {
 		return b
 	}
 	b = binary.AppendUvarint(binary.AppendUvarint(b, c.LastDeferred), uint64(c.Deferred))
-	return binary.AppendUvarint(b, uint64(c.Checksum))
+	for _, sum := range c.Checksums {
+		b = binary.AppendUvarint(b, uint64(sum))
+	}
+	return b
 }
 
 // cutNumber reads a varint that is small enough to be added to. Without one, it returns only zero values.
@@ -228,11 +231,13 @@ func decodeContents(b []byte) (c queue.Contents, ok bool) {
 		}
 		numbers, b = append(numbers, number), rest
 	}
-	if n := len(numbers); n >= 5 && n%2 == 1 {
-		c.LastDeferred = numbers[n-3]
-		c.Deferred = int64(numbers[n-2])
-		c.Checksum = uint32(numbers[n-1])
-		numbers = numbers[:n-3]
+	if n := len(numbers); n >= 7 && n%2 == 1 {
+		c.LastDeferred = numbers[n-5]
+		c.Deferred = int64(numbers[n-4])
+		for i, sum := range numbers[n-3:] {
+			c.Checksums[i] = uint32(sum)
+		}
+		numbers = numbers[:n-5]
 	}
 	if len(numbers) < 2 || len(numbers)%2 != 0 {
 		return c, false

@@ -9,7 +9,7 @@ import (
 )
 
 // These are the keys of deferred records and of attempts, which format.go lists. No list in memory says
-// which of them exist. Instead, a queue's contents carry the sum of their [keyChecksum].
+// which of them exist. Instead, a queue's contents carry their [checksums].
 
 func isAttemptsKey(key []byte) bool {
 	return len(key) == seqKeyLen && (key[0] == recordKind || key[0] == deferredKind)
@@ -21,9 +21,41 @@ func isIndexKey(key []byte) bool {
 	return len(key) > prefixLen && (key[0] == placeKind || key[0] == timerKind || key[0] == groupKind)
 }
 
-// isSummed reports whether a key counts in its queue's checksum.
+// isSummed reports whether a key counts in its queue's checksums.
 func isSummed(key []byte) bool {
 	return isAttemptsKey(key) || isIndexKey(key) || isRecordKey(key) && key[0] == deferredKind
+}
+
+// checksums are sums of [keyChecksum]. Each summed key counts in one of them.
+type checksums [3]uint32
+
+const (
+	// recordsSum is of the deferred records. With it, salvage can tell whether it has just the right ones.
+	recordsSum = iota
+	// lookUpsSum is of the timers and the groups. No other key leads to these, so no read can tell that one has gone.
+	lookUpsSum
+	// restSum is of the places and the attempts.
+	restSum
+)
+
+func sumOf(key []byte) int {
+	switch {
+	case isRecordKey(key):
+		return recordsSum
+	case key[0] == timerKind, key[0] == groupKind:
+		return lookUpsSum
+	}
+	return restSum
+}
+
+func (c *checksums) add(key, value []byte)      { c[sumOf(key)] += keyChecksum(key, value) }
+func (c *checksums) subtract(key, value []byte) { c[sumOf(key)] -= keyChecksum(key, value) }
+
+func (c checksums) plus(other checksums) checksums {
+	for i := range c {
+		c[i] += other[i]
+	}
+	return c
 }
 
 // keyChecksum covers a value only if it is the index's, since any other may be in a value log.

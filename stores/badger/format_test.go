@@ -43,7 +43,7 @@ const exportTwo = "esb badger export 2\n" +
 	"\x0d\x03\x00m" + seqFive + "one" +
 	"\x01\x10\x00c" + pinnedClock +
 	"\x05\x06\x00n" + storeSeven + "orders" +
-	"\x25\x07\x00" + ordersKey + "\x09\x28\x05\x01\x02\x02\x00" +
+	"\x25\x09\x00" + ordersKey + "\x09\x28\x05\x01\x02\x02\x00\x00\x00" +
 	"\x00\x00\x00"
 
 func TestTheKeysAndTheExportOfDeferredRecordsArePinned(t *testing.T) {
@@ -67,8 +67,8 @@ func TestTheKeysAndTheExportOfDeferredRecordsArePinned(t *testing.T) {
 		{"g" + storeSeven + groupK, "\x02"},
 		{"m" + seqFive, "one"},
 		{recordFive, "\x01\x0a\x015\x42\x03<5>"},
-		{ordersKey, "\x09\x28\x05\x01\x02\x02\xaa\xcc\xc9\xce\x0f"},
-		{"t", "\x00\x00\x00\x00\x00\x00\x00\x01\x00\x00\x00\x00\x58\x92\x66\x22" + pinnedClock},
+		{ordersKey, "\x09\x28\x05\x01\x02\x02\xfa\x81\xb8\x93\x05\x91\xbf\xf7\x83\x09\x9f\x8b\x9a\xb7\x01"},
+		{"t", "\x00\x00\x00\x00\x00\x00\x00\x01\x00\x00\x00\x00\x32\xe5\x76\x4d" + pinnedClock},
 	}
 	if got := liveKeys(t, s, "defgmst"); !reflect.DeepEqual(got, want) {
 		t.Errorf("the keys are %+q", got)

@@ -32,7 +32,7 @@ type importer struct {
 	names   map[uint32]string
 	// queues are written last, once checksums has all their summed keys.
 	queues    []savedQueue
-	checksums map[uint32]uint32
+	checksums map[uint32]checksums
 	saved     checkpoint
 }
 
@@ -54,7 +54,7 @@ func importInto(ctx context.Context, dir string, from io.Reader, log *slog.Logge
 	if len(entries) > 0 {
 		return fmt.Errorf("%s is not empty", dir)
 	}
-	m := importer{ctx: ctx, dir: dir, log: log, names: map[uint32]string{}, checksums: map[uint32]uint32{}}
+	m := importer{ctx: ctx, dir: dir, log: log, names: map[uint32]string{}, checksums: map[uint32]checksums{}}
 	m.saved.Commit.Number = 1
 	m.disk, err = newDisk(lock, log)
 	if err != nil {
@@ -92,7 +92,9 @@ func (m *importer) add(e *badger.Entry) error {
 	case !isRecordKey(e.Key) && !isAttemptsKey(e.Key):
 		return errBadExport
 	case isSummed(e.Key):
-		m.checksums[partitionOf(e.Key)] += keyChecksum(e.Key, e.Value)
+		sums := m.checksums[partitionOf(e.Key)]
+		sums.add(e.Key, e.Value)
+		m.checksums[partitionOf(e.Key)] = sums
 	}
 	return m.set(e)
 }
@@ -111,7 +113,7 @@ func (m *importer) finish() error {
 		if deferred != q.contents.Deferred {
 			return errBadExport
 		}
-		q.contents.Checksum = m.checksums[id]
+		q.contents.Checksums = m.checksums[id]
 		contents := encodeContents(q.contents)
 		m.saved.Commit.Digest += contentsDigest(q.key, q.contents)
 		m.saved.Stores = append(m.saved.Stores, checkpointStore{Name: m.names[id], Key: q.key, Contents: contents})

@@ -1,6 +1,7 @@
 package badger
 
 import (
+	"cmp"
 	"math"
 
 	"github.com/dgraph-io/badger/v4"
@@ -12,9 +13,10 @@ import (
 // rebuildIndex makes the index of a partition's deferred records, and returns how many there are. It takes
 // only their due times from the export, since a salvage may lack any record of a group, and any place.
 func (m *importer) rebuildIndex(partition uint32) (records int64, err error) {
+	now := queue.NewClock(m.saved.Commit.Clock, queue.SystemTime()).Read().Now
 	for from := uint64(0); from != math.MaxUint64; {
 		step := indexStep{edits: keyEdits{partition: partition}}
-		err := m.engine.View(func(txn *badger.Txn) error { return step.plan(index{txn, partition}, from) })
+		err := m.engine.View(func(txn *badger.Txn) error { return step.plan(index{txn, partition}, from, now) })
 		if err != nil {
 			return 0, err
 		}
@@ -22,7 +24,7 @@ func (m *importer) rebuildIndex(partition uint32) (records int64, err error) {
 			m.batch = append(m.batch, importItem{Entry: badger.NewEntry(edit.key, edit.value), deletes: edit.value == nil})
 			m.weight.add(int64(len(edit.key) + len(edit.value)))
 		}
-		m.checksums[partition] += step.edits.checksum
+		m.checksums[partition] = m.checksums[partition].plus(step.edits.checksums)
 		if err := m.flush(); err != nil {
 			return 0, err
 		}
@@ -40,7 +42,7 @@ type indexStep struct {
 	end uint64
 }
 
-func (s *indexStep) plan(x index, from uint64) error {
+func (s *indexStep) plan(x index, from uint64, now queue.Instant) error {
 	s.end = math.MaxUint64
 	places := x.Seqs(from, sdk.MaxDeferrals)
 	if places.Len() == sdk.MaxDeferrals {
@@ -72,14 +74,14 @@ func (s *indexStep) plan(x index, from uint64) error {
 			return err
 		}
 		// A record whose place is lost is due at once.
-		if err := links.Add(x, r.seq, recordKey(r.parts[0].Key).group(), max(exported.Due, 1)); err != nil {
+		if err := links.Add(x, r.seq, recordKey(r.parts[0].Key).group(), cmp.Or(exported.Due, now)); err != nil {
 			return err
 		}
 		places.Remove(r.seq)
 		s.records++
 	}
 	s.edits.editIndex(links)
-	// These are the places of lost records. Exported places are not in the checksum.
+	// These are the places of lost records. Exported places are not in the checksums.
 	for seq := range places.All() {
 		if seq < s.end {
 			s.edits.all = append(s.edits.all, keyEdit{key: seqKey(placeKind, x.partition, seq)})

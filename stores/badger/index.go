@@ -20,9 +20,42 @@ type index struct {
 func (p *partition) ReadIndex(read func(queue.Index) error) error {
 	err := p.db.view(func(txn *badger.Txn) error { return read(index{txn, p.id}) })
 	if errors.Is(err, queue.ErrBrokenIndex) {
-		return p.db.fail(keysAreLost(p.shownName()))
+		return p.failIndex()
 	}
 	return err
+}
+
+// failIndex is [database.fail] for an index that lacks a key.
+func (p *partition) failIndex() error {
+	p.indexIsDamaged.Store(true)
+	return p.db.fail(keysAreLost(p.shownName()))
+}
+
+// verifyIndex compares the timers and the groups with their checksum. Badger takes a table's damaged block
+// for one without the key, and a compaction then drops the block, so the files would not show it for long.
+// Only the reclaiming goroutine may call it.
+func (p *partition) verifyIndex() {
+	if p.indexIsDamaged.Load() || p.queue.Contents().Deferred == 0 {
+		return
+	}
+	p.db.committing.Lock()
+	txn := p.db.engine.NewTransaction(false)
+	defer txn.Discard()
+	want := p.queue.Contents().Checksums
+	p.db.committing.Unlock()
+
+	var found checksums
+	for _, kind := range []byte{timerKind, groupKind} {
+		for e := range liveFrom(txn, prefix(kind, p.id)) {
+			if p.db.stopping() {
+				return
+			}
+			found.add(e.Key, e.Value)
+		}
+	}
+	if found[lookUpsSum] != want[lookUpsSum] {
+		_ = p.failIndex()
+	}
 }
 
 func (x index) Place(seq uint64) (queue.Place, error) {

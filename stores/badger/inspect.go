@@ -44,11 +44,14 @@ type savedQueue struct {
 	key      []byte // of its contents
 	name     string // empty if it is not known
 	contents queue.Contents
+	// version is Badger's, of the entry that gave the contents. It is 0 if none did.
+	version uint64
 }
 
 func (q *savedQueue) shownName() string { return shownName(q.name, partitionOf(q.key)) }
 
-// isOlderThan relies on this: a section's next number only grows, and until it does, it only loses records.
+// isOlderThan is for the contents in STORES, which have no version. It relies on this: a section's next
+// number only grows, and until it does, it only loses records.
 func (q *savedQueue) isOlderThan(c queue.Contents) bool {
 	return cmp.Or(
 		cmp.Compare(q.contents.Next, c.Next), cmp.Compare(c.Messages, q.contents.Messages),
@@ -214,15 +217,15 @@ func (in *inspection) loadQueues(t tree) error {
 			if err := in.reportError(fileOf(e), err); err != nil {
 				return err
 			}
-			in.addQueue(e.Key, queue.Contents{})
+			in.addQueue(savedQueue{key: e.Key})
 			continue
 		}
-		contents, ok := decodeContents(value)
-		if !ok {
+		if contents, ok := decodeContents(value); ok {
+			in.addQueue(savedQueue{key: e.Key, contents: contents, version: e.Version})
+		} else {
 			in.report("*"+tableSuffix, "has a list of a store's messages that makes no sense")
-			contents = queue.Contents{}
+			in.addQueue(savedQueue{key: e.Key})
 		}
-		in.addQueue(e.Key, contents)
 		if place, inValueLog := e.Pointer(); inValueLog {
 			in.valueLogs.contentsIn[partitionOf(e.Key)] = place.File
 		}
@@ -230,10 +233,10 @@ func (in *inspection) loadQueues(t tree) error {
 	return nil
 }
 
-func (in *inspection) addQueue(key []byte, c queue.Contents) {
-	known := in.queues[partitionOf(key)]
-	if known == nil || known.isOlderThan(c) {
-		in.queues[partitionOf(key)] = &savedQueue{key: key, contents: c}
+func (in *inspection) addQueue(q savedQueue) {
+	known := in.queues[partitionOf(q.key)]
+	if known == nil || known.version < q.version {
+		in.queues[partitionOf(q.key)] = &q
 	}
 }
 
@@ -255,8 +258,12 @@ func (in *inspection) recoverQueues(spare tree, saved checkpoint) error {
 	}
 	in.tree.add(spare)
 	for _, s := range saved.Stores {
-		if contents, ok := decodeContents(s.Contents); ok && isContentsKey(s.Key) {
-			in.addQueue(s.Key, contents)
+		contents, ok := decodeContents(s.Contents)
+		if !ok || !isContentsKey(s.Key) {
+			continue
+		}
+		if known := in.queues[partitionOf(s.Key)]; known == nil || known.isOlderThan(contents) {
+			in.queues[partitionOf(s.Key)] = &savedQueue{key: s.Key, contents: contents}
 		}
 	}
 	in.lastCommit = in.tree.lastCommit()
@@ -294,7 +301,7 @@ func (in *inspection) checkRecords(ctx context.Context) error {
 		return nil
 	})
 	for _, t := range tallies.sorted() {
-		if t.lostQueued() > 0 || t.checksum != t.contents.Checksum {
+		if t.lostQueued() > 0 || t.checksums != t.contents.Checksums {
 			in.damage.add(keysAreLost(t.shownName()))
 		}
 	}
@@ -309,7 +316,7 @@ func (in *inspection) checkKey(e rawfile.Entry, all tallies) {
 		if t == nil {
 			return
 		}
-		t.checksum += keyChecksum(key, e.Value)
+		t.checksums.add(key, e.Value)
 		if inValueLog {
 			in.valueLogs.given(place.File).summed.add(1, int64(place.Length))
 		}

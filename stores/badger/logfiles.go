@@ -88,6 +88,15 @@ func (d *database) syncLogNames() error {
 	return d.lock.Sync()
 }
 
+// checkLogNames is [database.syncLogNames] between commits.
+func (d *database) checkLogNames() {
+	d.committing.Lock()
+	defer d.committing.Unlock()
+	if err := d.syncLogNames(); err != nil {
+		die(d.log, err)
+	}
+}
+
 // findRemoved notices the removal of the other files that the next start needs.
 func (d *database) findRemoved(present map[string]int64) {
 	needed := []string{formatFile, manifestFile, confirmedFile}

@@ -40,6 +40,8 @@ type partition struct {
 	digest uint64 // of the contents; guarded by the database's committing
 	// checkpointed is set once STORES has the partition.
 	checkpointed atomic.Bool
+	// indexIsDamaged is set once the index is known to lack a key.
+	indexIsDamaged atomic.Bool
 }
 
 // Commit waits for the commit whatever happens, so that its result is the truth.

@@ -29,6 +29,10 @@ const (
 	syncConfirmedEvery = time.Second
 	checkpointEvery    = 5 * time.Second
 	saveClockEvery     = time.Minute
+
+	// verifyEvery is the shortest time between two checks of the indexes. Large ones are checked less often.
+	verifyEvery       = time.Second
+	verifyRestPerWork = 100
 )
 
 var reclaimEvery = 250 * time.Millisecond
@@ -43,6 +47,8 @@ type reclaimer struct {
 	deletedLogs int64
 
 	expiredAt, syncedAt, checkpointedAt, clockSavedAt time.Time
+	// verifyAt is when the indexes are next checked.
+	verifyAt time.Time
 }
 
 func (d *database) reclaim() {
@@ -83,6 +89,7 @@ func (r *reclaimer) step() (err error) {
 		return err
 	}
 	d.findRemoved(r.usage.byName)
+	r.verifyIndexes()
 	if d.fault() != nil {
 		return nil
 	}
@@ -102,6 +109,17 @@ func (r *reclaimer) step() (err error) {
 	}
 	defer d.exporting.Unlock()
 	return r.giveBack(room)
+}
+
+func (r *reclaimer) verifyIndexes() {
+	began := time.Now()
+	if began.Before(r.verifyAt) {
+		return
+	}
+	for _, p := range r.db.allPartitions() {
+		p.verifyIndex()
+	}
+	r.verifyAt = time.Now().Add(max(verifyEvery, verifyRestPerWork*time.Since(began)))
 }
 
 func (r *reclaimer) giveBack(room room) error {

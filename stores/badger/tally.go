@@ -21,8 +21,8 @@ type tallies struct {
 type tally struct {
 	*savedQueue
 	queued, deferred recordSet
-	// checksum adds up the summed keys that the tree has.
-	checksum uint32
+	// checksums add up the summed keys that the tree has.
+	checksums checksums
 	// lastDeferred is the highest number of a deferred record that has turned up.
 	lastDeferred uint64
 	// deferredInDoubt says that the tree does not have just the deferred records that the contents count.
@@ -162,7 +162,7 @@ func (s *recordSet) span() (span queue.Run) {
 	return span
 }
 
-// salvaged returns the contents that the records which were found make, with no checksum.
+// salvaged returns the contents that the records which were found make, with no checksums.
 func (t *tally) salvaged() queue.Contents {
 	return queue.Contents{
 		Next: max(t.contents.Next, t.queued.span().To), Held: t.queued.found, Messages: t.queued.messages,

@@ -33,6 +33,11 @@ type request struct {
 	done    chan error
 }
 
+// replacesRecords reports whether the request deletes records in favour of their copies.
+func (r *request) replacesRecords() bool {
+	return r.change != nil && len(r.change.Added) > 0 && len(r.change.Removed) > 0
+}
+
 // move is one part of a record, or its attempts, as it is stored.
 type move struct {
 	key   recordKey
@@ -136,6 +141,10 @@ func (w *writer) commit(group []*request) error {
 	if err != nil {
 		return err
 	}
+	// After the commit it would be too late to find that a record's only copy went to a removed file.
+	if slices.ContainsFunc(group, (*request).replacesRecords) {
+		d.checkLogNames()
+	}
 	if w.encoded = w.encoded[:0]; cap(w.encoded) > 1<<20 {
 		w.encoded = nil
 	}
@@ -198,7 +207,7 @@ func (w *writer) edit(c *change, r *request, room room) error {
 		return err
 	}
 	w.edited += r.weight.bytes
-	c.contents.Checksum += r.edits.checksum
+	c.contents.Checksums = r.edits.checksums.plus(c.contents.Checksums)
 	c.edits = append(c.edits, r.edits.all...)
 	c.removed = append(c.removed, r.change.Removed...)
 	c.saved = append(c.saved, r.change.Saved...)

@@ -9,7 +9,8 @@ type Backend interface {
 	Load(Section, Runs) ([]Entry, error)
 	// Match returns the numbers whose records may have an ID.
 	Match(section Section, seqs Runs, id string) ([]uint64, error)
-	// ReadIndex calls read, which calls no other method of the backend.
+	// ReadIndex calls read, which calls no other method of the backend. If read returns [ErrBrokenIndex],
+	// the backend may take itself for damaged.
 	ReadIndex(read func(Index) error) error
 	// Commit makes all of a change and publishes that, or fails and makes none of it.
 	Commit(*Change) error

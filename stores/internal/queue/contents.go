@@ -14,8 +14,8 @@ type Contents struct {
 
 	// Bytes is the size of the records of both sections.
 	Bytes int64
-	// Checksum is the backend's own.
-	Checksum uint32
+	// Checksums are the backend's own.
+	Checksums [3]uint32
 }
 
 // Total counts the records of both sections.

@@ -288,7 +288,7 @@ func (q *Queue) loadDeferred(seqs []uint64) ([]Entry, error) {
 	entries, err := q.backend.Load(Deferred, runsOf(seqs))
 	for _, e := range entries {
 		if e.Missing {
-			return nil, ErrBrokenIndex
+			return nil, q.backend.ReadIndex(func(Index) error { return ErrBrokenIndex })
 		}
 	}
 	return entries, err
