@@ -45,6 +45,9 @@ type DeferringConsumer interface {
 // A call also ends at [MaxBatchBytes], as a batch of leases does.
 const MaxDeferrals = 256
 
+// MaxAttemptsBytes is the longest that [LeaseAttempts].Attempts may be. A store may refuse a call with longer ones.
+const MaxAttemptsBytes = 1 << 20
+
 // Wait says when a deferred record is due.
 type Wait struct {
 	// For is counted from the call, and may be from 0 to 100 years.

@@ -2,11 +2,14 @@
 package stores_test
 
 import (
+	"context"
 	"errors"
 	"os"
 	"path/filepath"
 	"slices"
+	"strconv"
 	"strings"
+	"sync"
 	"testing"
 
 	"github.com/esb/esb/sdk"
@@ -195,17 +198,95 @@ func TestAWrongDeferralIsRefusedAndChangesNothing(t *testing.T) {
 		operator, err := s.Consume(t.Context(), sdk.ConsumerConfig{Takes: sdk.TakesDeferred})
 		check(t, err)
 		_, unknownTakes := s.Consume(t.Context(), sdk.ConsumerConfig{Takes: "newest"})
+		long := sdk.LeaseAttempts{Receipt: lease, Attempts: strings.Repeat("a", sdk.MaxAttemptsBytes+1)}
 		for says, err := range map[string]error{
-			"twice":             deferLeases(c, lease, lease),
-			"not a lease":       deferLeases(c, lease, lease+1),
-			"only acknowledges": deferLeases(operator, lease),
-			"at most 256":       s.(sdk.Deferrer).AppendDeferred(t.Context(), make([]sdk.DeferredRecord, sdk.MaxDeferrals+1)),
-			`"newest"`:          unknownTakes,
+			"save attempts: a record's attempts": c.(sdk.DeferringConsumer).SaveAttempts(t.Context(), []sdk.LeaseAttempts{long}),
+			"defer: a record's attempts":         c.(sdk.DeferringConsumer).Defer(t.Context(), []sdk.Deferral{{LeaseAttempts: long}}),
+			"twice":                              deferLeases(c, lease, lease),
+			"not a lease":                        deferLeases(c, lease, lease+1),
+			"only acknowledges":                  deferLeases(operator, lease),
+			"at most 256":                        s.(sdk.Deferrer).AppendDeferred(t.Context(), make([]sdk.DeferredRecord, sdk.MaxDeferrals+1)),
+			`"newest"`:                           unknownTakes,
 		} {
 			if err == nil || !strings.Contains(err.Error(), says) {
 				t.Errorf("got %v; want an error that says %s", err, says)
 			}
 		}
 		check(t, c.Ack(t.Context(), []sdk.Receipt{lease}))
+	})
+}
+
+// appendDue adds deferred records with no wait, whose IDs count from 0.
+func appendDue(t *testing.T, s sdk.Store, n int, key func(int) string) {
+	t.Helper()
+	records := make([]sdk.DeferredRecord, n)
+	for i := range records {
+		records[i] = sdk.DeferredRecord{Record: &sdk.Record{ID: strconv.Itoa(i)}, Wait: sdk.Wait{Key: key(i)}}
+	}
+	check(t, s.(sdk.Deferrer).AppendDeferred(t.Context(), records))
+}
+
+// The conformance suite also passes a store that lends them one by one.
+func TestTheDueRecordsOfAKeyAreLentAsOneRun(t *testing.T) {
+	forEach(t, func(t *testing.T, p sdk.Plugin) {
+		s, _ := open(t, p, sdk.StoreConfig{Dir: t.TempDir()})
+		appendDue(t, s, 20, func(int) string { return "k" })
+		c, err := s.Consume(t.Context(), sdk.ConsumerConfig{Takes: sdk.TakesDueRuns})
+		check(t, err)
+		if leases, err := c.Receive(t.Context(), 12); len(leases) != 12 {
+			t.Errorf("%d records were lent: %v", len(leases), err)
+		}
+	})
+}
+
+func TestAnOperatorAndAProcessorAtOnceTakeEachDeferredRecordOnce(t *testing.T) {
+	forEach(t, func(t *testing.T, p sdk.Plugin) {
+		const records = 60
+		s, _ := open(t, p, sdk.StoreConfig{Dir: t.TempDir()})
+		appendDue(t, s, records, func(i int) string { return strconv.Itoa(i % 7) })
+		ctx, cancel := context.WithCancel(t.Context())
+		defer cancel()
+		var mu sync.Mutex
+		taken := map[string]int{}
+		var consumers sync.WaitGroup
+		for _, takes := range []sdk.Takes{sdk.TakesDueRuns, sdk.TakesDeferred} {
+			c, err := s.Consume(ctx, sdk.ConsumerConfig{Takes: takes})
+			check(t, err)
+			// Each round acknowledges one record, and gives the others back.
+			round := func() error {
+				leases, err := c.Receive(ctx, 3)
+				if err != nil {
+					return err
+				}
+				var receipts []sdk.Receipt
+				for _, l := range leases {
+					receipts = append(receipts, l.Receipt)
+				}
+				err = errors.Join(c.Ack(t.Context(), receipts[:1]), c.Release(t.Context(), receipts[1:]))
+				mu.Lock()
+				defer mu.Unlock()
+				taken[leases[0].Record.ID]++
+				if taken[leases[0].Record.ID] > 1 {
+					t.Errorf("record %s was taken twice", leases[0].Record.ID)
+				}
+				if len(taken) == records {
+					cancel()
+				}
+				return err
+			}
+			consumers.Go(func() {
+				defer cancel()
+				for ctx.Err() == nil {
+					if err := round(); err != nil && !errors.Is(err, context.Canceled) {
+						t.Error(err)
+						return
+					}
+				}
+			})
+		}
+		consumers.Wait()
+		if depth, err := s.(sdk.Counter).Count(t.Context()); err != nil || depth != (sdk.Depth{}) {
+			t.Errorf("the depth is %+v: %v", depth, err)
+		}
 	})
 }

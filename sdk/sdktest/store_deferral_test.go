@@ -75,6 +75,14 @@ var brokenDeferrers = []brokenStore{
 		return c.Consumer.Receive(ctx, limit)
 	}}},
 	{"ignores keys", "AKeyHoldsUpOnlyItself", "was lent", flaw{wait: dropKey}},
+	{"lends a run with no lane", "ARunKeepsItsKeysOrder", "the lane", flaw{receive: func(ctx context.Context, c *flawedConsumer, limit int) ([]sdk.Lease, error) {
+		leases, err := c.Consumer.Receive(ctx, limit)
+		for i := range leases {
+			leases[i].Lane = ""
+		}
+		return leases, err
+	}}},
+	{"lends a run beyond a wait", "ARunKeepsItsKeysOrder", "lent", flaw{wait: func(w *sdk.Wait) { w.For = 0 }}},
 	{"defers again at the back", "ARecordThatIsDeferredAgainKeepsItsKeyAndPlace", "HasDeferred", flaw{deferLeased: deferAsNew}},
 	{"counts only the queue", "DeferredRecordsAreCountedShownAndFound", "Count", flaw{count: func(d *sdk.Depth) { d.Messages -= d.Deferred }}},
 	{"does not say when", "DeferredRecordsAreCountedShownAndFound", "NextDue", flaw{count: func(d *sdk.Depth) { d.NextDue = time.Time{} }}},

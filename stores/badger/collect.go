@@ -4,9 +4,11 @@ import (
 	"bytes"
 	"cmp"
 	"context"
+	"errors"
 	"math"
 	"os"
 	"path/filepath"
+	"strings"
 	"time"
 
 	"github.com/esb/esb/sdk"
@@ -112,7 +114,7 @@ func (c *collector) moveRest(file uint32, size int64, log *valueLog, queued map[
 		return bytes < size/2 || tight && bytes < size*9/10
 	}
 	measured := log.liveRecords == count
-	if log.damaged || !settled || time.Now().After(c.moveUntil) || measured && !worthIt() {
+	if log.damaged || log.onlyDamaged || !settled || time.Now().After(c.moveUntil) || measured && !worthIt() {
 		return false, nil
 	}
 
@@ -137,26 +139,27 @@ func (c *collector) moveRest(file uint32, size int64, log *valueLog, queued map[
 	c.room.free -= liveBytes + summed.bytes
 	for p, entries := range live {
 		if err := p.move(entries); err != nil {
-			return false, c.noteDamage(file, log, err, "store", p.shownName())
+			return false, c.noteDamage(file, log, err, p.shownName())
 		}
 	}
 	if summed.values > 0 {
 		if err := c.moveSummed(file); err != nil {
-			return false, c.noteDamage(file, log, err)
+			log.onlyDamaged = errors.Is(err, errChecksum)
+			return false, c.noteDamage(file, log, err, c.storesWithSummedIn(file)...)
 		}
 	}
 	return true, nil
 }
 
 // noteDamage logs a move's error if that says that the value log is damaged. It returns any other.
-func (c *collector) noteDamage(file uint32, log *valueLog, err error, attributes ...any) error {
+func (c *collector) noteDamage(file uint32, log *valueLog, err error, stores ...string) error {
 	damage, isDamage := damageOf(valueLogName(file), err)
 	if !isDamage {
 		return err
 	}
 	log.damaged = true
-	c.db.log.With(attributes...).Warn("a queued message is damaged on disk; `esb data check` names it",
-		"error", describeDamage(c.db.dir, []sdk.Damage{damage}))
+	c.db.log.Warn("a message is damaged on disk; `esb data check` names it",
+		"store", strings.Join(stores, ", "), "error", describeDamage(c.db.dir, []sdk.Damage{damage}))
 	return nil
 }
 
@@ -192,16 +195,23 @@ func (p *partition) entriesIn(file uint32, seqs queue.Runs) ([]rawfile.Entry, er
 func (p *partition) move(entries []rawfile.Entry) error {
 	values := valueReader{dir: p.db.dir}
 	defer values.close()
-	for len(entries) > 0 {
+	return p.submitMoves(len(entries), func(i int) (move, error) {
+		value, err := p.db.readValue(entries[i], &values)
+		return move{key: entries[i].Key, value: bytes.Clone(value)}, err
+	})
+}
+
+// submitMoves commits so many moves, a few at a time. It asks for each only when its commit is next.
+func (p *partition) submitMoves(count int, moveAt func(int) (move, error)) error {
+	for i := 0; i < count; {
 		r := &request{partition: p, moving: true}
-		for len(entries) > 0 && r.weight.bytes < movePerCommit && !r.weight.full() {
-			value, err := p.db.readValue(entries[0], &values)
+		for ; i < count && r.weight.bytes < movePerCommit && !r.weight.full(); i++ {
+			m, err := moveAt(i)
 			if err != nil {
 				return err
 			}
-			r.moves = append(r.moves, move{key: entries[0].Key, value: bytes.Clone(value)})
-			r.weight.add(int64(len(value)))
-			entries = entries[1:]
+			r.moves = append(r.moves, m)
+			r.weight.add(int64(len(m.value)))
 		}
 		if err := p.db.submit(context.Background(), r); err != nil {
 			return err

@@ -2,7 +2,6 @@ package badger
 
 import (
 	"bytes"
-	"context"
 	"errors"
 	"io"
 	"os"
@@ -80,19 +79,31 @@ func (c *collector) moveLive(candidates []move) error {
 		return err
 	}
 	for id, moves := range live {
-		for len(moves) > 0 {
-			r := &request{partition: c.partitions[id], moving: true}
-			for len(moves) > 0 && r.weight.bytes < movePerCommit && !r.weight.full() {
-				r.moves = append(r.moves, moves[0])
-				r.weight.add(int64(len(moves[0].value)))
-				moves = moves[1:]
-			}
-			if err := c.db.submit(context.Background(), r); err != nil {
-				return err
-			}
+		if err := c.partitions[id].submitMoves(len(moves), func(i int) (move, error) { return moves[i], nil }); err != nil {
+			return err
 		}
 	}
 	return nil
+}
+
+// storesWithSummedIn goes through the keys, since a damaged value may have lost the copy of its own.
+func (c *collector) storesWithSummedIn(file uint32) (names []string) {
+	txn := c.db.engine.NewTransaction(false)
+	defer txn.Discard()
+	hasSummed := func(kind byte, p *partition) bool {
+		for e := range liveFrom(txn, prefix(kind, p.id)) {
+			if place, inValueLog := e.Pointer(); inValueLog && place.File == file && isSummed(e.Key) {
+				return true
+			}
+		}
+		return false
+	}
+	for _, p := range c.partitions {
+		if hasSummed(deferredKind, p) || hasSummed(recordKind, p) {
+			names = append(names, p.shownName())
+		}
+	}
+	return names
 }
 
 // isCurrent reports whether a summed key still leads to the value that is to move.

@@ -3,6 +3,7 @@ package badger
 import (
 	"bytes"
 	"errors"
+	"log/slog"
 	"os"
 	"path/filepath"
 	"slices"
@@ -144,4 +145,43 @@ func TestARecordIsNotDeferredIntoARemovedValueLog(t *testing.T) {
 	}
 	salvaged, _ := salvage(t, crashed(t, dir))
 	wantRange(t, drain(t, open(t, salvaged)), 0, 1)
+}
+
+func TestDamagedAttemptsDoNotParkAnIntactRecord(t *testing.T) {
+	t.Parallel()
+	dir := t.TempDir()
+	s := quietly(t, dir)
+	defer s.Close()
+	fill(t, s, 0, 1, 1000)
+	c := consume(t, s)
+	leases := receive(t, c, 1)
+	saveAttempts(t, c, leases[0], longAttempts("one"))
+	overwrite(t, dir, "*.vlog", []byte("oneone"), []byte("rot"))
+	deferAll(t, c, leases, "two", sdk.Wait{})
+	wantRange(t, drainDue(t, s), 0, 1)
+}
+
+func TestAValueLogWithDamagedDeferredRecordsIsReportedOnceWithItsStore(t *testing.T) {
+	t.Parallel()
+	dir := t.TempDir()
+	s := open(t, dir)
+	fillDeferred(t, s, 0, 3, sdk.Wait{})
+	check(t, s.Close())
+	overwrite(t, dir, "*.vlog", []byte("<0>"), []byte("rot"))
+	overwrite(t, dir, "*.vlog", []byte("<1>"), []byte("rot"))
+	var logged bytes.Buffer
+	opened, err := Plugin().OpenStore(t.Context(), sdk.StoreConfig{Name: "orders", Dir: dir, Logger: slog.New(slog.NewTextHandler(&logged, nil))})
+	check(t, err)
+	s = opened.(*store)
+	d := s.partition.db
+	d.exporting.RLock() // This keeps the collector away, so that the test can be it.
+	check(t, collectNow(t, d))
+	due := consumeOf(t, s, sdk.TakesDue)
+	check(t, due.Ack(t.Context(), receipts(receive(t, due, 1))))
+	check(t, collectNow(t, d))
+	d.exporting.RUnlock()
+	check(t, s.Close())
+	if text := logged.String(); strings.Count(text, "is damaged on disk") != 1 || !strings.Contains(text, "store=orders") {
+		t.Errorf("the log has %s", text)
+	}
 }

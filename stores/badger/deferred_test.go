@@ -155,9 +155,10 @@ func TestADamagedDeferredRecordIsLentAsUnreadableAndFreesItsKey(t *testing.T) {
 		t.Errorf("salvage gave %v", got)
 	}
 
+	// Of the first, only the attempts are damaged.
 	for _, id := range []string{"0", "1"} {
 		leases := receive(t, due, 1)
-		if l := leases[0]; !errors.Is(l.Unreadable, errDamaged) || l.Record.ID != id || l.Record.Attempts() != "one" {
+		if l := leases[0]; errors.Is(l.Unreadable, errDamaged) != (id == "1") || l.Record.ID != id || l.Record.Attempts() != "one" {
 			t.Errorf("record %s is lent as %q, with the attempts %.9q: %v", id, l.Record.ID, l.Record.Attempts(), l.Unreadable)
 		}
 		check(t, due.Ack(t.Context(), receipts(leases)))
@@ -179,6 +180,10 @@ func TestADamagedRecordDoesNotPassForIntactOnceItIsDeferred(t *testing.T) {
 	l := receive(t, consumeOf(t, s, sdk.TakesDue), 1)[0]
 	if l.Unreadable == nil || !strings.Contains(l.Unreadable.Error(), failsChecksum) || l.Record.ID != "0" || !bytes.Contains(l.Record.Body, []byte("rot")) {
 		t.Errorf("it is lent as %q: %v", l.Record.ID, l.Unreadable)
+	}
+	_, report := salvage(t, dir)
+	if want := []sdk.StoreReport{{Name: "orders", Lost: 1, LostIDs: []string{"0"}}}; !reflect.DeepEqual(report.Stores, want) || len(report.Damage) != 1 {
+		t.Errorf("salvage says %+v", report)
 	}
 }
 

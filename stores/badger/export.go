@@ -240,6 +240,9 @@ func (x *exporter) takePart(e rawfile.Entry) error {
 	if err != nil {
 		return err
 	}
+	if intact && key[0] == deferredKind && key.part() == 0 {
+		value, intact = x.checkCopy(e, value)
+	}
 	if !intact {
 		set.addUnreadable(key, value)
 		return nil
@@ -271,6 +274,20 @@ func (x *exporter) read(e rawfile.Entry) (value []byte, intact bool, err error) 
 		return value, false, nil
 	}
 	return value, err == nil, err
+}
+
+// checkCopy is [exporter.read] for the start of a deferred record, which may be the copy of an unreadable one.
+func (x *exporter) checkCopy(e rawfile.Entry, value []byte) (record []byte, intact bool) {
+	record, cause := cutUnreadable(value)
+	if cause == nil {
+		return record, true
+	}
+	file := "*" + tableSuffix
+	if _, inValueLog := e.Pointer(); inValueLog {
+		file = fileOf(e)
+	}
+	x.damage.add(sdk.Damage{File: file, Problem: "has a message that was unreadable before it was deferred"})
+	return record, false
 }
 
 // errPastMarks ends a visit of all keys after the last mark.

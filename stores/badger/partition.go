@@ -221,13 +221,15 @@ func (p *partition) readRecord(section queue.Section, r storedRecord, values *va
 	return p.readAttempts(e, r.attempts, values)
 }
 
-// readAttempts returns an entry with the attempts that were saved beside its record.
+// readAttempts returns an entry with the attempts that were saved beside its record. If those are damaged, the
+// record keeps its own, since an earlier count is no reason to park an intact message.
 func (p *partition) readAttempts(e queue.Entry, saved rawfile.Entry, values *valueReader) (queue.Entry, error) {
 	value, err := p.db.readValue(saved, values)
 	attempts := string(value)
 	e.Ticket = queue.SavedAttempts{Ticket: e.Ticket, Attempts: attempts}.After()
 	if errors.Is(err, errChecksum) {
-		e.Unreadable = cmp.Or(e.Unreadable, fmt.Errorf("%w: the record of its attempts in %s fails its checksum", errDamaged, fileOf(saved)))
+		p.db.log.Warn("a message's saved attempts are damaged on disk, so it goes on from an earlier count",
+			"store", p.shownName(), "id", e.Record.ID, "file", fileOf(saved))
 		return e, nil
 	}
 	e.Record = e.Record.WithAttempts(attempts)

@@ -37,6 +37,8 @@ type valueLog struct {
 	leftSince time.Time
 	// damaged is set if a value could not be moved. The file then stays until that record has left.
 	damaged bool
+	// onlyDamaged is set once all has been moved but summed values that fail their checksums.
+	onlyDamaged bool
 }
 
 type valueCount struct{ values, bytes int64 }

@@ -65,12 +65,13 @@ type SavedAttempts struct {
 	Attempts string
 }
 
+// attemptsOverhead is what attempts add to a record's size beyond their length.
+var attemptsOverhead = int64(new(sdk.Record).WithAttempts("x").Size() - len("x"))
+
 // After returns the record's new ticket.
 func (s SavedAttempts) After() Ticket {
-	// This is what the scope and the name of their property add to a record's size.
-	const overhead = int64(len("esb" + "attempts"))
 	t := s.Ticket
-	t.AttemptsSize = int64(len(s.Attempts)) + overhead
+	t.AttemptsSize = int64(len(s.Attempts)) + attemptsOverhead
 	t.Size += t.AttemptsSize - s.AttemptsSize
 	return t
 }

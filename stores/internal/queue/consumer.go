@@ -183,7 +183,14 @@ func (c *consumer) removeSome(tickets []Ticket) (int, error) {
 }
 
 // takeToChange is [consumer.take] for a call of a [sdk.DeferringConsumer]. It gives a ticket for each receipt.
-func (c *consumer) takeToChange(ctx context.Context, call string, receipts []sdk.Receipt) ([]Ticket, error) {
+func (c *consumer) takeToChange(ctx context.Context, call string, attempts []sdk.LeaseAttempts) ([]Ticket, error) {
+	receipts := make([]sdk.Receipt, len(attempts))
+	for i, a := range attempts {
+		if len(a.Attempts) > sdk.MaxAttemptsBytes {
+			return nil, fmt.Errorf("%s: a record's attempts have %d bytes; they may have at most %d", call, len(a.Attempts), sdk.MaxAttemptsBytes)
+		}
+		receipts[i] = a.Receipt
+	}
 	if c.takes == sdk.TakesDeferred {
 		return nil, fmt.Errorf("%s: a consumer of all the deferred records only acknowledges and releases", call)
 	}
@@ -199,11 +206,7 @@ func (c *consumer) takeToChange(ctx context.Context, call string, receipts []sdk
 }
 
 func (c *consumer) SaveAttempts(ctx context.Context, attempts []sdk.LeaseAttempts) error {
-	receipts := make([]sdk.Receipt, len(attempts))
-	for i, a := range attempts {
-		receipts[i] = a.Receipt
-	}
-	tickets, err := c.takeToChange(ctx, "save attempts", receipts)
+	tickets, err := c.takeToChange(ctx, "save attempts", attempts)
 	if len(tickets) == 0 {
 		return err
 	}
@@ -222,11 +225,11 @@ func (c *consumer) SaveAttempts(ctx context.Context, attempts []sdk.LeaseAttempt
 }
 
 func (c *consumer) Defer(ctx context.Context, deferrals []sdk.Deferral) error {
-	receipts := make([]sdk.Receipt, len(deferrals))
+	attempts := make([]sdk.LeaseAttempts, len(deferrals))
 	for i, d := range deferrals {
-		receipts[i] = d.Receipt
+		attempts[i] = d.LeaseAttempts
 	}
-	tickets, err := c.takeToChange(ctx, "defer", receipts)
+	tickets, err := c.takeToChange(ctx, "defer", attempts)
 	if len(tickets) == 0 {
 		return err
 	}

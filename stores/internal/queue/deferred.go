@@ -16,8 +16,9 @@ import (
 // deferredState is what a queue keeps in memory about its deferred records.
 type deferredState struct {
 	// changing is held from reading the index until a change or a lease that rests on it is made. It
-	// comes before the queue's mu, and guards earliest.
+	// comes before the queue's mu.
 	changing sync.Mutex
+	// earliest is changed under both locks, and read under either.
 	earliest earliestTimers
 
 	// oldest is a number below which no record is left.
@@ -136,41 +137,51 @@ func (q *Queue) deferredFrom(from uint64, limit int) (seqs Runs, err error) {
 }
 
 // unleasedTimers returns the earliest timers of records that are not leased: at most limit, and at
-// least one if there is any. The caller holds changing.
-func (q *Queue) unleasedTimers(limit int) ([]Timer, error) {
-	d := &q.deferred
+// least one if there is any. The caller holds changing, or passes a copy of its own.
+func (q *Queue) unleasedTimers(earliest *earliestTimers, limit int) ([]Timer, error) {
 	for {
 		var timers []Timer
 		q.mu.Lock()
-		for i := 0; i < len(d.earliest.timers) && len(timers) < limit; i++ {
-			if timer := d.earliest.timers[i]; !d.leased[timer.Seq] {
+		for i := 0; i < len(earliest.timers) && len(timers) < limit; i++ {
+			if timer := earliest.timers[i]; !q.deferred.leased[timer.Seq] {
 				timers = append(timers, timer)
 			}
 		}
-		allLeased := q.contents.Deferred == int64(len(d.leased))
 		q.mu.Unlock()
-		if len(timers) > 0 || allLeased || d.earliest.hasAll() {
+		if len(timers) > 0 || earliest.hasAll() {
 			return timers, nil
 		}
+		var more []Timer
 		err := q.backend.ReadIndex(func(index Index) error {
-			d.earliest.readMore(index)
+			more = earliest.readMore(index)
 			return nil
 		})
 		if err != nil {
 			return nil, err
 		}
+		q.mu.Lock()
+		earliest.extend(more)
+		q.mu.Unlock()
 	}
 }
 
-// nextDue is [sdk.Depth].NextDue.
+// nextDue is [sdk.Depth].NextDue. It works on a copy, so that it does not wait for a change to be synced.
 func (q *Queue) nextDue() (time.Time, error) {
-	q.deferred.changing.Lock()
-	defer q.deferred.changing.Unlock()
-	timers, err := q.unleasedTimers(1)
+	q.mu.Lock()
+	earliest := q.deferred.earliest
+	earliest.timers = slices.Clone(earliest.timers)
+	q.mu.Unlock()
+	timers, err := q.unleasedTimers(&earliest, 1)
 	if len(timers) == 0 {
 		return time.Time{}, err
 	}
 	return q.clock.Read().TimeOf(timers[0].Due), nil
+}
+
+func (q *Queue) allDeferredAreLeased() bool {
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	return q.contents.Deferred == int64(len(q.deferred.leased))
 }
 
 // longestSleep bounds how late a jump of the wall clock is noticed.
@@ -179,7 +190,10 @@ const longestSleep = time.Minute
 // loadDue returns records that are due, or else how long to sleep, which is 0 if none will become due.
 // The caller holds changing.
 func (q *Queue) loadDue(limit int, withRuns bool) ([]Entry, time.Duration, error) {
-	timers, err := q.unleasedTimers(limit)
+	if q.allDeferredAreLeased() {
+		return nil, 0, nil
+	}
+	timers, err := q.unleasedTimers(&q.deferred.earliest, limit)
 	if len(timers) == 0 {
 		return nil, 0, err
 	}

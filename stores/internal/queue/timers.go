@@ -20,8 +20,10 @@ var afterAllTimers = Timer{Due: math.MaxInt64}
 
 func (e *earliestTimers) hasAll() bool { return e.horizon == afterAllTimers }
 
-func (e *earliestTimers) readMore(index Index) {
-	more := index.Timers(e.horizon, timersPerRead)
+// readMore returns the timers that [earliestTimers.extend] takes.
+func (e *earliestTimers) readMore(index Index) []Timer { return index.Timers(e.horizon, timersPerRead) }
+
+func (e *earliestTimers) extend(more []Timer) {
 	e.timers = append(e.timers, more...)
 	e.horizon = afterAllTimers
 	if len(more) == timersPerRead {

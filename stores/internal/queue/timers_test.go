@@ -26,7 +26,7 @@ func TestTheEarliestTimersAreAlwaysTheStartOfTheIndexAndBounded(t *testing.T) {
 	random := rand.New(rand.NewPCG(1, 2))
 	index := &sortedTimers{}
 	var earliest earliestTimers
-	earliest.readMore(index)
+	earliest.extend(earliest.readMore(index))
 	for step := range uint64(400) {
 		edits := NewIndexEdits()
 		for i := range uint64(100) {
@@ -41,7 +41,7 @@ func TestTheEarliestTimersAreAlwaysTheStartOfTheIndexAndBounded(t *testing.T) {
 		}
 		earliest.apply(edits, 0)
 		if len(earliest.timers) == 0 && !earliest.hasAll() {
-			earliest.readMore(index)
+			earliest.extend(earliest.readMore(index))
 		}
 		want := index.all[:index.search(earliest.horizon)]
 		if !slices.Equal(earliest.timers, want) || len(want) > 2*timersPerRead || len(want) == 0 && len(index.all) > 0 {
