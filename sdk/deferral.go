@@ -95,7 +95,7 @@ const (
 	// one, it releases those behind that. A store that treats this as TakesDue is only slower.
 	TakesDueRuns Takes = "due-runs"
 	// TakesDeferred is all the deferred records, in a [Browser]'s order, for an operator who moves or
-	// removes them. Such a consumer acknowledges and releases, and no more. It may acknowledge a record that
+	// removes them. Such a consumer may also defer one again, to end its wait. It may do either to a record that
 	// is behind another, and the rest of that key keep their order.
 	TakesDeferred Takes = "deferred"
 )

@@ -15,8 +15,8 @@ type Processor interface {
 	// action that it chose fails. There is no way to acknowledge: esb does that when the action
 	// succeeds. An error or an empty decision keeps the message.
 	//
-	// It is also asked again, about the same failures, when a message comes back from a deferred
-	// wait or after a restart. The wait that it chose at first then stands.
+	// A decision that waits is saved with its message, and stands after a restart. If the plugin's version
+	// or parameters have changed by then, it is asked again, and sees only the first KiB of the reply.
 	Decide(context.Context, Delivery) (Decision, error)
 }
 

@@ -81,16 +81,24 @@ const failStore = "parked"
 // configuration differs for each edition, in a way that makes a reload restart stores and processors.
 // It ends with more artifacts.
 func (k storeKind) configuration(lanes []lane, brokerAddr, backendAddr string, edition int, more string) []byte {
+	address := fmt.Sprintf(`<address uri="http://%s/"><timeout><duration>%d</duration></timeout></address>`, backendAddr, endpointTimeout.Milliseconds())
 	xml := fmt.Appendf(nil, `<definitions><messageStore name="%s" class="badger"/>
-<endpoint name="backend"><address uri="http://%s/"><timeout><duration>%d</duration></timeout></address></endpoint>
-`, failStore, backendAddr, endpointTimeout.Milliseconds())
+<endpoint name="backend">%[2]s</endpoint>
+<endpoint name="bulk">%[2]s
+<property name="%[3]s" scope="transport" action="remove"/><property name="%[4]s" scope="transport" action="remove"/>
+</endpoint>
+`, failStore, address, numberHeader, keyHeader)
 	for _, lane := range lanes {
+		endpoint := "backend"
+		if lane.batch > 0 {
+			endpoint = "bulk" // Headers that differ would end each batch.
+		}
 		xml = fmt.Appendf(xml, `<messageStore name="%[1]s" class="%[2]s">%[3]s</messageStore>
 <proxy name="%[1]s"><target><inSequence><store messageStore="%[1]s"/></inSequence></target></proxy>
-<messageProcessor name="%[1]s" class="forwarding" messageStore="%[1]s" targetEndpoint="backend">%[4]s</messageProcessor>
+<messageProcessor name="%[1]s" class="forwarding" messageStore="%[1]s" targetEndpoint="%[5]s">%[4]s</messageProcessor>
 `, lane.name, k.class,
 			parameters(append(k.parameters(brokerAddr, lane.name), fmt.Sprintf("message.ttl=%dh", 1000+edition/2))...),
-			parameters(lane.parameters(edition)...))
+			parameters(lane.parameters(edition)...), endpoint)
 	}
 	return append(xml, more+"</definitions>"...)
 }

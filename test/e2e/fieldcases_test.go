@@ -154,9 +154,11 @@ func TestDeactivationInterruptsRetrying(t *testing.T) {
 	shop.staysAt(1)
 	b.awaitStored("orders", "A")
 
-	// The wait is over for good, not only hidden: activated again, the processor starts afresh.
+	// The wait goes on once the processor is active, until a replay ends it.
 	shop.up(nil)
 	b.control("deliver", "activate")
+	shop.staysAt(1)
+	b.ask("store", "replay", "orders", first.Header.Get("ESB-Message-Id"))
 	requests := shop.awaitBodies("A", "A")
 	same(t, "ESB-Attempt", header(requests, "ESB-Attempt"), []string{"1", "1"})
 	if waited := requests[1].At.Sub(first.At); waited >= retry {

@@ -55,9 +55,12 @@ func TestStoppingDuringRetriesLeavesTheProcessorActive(t *testing.T) {
 	shop := upBackend(t, statuses(500, 200))
 	b := startBus(t, badgerStore, intake, forwarder(shop, "max.delivery.attempts=2", "client.retry.interval=1h"))
 	b.post("A")
-	shop.await(1)
+	id := shop.await(1)[0].Header.Get("ESB-Message-Id")
+	b.awaitLog("attempt failed")
 	b.stop()
 	b.start()
+	b.awaitState("deliver", "active")
+	b.ask("store", "replay", "orders", id)
 	b.awaitDepth("orders", 0)
 	shop.awaitBodies("A", "A")
 }

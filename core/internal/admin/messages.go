@@ -6,6 +6,7 @@ import (
 	"errors"
 	"net/http"
 	"net/url"
+	"slices"
 	"strconv"
 	"time"
 
@@ -94,6 +95,10 @@ func (a *api) showBody(r *http.Request) (any, error) {
 	return rawBody(record.Body), nil
 }
 
+func (a *api) hasStore(name string) bool {
+	return slices.ContainsFunc(a.Stores(), func(s Store) bool { return s.Name == name })
+}
+
 func (a *api) record(r *http.Request) (*sdk.Record, error) {
 	s, browser, err := a.browser(r)
 	if err != nil {
@@ -104,7 +109,7 @@ func (a *api) record(r *http.Request) (*sdk.Record, error) {
 	id := r.PathValue("id")
 	record, err := browser.Find(ctx, id)
 	if errors.Is(err, sdk.ErrNotFound) {
-		return nil, refuse(http.StatusNotFound, "message store %q holds no message %q; it may have been delivered or moved", s.Name, id)
+		return nil, refuse(http.StatusNotFound, "message store %q holds no message %q; %s", s.Name, id, whereElse(s.Name, a.hasStore))
 	} else if err != nil {
 		return nil, s.failed(ctx, err)
 	}

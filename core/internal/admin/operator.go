@@ -220,9 +220,13 @@ func (j *job) findTarget() error {
 }
 
 func (j *job) missing(id string) error {
-	fate := "delivered or moved"
-	if o := j.Stores.Get(j.Store + store.DeferredSuffix); o != nil && o.DeferredOf == j.Store {
-		fate = fmt.Sprintf("delivered, moved, or deferred to %q", o.Name)
+	return fmt.Errorf("%w: %q is not in message store %q; %s", sdk.ErrNotFound, id, j.Store, whereElse(j.Store, j.Stores.Has))
+}
+
+// whereElse says what may have become of a message that a store does not hold.
+func whereElse(name string, exists func(store string) bool) string {
+	if deferred := name + store.DeferredSuffix; exists(deferred) {
+		return fmt.Sprintf("it may have been delivered, moved, or deferred to %q", deferred)
 	}
-	return fmt.Errorf("%w: %q is not in message store %q; it may have been %s", sdk.ErrNotFound, id, j.Store, fate)
+	return "it may have been delivered or moved"
 }

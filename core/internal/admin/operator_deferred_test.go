@@ -235,3 +235,23 @@ func TestAWaitForRoomEndsWhenNoneComesOrItIsInterrupted(t *testing.T) {
 		r.holds("other", "c")
 	})
 }
+
+func TestAReplayMakesAWaitingMessageDueInItsPlace(t *testing.T) {
+	withRig(t, func(t *testing.T, r rig) {
+		r.readBy("orders")
+		r.put("orders", nil, "a", "b", "c", "d")
+		r.failHead("orders", true)
+		r.failHead("orders", true)
+		r.failHead("orders", false)
+		r.finish(admin.Order{Verb: admin.Replay, Store: "orders", IDs: []string{"a", "c", "d"}}, 2, 1)
+		var waiting []bool
+		for _, record := range r.holds("orders", "a", "b", "c", "d") {
+			waiting = append(waiting, record.Attempts() != "")
+		}
+		depth, err := r.Stores.Get("orders").Counter.Count(t.Context())
+		check(t, err)
+		if fmt.Sprint(waiting) != "[false true false false]" || depth.NextDue.After(time.Now()) {
+			t.Errorf("with attempts: %v; the first is due at %v", waiting, depth.NextDue)
+		}
+	})
+}

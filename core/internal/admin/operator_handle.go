@@ -23,12 +23,13 @@ const (
 	leastRoomPause   = 2 * time.Millisecond
 )
 
-// step is what becomes of one message: it is written to a store, mediated, or neither.
+// step is what becomes of one message: it is written to a store, mediated, made due in its place, or removed.
 type step struct {
 	lease   sdk.Lease
 	record  *sdk.Record
 	store   string
 	mediate func(context.Context) error
+	makeDue bool
 }
 
 // handle does the work on some messages, in order.
@@ -52,6 +53,10 @@ func (j *job) handle(ctx context.Context, leases []sdk.Lease) error {
 			err = flow.Guard(j.Logger, func() error { return s.mediate(ctx) })
 		}
 		switch {
+		case err == nil && s.makeDue:
+			if err := j.makeDue(ctx, lease); err != nil {
+				return err
+			}
 		case err == nil:
 			run = append(run, s)
 		case ctx.Err() != nil:
@@ -63,6 +68,26 @@ func (j *job) handle(ctx context.Context, leases []sdk.Lease) error {
 		}
 	}
 	return cmp.Or(j.finish(ctx, run), ctx.Err())
+}
+
+// makeDue ends a message's count and its wait. It keeps its place, and so the order of its key.
+func (j *job) makeDue(ctx context.Context, lease sdk.Lease) error {
+	consumer, keepsAttempts := j.part.Consumer.(sdk.DeferringConsumer)
+	if !keepsAttempts {
+		return fmt.Errorf("message store %q cannot change a message's attempts", j.Store)
+	}
+	none := sdk.LeaseAttempts{Receipt: lease.Receipt}
+	var err error
+	if j.part.deferred {
+		err = consumer.Defer(ctx, []sdk.Deferral{{LeaseAttempts: none}})
+	} else {
+		err = consumer.SaveAttempts(ctx, []sdk.LeaseAttempts{none})
+	}
+	if err == nil {
+		j.Done++
+		j.tell(j.Progress)
+	}
+	return err
 }
 
 func (j *job) skip(lease sdk.Lease, why error) error {

@@ -10,7 +10,6 @@ import (
 	"time"
 
 	"github.com/esb/esb/core/internal/delivery"
-	"github.com/esb/esb/core/internal/flow"
 	"github.com/esb/esb/core/internal/message"
 	"github.com/esb/esb/core/internal/store"
 	"github.com/esb/esb/sdk"
@@ -74,7 +73,6 @@ func damageOf(r *sdk.Record) string {
 
 // setAside lets a message that an operator moves be replayed, and keeps why it has failed so far.
 func (j *job) setAside(r *sdk.Record) *sdk.Record {
-	failure := &sdk.Failure{Store: j.home(), At: time.Now().UTC()}
 	var readers []string
 	for _, p := range j.processors {
 		if !j.isReadBy(p) {
@@ -87,19 +85,14 @@ func (j *job) setAside(r *sdk.Record) *sdk.Record {
 	}
 	attempts := message.AttemptsOf(r)
 	if attempts.Failures() == 0 {
-		failure.Error = "moved by an operator"
-		return message.WithFailure(r, sdk.MovedByOperator, failure)
+		return message.WithFailure(r, sdk.MovedByOperator, &sdk.Failure{Store: j.home(), At: time.Now().UTC(), Error: "moved by an operator"})
 	}
 	last := attempts.LastTry()
-	failure.Attempts = attempts.Tries()
-	if failure.Attempts == 0 {
-		// Its processor only moves messages.
-		last = attempts.Last()
-		failure.Attempts = last.Count
+	if attempts.Tries() == 0 {
+		last = attempts.Last() // Its processor only moves messages.
 	}
-	failure.Status = last.Status
-	failure.Error = last.Error
-	failure.Reply = last.Reply[:min(len(last.Reply), flow.ReplyStart)]
+	failure := last.Story(j.home(), "", attempts.Count())
+	failure.At = time.Now().UTC()
 	if len(readers) == 1 {
 		failure.Processor = readers[0]
 	}
@@ -118,6 +111,10 @@ func (j *job) planReplay(s step) (step, error) {
 		return s, fmt.Errorf("%s; replay it with a corrected body", damageOf(s.record))
 	}
 	parked := s.record.Failure
+	if parked == nil && j.Body == nil && j.IDs != nil && isBeingRetried(s.record) && !j.source.Unconfigured {
+		s.makeDue = true
+		return s, nil
+	}
 	r := unparked(s.record)
 	s.record = r
 	if j.Body != nil {

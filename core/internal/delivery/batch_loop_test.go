@@ -7,6 +7,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/esb/esb/core/internal/message"
 	"github.com/esb/esb/sdk"
 )
 
@@ -132,5 +133,22 @@ func TestAMessageThatAlwaysCausesA500LetsItsBatchGo(t *testing.T) {
 		r.start()
 		r.pass(3 * time.Minute)
 		r.equal("delivered", r.Status().Delivered, 99)
+	})
+}
+
+func TestABatchThatFindsItsEndpointDownOpensTheBreakerAndKeepsNoReply(t *testing.T) {
+	bubble(t, func(r *rig) {
+		store := r.deferIn(numbered("m", 100)...)
+		r.plan.Batch, r.decide = 100, schedule(time.Second, time.Second)
+		r.sendBatch = func([]Attempt) *Failure {
+			return &Failure{Outcome: sdk.Outcome{Status: 503, Reply: []byte("all their bodies")}, Down: true}
+		}
+		r.start()
+		r.pass(time.Minute)
+		r.equal("parked", r.Status().Parked, 0)
+		stored, err := store.Store.(sdk.Browser).Find(r.t.Context(), "m7")
+		r.must(err)
+		last := message.AttemptsOf(stored).Last()
+		r.equal("its last failure", []any{last.Count, last.Error, len(last.Reply)}, "[1 in a batch of 100: the backend answered 503 0]")
 	})
 }

@@ -184,6 +184,8 @@ func TestOnlyNeighboursWithOneDestinationShareARequest(t *testing.T) {
 		"template in a group":   {"group", property("", "uri.var.to"), "a", "b"},
 		"endpoint's credential": {"keyed", property("", "to"), "a", "b"},
 		"credential":            {"shop", header("Authorization"), "Bearer a", "Bearer b"},
+		"tenant":                {"shop", header("X-Tenant"), "a", "b"},
+		"no tenant":             {"shop", header("X-Tenant"), "", "b"},
 		"no credential":         {"shop", header("Cookie"), "", "a=1"},
 		"method":                {"shop", func(body, value string) *sdk.Record { return withMethod(postedJSON(body), value) }, "POST", "PUT"},
 		"media type":            {"shop", func(body, value string) *sdk.Record { return posted(value, body) }, "application/json", "application/ld+json"},
@@ -213,12 +215,28 @@ func TestANeighbourThatCannotBeSentOnlyEndsTheBatch(t *testing.T) {
 	}
 }
 
+func TestAHeaderThatTheEndpointRemovesEndsNoBatch(t *testing.T) {
+	bus := bustest.Start(t, `<endpoint name="shop"><address uri="$BACKEND"/><property name="X-Order" scope="transport" action="remove"/></endpoint>`)
+	attempts := firstAttempts(sdk.Send("shop"), postedJSON(`1`, "X-Order", "1"), postedJSON(`2`, "X-Order", "2"))
+	if got := sendAll(t, bus, attempts); bodiesOf(got) != "[1,2]" {
+		t.Errorf("got %s", bodiesOf(got))
+	}
+}
+
+func TestACallersListOfIDsDoesNotReachTheBackend(t *testing.T) {
+	bus := bustest.Start(t, shopEndpoint)
+	_, _ = actionsOn(bus).SendBatch(t.Context(), firstAttempts(sdk.Send("shop"), postedJSON(`no JSON`, "ESB-Message-Ids", "x,y")))
+	if got := bus.Received()[0].Header["Esb-Message-Ids"]; got != nil {
+		t.Errorf("got %q", got)
+	}
+}
+
 func TestABatchHasTheHeadersThatItsMessagesAgreeOn(t *testing.T) {
 	bus := bustest.Start(t, shopEndpoint)
 	shared := []string{"X-Shop", "north", "Authorization", "Bearer a", "Content-MD5", "AAAA", "ESB-Message-Ids", "theirs"}
 	attempts := firstAttempts(sdk.Send("shop"),
-		postedJSON(`1`, append([]string{"X-Order", "1", "User-Agent", "a", "X-First", "yes"}, shared...)...),
-		postedJSON(`1`, append([]string{"X-Order", "2", "User-Agent", "b"}, shared...)...))
+		postedJSON(`1`, append([]string{"X-Request-Id", "1", "User-Agent", "a", "Idempotency-Key", "1"}, shared...)...),
+		postedJSON(`1`, append([]string{"X-Request-Id", "2", "User-Agent", "b"}, shared...)...))
 	attempts[1].Record.ID = "a,b%2C\r\nX-More: é"
 
 	const both = "map[Authorization:[Bearer a] Content-Length:[5] Content-Type:[application/json] Esb-Attempt:[1] " +
@@ -231,7 +249,7 @@ func TestABatchHasTheHeadersThatItsMessagesAgreeOn(t *testing.T) {
 		t.Errorf("attempts with two numbers gave %v", got)
 	}
 	one := sendAll(t, bus, attempts[:1])[0]
-	if one.Body != "[1]" || one.Header.Get("ESB-Message-Id") != "0" || one.Header.Get("X-Order") != "1" || one.Header["Content-Md5"] != nil {
+	if one.Body != "[1]" || one.Header.Get("ESB-Message-Id") != "0" || one.Header.Get("X-Request-Id") != "1" || one.Header["Content-Md5"] != nil {
 		t.Errorf("a batch of one is %+v", one)
 	}
 }

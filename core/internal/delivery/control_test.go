@@ -233,6 +233,7 @@ func TestCheck(t *testing.T) {
 		{params: sdk.Params{"breaker.failures": "0"}},
 		{params: sdk.Params{"retry.mode": "later", "breaker.failures": "-1"}, want: []string{"invalid retry.mode", "invalid breaker.failures"}},
 		{params: sdk.Params{"breaker.failures": "20"}, want: []string{"invalid breaker.failures"}},
+		{params: sdk.Params{"ordering.key": "k", "look.ahead": "5"}, plan: sdk.Plan{Batch: 6}, want: []string{"invalid look.ahead"}},
 		{plan: sdk.Plan{Batch: sdk.MaxBatch + 1}, want: []string{"invalid "}},
 		{plan: sdk.Plan{BatchWait: time.Second}, want: []string{"invalid "}},
 		{plan: sdk.Plan{Workers: MaxWorkers + 1}, want: []string{"invalid "}},

@@ -104,6 +104,9 @@ func Check(params sdk.Params, plan sdk.Plan) []sdk.Finding {
 	if plan.Batch < 0 || plan.Batch > sdk.MaxBatch {
 		report("", sdk.Invalid, "the processor asks for batches of %d messages, and may have from 1 to %d", plan.Batch, sdk.MaxBatch)
 	}
+	if n := params.Int(paramLookAhead); params[ParamOrderingKey] != "" && n >= 1 && n < plan.Batch {
+		report(paramLookAhead, sdk.Invalid, "parameter %q is %d, so no batch of %d would fill; raise it", paramLookAhead, n, plan.Batch)
+	}
 	if plan.BatchWait < 0 || plan.BatchWait > 0 && plan.Batch < 2 {
 		report("", sdk.Invalid, "the processor's plan waits %v for a batch; that needs a batch of 2 or more, and cannot be negative", plan.BatchWait)
 	}

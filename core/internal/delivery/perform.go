@@ -79,7 +79,7 @@ func (c *connection) nextAttempt(m *scheduler.Message, d sdk.Decision) Attempt {
 }
 
 func withHistory(m *scheduler.Message) *sdk.Record {
-	return m.Lease.Record.WithAttempts(message.Attempts{History: m.Attempts.History}.Encode())
+	return m.Lease.Record.WithAttempts(m.Attempts.EncodeHistory())
 }
 
 // judge takes the result of one request, and the messages that were in it.
@@ -106,17 +106,17 @@ func (c *connection) judge(messages []*scheduler.Message, attempts []Attempt, re
 		judged.Singly = true
 		return judged
 	}
+	if len(messages) > 1 {
+		outcome.Error = fmt.Sprintf("in a batch of %d: %s", len(messages), outcome.Error)
+	}
 	c.countRetries(attempts)
 	c.setLastError(outcome.Error)
-	attrs := []any{"id", first.Record.ID, "action", outcome.Action, "target", first.Decision.Target, "attempt", first.Number, "error", outcome.Error}
-	if len(messages) > 1 {
-		attrs = append(attrs, "messages", len(messages))
-	}
-	c.log.Warn("attempt failed", attrs...)
+	c.log.Warn("attempt failed",
+		"id", first.Record.ID, "action", outcome.Action, "target", first.Decision.Target, "attempt", first.Number, "error", outcome.Error)
 	if f.Stuck {
 		// It is not saved as a failure: once the configuration is mended, the message has all its attempts.
 		c.giveUpOn(messages[0].Lease.Record, messages[0].Attempts.With(time.Now(), outcome), "no retry can help")
-		return cutShort
+		return scheduler.Result{Cut: true, Stuck: true}
 	}
 	return judged
 }

@@ -101,7 +101,7 @@ func TestARestartKeepsTheCountTheWaitAndTheHistory(t *testing.T) {
 	})
 }
 
-func TestAProcessorThatIsAskedAgainSeesTheSameReply(t *testing.T) {
+func TestADecisionOutlastsARestartWithoutItsLongReply(t *testing.T) {
 	inBothModes(t, func(r *rig) {
 		reply := strings.Repeat("x", 5000) + "period locked"
 		r.perform = func(_ context.Context, a Attempt) *Failure {
@@ -119,6 +119,9 @@ func TestAProcessorThatIsAskedAgainSeesTheSameReply(t *testing.T) {
 		r.append("A")
 		r.start()
 		r.restart()
+		stored, err := r.source.(sdk.Browser).Find(r.t.Context(), "A")
+		r.must(err)
+		r.equal("stored of the reply", len(message.AttemptsOf(stored).Last().Reply), message.ReplyStart)
 		r.pass(2 * time.Hour)
 		r.wantTimes("0s 1h0m0s")
 	})
@@ -353,5 +356,34 @@ func TestKeysThatFillTheMemoryAreShownAndLogged(t *testing.T) {
 		r.start()
 		r.pass(time.Minute)
 		r.equal("b sent, waiting for, logged", []any{r.sentWith("b"), r.Status().Waiting.For, r.lines("every key waits")}, "[0 keys 1]")
+	})
+}
+
+func TestASavedDecisionThatNamesNothingIsMadeAgain(t *testing.T) {
+	inBothModes(t, func(r *rig) {
+		r.decide = retry(0, sdk.Send("gone").After(time.Minute))
+		r.perform = func(_ context.Context, a Attempt) *Failure {
+			return map[string]*Failure{"shop": refusal(), "gone": {Stuck: true}}[a.Decision.Target]
+		}
+		r.append("A")
+		r.start()
+		r.pass(time.Hour)
+		r.wantState(Deactivated, "no retry can help")
+		r.decide = retry(0, sdk.Send("mended"))
+		r.must(r.Activate())
+		r.pass(time.Second)
+		r.equal("delivered", r.Status().Delivered, 1)
+	})
+}
+
+func TestAWaitEndsWhenItsMessageExpires(t *testing.T) {
+	inBothModes(t, func(r *rig) {
+		r.ttl, r.perform, r.decide = time.Minute, refuse("A"), schedule(time.Hour)
+		r.park = func(*sdk.Record) error { return nil }
+		r.must(r.source.(sdk.Store).Append(r.t.Context(), []*sdk.Record{{ID: "A", StoredAt: time.Now()}})[0])
+		r.start()
+		r.pass(time.Minute + time.Second)
+		r.wantSent("A1")
+		r.equal("parked", r.Status().Parked, 1)
 	})
 }

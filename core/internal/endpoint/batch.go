@@ -38,6 +38,8 @@ type batch struct {
 // withNeighbours turns a message's request into that of a batch, unless its body cannot join one.
 // It returns how many of the call's neighbours are in it.
 func (l *leaf) withNeighbours(mc *flow.Context, call flow.Call, request *prepared) int {
+	// A caller's own list would pass for esb's.
+	request.Header.Del(idsHeader)
 	body, format, canJoin := batchMember(mc, request)
 	id := escapeID(call.ID)
 	if !canJoin || len(id) > maxBatchIDs || !takeForBatch(mc, body) {
@@ -65,13 +67,20 @@ func takeForBatch(mc *flow.Context, body []byte) bool {
 
 // add reports whether a neighbour has joined the batch, which is charged to mc.
 func (b *batch) add(mc, neighbour *flow.Context, request *prepared) bool {
-	if !sameAddress(b.first.Request, request.Request) || !sameCredentials(b.first.Header, request.Header) {
+	if !sameAddress(b.first.Request, request.Request) {
 		return false
 	}
 	body, format, canJoin := batchMember(neighbour, request)
 	size := b.size + len(format.separator) + len(body)
 	id := "," + escapeID(neighbour.ID)
 	if !canJoin || format != b.format || size > maxBatchBody || len(b.ids)+len(id) > maxBatchIDs {
+		return false
+	}
+	if name := differingHeader(b.first.Header, request.Header); name != "" {
+		if len(b.bodies) == 1 && !credential.IsHeader(name) {
+			mc.Env.Logger.Warn("a message goes without its neighbour, since a header differs; if the backend does not need that, remove it in the endpoint",
+				"header", name)
+		}
 		return false
 	}
 	// After a refusal, the neighbour's request may lack something that there was no memory to read.
@@ -97,8 +106,6 @@ func (b *batch) finish() {
 	message.RemoveDigests(header)
 	header.Del("Content-Encoding")
 	header.Set("Content-Type", b.format.contentType)
-	// A caller's own list would stand beside ours.
-	header.Del(idsHeader)
 	header[idsHeader] = []string{string(b.ids)}
 	if len(b.bodies) > 1 {
 		// Even if the messages agree on it, it names no batch.
@@ -111,20 +118,6 @@ func (b *batch) finish() {
 
 func sameAddress(a, b *http.Request) bool {
 	return a.Method == b.Method && a.Host == b.Host && a.URL.String() == b.URL.String()
-}
-
-func sameCredentials(a, b http.Header) bool {
-	return hasCredentialsOf(a, b) && hasCredentialsOf(b, a)
-}
-
-// hasCredentialsOf reports whether every credential in other is in header too.
-func hasCredentialsOf(header, other http.Header) bool {
-	for name, values := range other {
-		if !slices.Equal(values, header[name]) && credential.IsHeader(name) {
-			return false
-		}
-	}
-	return true
 }
 
 // escapeID percent-encodes what would split an ID in a list, or break the header.

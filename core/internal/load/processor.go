@@ -42,9 +42,10 @@ func (p Processor) FailStore() string {
 // Fingerprint is the same for a processor that can go on running through a reload.
 func (p Processor) Fingerprint() config.Fingerprint { return config.FingerprintOf(p.given, p.TTL) }
 
-// Settings tells the plugin's parameters from others. Unlike the fingerprint it covers no secret, and may be stored.
+// Settings tells the plugin, with its version and parameters, from others. Unlike the fingerprint it covers no secret, and may be stored.
 func (p Processor) Settings() string {
 	hash := crc32.NewIEEE()
+	fmt.Fprintf(hash, "%q %q;", p.Plugin.Name, p.Plugin.Version)
 	for _, param := range p.Plugin.Params {
 		if value := p.Params[param.Name]; value != "" && !param.Secret {
 			fmt.Fprintf(hash, "%q=%q;", param.Name, value)

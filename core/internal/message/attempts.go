@@ -32,8 +32,11 @@ type Attempts struct {
 	Actions []FailedAction `json:"actions,omitempty"`
 	// Activation names the processor's activation in which the last failure came, by its time.
 	Activation time.Time `json:"activation,omitzero"`
-	// Wait is the wait before the next attempt, once the processor has decided on one.
-	Wait Wait `json:"wait,omitzero"`
+	// Decision is what the processor made of the last failure, if it has been asked, and Wait the wait before that.
+	Decision *sdk.Decision `json:"decision,omitempty"`
+	Wait     Wait          `json:"wait,omitzero"`
+	// Settings tells the parameters under which those two were chosen from others.
+	Settings string `json:"settings,omitempty"`
 }
 
 // FailedAttempt is one line of a message's history.
@@ -44,7 +47,7 @@ type FailedAttempt struct {
 }
 
 // FailedAction is how often one kind of action has failed, and how it did so last. It holds the whole
-// [sdk.Outcome], so that a processor which is asked again can give the same answer.
+// [sdk.Outcome] until the processor has decided on it.
 type FailedAction struct {
 	Action     sdk.Action      `json:"action"`
 	Count      int             `json:"count"`
@@ -64,8 +67,6 @@ type Wait struct {
 	For time.Duration `json:"for"`
 	// Deferred says that the store measures it.
 	Deferred bool `json:"deferred,omitempty"`
-	// Settings tells the parameters under which it was chosen from others.
-	Settings string `json:"settings,omitempty"`
 }
 
 type storedAttempts struct {
@@ -98,7 +99,10 @@ func (a Attempts) Encode() string {
 	return string(text)
 }
 
-// With returns the attempts after one more failure, and with no wait.
+// EncodeHistory is Encode with no count, no decision and no wait.
+func (a Attempts) EncodeHistory() string { return Attempts{History: a.History}.Encode() }
+
+// With returns the attempts after one more failure, and with no decision.
 func (a Attempts) With(at time.Time, o sdk.Outcome) Attempts {
 	at = at.UTC()
 	latest := FailedAction{
@@ -120,6 +124,18 @@ func (a Attempts) With(at time.Time, o sdk.Outcome) Attempts {
 		next.History = slices.Delete(next.History, 1, 2)
 	}
 	return next
+}
+
+// Decided returns the attempts with a decision, and with at most keep bytes of the reply that led to it.
+// A million deferred messages must not hold a backend's error page each.
+func (a Attempts) Decided(d sdk.Decision, settings string, keep int) Attempts {
+	a.Decision = &d
+	a.Settings = settings
+	if reply := a.Last().Reply; len(reply) > keep {
+		a.Actions = slices.Clone(a.Actions)
+		a.Actions[len(a.Actions)-1].Reply = slices.Clone(reply[:keep])
+	}
+	return a
 }
 
 // Of returns the failures of one kind of action, or the zero value.

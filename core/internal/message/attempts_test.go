@@ -15,13 +15,16 @@ func TestTheStoredFormOfAttempts(t *testing.T) {
 	const stored = `{"version":1,"history":[{"at":"2026-05-01T12:00:00Z","status":429,"error":"busy"}],` +
 		`"actions":[{"action":"send","count":1,"at":"2026-05-01T12:00:00Z","code":"failed","status":429,"error":"busy",` +
 		`"retryAfter":2000000000,"reply":"bGF0ZXI=","header":{"Retry-After":["2"]}}],"activation":"2026-05-01T11:00:00Z",` +
-		`"wait":{"until":"2026-05-01T12:00:02Z","for":2000000000,"deferred":true,"settings":"0a1b2c3d"}}`
+		`"decision":{"Action":"send","Target":"shop","Reason":"","Delay":2000000000,"Deferred":false,"Accepted":[409],` +
+		`"ReplySequence":"reply","FaultSequence":"fault","Exhausted":false},` +
+		`"wait":{"until":"2026-05-01T12:00:02Z","for":2000000000,"deferred":true},"settings":"0a1b2c3d"}`
 	attempts := Attempts{}.With(noon, sdk.Outcome{
 		Action: sdk.ActionSend, Code: sdk.FailedAttempt, Status: 429, Error: "busy",
-		RetryAfter: 2 * time.Second, Reply: []byte("later"), Header: sdk.Headers{"Retry-After": {"2"}},
+		RetryAfter: 2 * time.Second, Reply: []byte("later, please"), Header: sdk.Headers{"Retry-After": {"2"}},
 	})
 	attempts.Activation = noon.Add(-time.Hour)
-	attempts.Wait = Wait{Until: noon.Add(2 * time.Second), For: 2 * time.Second, Deferred: true, Settings: "0a1b2c3d"}
+	attempts.Wait = Wait{Until: noon.Add(2 * time.Second), For: 2 * time.Second, Deferred: true}
+	attempts = attempts.Decided(sdk.Send("shop").After(2*time.Second).Accept(409).OnReply("reply").OnFault("fault"), "0a1b2c3d", 5)
 	if got := attempts.Encode(); got != stored {
 		t.Errorf("got %s", got)
 	}

@@ -56,7 +56,7 @@ func codeOfText(text string) sdk.FailureCode {
 // WithFailure returns a copy of a record that is parked for a failure, in place of any earlier one.
 // Of its attempts it keeps the history, so a processor that gets it counts from the start.
 func WithFailure(r *sdk.Record, code sdk.FailureCode, f *sdk.Failure) *sdk.Record {
-	parked := WithoutFailure(r).WithAttempts(Attempts{History: AttemptsOf(r).History}.Encode())
+	parked := WithoutFailure(r).WithAttempts(AttemptsOf(r).EncodeHistory())
 	parked.Failure = f
 	parked.Properties = append(parked.Properties, sdk.Property{Scope: OwnScope, Name: failureCodeProperty, Value: string(code)})
 	return parked

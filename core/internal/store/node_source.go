@@ -96,6 +96,10 @@ func (c *nodeConsumer) Receive(ctx context.Context, limit int) ([]sdk.Lease, err
 	}
 	for i, lease := range leases {
 		held := &heldLease{Lease: lease}
+		// Others can write to a broker, so only the node's own files say what is to be done with a message.
+		if lease.Record != nil && lease.Record.Attempts() != "" {
+			held.Record = lease.Record.WithAttempts(message.AttemptsOf(lease.Record).EncodeHistory())
+		}
 		if at := c.source.countAt(lease.Record); at >= 0 {
 			held.deliveries, _ = strconv.Atoi(lease.Record.Properties[at].Value)
 		}

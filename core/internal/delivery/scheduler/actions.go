@@ -46,8 +46,9 @@ type Perform struct {
 type Result struct {
 	// Count is how many of its first messages it was about.
 	Count int
-	// Cut says that it had no outcome, because the scheduler is being ended.
-	Cut bool
+	// Cut says that it had no outcome, because the scheduler is being ended. Stuck says that this is
+	// for a decision that cannot be carried out.
+	Cut, Stuck bool
 	// Again says that it had none for lack of esb's own resources, and can now be started again.
 	Again bool
 	// Failure is nil if the messages may leave their store.

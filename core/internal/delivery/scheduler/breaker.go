@@ -133,7 +133,7 @@ func (s *Scheduler) tellBreaker(p *Perform, r Result) *breaker {
 		b = &breaker{choices: map[*queue]int{}}
 		s.breakers[p.route] = b
 	}
-	b.failures++
+	b.failures += r.Count // Each of them has used up an attempt.
 	b.lastFailure = s.now
 	b.lastError = r.Failure.Error
 	b.nextProbe = s.now.Add(min(max(probePause, r.Failure.RetryAfter), maxProbePause))

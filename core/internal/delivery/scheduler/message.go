@@ -79,21 +79,30 @@ const (
 )
 
 func (s *Scheduler) unfit(m *Message) Unfit {
-	r := m.Lease.Record
 	switch {
 	case m.Lease.Unreadable != nil:
 		return Unreadable
-	case message.IsDamaged(r):
+	case message.IsDamaged(m.Lease.Record):
 		return Damaged
 	case m.Attempts.Failures() > 0 && (!m.decided || !m.isAttempt()):
 		// Its time only keeps it from being tried again, and not from any other end.
 		return Fit
-	case !m.Lease.Expires.IsZero() && s.now.After(m.Lease.Expires):
-		return ExpiredItself
-	case s.config.TTL > 0 && !r.StoredAt.IsZero() && s.now.Sub(r.StoredAt) > s.config.TTL:
-		return Expired
 	}
-	return Fit
+	switch expires := s.expiry(m); {
+	case expires.IsZero() || !s.now.After(expires):
+		return Fit
+	case expires.Equal(m.Lease.Expires):
+		return ExpiredItself
+	}
+	return Expired
+}
+
+// expiry returns zero for a message that lives for ever.
+func (s *Scheduler) expiry(m *Message) time.Time {
+	if stored := m.Lease.Record.StoredAt; s.config.TTL > 0 && !stored.IsZero() {
+		return earlier(m.Lease.Expires, stored.Add(s.config.TTL))
+	}
+	return m.Lease.Expires
 }
 
 // isAttempt reports whether the decision is a try to deliver. A move after a failed one is parking.

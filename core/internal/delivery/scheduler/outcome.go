@@ -23,6 +23,9 @@ func (s *Scheduler) Performed(now time.Time, p *Perform, r Result) {
 	s.now = now
 	s.performing--
 	if r.Cut {
+		if r.Stuck {
+			s.dropDecision(p.Messages[0])
+		}
 		return // The worker stays busy, so that nothing overtakes its messages.
 	}
 	w := p.worker
@@ -58,6 +61,15 @@ func (s *Scheduler) Performed(now time.Time, p *Perform, r Result) {
 	}
 	s.returnUntried(w)
 	s.advance(w)
+}
+
+// dropDecision has the processor asked again about a message, the next time that it is taken.
+func (s *Scheduler) dropDecision(m *Message) {
+	if m.Attempts.Decision != nil {
+		m.Attempts.Decision = nil
+		m.unsaved = true
+		s.save(m)
+	}
 }
 
 // finish has a message that was handed off acknowledged.
@@ -125,12 +137,22 @@ func (s *Scheduler) adopt(m *Message, d sdk.Decision) {
 	wait := s.leftToWait(m, d.Delay)
 	m.decision = d
 	m.decided = true
+	if expires := s.expiry(m); !expires.IsZero() && m.isAttempt() {
+		// It would only hold up its key for longer, and then be parked all the same.
+		wait = min(wait, max(0, expires.Sub(s.now)+time.Millisecond))
+	}
 	m.notBefore = s.now.Add(wait)
 	if m.Attempts.Failures() == 0 {
 		return
 	}
+	keep := message.ReplyStart
+	if before != nil {
+		keep = 0 // The reply to a batch may quote its other messages.
+	}
+	s.setAttempts(m, m.Attempts.Decided(d, s.config.Settings, keep))
+	m.Attempts.Wait = message.Wait{}
 	if wait > 0 {
-		m.Attempts.Wait = message.Wait{Until: m.notBefore.UTC(), For: wait, Settings: s.config.Settings}
+		m.Attempts.Wait = message.Wait{Until: m.notBefore.UTC(), For: wait}
 		m.unsaved = true
 	}
 	if wait >= longWait {
@@ -155,7 +177,7 @@ func (s *Scheduler) leftToWait(m *Message, delay time.Duration) time.Duration {
 	switch {
 	case saved.Deferred && m.origin == Due:
 		return 0
-	case !saved.Until.IsZero() && saved.Settings == s.config.Settings:
+	case !saved.Until.IsZero() && m.Attempts.Settings == s.config.Settings:
 		delay = min(saved.Until.Sub(s.now), saved.For)
 	case !m.failedHere && m.Attempts.Failures() > 0:
 		delay = min(m.Attempts.Last().At.Add(delay).Sub(s.now), delay)

@@ -43,7 +43,7 @@ type Config struct {
 	BreakerFailures int
 	// TTL is the store's message.ttl, or 0 for none.
 	TTL time.Duration
-	// Settings differs for other parameters. A wait that was chosen under others is chosen again.
+	// Settings differs for other parameters. A decision that was made under others is made again.
 	Settings string
 	// MemoryIsFull, if set, reports whether all processors together hold as much as they may.
 	MemoryIsFull func() bool

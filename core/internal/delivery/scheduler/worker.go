@@ -115,6 +115,8 @@ func (s *Scheduler) ask(w *worker) bool {
 	for _, m := range w.messages {
 		switch {
 		case m.decided || s.unfit(m) != Fit:
+		case m.Attempts.Decision != nil && m.Attempts.Settings == s.config.Settings:
+			s.adopt(m, *m.Attempts.Decision)
 		case m.Attempts.Failures() == 0 && s.config.Plan.First.Action != "":
 			s.adopt(m, s.config.Plan.First)
 		default:

@@ -180,7 +180,8 @@ func (s *Scheduler) deferralOf(m *Message) sdk.Deferral {
 	// One that has no decision yet only follows its line.
 	if m.decided {
 		wait.For = max(0, m.notBefore.Sub(s.now))
-		attempts.Wait = message.Wait{Until: s.now.Add(wait.For).UTC(), For: wait.For, Deferred: true, Settings: s.config.Settings}
+		attempts = attempts.Decided(m.decision, s.config.Settings, message.ReplyStart)
+		attempts.Wait = message.Wait{Until: s.now.Add(wait.For).UTC(), For: wait.For, Deferred: true}
 	}
 	return sdk.Deferral{LeaseAttempts: sdk.LeaseAttempts{Receipt: m.Lease.Receipt, Attempts: attempts.Encode()}, Wait: wait}
 }
