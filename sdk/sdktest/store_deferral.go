@@ -237,6 +237,8 @@ func anOperatorTakesDeferredRecordsDueOrNot(r *rig) {
 	d.take(sdk.TakesDue, "third")
 	d.remove("third")
 	d.take(sdk.TakesDue, "new")
+	d.deferLeased(sdk.Wait{}, "", "in flight")
+	d.take(sdk.TakesDue, "in flight")
 	d.wantHeld([]string{"in flight", "new"}, "queued")
 }
 

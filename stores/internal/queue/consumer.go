@@ -191,9 +191,6 @@ func (c *consumer) takeToChange(ctx context.Context, call string, attempts []sdk
 		}
 		receipts[i] = a.Receipt
 	}
-	if c.takes == sdk.TakesDeferred {
-		return nil, fmt.Errorf("%s: a consumer of all the deferred records only acknowledges and releases", call)
-	}
 	if len(slices.Compact(slices.Sorted(slices.Values(receipts)))) < len(receipts) {
 		return nil, fmt.Errorf("%s: the call has a receipt twice", call)
 	}
