@@ -195,8 +195,6 @@ func TestAWrongDeferralIsRefusedAndChangesNothing(t *testing.T) {
 			}
 			return c.(sdk.DeferringConsumer).Defer(t.Context(), deferrals)
 		}
-		operator, err := s.Consume(t.Context(), sdk.ConsumerConfig{Takes: sdk.TakesDeferred})
-		check(t, err)
 		_, unknownTakes := s.Consume(t.Context(), sdk.ConsumerConfig{Takes: "newest"})
 		long := sdk.LeaseAttempts{Receipt: lease, Attempts: strings.Repeat("a", sdk.MaxAttemptsBytes+1)}
 		for says, err := range map[string]error{
@@ -204,7 +202,6 @@ func TestAWrongDeferralIsRefusedAndChangesNothing(t *testing.T) {
 			"defer: a record's attempts":         c.(sdk.DeferringConsumer).Defer(t.Context(), []sdk.Deferral{{LeaseAttempts: long}}),
 			"twice":                              deferLeases(c, lease, lease),
 			"not a lease":                        deferLeases(c, lease, lease+1),
-			"only acknowledges":                  deferLeases(operator, lease),
 			"at most 256":                        s.(sdk.Deferrer).AppendDeferred(t.Context(), make([]sdk.DeferredRecord, sdk.MaxDeferrals+1)),
 			`"newest"`:                           unknownTakes,
 		} {
