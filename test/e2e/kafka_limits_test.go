@@ -56,9 +56,13 @@ func TestAFrozenKafkaNodeBeginsNothingOnceAnotherHasTakenOver(t *testing.T) {
 	shop.await(1)
 	// The answer then waits in the socket, and the other messages in the node's memory.
 	thaw, err := a.Freeze()
+	stopped := harness.Until(a.IsFrozen)
 	close(frozen)
 	t.Cleanup(thaw)
 	check(t, err)
+	if !stopped {
+		t.Fatal("the node did not stop")
+	}
 
 	b := node("/b")
 	want := slices.Concat(bodies[:1], bodies)

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"slices"
 	"strconv"
 	"strings"
 	"sync"
@@ -93,6 +94,16 @@ func (p *Process) Freeze() (thaw func(), err error) {
 			_ = syscall.Kill(pid, syscall.SIGCONT) // It fails only if the process has ended.
 		}
 	}), err
+}
+
+// IsFrozen says whether all the process's threads have stopped. On a busy machine some run on for a
+// while after [Process.Freeze].
+func (p *Process) IsFrozen() bool {
+	threads, err := os.ReadDir(fmt.Sprintf("/proc/%d/task", p.PID()))
+	return err == nil && !slices.ContainsFunc(threads, func(thread os.DirEntry) bool {
+		id, _ := strconv.Atoi(thread.Name())
+		return status(id).word("State") != "T"
+	})
 }
 
 // Alive says whether a process runs. One that has ended and waits to be reaped does not.
