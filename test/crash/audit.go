@@ -88,6 +88,10 @@ func (l *ledger) audit(struck []fault, parked [][]byte) result {
 // mayRepeat is the bound for the fault at an index. The caller holds mu.
 func (l *ledger) mayRepeat(faults []fault, i, lane int) int {
 	each := l.lanes[lane].mayRepeat()
+	// A processor that defers may stop with a message unfinished, and what it has finished behind that comes again.
+	if l.prefixOnly && l.lanes[lane].defers && faults[i].isPlannedRestart() {
+		return each + l.allowed[i]
+	}
 	if l.copies(lane) {
 		each *= 2
 	}

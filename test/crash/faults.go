@@ -25,6 +25,14 @@ type fault struct {
 	inject  injection
 }
 
+const (
+	cleanRestart = "stop and start"
+	reloading    = "reload"
+)
+
+// isPlannedRestart reports whether the fault ends the processors in good order.
+func (f fault) isPlannedRestart() bool { return f.name == cleanRestart || f.name == reloading }
+
 type injection func(context.Context, *rig) error
 
 // fate is what a fault does to esb's process.
@@ -57,8 +65,8 @@ var faults = []fault{
 	{"freeze esb", 1, anywhere, livesOn, whileRunning(func(r *rig, p *harness.Process) error { return r.freeze(p.PID()) })},
 	{"freeze a plugin", 1, anywhere, livesOn, whileRunning(func(r *rig, p *harness.Process) error { return r.freeze(r.aPlugin(p)) })},
 	{"freeze the store, and kill esb", 1, anywhere, restarts, freezeStoreAndKill},
-	{"stop and start", 0, anywhere, restarts, func(_ context.Context, r *rig) error { return errors.Join(r.esb.Stop(), r.start()) }},
-	{"reload", 0, anywhere, livesOn, editAndReload},
+	{cleanRestart, 0, anywhere, restarts, func(_ context.Context, r *rig) error { return errors.Join(r.esb.Stop(), r.start()) }},
+	{reloading, 0, anywhere, livesOn, editAndReload},
 	{"the backend fails", 0, anywhere, livesOn, trouble(func(w http.ResponseWriter, _ *http.Request) { w.WriteHeader(http.StatusInternalServerError) })},
 	{"the backend resets", 0, anywhere, livesOn, trouble(func(http.ResponseWriter, *http.Request) { panic(http.ErrAbortHandler) })},
 	{"the backend hangs", 0, anywhere, livesOn, trouble(func(_ http.ResponseWriter, r *http.Request) { <-r.Context().Done() })},

@@ -34,7 +34,9 @@ type ledger struct {
 	lanes []lane
 	// onBroker says that deferring a message takes two steps: a write on the node, and an acknowledgement.
 	onBroker bool
-	began    time.Time
+	// prefixOnly says that the store remembers only how far all is acknowledged, as Kafka does.
+	prefixOnly bool
+	began      time.Time
 
 	mu      sync.Mutex
 	entries [][]entry

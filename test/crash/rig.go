@@ -55,11 +55,13 @@ type rig struct {
 }
 
 func newRig(s settings, dir string) *rig {
+	accounts := newLedger(s.seed, s.clients, s.lanes, !stores[s.store].bundled())
+	accounts.prefixOnly = stores[s.store].class == "kafka"
 	return &rig{
 		settings: s,
 		dir:      dir,
 		random:   rand.New(rand.NewPCG(s.seed, 0)), //nolint:gosec // seeded on purpose
-		ledger:   newLedger(s.seed, s.clients, s.lanes, !stores[s.store].bundled()),
+		ledger:   accounts,
 		versions: versions{good: map[string]string{}},
 	}
 }
