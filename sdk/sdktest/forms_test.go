@@ -12,6 +12,7 @@ import (
 	"github.com/esb/esb/sdk/sdktest"
 	"github.com/esb/esb/sdk/sdktest/testdata/probe"
 	"github.com/esb/esb/test/build"
+	"github.com/esb/esb/test/need"
 )
 
 // builtForms returns a plugin as a binary and as Wasm.
@@ -32,6 +33,7 @@ func builtForms(t *testing.T, pkg string) map[string]sdk.Plugin {
 }
 
 func TestOneTableGivesTheSameResultsInEveryForm(t *testing.T) {
+	need.Slow(t, "builds two processors as binaries and as Wasm")
 	plugins := map[string]map[string]sdk.Plugin{
 		"failed-queue": builtForms(t, "examples/failed-queue"),
 		"probe":        builtForms(t, "sdk/sdktest/testdata/probe/cmd"),

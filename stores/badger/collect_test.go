@@ -15,9 +15,11 @@ import (
 	"time"
 
 	"github.com/esb/esb/sdk"
+	"github.com/esb/esb/test/need"
 )
 
 func TestSurvivorsAreMovedUnderTrafficAndStayWholeAndInOrder(t *testing.T) {
+	need.Slow(t, "fills many value logs")
 	t.Parallel()
 	dir := t.TempDir()
 	fast := open(t, dir)

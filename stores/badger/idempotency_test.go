@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/esb/esb/sdk"
+	"github.com/esb/esb/test/need"
 )
 
 func openKeyed(t *testing.T, c sdk.StoreConfig, params ...string) *store {
@@ -119,6 +120,7 @@ func TestRepeatsDoNotLengthenTheWindow(t *testing.T) {
 }
 
 func TestExpiredKeysLeaveTheDiskWithoutTrafficAndLiveOnesStay(t *testing.T) {
+	need.Slow(t, "waits for a compaction")
 	before := expireEvery
 	t.Cleanup(func() { expireEvery = before })
 	dir := t.TempDir()

@@ -7,11 +7,13 @@ import (
 	"testing"
 
 	"github.com/esb/esb/test/build"
+	"github.com/esb/esb/test/need"
 )
 
 // testdata/release holds what `esb new` wrote at 9e36574, and that commit's examples. Users' plugins
 // began as copies of them.
 func TestTheReleasesScaffoldsAndExamplesWorkWithTodaysSDK(t *testing.T) {
+	need.Slow(t, "builds and tests many programs")
 	t.Parallel()
 	check(t, build.WatchSources())
 	module := t.TempDir()

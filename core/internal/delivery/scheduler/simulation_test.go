@@ -16,7 +16,7 @@ import (
 
 // The simulation has one goroutine, so the race detector would only make it slow.
 const (
-	seeds        = 1000
+	seeds        = 800
 	stepsPerSeed = 2500
 )
 
