@@ -130,6 +130,12 @@ func (q *Queue) deferredFrom(from uint64, limit int) (seqs Runs, err error) {
 		seqs = index.Seqs(max(from, oldest), limit)
 		return nil
 	})
+	// The index has a record a moment before its commit is published, while the queue still shows it.
+	published := totals.LastDeferred + 1
+	seqs = slices.DeleteFunc(seqs, func(r Run) bool { return r.From >= published })
+	if last := len(seqs) - 1; last >= 0 {
+		seqs[last].To = min(seqs[last].To, published)
+	}
 	if len(seqs) > 0 && from <= oldest {
 		q.deferred.oldest.Store(seqs[0].From)
 	}
