@@ -96,17 +96,25 @@ func (s *Scheduler) takeFrom(w *worker, first *Message) {
 // returnUntried offers again the messages that could not join a worker's request. They need a tick
 // of their own, and another worker may be idle.
 func (s *Scheduler) returnUntried(w *worker) {
-	first := slices.IndexFunc(w.messages, isUntried)
-	if first < 0 {
-		return
-	}
-	for _, m := range w.messages[first:] {
-		m.inWorker = false
+	for _, m := range w.removeUntried() {
 		if m.isFirst() {
 			s.offer(m)
 		}
 	}
+}
+
+// removeUntried returns the messages that have had no attempt, which are a worker's last.
+func (w *worker) removeUntried() []*Message {
+	first := slices.IndexFunc(w.messages, isUntried)
+	if first < 0 {
+		return nil
+	}
+	untried := slices.Clone(w.messages[first:])
 	w.messages = slices.Delete(w.messages, first, len(w.messages))
+	for _, m := range untried {
+		m.inWorker = false
+	}
+	return untried
 }
 
 // ask has the worker's undecided messages decided on, and reports whether that is done already.

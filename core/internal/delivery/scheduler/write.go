@@ -227,13 +227,10 @@ func (s *Scheduler) addReleases(w *Write, messages []*Message) {
 func (s *Scheduler) takeBackUntried() (untried []*Message) {
 	for i := range s.workers {
 		w := &s.workers[i]
-		first := slices.IndexFunc(w.messages, isUntried)
-		if first < 0 {
-			continue
+		if removed := w.removeUntried(); removed != nil {
+			untried = append(untried, removed...)
+			s.advance(w)
 		}
-		untried = append(untried, w.messages[first:]...)
-		w.messages = slices.Delete(w.messages, first, len(w.messages))
-		s.advance(w)
 	}
 	return untried
 }
