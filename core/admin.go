@@ -7,6 +7,7 @@ import (
 
 	"github.com/esb/esb/core/internal/admin"
 	"github.com/esb/esb/core/internal/console"
+	"github.com/esb/esb/core/internal/track"
 	"github.com/esb/esb/internal/adminapi"
 )
 
@@ -62,7 +63,7 @@ func (r *Runner) adminOptions(token string) admin.Options {
 }
 
 func (r *Runner) newOperator() *admin.Operator {
-	return &admin.Operator{Stores: r.stores, Processors: r.listProcessors, Enter: r.enterEnv, Logger: r.logger, Settle: func() {
+	return &admin.Operator{Stores: r.stores, Processors: r.listProcessors, Enter: r.enterEnv, Logger: r.logger, Track: track.Discard{}, Settle: func() {
 		r.changing.Lock()
 		defer r.changing.Unlock()
 	}}

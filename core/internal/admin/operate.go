@@ -48,10 +48,7 @@ func readOrder(r *http.Request, verb Verb, name string) (Order, error) {
 	decoder := json.NewDecoder(charset.NewReader(bytes.NewReader(body)))
 	decoder.DisallowUnknownFields()
 	err = decoder.Decode(&s)
-	o := Order{Verb: verb, Store: name, To: s.To, Body: s.BodyBase64}
-	if s.Body != nil {
-		o.Body = append([]byte{}, *s.Body...)
-	}
+	o := Order{Verb: verb, Store: name, To: s.To}
 	if len(s.IDs) > 0 {
 		o.IDs = slices.Compact(slices.Sorted(slices.Values(s.IDs)))
 	}
@@ -71,10 +68,9 @@ func readOrder(r *http.Request, verb Verb, name string) (Order, error) {
 		return bad(`"to" names the store of a move, and only of a move`)
 	case s.To == name:
 		return bad("the messages are in %q already", name)
-	case o.Body != nil && (verb != Replay || len(o.IDs) != 1 || s.Body != nil && s.BodyBase64 != nil):
-		return bad(`one of "body" and "bodyBase64" corrects the one message of a replay`)
 	}
-	return o, nil
+	o.Correction, err = readCorrection(s.Correction, o)
+	return o, err
 }
 
 func (a *api) operate(verb Verb) route {
@@ -98,7 +94,7 @@ func (a *api) operate(verb Verb) route {
 			if progress.Finished = true; err != nil {
 				progress.Error = s.maskSecrets(err.Error())
 			}
-			a.Logger.Info("admin request", "action", verb, "store", s.Name, "to", order.To, "ids", order.IDs, "corrected", order.Body != nil,
+			a.Logger.Info("admin request", "action", verb, "store", s.Name, "to", order.To, "ids", order.IDs, "corrected", order.Correction != nil,
 				"done", progress.Done, "skipped", progress.Skipped, "error", progress.Error, "from", r.RemoteAddr)
 			switch {
 			case stream.began || stream.wanted && err == nil:

@@ -12,6 +12,7 @@ import (
 
 	"github.com/esb/esb/core/internal/delivery"
 	"github.com/esb/esb/core/internal/store"
+	"github.com/esb/esb/core/internal/track"
 	"github.com/esb/esb/internal/adminapi"
 	"github.com/esb/esb/internal/near"
 	"github.com/esb/esb/sdk"
@@ -39,8 +40,8 @@ type Order struct {
 	// IDs is nil for all the messages that the store holds now.
 	IDs []string
 	To  string
-	// Body, unless it is nil, corrects the one message of a replay.
-	Body []byte
+	// Correction, unless it is nil, changes the one message of a replay.
+	Correction *Correction
 }
 
 var (
@@ -58,6 +59,7 @@ type Operator struct {
 	// Settle waits for a reload that is in progress.
 	Settle func()
 	Logger *slog.Logger
+	Track  track.Recorder
 
 	busy sync.Map
 }

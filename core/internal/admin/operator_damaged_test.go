@@ -45,7 +45,7 @@ func TestADamagedMessageIsReplayedOnlyOnceCorrectedWhereverItWasMoved(t *testing
 		if !strings.Contains(reasons[0], "corrected body") {
 			t.Errorf("the reason is %q", reasons[0])
 		}
-		r.finish(admin.Order{Verb: admin.Replay, Store: "small", IDs: []string{"a"}, Body: []byte("whole")}, 1, 0)
+		r.finish(admin.Order{Verb: admin.Replay, Store: "small", IDs: []string{"a"}, Correction: &admin.Correction{Body: []byte("whole")}}, 1, 0)
 		back := r.holds("orders", "a")[0]
 		if string(back.Body) != "whole" || back.Failure != nil || len(back.Properties) > 0 {
 			t.Errorf("it came back as %+v", back)

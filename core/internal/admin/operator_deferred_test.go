@@ -182,7 +182,7 @@ func TestWhatABrokerHasDeferredOnTheNodeStillBelongsToIt(t *testing.T) {
 
 		r.finish(admin.Order{Verb: admin.Remove, Store: "log.deferred", IDs: []string{unnamed}}, 1, 0)
 		r.finish(admin.Order{Verb: admin.Replay, Store: "log.failed"}, 1, 0)
-		r.finish(admin.Order{Verb: admin.Replay, Store: "log.deferred", IDs: []string{"d"}, Body: []byte("corrected")}, 1, 0)
+		r.finish(admin.Order{Verb: admin.Replay, Store: "log.deferred", IDs: []string{"d"}, Correction: &admin.Correction{Body: []byte("corrected")}}, 1, 0)
 		r.finish(admin.Order{Verb: admin.Move, Store: "log.deferred", To: "log"}, 1, 0)
 		r.holds("log.deferred")
 		for _, record := range r.holds("log", "a", "d", "c") {

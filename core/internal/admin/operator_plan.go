@@ -107,25 +107,25 @@ func unparked(r *sdk.Record) *sdk.Record {
 }
 
 func (j *job) planReplay(s step) (step, error) {
-	if message.IsDamaged(s.record) && j.Body == nil {
+	if message.IsDamaged(s.record) && j.Correction == nil {
 		return s, fmt.Errorf("%s; replay it with a corrected body", damageOf(s.record))
 	}
 	parked := s.record.Failure
-	if parked == nil && j.Body == nil && j.IDs != nil && isBeingRetried(s.record) && !j.source.Unconfigured {
+	if parked == nil && j.Correction == nil && j.IDs != nil && isBeingRetried(s.record) && !j.source.Unconfigured {
 		s.makeDue = true
 		return s, nil
 	}
 	r := unparked(s.record)
 	s.record = r
-	if j.Body != nil {
-		r.Body = j.Body
+	if j.Correction != nil {
+		r.Body = j.Correction.Body
 		r.Headers = slices.DeleteFunc(slices.Clone(r.Headers), func(h sdk.Header) bool {
 			return strings.EqualFold(h.Name, "Content-Encoding") || message.IsDigest(h.Name, h.Value)
 		})
 	}
 	inbound := slices.IndexFunc(j.processors, func(p Processor) bool { return p.Inbound && p.Name == inboundOf(parked) })
 	switch {
-	case parked == nil && j.Body != nil && !j.source.Unconfigured:
+	case parked == nil && j.Correction != nil && !j.source.Unconfigured:
 		s.store = j.home()
 	case parked == nil:
 		return s, errors.New("it is not parked, so it has nowhere to return to; move it instead")

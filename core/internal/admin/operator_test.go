@@ -14,6 +14,7 @@ import (
 	"github.com/esb/esb/core/internal/config"
 	"github.com/esb/esb/core/internal/datadir"
 	"github.com/esb/esb/core/internal/store"
+	"github.com/esb/esb/core/internal/track"
 	"github.com/esb/esb/internal/adminapi"
 	"github.com/esb/esb/sdk"
 	"github.com/esb/esb/stores/memory"
@@ -60,7 +61,7 @@ func withRig(t *testing.T, test func(t *testing.T, r rig)) {
 		stores, err := openSet(t, dir, store.Config{Stores: definitions, Find: find}, nil, slog.New(slog.DiscardHandler))
 		check(t, err)
 		defer stores.Close()
-		desk := &admin.Operator{Stores: stores, Processors: func() []admin.Processor { return nil }, Settle: func() {}}
+		desk := &admin.Operator{Stores: stores, Processors: func() []admin.Processor { return nil }, Settle: func() {}, Track: track.Discard{}}
 		test(t, rig{desk, t})
 	})
 }
@@ -201,7 +202,7 @@ func TestACorrectedBodyLosesTheOldOnesEncodingAndDigests(t *testing.T) {
 			Body:    []byte("wrong"),
 			Failure: &sdk.Failure{Store: "orders"},
 		}))
-		r.finish(admin.Order{Verb: admin.Replay, Store: "other", IDs: []string{"a"}, Body: []byte("right")}, 1, 0)
+		r.finish(admin.Order{Verb: admin.Replay, Store: "other", IDs: []string{"a"}, Correction: &admin.Correction{Body: []byte("right")}}, 1, 0)
 		r.holds("other")
 		got := r.holds("orders", "a")[0]
 		if string(got.Body) != "right" || !slices.Equal(got.Headers, []sdk.Header{tag}) {

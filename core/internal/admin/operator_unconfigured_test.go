@@ -12,6 +12,7 @@ import (
 	"github.com/esb/esb/core/internal/config"
 	"github.com/esb/esb/core/internal/datadir"
 	"github.com/esb/esb/core/internal/store"
+	"github.com/esb/esb/core/internal/track"
 	"github.com/esb/esb/sdk"
 	"github.com/esb/esb/stores/memory"
 )
@@ -41,7 +42,7 @@ func withRenamed(t *testing.T, queue string, test func(t *testing.T, r rig)) {
 		stores, err := openSet(t, dir, config("orders", "first"), nil, slog.New(slog.DiscardHandler))
 		check(t, err)
 		defer stores.Close()
-		r := rig{&admin.Operator{Stores: stores, Processors: func() []admin.Processor { return nil }, Settle: func() {}}, t}
+		r := rig{&admin.Operator{Stores: stores, Processors: func() []admin.Processor { return nil }, Settle: func() {}, Track: track.Discard{}}, t}
 		r.put("orders", nil, "a", "b")
 		time.Sleep(time.Second)
 		check(t, stores.Change(t.Context(), config("sales", queue), func() {}))

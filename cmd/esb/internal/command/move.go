@@ -15,9 +15,6 @@ import (
 	"github.com/esb/esb/internal/units"
 )
 
-// maxCorrection is the most that --max-body can be. The server has the last word.
-const maxCorrection = 1 << 30
-
 func allFlag() cli.Flag { return switchFlag("all", "take every message, as giving no ID does") }
 func yesFlag() cli.Flag { return switchFlag("yes", "do not ask first") }
 
@@ -53,26 +50,14 @@ func (p *program) replayCommand() *cli.Command {
 			"With --body, a message that is not parked goes to the end of its own store.",
 			"esb store replay orders.failed",
 			"esb store replay orders.failed ID --body order.xml"),
-		Flags: clientFlags(&cli.StringFlag{Name: "body", Usage: "replace one message's body with a `FILE`, or with standard input for -"}, allFlag()),
+		Flags: clientFlags(append(correctionFlags(), allFlag())...),
 		Action: remote(func(c *cli.Context, server *client) error {
 			which, err := selection(c)
 			if err != nil {
 				return err
 			}
-			if c.IsSet("body") {
-				if len(which.IDs) != 1 {
-					return usagef("--body corrects one message; give exactly one ID")
-				}
-				if which.BodyBase64, err = readInput(c.String("body"), maxCorrection); err != nil {
-					return err
-				}
-				// A pipe whose first command failed must not wipe the only copy of a message.
-				if len(which.BodyBase64) == 0 {
-					if c.String("body") == "-" {
-						return usagef("standard input is empty; to empty the body, pass --body %s", os.DevNull)
-					}
-					which.Body = new("")
-				}
+			if which.Correction, err = correction(c, which.IDs); err != nil {
+				return err
 			}
 			return p.bulk(c, server, "replay", "replayed", which)
 		}),

@@ -1,0 +1,2 @@
+// Package track keeps what has happened to each message, after the message has gone too.
+package track
