@@ -9,13 +9,14 @@ import (
 	"time"
 
 	"github.com/esb/esb/core/internal/delivery"
-	"github.com/esb/esb/core/internal/flow"
 	"github.com/esb/esb/core/internal/store"
 	"github.com/esb/esb/sdk"
 )
 
 const (
 	maxReasons = 10
+
+	mayHaveArrivedNote = "; it may have arrived"
 
 	// A full target is given up after roomPatience without room, or idleRoomPatience if no processor drains it.
 	roomPatience     = time.Minute
@@ -30,6 +31,8 @@ type step struct {
 	store   string
 	mediate func(context.Context) error
 	makeDue bool
+	// mayHaveArrived says that an attempt to deliver the message ended with no answer.
+	mayHaveArrived bool
 }
 
 // handle does the work on some messages, in order.
@@ -50,7 +53,7 @@ func (j *job) handle(ctx context.Context, leases []sdk.Lease) error {
 			run = nil
 		}
 		if err == nil && s.mediate != nil {
-			err = flow.Guard(j.Logger, func() error { return s.mediate(ctx) })
+			err = j.mediate(ctx, s)
 		}
 		switch {
 		case err == nil && s.makeDue:
@@ -84,6 +87,7 @@ func (j *job) makeDue(ctx context.Context, lease sdk.Lease) error {
 		err = consumer.SaveAttempts(ctx, []sdk.LeaseAttempts{none})
 	}
 	if err == nil {
+		j.trackReplayed(lease.Record, j.Store, time.Now())
 		j.Done++
 		j.tell(j.Progress)
 	}
@@ -158,6 +162,7 @@ func (j *job) mayDrain(target string) bool {
 func (j *job) write(ctx context.Context, run []step) (refused []step, err error) {
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), 2*store.WriteTimeout)
 	defer cancel()
+	began := time.Now()
 	results := make([]error, len(run))
 	if run[0].store != "" {
 		records := make([]*sdk.Record, len(run))
@@ -173,12 +178,20 @@ func (j *job) write(ctx context.Context, run []step) (refused []step, err error)
 			refused = append(refused, run[i])
 			continue
 		}
+		if run[i].store != "" {
+			j.trackWritten(run[i], began)
+		}
 		written = append(written, run[i])
 		receipts = append(receipts, run[i].lease.Receipt)
 	}
 	if len(receipts) > 0 {
 		if err := j.part.Ack(ctx, receipts); err != nil {
 			return nil, fmt.Errorf("%d messages may still be in %q as well: %w", len(receipts), j.Store, err)
+		}
+	}
+	if j.Verb == Remove {
+		for _, s := range written {
+			j.trackRemoved(s)
 		}
 	}
 	for _, p := range j.processors {

@@ -42,7 +42,12 @@ func ReplayReply(ctx context.Context, enter store.Enter, r *sdk.Record) error {
 	return replayed(env, r, outcome)
 }
 
-// replayed returns nil if a replay lets its message go.
+// DroppedError ends a replay whose flow has dropped the message, which may then leave its store.
+type DroppedError struct{ Reason string }
+
+func (e *DroppedError) Error() string { return "its sequence dropped it: " + e.Reason }
+
+// replayed returns nil if a replay has handed its message off.
 func replayed(env *flow.Env, r *sdk.Record, outcome flow.Outcome) error {
 	switch {
 	case outcome.Fault != nil:
@@ -50,6 +55,7 @@ func replayed(env *flow.Env, r *sdk.Record, outcome flow.Outcome) error {
 	case outcome.Dropped != "":
 		env.Counters.Dropped.Add(1)
 		env.Logger.Warn("replayed message dropped", "id", r.ID, "reason", outcome.Dropped)
+		return &DroppedError{Reason: outcome.Dropped}
 	}
 	return nil
 }
