@@ -16,6 +16,9 @@ var (
 	ErrUnavailable = errors.New("unavailable")
 	// ErrNotFound says that a store holds no message with an ID.
 	ErrNotFound = errors.New("no such message")
+	// ErrHidden says that a [Browser] shows no more of a store that may hold more. An operator is told the
+	// error's text as the reason why a list or a search is partial.
+	ErrHidden = errors.New("the store shows only some of its messages")
 )
 
 // TooLargeError refuses a record that the store will never take, for its size. The caller gets 413 and
@@ -178,7 +181,8 @@ type Depth struct {
 // nothing, and shows an unreadable record as its raw bytes, with the cause in Failure.
 type Browser interface {
 	// Browse returns at most limit records, oldest first, up to [MaxBatchBytes]. After is empty or
-	// an earlier page's Next; any other text is an error that wraps [ErrNotFound].
+	// an earlier page's Next; any other text is an error that wraps [ErrNotFound]. A store that cannot
+	// show all it holds gives its last records a Next, and answers that with [ErrHidden].
 	Browse(ctx context.Context, after string, limit int) (Page, error)
 	// Find returns the oldest record with an ID, or [ErrNotFound].
 	Find(ctx context.Context, id string) (*Record, error)

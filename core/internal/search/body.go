@@ -1,0 +1,162 @@
+package search
+
+import (
+	"bytes"
+	"compress/gzip"
+	"compress/zlib"
+	"io"
+	"regexp"
+	"strings"
+	"unicode"
+	"unicode/utf8"
+
+	"github.com/esb/esb/internal/charset"
+	"github.com/esb/esb/internal/credential"
+	"github.com/esb/esb/internal/payload"
+	"github.com/esb/esb/sdk"
+)
+
+const (
+	// maxUnpacked is how much of a compressed body is searched.
+	maxUnpacked = 16 << 20
+	// previewSource is how much of a body a preview is made from, and previewLength its characters.
+	previewSource = 4 << 10
+	previewLength = 160
+)
+
+// body is a record's body as a person reads it. What cannot be unpacked or decoded stays as it is.
+type body struct {
+	text        []byte
+	contentType string
+	// cut says that text is only the start.
+	cut bool
+}
+
+// readBody unpacks at most limit bytes.
+func readBody(r *sdk.Record, limit int) body {
+	b := body{text: r.Body, contentType: header(r, "Content-Type")}
+	b.unpack(header(r, "Content-Encoding"), limit)
+	b.decode()
+	return b
+}
+
+func header(r *sdk.Record, name string) string {
+	for _, h := range r.Headers {
+		if strings.EqualFold(h.Name, name) {
+			return h.Value
+		}
+	}
+	return ""
+}
+
+func (b *body) unpack(encoding string, limit int) {
+	var packed io.Reader
+	var err error
+	switch strings.ToLower(strings.TrimSpace(encoding)) {
+	case "gzip", "x-gzip":
+		packed, err = gzip.NewReader(bytes.NewReader(b.text))
+	case "deflate":
+		packed, err = zlib.NewReader(bytes.NewReader(b.text))
+	default:
+		return
+	}
+	if err != nil {
+		return
+	}
+	b.text, err = io.ReadAll(io.LimitReader(packed, int64(limit)))
+	b.cut = err != nil || len(b.text) == limit
+}
+
+func (b *body) decode() {
+	label := b.charset()
+	hasMark := bytes.HasPrefix(b.text, []byte("\xFF\xFE")) || bytes.HasPrefix(b.text, []byte("\xFE\xFF"))
+	if charset.IsUTF8(label) && !hasMark {
+		b.text = bytes.TrimPrefix(b.text, []byte("\uFEFF"))
+		return
+	}
+	decoded, err := charset.Decode(b.text, label)
+	if err == nil {
+		b.text = decoded
+	}
+}
+
+func (b *body) charset() string {
+	// Parsing a type costs as much as searching a small body, and most name UTF-8 or nothing.
+	_, params, _ := strings.Cut(b.contentType, ";")
+	if strings.EqualFold(strings.TrimSpace(params), "charset=utf-8") {
+		return "utf-8"
+	}
+	if params != "" {
+		_, parsed, _ := payload.ParseMediaType(b.contentType)
+		if label := parsed["charset"]; label != "" {
+			return label
+		}
+	}
+	declaration, _, _ := bytes.Cut(b.text[:min(len(b.text), 256)], []byte("?>"))
+	isUTF8 := bytes.Contains(declaration, []byte("UTF-8")) || bytes.Contains(declaration, []byte("utf-8"))
+	if isUTF8 || !bytes.Contains(declaration, []byte("<?xml")) {
+		return ""
+	}
+	return charset.DeclaredIn(b.text)
+}
+
+// closers ends a JSON string, a CDATA section and an XML element. A credential is known by its
+// whole form, so one that a cut has left open would be shown.
+const closers = " \"]]></"
+
+// masked returns the text without its credentials.
+func (b *body) masked(known *credential.Known) string {
+	if !b.cut {
+		return known.Mask(string(b.text))
+	}
+	text := known.Mask(string(b.text) + closers)
+	// A mask may have taken the first of the closers with it.
+	for i := range len(closers) {
+		if start, found := strings.CutSuffix(text, closers[i:]); found {
+			return start
+		}
+	}
+	return text
+}
+
+// soapStart is all that comes before the content of a SOAP body, and is much alike in every message.
+var soapStart = regexp.MustCompile(`(?s)^\s*(<\?xml[^>]*>)?(\s*<([\w.-]+:)?Envelope\b.*?<([\w.-]+:)?Body\b[^>]*>)?`)
+
+// Preview returns the start of a record's body on one line and without credentials, or "" if it is no text.
+func Preview(r *sdk.Record, known *credential.Known) string {
+	start := *r
+	if header(r, "Content-Encoding") == "" {
+		// No encoding has more than four bytes to a character, so this leaves more than is used.
+		start.Body = r.Body[:min(len(r.Body), 8*previewSource)]
+	}
+	b := readBody(&start, 8*previewSource)
+	if len(b.text) > previewSource {
+		b.text = []byte(cutText(string(b.text), previewSource))
+		b.cut = true
+	}
+	if !utf8.Valid(b.text) || bytes.IndexByte(b.text, 0) >= 0 {
+		return ""
+	}
+	text := b.masked(known)
+	text = text[len(soapStart.FindString(text)):]
+	isGap := func(c rune) bool {
+		return unicode.IsSpace(c) || unicode.IsControl(c) || c > unicode.MaxLatin1 && unicode.Is(unicode.Bidi_Control, c)
+	}
+	line := []rune(strings.Join(strings.FieldsFunc(text, isGap), " "))
+	if len(line) > previewLength || b.cut {
+		return string(line[:min(len(line), previewLength-1)]) + "…"
+	}
+	return string(line)
+}
+
+// cutText returns at most limit bytes, and splits no character.
+func cutText(text string, limit int) string {
+	if len(text) <= limit {
+		return text
+	}
+	end := limit
+	for end > limit-utf8.UTFMax && !utf8.RuneStart(text[end]) {
+		end--
+	}
+	return text[:end]
+}

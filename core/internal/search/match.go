@@ -1,0 +1,132 @@
+// Package search finds the messages of a store that meet a filter, and groups failures by cause.
+//
+// It needs only an [sdk.Browser], and so consumes nothing. What it matches is what the admin API
+// shows: a filter cannot be used to guess a masked value. Start at [Compile], [Scan] and [Find].
+package search
+
+import (
+	"errors"
+	"fmt"
+	"strings"
+	"time"
+	"unicode/utf8"
+
+	"github.com/esb/esb/core/internal/message"
+	"github.com/esb/esb/internal/adminapi"
+	"github.com/esb/esb/internal/credential"
+	"github.com/esb/esb/sdk"
+)
+
+// MaxText is the most bytes in a filter's text, error or key.
+const MaxText = 1024
+
+// Matcher is a checked filter. It may be used concurrently.
+type Matcher struct {
+	filter      adminapi.Filter
+	text        needle
+	errorPhrase needle
+}
+
+// Compile checks a filter. Its errors are worded for the user who wrote that.
+func Compile(f adminapi.Filter) (*Matcher, error) {
+	err := errors.Join(checkText("text", f.Text), checkText("error", f.Error), checkText("key", f.Key))
+	if err != nil {
+		return nil, err
+	}
+	hasText := f.Text != "" || f.Error != "" || f.Cause != "" || f.Key != ""
+	switch {
+	case !hasText && f.Status == nil && f.Since.IsZero() && f.Until.IsZero():
+		return nil, errors.New("the filter is empty; give one of text, status, error, cause, key, since and until")
+	case f.Status != nil && *f.Status != 0 && (*f.Status < 100 || *f.Status > 999):
+		return nil, fmt.Errorf("status is %d; write an HTTP status from 100 to 999, or 0 for a failure that no backend answered", *f.Status)
+	case f.Cause != "" && !causeForm.MatchString(f.Cause):
+		return nil, fmt.Errorf("cause is %.40q; use the cause of one of the store's groups of failures", f.Cause)
+	case !f.Until.IsZero() && f.Until.Before(f.Since):
+		return nil, fmt.Errorf("until (%s) is before since (%s)", f.Until.Format(time.RFC3339Nano), f.Since.Format(time.RFC3339Nano))
+	}
+	return &Matcher{filter: f, text: newNeedle(f.Text), errorPhrase: newNeedle(f.Error)}, nil
+}
+
+func checkText(field, text string) error {
+	switch {
+	case text != "" && strings.TrimSpace(text) == "":
+		return fmt.Errorf("%s is blank; write what to look for", field)
+	case len(text) > MaxText:
+		return fmt.Errorf("%s has %d bytes; the limit is %d", field, len(text), MaxText)
+	case !utf8.ValidString(text):
+		return fmt.Errorf("%s is not UTF-8", field)
+	}
+	return nil
+}
+
+// Match reports whether a record meets all of the filter. A nil Matcher matches every record.
+func (m *Matcher) Match(r *sdk.Record) bool {
+	return m == nil || m.matchesTime(r.StoredAt) && m.matchesKey(r) && m.matchesFailure(r) && m.matchesText(r)
+}
+
+func (m *Matcher) matchesTime(stored time.Time) bool {
+	since := m.filter.Since
+	until := m.filter.Until
+	if stored.IsZero() {
+		// Another program's message may have no time, which is then within no bounds.
+		return since.IsZero() && until.IsZero()
+	}
+	return !stored.Before(since) && (until.IsZero() || !stored.After(until))
+}
+
+func (m *Matcher) matchesKey(r *sdk.Record) bool {
+	key := m.filter.Key
+	return key == "" || message.BusinessKey(r) == key && Credentials(r).Mask(key) == key
+}
+
+func (m *Matcher) matchesFailure(r *sdk.Record) bool {
+	f := &m.filter
+	if f.Status == nil && f.Error == "" && f.Cause == "" {
+		return true
+	}
+	last, failed := lastFailure(r)
+	if !failed || f.Status != nil && *f.Status != last.status {
+		return false
+	}
+	if f.Error == "" && f.Cause == "" {
+		return true
+	}
+	shown := Credentials(r).Mask(last.text)
+	general := generalise(shown, r)
+	if f.Cause != "" && f.Cause != causeOf(last.status, general) {
+		return false
+	}
+	// A group shows the general form, which has to find the group's messages too.
+	return f.Error == "" || m.errorPhrase.isIn([]byte(shown)) || m.errorPhrase.isIn([]byte(general))
+}
+
+func (m *Matcher) matchesText(r *sdk.Record) bool {
+	if m.filter.Text == "" || m.text.isIn([]byte(r.ID)) {
+		return true
+	}
+	// Masking costs far more than looking, so only a body that has the text is masked.
+	b := readBody(r, maxUnpacked)
+	if m.text.isIn(b.text) && m.text.isIn([]byte(b.masked(Credentials(r)))) {
+		return true
+	}
+	unescape := b.unescaper()
+	if unescape == nil || !m.text.isIn([]byte(unescape(string(b.text)))) {
+		return false
+	}
+	// Escapes hide a known credential's copy, and without them a value's end cannot be told.
+	known := Credentials(r)
+	return m.text.isIn([]byte(known.Mask(unescape(b.masked(known)))))
+}
+
+// Credentials returns those that a stored message carries under a credential's name.
+func Credentials(r *sdk.Record) *credential.Known {
+	known := &credential.Known{}
+	known.AddQuery(r.To)
+	for _, h := range r.Headers {
+		known.Add(h.Name, h.Value)
+	}
+	for _, p := range r.Properties {
+		known.Add(p.Name, p.Value)
+	}
+	return known
+}
