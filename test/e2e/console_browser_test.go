@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"fmt"
 	"os"
+	"path/filepath"
 	"slices"
 	"strings"
 	"sync"
@@ -40,7 +41,19 @@ func openTab(t *testing.T) *tab {
 	}
 	ctx, cancelTime := context.WithTimeout(context.Background(), 10*time.Minute)
 	ctx, cancelBrowser := chromedp.NewExecAllocator(ctx, options...)
-	ctx, cancelTab := chromedp.NewContext(ctx)
+	t.Cleanup(cancelTime)
+	t.Cleanup(cancelBrowser)
+	return newTab(ctx, t)
+}
+
+// another opens a second tab in the same browser.
+func (p *tab) another() *tab {
+	p.t.Helper()
+	return newTab(p.ctx, p.t)
+}
+
+func newTab(browser context.Context, t *testing.T) *tab {
+	ctx, cancelTab := chromedp.NewContext(browser)
 	p := &tab{t: t, ctx: ctx}
 
 	var reading sync.WaitGroup
@@ -50,7 +63,9 @@ func openTab(t *testing.T) *tab {
 			if err != nil {
 				return
 			}
-			if m.IsException() || m.Type == "error" {
+			// This refusal is how the console learns that a token is a session already.
+			isSession := strings.Contains(m.Text, "403") && strings.HasSuffix(m.URL, "/v1/sessions")
+			if m.IsException() || m.Type == "error" && !isSession {
 				p.mu.Lock()
 				p.errors = append(p.errors, m.Text+" at "+m.URL)
 				p.mu.Unlock()
@@ -59,8 +74,6 @@ func openTab(t *testing.T) *tab {
 	})
 	t.Cleanup(func() {
 		cancelTab()
-		cancelBrowser()
-		cancelTime()
 		reading.Wait()
 		for _, text := range p.errors {
 			if !slices.ContainsFunc(p.expected, func(part string) bool { return strings.Contains(text, part) }) {
@@ -78,6 +91,26 @@ func (b *bus) openConsole() *tab {
 	p.do(chromedp.Navigate(strings.TrimSpace(b.ask("console"))))
 	p.see("Overview")
 	return p
+}
+
+// run runs a subtest that shares the tab and the server. While it runs, their methods fail the subtest.
+func (p *tab) run(b *bus, name string, test func(t *testing.T)) {
+	parent := p.t
+	parent.Helper()
+	parent.Run(name, func(t *testing.T) {
+		p.t = t
+		b.t = t
+		defer func() {
+			p.t = parent
+			b.t = parent
+		}()
+		test(t)
+	})
+}
+
+// allowErrors lets the browser log errors that have one of these parts.
+func (p *tab) allowErrors(parts ...string) {
+	p.expected = append(p.expected, parts...)
 }
 
 // expectError waits for an error in the log, and allows others like it.
@@ -126,6 +159,21 @@ func (p *tab) see(texts ...string) {
 	}
 }
 
+// seeNo waits until the page shows none of the texts.
+func (p *tab) seeNo(texts ...string) {
+	p.t.Helper()
+	for _, text := range texts {
+		p.await(fmt.Sprintf("%q to go", text), func() bool { return !strings.Contains(p.text(), text) })
+	}
+}
+
+// seeIn waits until one element that a CSS selector picks shows all of the texts.
+func (p *tab) seeIn(selector string, texts ...string) {
+	p.t.Helper()
+	const shows = `(selector, texts) => [...document.querySelectorAll(selector)].some(e => texts.every(text => e.innerText.includes(text)))`
+	p.await(fmt.Sprintf("%q in %s", texts, selector), func() bool { return evaluate[bool](p, shows, selector, texts) })
+}
+
 // holds waits until a JavaScript condition is true.
 func (p *tab) holds(condition string) {
 	p.t.Helper()
@@ -142,10 +190,10 @@ func (p *tab) visit(route string) {
 const labelOf = `(e => e.getAttribute('aria-label') ?? e.innerText.trim().split('\n')[0])`
 
 // click presses the mouse on the first control with that label, once nothing covers it.
-func (p *tab) click(label string) {
+func (p *tab) click(label string) (at []float64) {
 	p.t.Helper()
 	p.await(fmt.Sprintf("a control %q", label), func() bool {
-		at := evaluate[[]float64](p, `label => {
+		at = evaluate[[]float64](p, `label => {
 			const e = [...(document.querySelector('dialog[open]') ?? document).querySelectorAll('a, button:enabled, input, textarea, summary')]
 				.find(e => `+labelOf+`(e) === label);
 			if (!e) return [];
@@ -168,6 +216,49 @@ func (p *tab) click(label string) {
 		p.do(chromedp.MouseClickXY(at[0], at[1]))
 		return evaluate[bool](p, `() => window.hit !== false`)
 	})
+	return at
+}
+
+// doubleClick clicks a control, calls between if it is not nil, and clicks whatever is then under the pointer.
+func (p *tab) doubleClick(label string, between func()) {
+	p.t.Helper()
+	at := p.click(label)
+	if between != nil {
+		between()
+	}
+	p.do(chromedp.MouseClickXY(at[0], at[1], chromedp.ClickCount(2)))
+}
+
+// back presses the browser's Back button.
+func (p *tab) back() {
+	p.t.Helper()
+	evaluate[bool](p, `() => { history.back(); return true; }`)
+}
+
+// resize sets the window's width in pixels.
+func (p *tab) resize(width int64) {
+	p.t.Helper()
+	p.do(chromedp.EmulateViewport(width, 900))
+}
+
+// photograph saves the page, wide and narrow, light and dark, in the folder that ESB_TEST_PICTURES names.
+// It does nothing if that is not set.
+func (p *tab) photograph(name string) {
+	p.t.Helper()
+	dir := os.Getenv("ESB_TEST_PICTURES")
+	if dir == "" {
+		return
+	}
+	check(p.t, os.MkdirAll(dir, 0o700))
+	for _, width := range []int64{390, 1280} {
+		p.resize(width)
+		for _, theme := range []string{"dark", "light"} {
+			evaluate[string](p, `theme => { scrollTo(0, 0); return document.documentElement.dataset.theme = theme; }`, theme)
+			picture, err := chromedp.Run(p.ctx, chromedp.FullScreenshot(100))
+			check(p.t, err)
+			check(p.t, os.WriteFile(filepath.Join(dir, fmt.Sprintf("%s-%d-%s.png", name, width, theme)), picture, 0o600))
+		}
+	}
 }
 
 func (p *tab) press(keys string) {

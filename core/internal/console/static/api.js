@@ -1,5 +1,6 @@
 // Calls the admin API.
 
+import { events } from './events.js';
 import { token } from './session.js';
 
 /** A call that failed. Its status is 0 if the server did not answer. */
@@ -16,10 +17,25 @@ export function path(...parts) {
   return parts.map(part => `/${encodeURIComponent(part)}`).join('');
 }
 
-/** @param {string} route @param {RequestInit} [options] @returns {Promise<Response>} a success */
-export async function call(route, options = {}) {
+let clockGap = 0;
+
+/** @returns {number} the time on the server's clock, as Date.now() counts */
+export function serverNow() {
+  return Date.now() + clockGap;
+}
+
+/** @param {Response} response @param {number} asked */
+function noteClock(response, asked) {
+  const gap = Date.parse(response.headers.get('Date')) - Date.now();
+  // The header has whole seconds, and says little if it was long on its way.
+  if (Date.now() - asked < 1000) clockGap = Math.abs(gap) > 2000 ? gap : 0;
+}
+
+/** @param {string} route @param {RequestInit} [options] @param {string} [used] a token @returns {Promise<Response>} a success */
+export async function call(route, options = {}, used = token()) {
+  const asked = Date.now();
   // A header is bytes, and a token may be any text.
-  const bearer = String.fromCharCode(...new TextEncoder().encode(token()));
+  const bearer = String.fromCharCode(...new TextEncoder().encode(used));
   let response;
   try {
     response = await fetch(`../api/v1${route}`, {
@@ -30,14 +46,17 @@ export async function call(route, options = {}) {
   } catch {
     throw new ApiError(0, 'The server does not answer.');
   }
+  noteClock(response, asked);
   if (response.ok) return response;
+  if (response.status === 401 && used && used === token()) events.dispatchEvent(new Event('refused'));
   const answer = await response.json().catch(() => null);
   throw new ApiError(response.status, answer?.error ?? `The server answered ${response.status}.`);
 }
 
-/** @param {string} route @returns {Promise<any>} */
-export async function get(route) {
-  return (await call(route)).json();
+/** @param {string} route @param {AbortSignal} [signal] @returns {Promise<any>} */
+export async function get(route, signal) {
+  const response = await call(route, signal && { signal: AbortSignal.any([signal, AbortSignal.timeout(45_000)]) });
+  return response.json().catch(() => { throw new ApiError(0, 'The answer was cut off.'); });
 }
 
 /**

@@ -1,29 +1,32 @@
 // What all pages know, and how they ask for a new drawing or for new data.
 
-import { path } from './api.js';
+import { get, path } from './api.js';
+import { redraw } from './events.js';
+import { byName } from './format.js';
+import { Loaded } from './fresh.js';
+
+export { events, redraw, refresh } from './events.js';
 
 /**
- * A page is made on arrival. `load` fetches what it needs beyond the stores and processors, on each poll.
- * @typedef {{title: string, view: () => any, load?: () => Promise<void>}} Page
+ * A page is made on arrival.
+ * `load` is called four times a second once the stores and processors are known, and calls keepUp() on what the page has loaded.
+ * `mayLeave` returns false while leaving would lose something. It asks nothing itself: the frame then does.
+ * @typedef {{title: string, view: () => any, load?: () => any, mayLeave?: () => boolean}} Page
  */
 
+/** @param {string} what @param {string} route @returns {Loaded<any[]>} */
+function list(what, route) {
+  return new Loaded(what, async signal => (await get(route, signal)).sort((a, b) => byName(a.name, b.name)));
+}
+
+/** What the frame polls for every page. Whatever shows a part of one takes its look(). */
+export const lists = { stores: list('Stores', '/stores'), processors: list('Processors', '/processors') };
+
 export const state = {
-  /** @type {any[]} */ stores: [],
-  /** @type {any[]} */ processors: [],
+  /** @returns {any[]} */ get stores() { return lists.stores.value ?? []; },
+  /** @returns {any[]} */ get processors() { return lists.processors.value ?? []; },
   /** @type {{text: string, bad: boolean}|null} */ notice: null,
 };
-
-export const events = new EventTarget();
-
-/** Draws the page again. */
-export function redraw() {
-  events.dispatchEvent(new Event('redraw'));
-}
-
-/** Polls as soon as possible. */
-export function refresh() {
-  events.dispatchEvent(new Event('refresh'));
-}
 
 let noticeTimer;
 
@@ -38,6 +41,12 @@ export function notify(text, bad = false) {
 /** @param {...string} parts @returns {string} the address of a page */
 export function link(...parts) {
   return `#${path(...parts)}`;
+}
+
+/** Changes the query in the address, and stays on the page. Back then returns to it. @param {URLSearchParams} query */
+export function setQuery(query) {
+  const text = String(query);
+  history.replaceState(null, '', location.hash.split('?')[0] + (text && `?${text}`));
 }
 
 /** @param {string} name @returns {any} */
@@ -64,7 +73,8 @@ export function atMostEvery(ms, load) {
   let last;
   return async key => {
     if (key === last && performance.now() < due) return;
-    await load(key);
     [due, last] = [performance.now() + ms, key];
+    await load(key).catch(() => {});
+    redraw();
   };
 }

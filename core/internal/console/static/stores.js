@@ -47,10 +47,10 @@ export function storesPage() {
   };
 }
 
-/** @param {string} name @returns {import('./state.js').Page} */
-export function storePage(name) {
+/** @param {string} name @param {URLSearchParams} query @returns {import('./state.js').Page} */
+export function storePage(name, query) {
   const charts = new Charts(name);
-  const browser = new Browser(name);
+  const browser = new Browser(name, query);
   const above = [['Stores', link('stores')]];
   return {
     title: name,

@@ -18,6 +18,8 @@ const ICONS = {
   processor: 'M3 4l4 4-4 4M9 4l4 4-4 4',
   endpoint: `${RING}M8 6.25a1.75 1.75 0 1 0 0 3.5a1.75 1.75 0 1 0 0-3.5`,
   plugin: 'M6 1.5v3M10 1.5v3M3.5 4.5h9V7a4.5 4.5 0 0 1-9 0zM8 11.5v3',
+  search: 'M7 2.5a4.5 4.5 0 1 0 0 9a4.5 4.5 0 1 0 0-9M10.3 10.3l3.5 3.5',
+  unknown: `${RING}M6.2 6.3a1.8 1.8 0 1 1 2.7 1.6c-.6.3-.9.7-.9 1.3M8 11.3v.01`,
   theme: `${RING}v12.5M8 5h5M8 8h6M8 11h5`,
 };
 
@@ -54,6 +56,13 @@ export function card(title, tools, ...content) {
 /** @param {string} symbol @param {string} title @param {...any} help @returns {View} */
 export function empty(symbol, title, ...help) {
   return h('div.empty', null, icon(symbol), h('h2', null, title), h('p', null, help));
+}
+
+/** @param {import('./fresh.js').Loaded<any>} loaded one that has no value yet @returns {View} why not */
+export function pending(loaded) {
+  if (!loaded.error) return h('p.loading', null, loaded.overdue ? 'Still waiting for the server…' : 'Loading…');
+  const reason = loaded.error.message.replace(/\.?$/, '.');
+  return h('p.callout.bad', null, icon('alert'), `${loaded.what} could not be loaded: ${reason}`, loaded.retrying && ' Trying again…');
 }
 
 /** @param {string} text @returns {View} */
