@@ -20,6 +20,14 @@ type Processor interface {
 	Decide(context.Context, Delivery) (Decision, error)
 }
 
+// Explainer is a [Processor] that tells operators what it does. A processor that wraps another does
+// not inherit this, since it may decide otherwise.
+type Explainer interface {
+	// OnFailure says in a sentence what becomes of a message that keeps failing. It is asked once,
+	// and not of a Wasm module.
+	OnFailure() string
+}
+
 // Plan is a processor's pace. The zero value takes one message at a time, in order, without pause.
 type Plan struct {
 	// Workers is how many messages are in flight at once; at least 1.

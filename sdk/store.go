@@ -175,6 +175,13 @@ type Depth struct {
 	// when an operator asks, and takes the oldest record's age from OldestStoredAt, which is zero if it is not known.
 	BrowsingDisturbs bool
 	OldestStoredAt   time.Time
+	// TellsFull says that the store knows whether it has room. Full is then why it would refuse a
+	// message now, or empty. Of any other store, esb knows only how its last write ended.
+	TellsFull bool
+	Full      string
+	// Partitions is set by a store whose broker shares out its parts among nodes, while this node
+	// consumes. PartitionsElsewhere is how many of them other nodes read.
+	Partitions, PartitionsElsewhere int
 }
 
 // Browser is a [Store] with the capability [CanBrowse]. It shows leased records too, consumes

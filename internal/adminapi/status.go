@@ -22,6 +22,8 @@ type Store struct {
 	Warning string `json:"warning,omitempty"`
 	// Accepted counts the messages written since the server started.
 	Accepted int64 `json:"accepted"`
+	// Stored is those of them that flows wrote, and so none that was parked, moved or replayed.
+	Stored int64 `json:"stored"`
 	// Parking says that messages which fail are parked here.
 	Parking bool `json:"parking"`
 	// Unconfigured says that the configuration no longer has the store. It is listed until it is empty.
@@ -113,6 +115,8 @@ type StoreSeries struct {
 	// DepthAtLeast marks the depths that are only floors. It is absent if none is.
 	DepthAtLeast []bool    `json:"depthAtLeast,omitempty"`
 	Accepted     []float64 `json:"accepted"`
+	// Stored is the rate of [Store].Stored. Added up over the stores, it counts no message twice.
+	Stored []float64 `json:"stored"`
 }
 
 // ProcessorSeries is a processor's past rates, a second. One that is unknown is -1.

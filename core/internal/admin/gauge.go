@@ -84,6 +84,10 @@ func (s Store) read(ctx context.Context, withOldest bool) (r reading) {
 		r.Depth, err = s.Counter.Count(ctx)
 		r.counted, r.away = err == nil, err != nil
 	}
+	if r.counted && s.LastRefused != nil {
+		// The depth at a refusal is then known even if no operator was looking.
+		s.LastRefused.HasShrunk(r.Messages)
+	}
 	if r.BrowsingDisturbs {
 		r.oldest = r.OldestStoredAt
 		return r

@@ -9,6 +9,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/esb/esb/core/internal/delivery"
 	"github.com/esb/esb/internal/adminapi"
 )
 
@@ -18,12 +19,40 @@ const (
 	maxSamples  = 720
 )
 
-// sample is the counts at one time.
+// unknown stands for a depth or a rate that was not measured.
+const unknown = -1
+
+// sample is the depths at one time, and the rates since the sample before.
 type sample struct {
-	at time.Time
-	// stores has the depth and the accepted, and processors the delivered, retried and parked.
-	stores     map[string][2]int64
-	processors map[string][3]int64
+	at         time.Time
+	stores     map[string]storeSample
+	processors map[string]processorSample
+}
+
+type storeSample struct {
+	depth            int64
+	atLeast          bool
+	accepted, stored float64
+}
+
+type processorSample struct{ delivered, retried, parked, dropped float64 }
+
+var (
+	unknownStore     = storeSample{depth: unknown, accepted: unknown, stored: unknown}
+	unknownProcessor = processorSample{delivered: unknown, retried: unknown, parked: unknown, dropped: unknown}
+)
+
+// totals is the counts at one time.
+type totals struct {
+	at         time.Time
+	stores     map[string]Store
+	processors map[string]loopTotals
+}
+
+type loopTotals struct {
+	// loop is another after a reload that changed the processor, and then counts from 0.
+	loop Loop
+	delivery.Status
 }
 
 type history struct {
@@ -34,29 +63,65 @@ type history struct {
 }
 
 func (a *api) keepHistory(ctx context.Context) {
-	for ticks := time.Tick(sampleEvery); ctx.Err() == nil; {
-		stores := a.Stores()
-		readings := a.history.gauge.read(ctx, storeReaders(stores, false))
-		s := sample{at: time.Now(), stores: map[string][2]int64{}, processors: map[string][3]int64{}}
-		for _, store := range a.Stores() {
-			depth := int64(-1)
-			if r := readings[store.Name]; r.counted {
-				depth = r.Messages
-			}
-			s.stores[store.Name] = [2]int64{depth, store.Accepted}
-		}
-		for _, p := range a.Processors() {
-			status := p.Loop.Status()
-			s.processors[p.Name] = [3]int64{status.Delivered, status.Retried, status.Parked}
-		}
-		a.history.mu.Lock()
-		a.history.samples = append(a.history.samples[max(0, len(a.history.samples)-maxSamples):], s)
-		a.history.mu.Unlock()
+	before := a.readTotals()
+	for ticks := time.Tick(sampleEvery); ; {
 		select {
 		case <-ticks:
 		case <-ctx.Done():
+			return
+		}
+		now := a.readTotals()
+		s := sampleOf(before, now, a.history.gauge.read(ctx, storeReaders(a.Stores(), false)))
+		before = now
+		a.history.mu.Lock()
+		a.history.samples = append(lastSamples(a.history.samples, maxSamples-1), s)
+		a.history.mu.Unlock()
+	}
+}
+
+func lastSamples(samples []sample, n int) []sample { return samples[max(0, len(samples)-n):] }
+
+func (a *api) readTotals() totals {
+	t := totals{at: time.Now(), stores: map[string]Store{}, processors: map[string]loopTotals{}}
+	for _, s := range a.Stores() {
+		t.stores[s.Name] = s
+	}
+	for _, p := range a.Processors() {
+		t.processors[p.Name] = loopTotals{loop: p.Loop, Status: p.Loop.Status()}
+	}
+	return t
+}
+
+// sampleOf gives a rate only where both of its ends were read from one counter.
+func sampleOf(before, now totals, readings map[string]reading) sample {
+	rate := func(from, to int64) float64 {
+		return math.Round(100*float64(to-from)/now.at.Sub(before.at).Seconds()) / 100
+	}
+	s := sample{at: now.at, stores: map[string]storeSample{}, processors: map[string]processorSample{}}
+	for name, is := range now.stores {
+		measured := unknownStore
+		if r := readings[name]; r.counted {
+			measured.depth = r.Messages
+			measured.atLeast = r.AtLeast
+		}
+		// A store that is not configured shows no counts.
+		if was, known := before.stores[name]; known && was.Unconfigured == is.Unconfigured {
+			measured.accepted = rate(was.Accepted, is.Accepted)
+			measured.stored = rate(was.Stored, is.Stored)
+		}
+		s.stores[name] = measured
+	}
+	for name, is := range now.processors {
+		if was := before.processors[name]; was.loop == is.loop {
+			s.processors[name] = processorSample{
+				delivered: rate(was.Delivered, is.Delivered),
+				retried:   rate(was.Retried, is.Retried),
+				parked:    rate(was.Parked, is.Parked),
+				dropped:   rate(was.Dropped, is.Dropped),
+			}
 		}
 	}
+	return s
 }
 
 func (a *api) showHistory(r *http.Request) (any, error) {
@@ -73,45 +138,59 @@ func (a *api) showHistory(r *http.Request) (any, error) {
 		}
 	}
 	a.history.mu.Lock()
-	// A rate needs the sample before.
-	samples := slices.Clone(a.history.samples[max(0, len(a.history.samples)-wanted-1):])
+	samples := slices.Clone(lastSamples(a.history.samples, wanted))
 	a.history.mu.Unlock()
-	n := max(len(samples)-1, 0)
-	rates := func(count func(sample) int64) []float64 {
-		out := make([]float64, n)
-		for i := range out {
-			grown := count(samples[i+1]) - count(samples[i])
-			if grown < 0 {
-				grown = count(samples[i+1]) // a reload has started the count again
-			}
-			out[i] = math.Round(100*float64(grown)/samples[i+1].at.Sub(samples[i].at).Seconds()) / 100
-		}
-		return out
-	}
 	h := adminapi.History{
-		IntervalSeconds: int(sampleEvery.Seconds()), Times: make([]time.Time, n),
+		IntervalSeconds: int(sampleEvery.Seconds()), Times: make([]time.Time, len(samples)),
 		Stores: map[string]adminapi.StoreSeries{}, Processors: map[string]adminapi.ProcessorSeries{},
 	}
-	for i := range n {
-		h.Times[i] = samples[i+1].at.UTC().Truncate(time.Second)
+	for i, s := range samples {
+		h.Times[i] = s.at.UTC().Truncate(time.Second)
 	}
-	for _, store := range a.Stores() {
-		if only != "" && store.Name != only {
-			continue
+	for _, s := range a.Stores() {
+		if only == "" || s.Name == only {
+			h.Stores[s.Name] = storeSeries(samples, s.Name)
 		}
-		series := adminapi.StoreSeries{Depth: slices.Repeat([]int64{-1}, n), Accepted: rates(func(s sample) int64 { return s.stores[store.Name][1] })}
-		for i := range n {
-			if counts, known := samples[i+1].stores[store.Name]; known {
-				series.Depth[i] = counts[0]
-			}
-		}
-		h.Stores[store.Name] = series
 	}
 	for _, p := range a.Processors() {
-		of := func(i int) []float64 { return rates(func(s sample) int64 { return s.processors[p.Name][i] }) }
 		if only == "" || p.Store == only {
-			h.Processors[p.Name] = adminapi.ProcessorSeries{Delivered: of(0), Retried: of(1), Parked: of(2)}
+			h.Processors[p.Name] = processorSeries(samples, p.Name)
 		}
 	}
 	return h, nil
+}
+
+func storeSeries(samples []sample, name string) adminapi.StoreSeries {
+	n := len(samples)
+	series := adminapi.StoreSeries{Depth: make([]int64, n), DepthAtLeast: make([]bool, n), Accepted: make([]float64, n), Stored: make([]float64, n)}
+	for i, s := range samples {
+		measured, known := s.stores[name]
+		if !known {
+			measured = unknownStore
+		}
+		series.Depth[i] = measured.depth
+		series.DepthAtLeast[i] = measured.atLeast
+		series.Accepted[i] = measured.accepted
+		series.Stored[i] = measured.stored
+	}
+	if !slices.Contains(series.DepthAtLeast, true) {
+		series.DepthAtLeast = nil
+	}
+	return series
+}
+
+func processorSeries(samples []sample, name string) adminapi.ProcessorSeries {
+	n := len(samples)
+	series := adminapi.ProcessorSeries{Delivered: make([]float64, n), Retried: make([]float64, n), Parked: make([]float64, n), Dropped: make([]float64, n)}
+	for i, s := range samples {
+		measured, known := s.processors[name]
+		if !known {
+			measured = unknownProcessor
+		}
+		series.Delivered[i] = measured.delivered
+		series.Retried[i] = measured.retried
+		series.Parked[i] = measured.parked
+		series.Dropped[i] = measured.dropped
+	}
+	return series
 }

@@ -3,10 +3,12 @@ package admin
 import (
 	"context"
 	"errors"
+	"fmt"
 	"net/http"
 	"slices"
 	"strings"
 	"sync"
+	"time"
 
 	"github.com/esb/esb/core/internal/delivery"
 	"github.com/esb/esb/internal/adminapi"
@@ -24,6 +26,10 @@ type Processor struct {
 	Description sdk.Description
 	Params      sdk.Params
 	Loop        Loop
+	// OnFailure is what the processor says becomes of a message that keeps failing, if it says.
+	OnFailure string
+	// PluginTrouble is why its plugin's process takes no calls, or nil.
+	PluginTrouble error
 	// Deferred counts the messages that wait for the processor in its store, or for it on this node.
 	// Only the Deferred and NextDue of its answer are used. It is nil for an inbound endpoint.
 	Deferred func(context.Context) (sdk.Depth, error)
@@ -54,7 +60,7 @@ func (a *api) listProcessors(r *http.Request) (any, error) {
 	list := make([]adminapi.Processor, len(processors))
 	var counting sync.WaitGroup
 	for i, p := range processors {
-		counting.Go(func() { list[i] = p.describe(r.Context()) })
+		counting.Go(func() { list[i] = a.describeProcessor(r.Context(), p) })
 	}
 	counting.Wait()
 	slices.SortFunc(list, func(a, b adminapi.Processor) int { return strings.Compare(a.Name, b.Name) })
@@ -66,7 +72,7 @@ func (a *api) showProcessor(r *http.Request) (any, error) {
 	if err != nil {
 		return nil, err
 	}
-	return p.describe(r.Context()), nil
+	return a.describeProcessor(r.Context(), p), nil
 }
 
 // change makes the route that changes a processor's state, and answers with the new one.
@@ -84,13 +90,49 @@ func (a *api) change(verb string, apply func(Loop) error) route {
 			}
 			return nil, refuse(status, "%s message processor %q: %s", verb, p.Name, credential.Mask(err.Error()))
 		}
-		return p.describe(r.Context()), nil
+		return a.describeProcessor(r.Context(), p), nil
 	}
 }
 
-func (p Processor) describe(ctx context.Context) adminapi.Processor {
-	d := p.countDeferred(ctx)
-	s := p.Loop.Status()
+func (a *api) describeProcessor(ctx context.Context, p Processor) adminapi.Processor {
+	f := processorFacts{Processor: p}
+	var counting sync.WaitGroup
+	counting.Go(func() { f.deferred = p.countDeferred(ctx) })
+	// A processor that waits for messages cannot tell an empty store from one that hangs.
+	stores := a.Stores()
+	if i := slices.IndexFunc(stores, func(s Store) bool { return s.Name == p.Store }); i >= 0 && !p.Inbound {
+		f.store = a.counts.recent(ctx, stores[i])
+	}
+	counting.Wait()
+	f.status = p.Loop.Status()
+	f.now = time.Now()
+	if f.blockerHasLeft() {
+		f.status.Blocker = ""
+		f.status.Failure = nil
+		f.status.Reason = delivery.BlockerLeft
+	}
+	return f.describe()
+}
+
+// blockerHasLeft notices a message that was taken by other hands than an operator's of this node.
+func (f processorFacts) blockerHasLeft() bool {
+	// A broker may not count a message that is on its way back to it.
+	const settled = 10 * time.Second
+	empty := f.store.counted && f.store.Messages == 0 && !f.store.AtLeast && f.deferred.counted && f.deferred.messages == 0
+	return f.status.Blocker != "" && empty && f.store.began.Sub(f.status.Since) > settled
+}
+
+func (p Processor) onFailure() string {
+	if p.OnFailure != "" {
+		return credential.Mask(p.OnFailure)
+	}
+	return fmt.Sprintf("The plugin %s decides for each message, and does not say how.", p.Class)
+}
+
+func (f processorFacts) describe() adminapi.Processor {
+	p := f.Processor
+	s := f.status
+	d := f.deferred
 	w := waitsOf(s, d)
 	out := adminapi.Processor{
 		Name:          p.Name,
@@ -112,6 +154,11 @@ func (p Processor) describe(ctx context.Context) adminapi.Processor {
 		ReactivatesAt: s.ReactivatesAt.UTC(),
 		Retrying:      w.retrying,
 		NextAttempt:   w.nextAttempt.UTC(),
+		OnFailure:     p.onFailure(),
+		Health:        f.health(),
+	}
+	if !s.Sending.Since.IsZero() {
+		out.Sending = &adminapi.Sending{ID: s.Sending.ID, Since: s.Sending.Since.UTC()}
 	}
 	if d.counted {
 		out.Deferred = &d.messages

@@ -1,6 +1,7 @@
 package admin
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"net/http"
@@ -9,6 +10,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/esb/esb/core/internal/delivery"
 	"github.com/esb/esb/core/internal/store"
 	"github.com/esb/esb/internal/adminapi"
 	"github.com/esb/esb/sdk"
@@ -24,12 +26,20 @@ type Store struct {
 	Params      sdk.Params
 	store.Capabilities
 	Accepted int64
-	Repeats  int64
+	// Stored is those of Accepted that flows wrote.
+	Stored  int64
+	Repeats int64
 	// RefusedFull and RefusedAway count the writes that failed.
 	RefusedFull, RefusedAway int64
 	Parking                  bool
 	// Refusal is why the latest write failed, if it did.
 	Refusal error
+	// LastRefused is the latest write that did, or nil.
+	LastRefused *store.RefusedWrite
+	// DeferredOf names the store whose deferred messages wait in this one.
+	DeferredOf string
+	// PluginTrouble is why its plugin's process takes no calls, or nil.
+	PluginTrouble error
 	// Unconfigured is set for a store that the configuration no longer has.
 	Unconfigured bool
 	// Unreachable is why such a store cannot be opened. It then has no capabilities.
@@ -48,7 +58,7 @@ func (a *api) listStores(r *http.Request) (any, error) {
 	list := make([]adminapi.Store, len(stores))
 	var counting sync.WaitGroup
 	for i, s := range stores {
-		counting.Go(func() { list[i] = s.describe(r.Context()) })
+		counting.Go(func() { list[i] = a.describeStore(r.Context(), s) })
 	}
 	counting.Wait()
 	slices.SortFunc(list, func(a, b adminapi.Store) int { return strings.Compare(a.Name, b.Name) })
@@ -60,7 +70,7 @@ func (a *api) showStore(r *http.Request) (any, error) {
 	if err != nil {
 		return nil, err
 	}
-	return s.describe(r.Context()), nil
+	return a.describeStore(r.Context(), s), nil
 }
 
 // forgetStore answers with the store as it was.
@@ -69,7 +79,7 @@ func (a *api) forgetStore(r *http.Request) (any, error) {
 	if err != nil {
 		return nil, err
 	}
-	was := s.describe(r.Context())
+	was := a.describeStore(r.Context(), s)
 	if err := a.Forget(s.Name); err != nil {
 		return nil, refuse(statusOf(err), "%v", err)
 	}
@@ -77,29 +87,44 @@ func (a *api) forgetStore(r *http.Request) (any, error) {
 	return was, nil
 }
 
-func (s Store) describe(ctx context.Context) adminapi.Store {
+func (a *api) describeStore(ctx context.Context, s Store) adminapi.Store {
+	c := a.counts.fresh(ctx, s)
+	out := s.describe(c)
+	out.Health = storeFacts{Store: s, count: c, readers: a.readersOf(s), now: time.Now()}.health()
+	return out
+}
+
+// readersOf returns the states of the processors that deliver a store's messages.
+func (a *api) readersOf(s Store) []delivery.State {
+	if a.Processors == nil {
+		return nil
+	}
+	var states []delivery.State
+	for _, p := range a.Processors() {
+		if !p.Inbound && p.Store == cmp.Or(s.DeferredOf, s.Name) {
+			states = append(states, p.Loop.Status().State)
+		}
+	}
+	return states
+}
+
+func (s Store) describe(c count) adminapi.Store {
 	out := adminapi.Store{
 		Name:         s.Name,
 		Class:        s.Description.Name,
 		Capabilities: append([]sdk.Capability{}, s.Description.Capabilities...),
 		Parameters:   s.maskedParams(),
 		Accepted:     s.Accepted,
+		Stored:       s.Stored,
+		Error:        c.failure,
 		Parking:      s.Parking,
 		Unconfigured: s.Unconfigured,
 	}
-	if s.Unreachable != nil {
-		out.Error = s.maskSecrets(s.Unreachable.Error())
-	}
-	if s.Counter != nil {
-		ctx, cancel := context.WithTimeout(ctx, countTimeout)
-		defer cancel()
-		if depth, err := s.Counter.Count(ctx); err != nil {
-			out.Error = s.explain(ctx, err)
-		} else {
-			out.Depth, out.DepthAtLeast = &depth.Messages, depth.AtLeast
-			out.Deferred = depth.Deferred
-			out.Warning = s.maskSecrets(depth.Warning)
-		}
+	if c.counted {
+		out.Depth = &c.Messages
+		out.DepthAtLeast = c.AtLeast
+		out.Deferred = c.Deferred
+		out.Warning = s.maskSecrets(c.Warning)
 	}
 	// A broker may let esb count a queue that it may not write to.
 	if s.Refusal != nil && out.Error == "" {

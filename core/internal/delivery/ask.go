@@ -55,6 +55,7 @@ func (c *connection) decide(m *scheduler.Message) (sdk.Decision, bool) {
 
 		text := clip(err.Error())
 		c.setLastError("deciding: " + text)
+		c.undecided.Store(&decidingFailure{at: time.Now(), text: text})
 		c.log.Warn("processor gave no decision", "id", m.Lease.Record.ID, "error", text)
 		wait := firstBackoff
 		if errors.Is(err, sdk.ErrUnavailable) {

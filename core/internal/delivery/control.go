@@ -94,6 +94,7 @@ type Loop struct {
 
 	delivered, retried, parked, dropped atomic.Int64
 	lastError                           atomic.Pointer[string]
+	undecided                           atomic.Pointer[decidingFailure]
 	// short counts the actions that pause for lack of esb's own resources.
 	short atomic.Int64
 
@@ -117,6 +118,7 @@ type Loop struct {
 	connection *connection
 	// storeAway is set from a connection's failure until another is open.
 	storeAway scheduler.Waiting
+	drops     Drops
 }
 
 // Start runs a processor in its saved state, or else as is.active says. It does not wait for the store.

@@ -8,6 +8,9 @@ import (
 	"github.com/esb/esb/sdk"
 )
 
+// BlockerLeft is the reason of a processor that deactivated itself, once the message has been dealt with.
+const BlockerLeft = "it stopped at a message that has since been corrected or has left the store"
+
 // Status is a processor's state, and what it has done since [Start].
 type Status struct {
 	State  State
@@ -30,6 +33,36 @@ type Status struct {
 	NextAttempt time.Time
 	// Waiting is what keeps the processor from its next attempt. It is zero if nothing does.
 	Waiting scheduler.Waiting
+	// StoreAway says that Waiting is for a store that cannot be used, and not for room in one.
+	StoreAway bool
+	// GaveUp says that the processor, and no operator, chose the state.
+	GaveUp  bool
+	Failing scheduler.Failing
+	Sending scheduler.Sending
+	// DecidingSince is when the processor was asked for the oldest decision that it still owes, and
+	// DecidingError why it has failed to give one since, if it has.
+	DecidingSince time.Time
+	DecidingError string
+	Drops         Drops
+}
+
+// Drops is the latest run of messages that were dropped with no delivery between them.
+type Drops struct {
+	Count int
+	// Ongoing says that no message has been delivered since.
+	Ongoing bool
+	// The rest is about the last of them. Error is empty if no attempt had failed.
+	At            time.Time
+	Reason, Error string
+
+	// deliveredBefore is the processor's count of deliveries at the time.
+	deliveredBefore int64
+}
+
+// decidingFailure is a question that the processor did not answer.
+type decidingFailure struct {
+	at   time.Time
+	text string
 }
 
 // Status never waits for the store or the disk.
@@ -42,6 +75,11 @@ func (l *Loop) Status() Status {
 		Delivered: l.delivered.Load(), Retried: l.retried.Load(), Parked: l.parked.Load(), Dropped: l.dropped.Load(),
 		Blocker: l.state.Blocker, Failure: l.state.Failure, ReactivatesAt: l.reactivatesAt(),
 		InFlight: held.InFlight, Retrying: held.Retrying, NextAttempt: held.NextAttempt, Waiting: held.Waiting,
+		GaveUp: l.state.Self, Failing: held.Failing, Sending: held.Sending, DecidingSince: held.DecidingSince, Drops: l.drops,
+	}
+	status.Drops.Ongoing = l.drops.Count > 0 && l.drops.deliveredBefore == status.Delivered
+	if f := l.undecided.Load(); f != nil && !held.DecidingSince.IsZero() && !f.at.Before(held.DecidingSince) {
+		status.DecidingError = f.text
 	}
 	if text := l.lastError.Load(); text != nil {
 		status.LastError = *text
@@ -52,6 +90,7 @@ func (l *Loop) Status() Status {
 		status.Waiting = scheduler.Waiting{For: scheduler.ForOperator, Detail: "messages are being moved, replayed, removed or backed up"}
 	case active && l.storeAway.For != "":
 		status.Waiting = l.storeAway
+		status.StoreAway = true
 	case l.short.Load() > 0:
 		status.Waiting = scheduler.Waiting{For: scheduler.ForResources, Detail: "esb is short of memory, files or Wasm instances"}
 	}
@@ -66,4 +105,16 @@ func (l *Loop) noteStoreAway(cause string, delay time.Duration) {
 	defer l.mu.Unlock()
 	detail := fmt.Sprintf("%s cannot be used: %s", l.sourceName(), cause)
 	l.storeAway = scheduler.Waiting{For: scheduler.ForStore, Detail: detail, Until: time.Now().Add(delay)}
+}
+
+// countDrop counts a message that has left its store without a hand-off.
+func (l *Loop) countDrop(reason, lastError string) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	l.dropped.Add(1)
+	next := Drops{Count: 1, At: time.Now(), Reason: clip(reason), Error: lastError, deliveredBefore: l.delivered.Load()}
+	if next.deliveredBefore == l.drops.deliveredBefore {
+		next.Count += l.drops.Count
+	}
+	l.drops = next
 }

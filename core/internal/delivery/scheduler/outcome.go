@@ -22,6 +22,7 @@ const (
 func (s *Scheduler) Performed(now time.Time, p *Perform, r Result) {
 	s.now = now
 	s.performing--
+	p.worker.underWay = nil
 	if r.Cut {
 		if r.Stuck {
 			s.dropDecision(p.Messages[0])
@@ -100,6 +101,7 @@ func (s *Scheduler) fail(w *worker, m *Message, outcome sdk.Outcome, shared bool
 // Decided answers an [Ask], with a decision for each of its messages.
 func (s *Scheduler) Decided(now time.Time, a *Ask, decisions []sdk.Decision) {
 	s.now = now
+	a.worker.underWay = nil
 	if !s.running {
 		return
 	}

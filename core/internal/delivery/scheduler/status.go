@@ -3,6 +3,8 @@ package scheduler
 import (
 	"fmt"
 	"time"
+
+	"github.com/esb/esb/sdk"
 )
 
 // Status is what a processor holds. It knows nothing of the messages that are deferred.
@@ -13,12 +15,33 @@ type Status struct {
 	Retrying    int
 	NextAttempt time.Time
 	Waiting     Waiting
+	// Failing is the oldest held message that has failed, and Sending the oldest attempt that has not ended.
+	Failing Failing
+	Sending Sending
+	// DecidingSince is when the oldest question to the processor that is still open was asked.
+	DecidingSince time.Time
+}
+
+// Failing is a message that has failed, and is still held. It is zero if there is none.
+type Failing struct {
+	ID       string
+	Failures int
+	// Error is the message's own latest.
+	Error string
+}
+
+// Sending is an attempt that has not ended. It is zero if there is none.
+type Sending struct {
+	// ID is that of its first message.
+	ID     string
+	Action sdk.Action
+	Since  time.Time
 }
 
 // Status changes nothing.
 func (s *Scheduler) Status(now time.Time) Status {
 	status := Status{InFlight: s.tried}
-	var next *Message
+	var next, oldestFailing *Message
 	consider := func(m *Message) {
 		if m.decided && m.notBefore.After(now) && (next == nil || m.notBefore.Before(next.notBefore)) {
 			next = m
@@ -30,8 +53,15 @@ func (s *Scheduler) Status(now time.Time) Status {
 		if m.origin == Queued {
 			status.Retrying++
 		}
+		if oldestFailing == nil || m.number < oldestFailing.number {
+			oldestFailing = m
+		}
+	}
+	if m := oldestFailing; m != nil {
+		status.Failing = Failing{ID: m.Lease.Record.ID, Failures: m.Attempts.Failures(), Error: m.Attempts.Last().Error}
 	}
 	for i := range s.workers {
+		status.noteUnderWay(&s.workers[i])
 		for _, m := range s.workers[i].messages {
 			consider(m)
 			if !m.tried {
@@ -46,6 +76,20 @@ func (s *Scheduler) Status(now time.Time) Status {
 		status.Waiting = s.waiting(now, next)
 	}
 	return status
+}
+
+// noteUnderWay keeps a worker's attempt or question if it is the oldest so far.
+func (status *Status) noteUnderWay(w *worker) {
+	switch a := w.underWay.(type) {
+	case *Ask:
+		status.DecidingSince = earlier(status.DecidingSince, w.since)
+	case *Perform:
+		action := a.Decision.Action
+		reachesOut := action == sdk.ActionSend || action == sdk.ActionInject || action == sdk.ActionMove
+		if reachesOut && (status.Sending.Since.IsZero() || w.since.Before(status.Sending.Since)) {
+			status.Sending = Sending{ID: a.Messages[0].Lease.Record.ID, Action: action, Since: w.since}
+		}
+	}
 }
 
 // waiting gives the cause that an operator most needs to know. next is the message whose wait ends first, or nil.

@@ -16,6 +16,9 @@ type worker struct {
 	messages []*Message
 	// busy is set while an Ask or a Perform of its own has not been answered.
 	busy bool
+	// underWay is that Ask or Perform, and since is when it began.
+	underWay Action
+	since    time.Time
 	// lastAck is the number of the last acknowledgement that it asked for.
 	lastAck int64
 
@@ -134,8 +137,7 @@ func (s *Scheduler) ask(w *worker) bool {
 	if len(unknown) == 0 {
 		return true
 	}
-	w.busy = true
-	s.emit(&Ask{Messages: unknown, worker: w})
+	s.occupy(w, &Ask{Messages: unknown, worker: w})
 	return false
 }
 
@@ -179,9 +181,16 @@ func (s *Scheduler) perform(w *worker, p *Perform, count int) {
 		}
 		s.setTried(m, true)
 	}
-	w.busy = true
 	s.performing++
-	s.emit(p)
+	s.occupy(w, p)
+}
+
+// occupy gives a worker an action to wait for.
+func (s *Scheduler) occupy(w *worker, a Action) {
+	w.busy = true
+	w.underWay = a
+	w.since = s.now
+	s.emit(a)
 }
 
 func (s *Scheduler) joinsNow(first, m *Message) bool {
