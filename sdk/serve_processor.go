@@ -20,12 +20,16 @@ func (s *server) Processor(req *protocol.ProcessorRequest, stream protocol.Plugi
 	if err == nil {
 		plan, err = guarded("Plan", func() (Plan, error) { return processor.Plan(), nil })
 	}
+	var onFailure string
+	if explainer, explains := processor.(Explainer); explains && err == nil {
+		onFailure, err = guarded("OnFailure", func() (string, error) { return explainer.OnFailure(), nil })
+	}
 	if err != nil {
 		return stream.Send(&protocol.ProcessorResponse{Error: wireError(err)})
 	}
 	s.processors.Store(req.Handle, processor)
 	defer s.processors.Delete(req.Handle)
-	if err := stream.Send(&protocol.ProcessorResponse{Plan: wirePlan(plan)}); err != nil {
+	if err := stream.Send(&protocol.ProcessorResponse{Plan: wirePlan(plan), OnFailure: []byte(onFailure)}); err != nil {
 		return err
 	}
 	<-stream.Context().Done()

@@ -161,6 +161,11 @@ func (s *server) Count(ctx context.Context, req *protocol.CountRequest) (*protoc
 		AtLeast:          depth.AtLeast,
 		Warning:          []byte(depth.Warning),
 		BrowsingDisturbs: depth.BrowsingDisturbs,
+
+		TellsFull:           depth.TellsFull,
+		Full:                []byte(depth.Full),
+		Partitions:          int64(depth.Partitions),
+		PartitionsElsewhere: int64(depth.PartitionsElsewhere),
 	}
 	if !depth.OldestStoredAt.IsZero() {
 		resp.OldestStoredAt = depth.OldestStoredAt.UnixNano()

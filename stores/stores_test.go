@@ -282,7 +282,7 @@ func TestAnOperatorAndAProcessorAtOnceTakeEachDeferredRecordOnce(t *testing.T) {
 			})
 		}
 		consumers.Wait()
-		if depth, err := s.(sdk.Counter).Count(t.Context()); err != nil || depth != (sdk.Depth{}) {
+		if depth, err := s.(sdk.Counter).Count(t.Context()); err != nil || depth != (sdk.Depth{TellsFull: true}) {
 			t.Errorf("the depth is %+v: %v", depth, err)
 		}
 	})

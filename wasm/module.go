@@ -45,11 +45,31 @@ type Options struct {
 }
 
 // Usage counts calls. It is apart from a [Module], which may be loaded and closed many times.
-type Usage struct{ calls, busy atomic.Int64 }
+type Usage struct{ calls, errors, broken, busy atomic.Int64 }
 
-// Read returns the number of calls, and the time that they took.
-func (u *Usage) Read() (calls int64, busy time.Duration) {
-	return u.calls.Load(), time.Duration(u.busy.Load())
+// Counts is a [Usage] at one time.
+type Counts struct {
+	// Errors counts the calls that failed, and Broken those of them whose instance had to be discarded.
+	Calls, Errors, Broken int64
+	Busy                  time.Duration
+}
+
+// Read returns the counts so far.
+func (u *Usage) Read() Counts {
+	return Counts{Calls: u.calls.Load(), Errors: u.errors.Load(), Broken: u.broken.Load(), Busy: time.Duration(u.busy.Load())}
+}
+
+// count blames the module neither for a call that its caller gave up, nor for esb's lack of memory.
+func (u *Usage) count(ctx context.Context, took time.Duration, err error, broken bool) {
+	u.calls.Add(1)
+	u.busy.Add(int64(took))
+	if err == nil || errors.Is(ctx.Err(), context.Canceled) || errors.Is(err, budget.ErrBusy) {
+		return
+	}
+	u.errors.Add(1)
+	if broken {
+		u.broken.Add(1)
+	}
 }
 
 // Module is a loaded plugin, whose functions call into a pool of instances.

@@ -84,8 +84,7 @@ func (m *Module) call(ctx context.Context, t turns, r request) ([]byte, error) {
 	defer m.put(&m.idle, in)
 	began := time.Now()
 	reply, err := in.serve(ctx, r)
-	m.options.Usage.calls.Add(1)
-	m.options.Usage.busy.Add(int64(time.Since(began)))
+	m.options.Usage.count(ctx, time.Since(began), err, in.broken)
 	return reply, err
 }
 

@@ -134,13 +134,15 @@ type Plugin struct {
 	Origin string `json:"origin"`
 	Wasm   bool   `json:"wasm"`
 	// InUse says that the configuration names it.
-	InUse    bool  `json:"inUse"`
+	InUse bool `json:"inUse"`
+	// Restarts counts the processes that died, or the Wasm instances that a call broke.
 	Restarts int64 `json:"restarts"`
-	// Usage is absent for a plugin whose calls are not counted.
+	// Usage is absent for a plugin that is not in use and has had no call.
 	Usage *Usage `json:"usage,omitempty"`
 }
 
-// Usage is a plugin's calls for messages since the server started.
+// Usage is a plugin's calls for messages since the server started, or the plugin was replaced: a
+// mediator's mediations, a processor's decisions and a store's writes.
 type Usage struct {
 	Calls  int64 `json:"calls"`
 	Errors int64 `json:"errors"`

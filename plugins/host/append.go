@@ -5,7 +5,9 @@ import (
 	"errors"
 	"fmt"
 	"runtime"
+	"slices"
 	"sync"
+	"time"
 
 	"github.com/esb/esb/plugins/protocol"
 	"github.com/esb/esb/sdk"
@@ -92,6 +94,13 @@ func weight(r *sdk.Record) int { return r.Size() + 32*(len(r.Headers)+len(r.Prop
 
 // Append sends a large call in pieces, each after the one before, which keeps their order.
 func (s store) Append(ctx context.Context, records []*sdk.Record) []error {
+	began := time.Now()
+	results := s.appendInCalls(ctx, records)
+	s.supervisor.usage.count(ctx, began, slices.ContainsFunc(results, isFailedWrite))
+	return results
+}
+
+func (s store) appendInCalls(ctx context.Context, records []*sdk.Record) []error {
 	results := make([]error, len(records))
 	for at := 0; at < len(records); {
 		if weight(records[at]) > maxRecord {

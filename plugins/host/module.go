@@ -13,7 +13,6 @@ import (
 	"runtime/debug"
 	"strings"
 	"sync"
-	"time"
 
 	"github.com/esb/esb/internal/units"
 	"github.com/esb/esb/internal/userfile"
@@ -44,9 +43,6 @@ type Module struct {
 	users map[*Plugin]bool
 	code  *wasm.Module
 }
-
-// Usage returns how many calls the module has had, and the time that they took.
-func (m *Module) Usage() (calls int64, busy time.Duration) { return m.options.Usage.Read() }
 
 // loadModule compiles nothing, and reads nothing if the file is known.
 func (s scanner) loadModule(path string) (*Plugin, error) {

@@ -141,7 +141,7 @@ func TestModuleIsFreedWithTheLastConfigurationThatNamesIt(t *testing.T) {
 
 	h = reload(h, true)
 	must(t, mediatorOf(t, h, "m").Mediate(t.Context(), nil))
-	if calls, _ := module.Usage(); calls != 3 {
+	if calls := h.List()[0].Usage().Calls; calls != 3 {
 		t.Errorf("the counter of calls is %d, want 3", calls)
 	}
 }

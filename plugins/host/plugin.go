@@ -124,8 +124,12 @@ func (p *Plugin) Prestart() {
 	}
 }
 
-// Restarts counts the times that the process was started again after it died.
+// Restarts counts the times that the process was started again after it died, or that an instance of
+// the module was discarded after a call broke it.
 func (p *Plugin) Restarts() int64 {
+	if p.Module != nil {
+		return p.Module.options.Usage.Read().Broken
+	}
 	if p.supervisor == nil {
 		return 0
 	}

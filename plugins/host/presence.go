@@ -47,6 +47,13 @@ func (p *presence[T]) leave(cause error) { p.set(&state[T]{cause: cause, since: 
 // finish is leaving for good, which nobody waits out.
 func (p *presence[T]) finish() { p.set(&state[T]{cause: errClosed}) }
 
+// hasArrived reports whether there has ever been a value.
+func (p *presence[T]) hasArrived() bool {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	return p.state != nil
+}
+
 // get returns the value. If it is away, get waits until it has been away for grace.
 func (p *presence[T]) get(ctx context.Context, grace time.Duration) (none T, err error) {
 	for ctx.Err() == nil {

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"time"
 
 	"github.com/esb/esb/plugins/protocol"
 	"github.com/esb/esb/sdk"
@@ -13,12 +14,14 @@ import (
 type processor struct {
 	*kept[*processorLink]
 	plan      sdk.Plan
+	onFailure string
 	isolation *isolation
 }
 
 type processorLink struct {
 	*link
-	plan sdk.Plan
+	plan      sdk.Plan
+	onFailure string
 }
 
 func (s *supervisor) newProcessor(ctx context.Context, given sdk.Params) (sdk.Processor, error) {
@@ -27,7 +30,7 @@ func (s *supervisor) newProcessor(ctx context.Context, given sdk.Params) (sdk.Pr
 	if err != nil {
 		return nil, err
 	}
-	return &processor{kept: k, plan: first.plan, isolation: &isolation{supervisor: s, params: params, turn: make(chan struct{}, 1)}}, nil
+	return &processor{kept: k, plan: first.plan, onFailure: first.onFailure, isolation: &isolation{supervisor: s, params: params, turn: make(chan struct{}, 1)}}, nil
 }
 
 func openProcessorLink(l *link, params map[string][]byte) (*processorLink, error) {
@@ -46,7 +49,7 @@ func openProcessorLink(l *link, params map[string][]byte) (*processorLink, error
 		_, err := stream.Recv()
 		l.end(lost(err))
 	}()
-	return &processorLink{link: l, plan: planOf(resp.Plan)}, nil
+	return &processorLink{link: l, plan: planOf(resp.Plan), onFailure: string(resp.OnFailure)}, nil
 }
 
 func (l *processorLink) close() error {
@@ -56,10 +59,21 @@ func (l *processorLink) close() error {
 
 func (p *processor) Plan() sdk.Plan { return p.plan }
 
+// OnFailure is empty if the plugin's processor is no [sdk.Explainer].
+func (p *processor) OnFailure() string { return p.onFailure }
+
 // Close lets the plugin forget the processor.
 func (p *processor) Close() error { return p.close() }
 
 func (p *processor) Decide(ctx context.Context, d sdk.Delivery) (sdk.Decision, error) {
+	began := time.Now()
+	decision, err := p.decideSafely(ctx, d)
+	p.supervisor.usage.count(ctx, began, err != nil)
+	return decision, err
+}
+
+// decideSafely keeps a message that may have killed the plugin away from the others.
+func (p *processor) decideSafely(ctx context.Context, d sdk.Delivery) (sdk.Decision, error) {
 	l, err := p.get(ctx, 0)
 	if err != nil {
 		return sdk.Decision{}, err

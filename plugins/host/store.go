@@ -76,6 +76,11 @@ func (s store) Count(ctx context.Context) (sdk.Depth, error) {
 		AtLeast:          resp.AtLeast,
 		Warning:          string(resp.Warning),
 		BrowsingDisturbs: resp.BrowsingDisturbs,
+
+		TellsFull:           resp.TellsFull,
+		Full:                string(resp.Full),
+		Partitions:          int(resp.Partitions),
+		PartitionsElsewhere: int(resp.PartitionsElsewhere),
 	}
 	if resp.NextDue != 0 {
 		depth.NextDue = time.Unix(0, resp.NextDue)

@@ -42,6 +42,7 @@ type supervisor struct {
 	process  presence[*process]
 	restarts atomic.Int64
 	handles  atomic.Uint64
+	usage    usage
 
 	running context.Context
 	stop    context.CancelFunc

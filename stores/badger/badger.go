@@ -96,6 +96,9 @@ func (s *store) Count(ctx context.Context) (sdk.Depth, error) {
 	if fault := s.partition.db.fault(); fault != nil && err == nil {
 		return sdk.Depth{}, fmt.Errorf("%w (messages left: %d)", fault, depth.Messages)
 	}
+	if err == nil && depth.Full == "" {
+		depth.Full = s.partition.db.disk.whyFull()
+	}
 	return depth, err
 }
 

@@ -138,6 +138,20 @@ func (d *disk) room() (room, error) {
 	return r, err
 }
 
+// whyFull returns "" if a small message can be appended. A disk that cannot be measured fails its next write.
+func (d *disk) whyFull() string {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	r, err := d.measure()
+	if err != nil {
+		return ""
+	}
+	if err := r.admit(0); err != nil {
+		return err.Error()
+	}
+	return ""
+}
+
 func (d *disk) measure() (room, error) {
 	var st syscall.Statfs_t
 	if err := syscall.Fstatfs(int(d.folder.Fd()), &st); err != nil {

@@ -23,6 +23,7 @@ func (s *store) Count(ctx context.Context) (sdk.Depth, error) {
 			depth.Messages += max(e.end-e.oldest, 0)
 		}
 		depth.Warning = l.warnings.String()
+		depth.Partitions, depth.PartitionsElsewhere = s.member.share()
 		return depth, nil
 	})
 }

@@ -215,6 +215,17 @@ func (m *member) leave(l *link) {
 	}
 }
 
+// share counts the partitions, and those that the group has given to other nodes. Both are 0 unless this node is in the group.
+func (m *member) share() (all, elsewhere int) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	if m.session == nil {
+		return 0, 0
+	}
+	all = len(m.session.joinedWith.places())
+	return all, max(0, all-len(m.session.places))
+}
+
 // dismiss ends all consumers.
 func (m *member) dismiss(cause error) {
 	m.mu.Lock()

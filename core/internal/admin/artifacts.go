@@ -6,7 +6,6 @@ import (
 	"net/http"
 	"slices"
 	"strings"
-	"time"
 
 	"github.com/esb/esb/internal/adminapi"
 	"github.com/esb/esb/internal/near"
@@ -19,19 +18,11 @@ var kinds = map[string]string{
 	"inbound": "inboundEndpoint", "inboundendpoint": "inboundEndpoint", "entry": "localEntry", "localentry": "localEntry",
 }
 
-// Plugin is a plugin, with the calls and the time of its Wasm module.
-type Plugin struct {
-	adminapi.Plugin
-	Calls int64
-	Busy  time.Duration
-}
+// Plugin is a plugin that the server can use.
+type Plugin = adminapi.Plugin
 
 func (a *api) listPlugins(*http.Request) (any, error) {
-	list := []adminapi.Plugin{}
-	for _, p := range a.Plugins() {
-		list = append(list, p.Plugin)
-	}
-	return list, nil
+	return append([]Plugin{}, a.Plugins()...), nil
 }
 
 func (a *api) showFlows(*http.Request) (any, error) { return a.Flows(), nil }

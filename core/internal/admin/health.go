@@ -10,11 +10,11 @@ import (
 
 // The levels of an [adminapi.Health].
 const (
-	levelOK      = "ok"
-	levelIdle    = "idle"
-	levelHeld    = "held"
-	levelWarn    = "warn"
-	levelBad     = "bad"
+	levelOK   = "ok"
+	levelIdle = "idle"
+	levelHeld = "held"
+	levelWarn = "warn"
+	levelBad  = "bad"
 )
 
 // sentences makes a sentence of each text that is not empty.

@@ -54,12 +54,11 @@ func (a *api) login(r *http.Request) (any, error) {
 	if user, password, _ := r.BasicAuth(); !a.isAdminToken(password) || user != "admin" {
 		return nil, refuse(http.StatusUnauthorized, "log in as admin, with the admin token as the password")
 	}
-	return object{"AccessToken": a.sessions.start(managementSession).Token}, nil
+	return object{"AccessToken": a.sessions.startManagement().Token}, nil
 }
 
 func (a *api) logout(r *http.Request) (any, error) {
-	a.sessions.end(bearer(r))
-	return object{"Message": "Logout successful"}, nil
+	return object{"Message": "Logout successful"}, a.sessions.end(bearer(r))
 }
 
 // listOrShow answers with the one item that a query parameter names, or else with a list.

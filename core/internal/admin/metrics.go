@@ -119,11 +119,18 @@ func (c *collector) Collect(out chan<- prometheus.Metric) {
 		}
 	}
 	for _, p := range c.Plugins() {
-		if labels = (prometheus.Labels{"plugin": p.Name}); p.Wasm {
-			count("wasm_calls", "Calls to a Wasm module.", p.Calls)
-			emit(prometheus.CounterValue, "wasm_seconds_total", "The time spent in a Wasm module.", p.Busy.Seconds())
+		labels = prometheus.Labels{"plugin": p.Name}
+		form := "plugin"
+		if p.Wasm {
+			form = "wasm"
+			count("wasm_restarts", "Instances of a Wasm module that were discarded after a call broke them.", p.Restarts)
 		} else {
 			count("plugin_restarts", "Times that a plugin's process was started again after it died.", p.Restarts)
+		}
+		if u := p.Usage; u != nil {
+			count(form+"_calls", "Calls to the plugin for messages.", u.Calls)
+			count(form+"_errors", "Calls to the plugin for messages that failed.", u.Errors)
+			emit(prometheus.CounterValue, form+"_seconds_total", "The time that the plugin's calls for messages took.", u.Seconds)
 		}
 	}
 }

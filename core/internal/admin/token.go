@@ -1,66 +1,12 @@
 package admin
 
 import (
-	"crypto/rand"
 	"crypto/sha256"
 	"crypto/subtle"
-	"maps"
 	"net/http"
 	"strings"
-	"sync"
 	"time"
-
-	"github.com/esb/esb/internal/adminapi"
 )
-
-const (
-	consoleSession = 12 * time.Hour
-	// managementSession is as long as WSO2's.
-	managementSession = time.Hour
-	// maxSessions is reached by a script that logs in for each call. The oldest then ends.
-	maxSessions = 10_000
-)
-
-type digest = [sha256.Size]byte
-
-// sessions are tokens that stand for the admin token, so that it need not be in a link or a browser.
-// Only digests are kept and compared, so no comparison gives away a token or its length.
-type sessions struct {
-	mu      sync.Mutex
-	expires map[digest]time.Time
-}
-
-func (s *sessions) start(length time.Duration) adminapi.Session {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	if s.expires == nil {
-		s.expires = map[digest]time.Time{}
-	}
-	if len(s.expires) >= maxSessions {
-		first := time.Now().Add(consoleSession)
-		for _, at := range s.expires {
-			if at.Before(first) {
-				first = at
-			}
-		}
-		maps.DeleteFunc(s.expires, func(_ digest, at time.Time) bool { return !at.After(first) || time.Now().After(at) })
-	}
-	session := adminapi.Session{Token: rand.Text(), ExpiresAt: time.Now().Add(length).UTC()}
-	s.expires[sha256.Sum256([]byte(session.Token))] = session.ExpiresAt
-	return session
-}
-
-func (s *sessions) holds(token string) bool {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	return time.Now().Before(s.expires[sha256.Sum256([]byte(token))])
-}
-
-func (s *sessions) end(token string) {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	delete(s.expires, sha256.Sum256([]byte(token)))
-}
 
 func bearer(r *http.Request) string {
 	if scheme, token, _ := strings.Cut(r.Header.Get("Authorization"), " "); strings.EqualFold(scheme, "Bearer") {
@@ -91,10 +37,9 @@ func (a *api) startSession(r *http.Request) (any, error) {
 	if !a.isAdminToken(bearer(r)) {
 		return nil, refuse(http.StatusForbidden, "only the admin token itself starts a session")
 	}
-	return a.sessions.start(consoleSession), nil
+	return a.sessions.startConsole(), nil
 }
 
 func (a *api) endSession(r *http.Request) (any, error) {
-	a.sessions.end(bearer(r))
-	return struct{}{}, nil
+	return struct{}{}, a.sessions.end(bearer(r))
 }

@@ -2,6 +2,7 @@ package delivery
 
 import (
 	"context"
+	"fmt"
 	"time"
 
 	"github.com/esb/esb/core/internal/store"
@@ -29,6 +30,18 @@ func (in InboundPolicy) failedStore() string { return in.Name + store.FailedSuff
 // Plan takes messages as they come.
 func (in InboundPolicy) Plan() sdk.Plan {
 	return sdk.Plan{Workers: in.Workers, First: sdk.Inject(in.Name)}
+}
+
+// OnFailure makes the policy an [sdk.Explainer].
+func (in InboundPolicy) OnFailure() string {
+	parked := fmt.Sprintf("A message whose flow faults is parked in %q", in.failedStore())
+	switch {
+	case in.Redeliveries < 0:
+		return parked + "; one that is rolled back is tried again until it succeeds."
+	case in.Redeliveries == 0:
+		return parked + ", and so is one that is rolled back."
+	}
+	return fmt.Sprintf("%s, and so is one that is rolled back %d times.", parked, in.Redeliveries+1)
 }
 
 // Decide never gives a message up: one that cannot be parked holds its place until it can.

@@ -54,7 +54,7 @@ func (l *Loop) sync(ctx context.Context) error {
 		}
 		ours.Unshared = false
 		theirs = ours
-	case theirs.State == "" || theirs.State == ours.State && theirs.Since.Equal(ours.Since) && theirs.Confirmed == ours.Confirmed:
+	case theirs.State == "" || theirs.sameAs(ours):
 		return nil
 	default:
 		l.log.Info("processor "+string(theirs.State)+" by its shared state", "reason", theirs.Reason)
@@ -63,6 +63,10 @@ func (l *Loop) sync(ctx context.Context) error {
 	_ = l.config.States.set(l.config.Name, theirs)
 	l.become(theirs)
 	return nil
+}
+
+func (s savedState) sameAs(other savedState) bool {
+	return s.State == other.State && s.Since.Equal(other.Since) && s.Confirmed == other.Confirmed && s.Blocker == other.Blocker
 }
 
 // loadShared returns the zero state if none was ever shared.

@@ -71,7 +71,7 @@ func (h *Handle) Count(ctx context.Context) (sdk.Depth, error) {
 		return sdk.Depth{}, err
 	}
 	totals := h.q.totals()
-	depth := sdk.Depth{Messages: totals.Total(), Deferred: totals.Deferred}
+	depth := sdk.Depth{Messages: totals.Total(), Deferred: totals.Deferred, TellsFull: true, Full: h.limits.whyFull(totals)}
 	if totals.Deferred == 0 {
 		return depth, nil
 	}

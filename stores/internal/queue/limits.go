@@ -2,6 +2,7 @@ package queue
 
 import (
 	"fmt"
+	"sync/atomic"
 
 	"github.com/esb/esb/sdk"
 )
@@ -12,7 +13,11 @@ const (
 )
 
 // Limits bound what a queue holds. Zero is no limit.
-type Limits struct{ Messages, Bytes int64 }
+type Limits struct {
+	Messages, Bytes int64
+	// wanted is the size of the latest write if Bytes kept it out, and else 0. It may be nil.
+	wanted *atomic.Int64
+}
 
 // LimitParams declares the parameters behind [Limits].
 func LimitParams(defaultBytes string) []sdk.Param {
@@ -39,7 +44,7 @@ func limitsOf(c sdk.StoreConfig) Limits {
 	if c.Derived {
 		return Limits{}
 	}
-	return Limits{Messages: int64(c.Params.Int(maxMessages)), Bytes: c.Params.Size(maxBytes)}
+	return Limits{Messages: int64(c.Params.Int(maxMessages)), Bytes: c.Params.Size(maxBytes), wanted: new(atomic.Int64)}
 }
 
 // admit returns an error that wraps [sdk.ErrFull] unless so many more records, of so many bytes, fit.
@@ -48,7 +53,34 @@ func (l Limits) admit(c Contents, messages, bytes int64) error {
 		return fmt.Errorf("%w: it holds %d messages and %s is %d", sdk.ErrFull, c.Total(), maxMessages, l.Messages)
 	}
 	if l.Bytes > 0 && c.Bytes+bytes > l.Bytes {
+		l.noteWanted(bytes)
 		return fmt.Errorf("%w: it holds %d bytes, the message has %d and %s is %d", sdk.ErrFull, c.Bytes, bytes, maxBytes, l.Bytes)
 	}
+	l.noteWanted(0)
 	return nil
+}
+
+// noteWanted passes over a write that no amount of delivering would make room for.
+func (l Limits) noteWanted(bytes int64) {
+	if l.wanted != nil && bytes <= l.Bytes && l.wanted.Load() != bytes {
+		l.wanted.Store(bytes)
+	}
+}
+
+// whyFull returns "" if there is room for a record of the usual size, and for the one that was just refused.
+func (l Limits) whyFull(c Contents) string {
+	if l.Messages > 0 && c.Total() >= l.Messages {
+		return fmt.Sprintf("it holds %d messages, and %s is %d", c.Total(), maxMessages, l.Messages)
+	}
+	if l.Bytes == 0 || c.Total() == 0 {
+		return ""
+	}
+	needed := c.Bytes / c.Total()
+	if l.wanted != nil {
+		needed = max(needed, l.wanted.Load())
+	}
+	if c.Bytes+needed > l.Bytes {
+		return fmt.Sprintf("it holds %d bytes and %s is %d, which leaves no room for a message of %d", c.Bytes, maxBytes, l.Bytes, needed)
+	}
+	return ""
 }
