@@ -9,6 +9,7 @@ import (
 	"github.com/esb/esb/core/internal/console"
 	"github.com/esb/esb/core/internal/track"
 	"github.com/esb/esb/internal/adminapi"
+	"github.com/esb/esb/sdk"
 )
 
 // routeAdmin is the admin listener's handler from before the stores open, so that a slow start is not silent.
@@ -39,6 +40,7 @@ func (r *Runner) serveAdmin() (err error) {
 func (r *Runner) adminOptions(token string) admin.Options {
 	return admin.Options{
 		Token:            token,
+		DataDir:          r.dir.Path(),
 		Ready:            func() bool { return r.running.Err() == nil && !r.stalled.Load() },
 		Stores:           r.listStores,
 		Processors:       r.listProcessors,
@@ -87,6 +89,10 @@ func (r *Runner) listStores() []admin.Store {
 			Parking: o.Beside != "" || parking[o.Name] || r.stores.ParkedIn(o.Name),
 		}
 		shown.RefusedFull, shown.RefusedAway = r.stores.Refused(o.Name)
+		shown.LastRefused = r.stores.LastRefused(o.Name)
+		shown.Stored = r.stores.Stored(o.Name)
+		shown.DeferredOf = o.DeferredOf
+		shown.PluginTrouble = r.pluginTrouble(o.Plugin.Description)
 		list = append(list, shown)
 	}
 	for _, u := range r.stores.Unconfigured() {
@@ -103,9 +109,23 @@ func (r *Runner) listStores() []admin.Store {
 func (r *Runner) listProcessors() []admin.Processor {
 	var list []admin.Processor
 	for _, p := range r.runningProcessors() {
-		list = append(list, p.shown)
+		shown := p.shown
+		shown.PluginTrouble = r.pluginTrouble(shown.Description)
+		list = append(list, shown)
 	}
 	return list
+}
+
+func (r *Runner) pluginTrouble(d sdk.Description) error {
+	current := r.look()
+	if current == nil {
+		return nil
+	}
+	plugin, found := current.plugins.Find(d.Kind, d.Name)
+	if !found {
+		return nil
+	}
+	return plugin.Trouble()
 }
 
 func (r *Runner) listPlugins() []admin.Plugin {
@@ -131,9 +151,9 @@ func (r *Runner) listPlugins() []admin.Plugin {
 		if p.Shadowed {
 			continue
 		}
-		shown := admin.Plugin{Plugin: adminapi.Plugin{Description: p.Description, Origin: p.Origin, Wasm: p.Module != nil, InUse: used[p.Revision], Restarts: p.Restarts()}}
-		if p.Module != nil {
-			shown.Calls, shown.Busy = p.Module.Usage()
+		shown := admin.Plugin{Description: p.Description, Origin: p.Origin, Wasm: p.Module != nil, InUse: used[p.Revision], Restarts: p.Restarts()}
+		if usage := p.Usage(); shown.InUse || usage.Calls > 0 {
+			shown.Usage = &adminapi.Usage{Calls: usage.Calls, Errors: usage.Errors, Seconds: usage.Busy.Seconds()}
 		}
 		list = append(list, shown)
 	}

@@ -158,6 +158,9 @@ func (r *Runner) startProcessors(processors []*processor) error {
 		started := *p
 		started.loop = loop
 		started.shown.Loop = loop
+		if explainer, explains := p.config.Processor.(sdk.Explainer); explains {
+			started.shown.OnFailure = explainer.OnFailure()
+		}
 		r.mu.Lock()
 		r.processors[p.shown.Name] = &started
 		r.mu.Unlock()

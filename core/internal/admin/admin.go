@@ -29,6 +29,8 @@ import (
 type Options struct {
 	// Token is what callers must present. If it is empty, nobody is let in.
 	Token string
+	// DataDir keeps the console's sessions. If it is empty, a restart ends them.
+	DataDir string
 	// Ready reports whether the listeners take requests.
 	Ready      func() bool
 	Stores     func() []Store
@@ -64,7 +66,8 @@ type Options struct {
 
 type api struct {
 	Options
-	sessions sessions
+	sessions *sessions
+	counts   counts
 	history  history
 }
 
@@ -86,7 +89,7 @@ func Watch(ctx context.Context, o Options) http.Handler {
 
 func newAPI(o Options) *api {
 	o.Logger = cmp.Or(o.Logger, slog.Default())
-	return &api{Options: o}
+	return &api{Options: o, sessions: openSessions(o.Token, o.DataDir, o.Logger)}
 }
 
 func (a *api) routes() map[string]methods {

@@ -22,6 +22,8 @@ const (
 	DeployedFolder = "deployed"
 	DeployedFile   = DeployedFolder + "/list.json"
 	TokenFile      = "admin.token"
+	// SessionsFile is no part of a backup, and its loss only signs operators out.
+	SessionsFile = "sessions.json"
 	// AttemptsFolder is made at first need, and a start misses nothing in it.
 	AttemptsFolder = "attempts"
 	// LostAndFound is in every new ext4 volume, which is empty all the same.
@@ -33,7 +35,7 @@ const (
 
 // Owns reports whether a name at the top of a data directory is one that esb gives.
 func Owns(name string) bool {
-	own := []string{StoresFile, StoresFolder, filepath.Dir(StatesFile), DeployedFolder, AttemptsFolder, TokenFile, formatFile, lockFile, LostAndFound}
+	own := []string{StoresFile, StoresFolder, filepath.Dir(StatesFile), DeployedFolder, AttemptsFolder, TokenFile, SessionsFile, formatFile, lockFile, LostAndFound}
 	// A crash may leave the temporary file of any of them.
 	return slices.ContainsFunc(own, func(o string) bool { return name == o || strings.HasPrefix(name, "."+o+".") })
 }

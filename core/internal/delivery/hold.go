@@ -84,9 +84,12 @@ func (l *Loop) Unblock() {
 	l.control.Lock()
 	defer l.control.Unlock()
 	next := l.state
+	if next.Blocker == "" {
+		return
+	}
 	next.Blocker, next.Failure = "", nil
-	_ = l.config.States.set(l.config.Name, next) // it is only a pointer for an operator
-	l.become(next)
+	next.Reason = BlockerLeft
+	_, _ = l.enter(next) // enter reports its own error
 }
 
 // reactivatesAt is when reactivate.after ends, or zero. The caller holds mu.

@@ -162,7 +162,7 @@ func (c *connection) succeeded(m *scheduler.Message, d sdk.Decision, result Resu
 func (c *connection) drop(m *scheduler.Message, reason string) {
 	c.log.WarnContext(logging.Unlimited, "message dropped",
 		"id", m.Lease.Record.ID, "reason", clip(reason), "attempts", m.Attempts.Count(), "error", m.Attempts.Last().Error)
-	c.dropped.Add(1)
+	c.countDrop(reason, m.Attempts.Last().Error)
 }
 
 // storyOf tells of a failed send or inject, as a parked message shows it.

@@ -46,7 +46,10 @@ func (s *Set) Store(ctx context.Context, name string, w flow.Write) (first strin
 		}
 		return repeat.first, nil
 	case err != nil && d.Failover != "" && !errors.Is(err, budget.ErrBusy):
-		return "", s.failOver(ctx, d, w.Record, err)
+		err = s.failOver(ctx, d, w.Record, err)
+	}
+	if err == nil {
+		s.statsOf(name).countStored(w.Record)
 	}
 	return "", err
 }
