@@ -19,6 +19,7 @@ func wireError(err error) *protocol.Error {
 		Full:        errors.Is(err, ErrFull),
 		Unavailable: errors.Is(err, ErrUnavailable),
 		NotFound:    errors.Is(err, ErrNotFound),
+		Hidden:      errors.Is(err, ErrHidden),
 	}
 	repeat, isRepeat := errors.AsType[*RepeatError](err)
 	if isRepeat {

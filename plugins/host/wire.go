@@ -31,6 +31,7 @@ func (e pluginError) Is(target error) bool {
 	return e.wire.Full && target == sdk.ErrFull ||
 		e.wire.Unavailable && target == sdk.ErrUnavailable ||
 		e.wire.Unsupported && target == errors.ErrUnsupported ||
+		e.wire.Hidden && target == sdk.ErrHidden ||
 		e.wire.NotFound && target == sdk.ErrNotFound
 }
 

@@ -218,7 +218,9 @@ type Error struct {
 	TooLarge bool  `protobuf:"varint,7,opt,name=too_large,json=tooLarge,proto3" json:"too_large,omitempty"`
 	Limit    int64 `protobuf:"varint,8,opt,name=limit,proto3" json:"limit,omitempty"`
 	// The plugin does not have the Op that it was sent.
-	Unsupported   bool `protobuf:"varint,9,opt,name=unsupported,proto3" json:"unsupported,omitempty"`
+	Unsupported bool `protobuf:"varint,9,opt,name=unsupported,proto3" json:"unsupported,omitempty"`
+	// A browser shows no more of a store that may hold more.
+	Hidden        bool `protobuf:"varint,10,opt,name=hidden,proto3" json:"hidden,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -312,6 +314,13 @@ func (x *Error) GetLimit() int64 {
 func (x *Error) GetUnsupported() bool {
 	if x != nil {
 		return x.Unsupported
+	}
+	return false
+}
+
+func (x *Error) GetHidden() bool {
+	if x != nil {
+		return x.Hidden
 	}
 	return false
 }
@@ -3512,7 +3521,7 @@ const file_esb_plugin_proto_rawDesc = "" +
 	"\battempts\x18\x04 \x01(\x03R\battempts\x12\x16\n" +
 	"\x06status\x18\x05 \x01(\x03R\x06status\x12\x14\n" +
 	"\x05error\x18\x06 \x01(\fR\x05error\x12\x14\n" +
-	"\x05reply\x18\a \x01(\fR\x05reply\"\xef\x01\n" +
+	"\x05reply\x18\a \x01(\fR\x05reply\"\x87\x02\n" +
 	"\x05Error\x12\x12\n" +
 	"\x04text\x18\x01 \x01(\fR\x04text\x12\x12\n" +
 	"\x04full\x18\x02 \x01(\bR\x04full\x12 \n" +
@@ -3522,7 +3531,9 @@ const file_esb_plugin_proto_rawDesc = "" +
 	"\x04note\x18\x06 \x01(\fR\x04note\x12\x1b\n" +
 	"\ttoo_large\x18\a \x01(\bR\btooLarge\x12\x14\n" +
 	"\x05limit\x18\b \x01(\x03R\x05limit\x12 \n" +
-	"\vunsupported\x18\t \x01(\bR\vunsupported\"\x11\n" +
+	"\vunsupported\x18\t \x01(\bR\vunsupported\x12\x16\n" +
+	"\x06hidden\x18\n" +
+	" \x01(\bR\x06hidden\"\x11\n" +
 	"\x0fDescribeRequest\".\n" +
 	"\x10DescribeResponse\x12\x1a\n" +
 	"\bmanifest\x18\x01 \x01(\fR\bmanifest\"\xc0\x01\n" +

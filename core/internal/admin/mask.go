@@ -7,7 +7,6 @@ import (
 	"strings"
 
 	"github.com/esb/esb/internal/credential"
-	"github.com/esb/esb/sdk"
 )
 
 func (s Store) secret(name string) bool {
@@ -36,17 +35,4 @@ func (s Store) maskSecrets(text string) string {
 		}
 	}
 	return credential.Mask(text)
-}
-
-// credentialsOf returns those that a stored message carries under a credential's name.
-func credentialsOf(r *sdk.Record) *credential.Known {
-	known := &credential.Known{}
-	known.AddQuery(r.To)
-	for _, h := range r.Headers {
-		known.Add(h.Name, h.Value)
-	}
-	for _, p := range r.Properties {
-		known.Add(p.Name, p.Value)
-	}
-	return known
 }

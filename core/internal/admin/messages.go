@@ -4,16 +4,18 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"fmt"
 	"net/http"
-	"net/url"
 	"slices"
 	"strconv"
+	"strings"
 	"time"
 
 	"github.com/esb/esb/core/internal/message"
+	"github.com/esb/esb/core/internal/search"
+	"github.com/esb/esb/core/internal/store"
 	"github.com/esb/esb/internal/adminapi"
 	"github.com/esb/esb/internal/credential"
-	"github.com/esb/esb/internal/near"
 	"github.com/esb/esb/sdk"
 )
 
@@ -39,44 +41,51 @@ func (a *api) listMessages(r *http.Request) (any, error) {
 	if err != nil {
 		return nil, err
 	}
-	after, limit, err := paging(r.URL.RawQuery)
+	query, matcher, err := searchQuery(r, "after", "limit")
 	if err != nil {
 		return nil, err
 	}
-	ctx, cancel := context.WithTimeout(r.Context(), browseTimeout)
-	defer cancel()
-	page, err := browser.Browse(ctx, after, limit)
+	limit := adminapi.DefaultLimit
+	if text := query.Get("limit"); text != "" {
+		limit, err = strconv.Atoi(text)
+		if err != nil || limit < 1 || limit > adminapi.MaxLimit {
+			return nil, refuse(http.StatusBadRequest, "limit is %q; write a number from 1 to %d", text, adminapi.MaxLimit)
+		}
+	}
+	after := query.Get("after")
+	found, err := search.Find(r.Context(), browser, matcher, after, limit)
 	if errors.Is(err, sdk.ErrNotFound) {
 		return nil, refuse(http.StatusBadRequest, "after is %q, which is no place in message store %q; use the next of an earlier page", after, s.Name)
 	} else if err != nil {
-		return nil, s.failed(ctx, err)
+		return nil, s.failed(r.Context(), err)
 	}
-	out := adminapi.Page{Messages: make([]adminapi.Message, len(page.Records)), Next: page.Next}
-	for i, record := range page.Records {
-		out.Messages[i] = messageJSON(record)
+	page := adminapi.Page{Messages: make([]adminapi.Message, len(found.Records)), Next: found.Next, Scanned: found.Scanned}
+	for i, record := range found.Records {
+		page.Messages[i] = messageJSON(record)
 	}
-	return out, nil
+	if page.Next == "" {
+		page.Partial = joinReasons(s.maskSecrets(found.Partial), a.deferredElsewhere(r.Context(), s))
+	}
+	return page, nil
 }
 
-func paging(rawQuery string) (after string, limit int, err error) {
-	query, err := url.ParseQuery(rawQuery)
-	if err != nil {
-		return "", 0, refuse(http.StatusBadRequest, "bad query: %v", err)
+// deferredElsewhere says what a look at a store misses if its deferred messages wait in a store on this node.
+func (a *api) deferredElsewhere(ctx context.Context, s Store) string {
+	stores := a.Stores()
+	i := slices.IndexFunc(stores, func(other Store) bool { return other.Name == s.Name+store.DeferredSuffix })
+	if i < 0 || slices.Contains(s.Description.Capabilities, sdk.CanDefer) {
+		return ""
 	}
-	for name, values := range query {
-		if name != "after" && name != "limit" {
-			return "", 0, refuse(http.StatusBadRequest, "no query parameter %q%s", name, near.Hint(name, []string{"after", "limit"}))
-		} else if len(values) > 1 {
-			return "", 0, refuse(http.StatusBadRequest, "%s is given more than once", name)
-		}
+	depth := stores[i].count(ctx)
+	if depth.counted && depth.Messages == 0 {
+		return ""
 	}
-	limit = adminapi.DefaultLimit
-	if text := query.Get("limit"); text != "" {
-		if limit, err = strconv.Atoi(text); err != nil || limit < 1 || limit > adminapi.MaxLimit {
-			return "", 0, refuse(http.StatusBadRequest, "limit is %q; write a number from 1 to %d", text, adminapi.MaxLimit)
-		}
-	}
-	return query.Get("after"), limit, nil
+	return fmt.Sprintf("its deferred messages wait in message store %q; look there too", stores[i].Name)
+}
+
+// joinReasons leaves out those that are empty.
+func joinReasons(reasons ...string) string {
+	return strings.Join(slices.DeleteFunc(reasons, func(reason string) bool { return reason == "" }), "; ")
 }
 
 func (a *api) showMessage(r *http.Request) (any, error) {
@@ -108,6 +117,9 @@ func (a *api) record(r *http.Request) (*sdk.Record, error) {
 	defer cancel()
 	id := r.PathValue("id")
 	record, err := browser.Find(ctx, id)
+	if errors.Is(err, sdk.ErrHidden) {
+		return nil, refuse(http.StatusNotFound, "message store %q shows no message %q, but may hold it: %s", s.Name, id, s.maskSecrets(err.Error()))
+	}
 	if errors.Is(err, sdk.ErrNotFound) {
 		return nil, refuse(http.StatusNotFound, "message store %q holds no message %q; %s", s.Name, id, whereElse(s.Name, a.hasStore))
 	} else if err != nil {
@@ -118,28 +130,31 @@ func (a *api) record(r *http.Request) (*sdk.Record, error) {
 
 func (s Store) failed(ctx context.Context, err error) error {
 	status := http.StatusInternalServerError
-	if ctx.Err() != nil || errors.Is(err, sdk.ErrUnavailable) {
+	if ctx.Err() != nil || errors.Is(err, sdk.ErrUnavailable) || errors.Is(err, search.ErrSlow) {
 		status = http.StatusServiceUnavailable
 	}
 	return refuse(status, "read message store %q: %s", s.Name, s.explain(ctx, err))
 }
 
 func messageJSON(r *sdk.Record) adminapi.Message {
-	known := credentialsOf(r)
+	known := search.Credentials(r)
 	m := adminapi.Message{
-		ID:         r.ID,
-		StoredAt:   r.StoredAt.UTC(),
-		Method:     r.Method,
-		To:         known.Mask(r.To),
-		Headers:    make([]adminapi.Header, len(r.Headers)),
-		Properties: make([]adminapi.Property, 0, len(r.Properties)),
-		BodySize:   len(r.Body),
+		ID:          r.ID,
+		StoredAt:    r.StoredAt.UTC(),
+		Method:      r.Method,
+		To:          known.Mask(r.To),
+		Headers:     make([]adminapi.Header, len(r.Headers)),
+		Properties:  make([]adminapi.Property, 0, len(r.Properties)),
+		BodySize:    len(r.Body),
+		Key:         known.Mask(message.BusinessKey(r)),
+		Preview:     search.Preview(r, known),
+		CorrectedAt: message.CorrectedAt(r).UTC(),
 	}
 	for i, h := range r.Headers {
 		m.Headers[i] = adminapi.Header{Name: h.Name, Value: known.MaskValue(h.Name, h.Value)}
 	}
-	// The stored form of the attempts holds a backend's reply and its headers, unmasked.
-	for _, p := range r.WithAttempts("").Properties {
+	for _, p := range r.Properties {
+		// Some of it is unmasked, such as a backend's reply in the stored form of the attempts.
 		if message.IsBookkeeping(p) {
 			continue
 		}
@@ -159,6 +174,9 @@ func messageJSON(r *sdk.Record) adminapi.Message {
 	m.Failure = failureOf(r.Failure, known)
 	if m.Failure != nil {
 		m.Failure.Code = string(codeOf(r))
+	} else {
+		reply := known.Mask(string(attempts.LastTry().Reply))
+		m.LastReply = strings.ToValidUTF8(reply[:min(len(reply), message.ReplyStart)], "\uFFFD")
 	}
 	return m
 }

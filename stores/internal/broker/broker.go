@@ -72,7 +72,7 @@ var (
 	// ErrTaken says that another node has the exclusive subscription.
 	ErrTaken = errors.New("another node consumes")
 	// ErrHidden says that a broker shows no more of a queue.
-	ErrHidden = errors.New("the broker shows only the start of a queue; deliver or move messages to see those behind them")
+	ErrHidden error = &hiddenError{errors.New("the broker shows only the start of a queue; deliver or move messages to see any behind them")}
 
 	errClosed = fmt.Errorf("the store is closed: %w", sdk.ErrUnavailable)
 )

@@ -135,14 +135,18 @@ func (s *Store) Find(ctx context.Context, id string) (*sdk.Record, error) {
 	return found, err
 }
 
-// place is where a page ended. A queue has no positions that last, but records only move forward,
-// so the next page starts after the marked one, or at the head if that has gone.
+// place is where a page ended. A queue has no positions that last, but records only move forward. So the
+// next page starts after the last record of this one, or else at the one that followed that, since an
+// operator may have taken the whole page. If both have gone, it starts at the head.
 type place struct {
-	index int
-	mark  uint64
+	// index counts the records up to the last one.
+	index           int
+	last, following uint64
 }
 
-const placeFormat = "%d-%x"
+const placeFormat = "%d-%x-%x"
+
+func (p place) String() string { return fmt.Sprintf(placeFormat, p.index, p.last, p.following) }
 
 func markOf(r *sdk.Record) uint64 {
 	h := fnv.New64a()
@@ -150,30 +154,67 @@ func markOf(r *sdk.Record) uint64 {
 	return h.Sum64()
 }
 
+// pager makes a page of the records that it is shown from the head of a queue on.
+type pager struct {
+	from  place
+	limit int
+
+	records []*sdk.Record
+	size    int
+	end     place
+	// full says that a record follows the page, and placed that the page starts where it was asked to.
+	full, placed bool
+	index        int
+}
+
+// visit returns whether it needs more records.
+func (p *pager) visit(r *sdk.Record) bool {
+	p.index++
+	mark := markOf(r)
+	if p.index <= p.from.index && mark == p.from.last {
+		p.restart()
+		return true
+	}
+	if !p.placed && p.index <= p.from.index && mark == p.from.following {
+		p.restart()
+	}
+	switch {
+	case p.full:
+	case len(p.records) < p.limit && p.size < sdk.MaxBatchBytes:
+		p.records = append(p.records, r)
+		p.size += len(r.Body)
+		p.end = place{index: p.index, last: mark}
+	default:
+		p.full = true
+		p.end.following = mark
+	}
+	return !p.full || p.index < p.from.index
+}
+
+// restart drops what came before the page's start.
+func (p *pager) restart() {
+	*p = pager{from: p.from, limit: p.limit, index: p.index, placed: true}
+}
+
 // Browse returns a page. It reads the queue from its head each time.
-func (s *Store) Browse(ctx context.Context, after string, limit int) (page sdk.Page, err error) {
+func (s *Store) Browse(ctx context.Context, after string, limit int) (sdk.Page, error) {
 	var from place
 	if after != "" {
-		if _, err := fmt.Sscanf(after, placeFormat, &from.index, &from.mark); err != nil || from.index < 1 {
-			return page, fmt.Errorf("%.40q is no place in the queue: %w", after, sdk.ErrNotFound)
+		_, err := fmt.Sscanf(after, placeFormat, &from.index, &from.last, &from.following)
+		if err != nil || from.index < 1 {
+			return sdk.Page{}, fmt.Errorf("%.40q is no place in the queue: %w", after, sdk.ErrNotFound)
 		}
 	}
-	var index, size int
-	var last place
-	err = s.scan(ctx, func() { page, index, size = sdk.Page{}, 0, 0 }, func(r *sdk.Record) bool {
-		switch index++; {
-		case index <= from.index && markOf(r) == from.mark:
-			page, size = sdk.Page{}, 0
-		case len(page.Records) < limit && size < sdk.MaxBatchBytes:
-			page.Records, size, last = append(page.Records, r), size+len(r.Body), place{index, markOf(r)}
-		default:
-			page.Next = fmt.Sprintf(placeFormat, last.index, last.mark)
-		}
-		return page.Next == "" || index < from.index
-	})
-	if errors.Is(err, ErrHidden) && len(page.Records) > 0 {
+	var p pager
+	err := s.scan(ctx, func() { p = pager{from: from, limit: limit} }, p.visit)
+	page := sdk.Page{Records: p.records}
+	if errors.Is(err, ErrHidden) && len(p.records) > 0 {
 		// The next page says why there is no more.
-		page.Next, err = fmt.Sprintf(placeFormat, last.index, last.mark), nil
+		p.full = true
+		err = nil
+	}
+	if p.full {
+		page.Next = p.end.String()
 	}
 	return page, err
 }

@@ -43,7 +43,7 @@ func (s *Store) scanByTaking(ctx context.Context, inspecting Link, show showFunc
 		case !errors.Is(err, ErrTaken):
 			return err
 		case tries == lockTries:
-			return errElsewhere
+			return &hiddenError{errElsewhere}
 		}
 		time.Sleep(lockInterval)
 	}
@@ -59,7 +59,7 @@ func (s *Store) scanAlone(ctx context.Context, inspecting Link, show showFunc) e
 		return err
 	}
 	if err := inspecting.(Taker).WhyNotLook(); err != nil {
-		return err
+		return &hiddenError{err}
 	}
 	f := s.newFeed(true)
 	defer f.stop(errConsumerClosed)
@@ -137,7 +137,7 @@ func (f *feed) takeMoreToShow(ctx context.Context, inspecting Link, shown int) (
 	return taker.TakeMore(ctx, min(max(shown, firstWindow), ahead))
 }
 
-// hiddenError is an [ErrHidden] with another reason.
+// hiddenError is an [ErrHidden] and an [sdk.ErrHidden], with its reason.
 type hiddenError struct{ error }
 
-func (*hiddenError) Is(target error) bool { return target == ErrHidden }
+func (*hiddenError) Is(target error) bool { return target == ErrHidden || target == sdk.ErrHidden }

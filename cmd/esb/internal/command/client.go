@@ -152,6 +152,15 @@ func (r refusal) Error() string { return r.answer.Message }
 
 // open returns the body of an answer that is a success. Only ctx limits its time.
 func (c *client) open(ctx context.Context, method, path string, header http.Header, body []byte) (io.ReadCloser, error) {
+	response, err := c.request(ctx, method, path, header, body)
+	if err != nil {
+		return nil, err
+	}
+	return response.Body, nil
+}
+
+// request is open for a caller that needs the answer's headers too.
+func (c *client) request(ctx context.Context, method, path string, header http.Header, body []byte) (*http.Response, error) {
 	request, err := http.NewRequestWithContext(ctx, method, c.scheme+"://"+c.addr+path, bytes.NewReader(body))
 	if err != nil {
 		return nil, usagef("%q is no admin address; write a host and a port, such as %s", c.addr, adminAddr.fallback)
@@ -163,7 +172,7 @@ func (c *client) open(ctx context.Context, method, path string, header http.Head
 		return nil, c.unanswered(errors.Unwrap(err))
 	}
 	if response.StatusCode/100 == 2 {
-		return response.Body, nil
+		return response, nil
 	}
 	defer response.Body.Close()
 

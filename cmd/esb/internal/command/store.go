@@ -5,7 +5,6 @@ import (
 	"cmp"
 	"fmt"
 	"net/http"
-	"net/url"
 	"slices"
 	"strconv"
 	"unicode/utf8"
@@ -30,23 +29,16 @@ func (p *program) storeCommand() *cli.Command {
 			Description: describe("", "esb store ls --json"),
 			Flags:       clientFlags(),
 			Action:      remote(p.listStores),
-		}, {
-			Name:        "browse",
-			Usage:       "list a page of a store's messages, oldest first",
-			ArgsUsage:   "NAME",
-			Description: describe("", "esb store browse orders --limit 10"),
-			Flags: clientFlags(
-				&cli.StringFlag{Name: "limit", Usage: fmt.Sprintf("list at most `N` messages, up to %d (default: %d)", adminapi.MaxLimit, adminapi.DefaultLimit)},
-				&cli.StringFlag{Name: "after", Usage: "go on from the `PLACE` where an earlier page ended"}),
-			Action: remote(p.browseStore),
-		}, {
+		}, p.browseCommand(), p.failuresCommand(), {
 			Name:      "show",
 			Usage:     "print a message with its headers, properties and body",
 			ArgsUsage: "NAME ID",
 			Description: describe("The ID is one that esb store browse lists.",
 				"esb store show orders ID",
 				"esb store show orders ID --body > order.xml"),
-			Flags:  clientFlags(switchFlag("body", "print the body alone, byte for byte unless to a terminal")),
+			Flags: clientFlags(
+				switchFlag("body", "print the body alone, byte for byte unless to a terminal"),
+				switchFlag("original", "print a corrected message as it was before its first correction")),
 			Action: remote(p.showMessage),
 		}, p.moveCommand(), p.replayCommand(), p.removeCommand(), p.purgeCommand(), p.forgetCommand()},
 	}
@@ -95,29 +87,6 @@ func depthOf(s adminapi.Store) string {
 	return strconv.FormatInt(*s.Depth, 10)
 }
 
-func (p *program) browseStore(c *cli.Context, server *client) error {
-	query := url.Values{"limit": {c.String("limit")}, "after": {c.String("after")}}
-	var page adminapi.Page
-	if err := server.call(http.MethodGet, route("stores", c.Args().First(), "messages")+"?"+query.Encode(), &page); err != nil {
-		return err
-	}
-	err := p.result(c, page, func(r *report) {
-		var rows [][]string
-		for _, m := range page.Messages {
-			var failure string
-			if m.Failure != nil {
-				failure = brief(m.Failure.Error)
-			}
-			rows = append(rows, []string{m.ID, when(m.StoredAt), m.Method, brief(m.To), units.Size(int64(m.BodySize)), failure})
-		}
-		r.table([]string{"ID", "STORED", "METHOD", "TO", "BODY", "FAILURE"}, rows)
-	})
-	if err == nil && page.Next != "" && !c.Bool("json") {
-		p.note("There are more; add --after %s", page.Next)
-	}
-	return err
-}
-
 // wholeMessage has a body that is UTF-8 as text, and any other in base64.
 type wholeMessage struct {
 	adminapi.Message
@@ -130,6 +99,9 @@ func (p *program) showMessage(c *cli.Context, server *client) error {
 		return usagef("use either --body or --json")
 	}
 	path := route("stores", c.Args().Get(0), "messages", c.Args().Get(1))
+	if c.Bool("original") {
+		path += "/original"
+	}
 	body, err := server.fetch(http.MethodGet, path+"/body", nil)
 	if err != nil {
 		return err
@@ -158,8 +130,8 @@ func (p *program) showMessage(c *cli.Context, server *client) error {
 }
 
 func (r *report) message(m adminapi.Message) {
-	r.fields("", []string{"ID:", m.ID}, []string{"Stored:", when(m.StoredAt)}, []string{"Method:", m.Method}, []string{"To:", m.To},
-		[]string{"Next attempt:", when(m.NextAttempt)})
+	r.fields("", []string{"ID:", m.ID}, []string{"Key:", m.Key}, []string{"Stored:", when(m.StoredAt)}, []string{"Corrected:", when(m.CorrectedAt)},
+		[]string{"Method:", m.Method}, []string{"To:", m.To}, []string{"Next attempt:", when(m.NextAttempt)})
 	if len(m.Headers) > 0 {
 		r.line("Headers:")
 	}
@@ -180,6 +152,7 @@ func (r *report) message(m adminapi.Message) {
 		}
 		r.align("  ", rows)
 	}
+	r.fields("", []string{"Last reply:", m.LastReply})
 	if f := m.Failure; f != nil {
 		r.line("Failure:")
 		r.fields("  ", []string{"Store:", f.Store}, []string{"Processor:", f.Processor}, []string{"At:", when(f.At)},
