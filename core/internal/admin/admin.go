@@ -99,6 +99,7 @@ func (a *api) routes() map[string]methods {
 		"/stores/{name}/messages":           {http.MethodGet: a.listMessages},
 		"/stores/{name}/messages/{id}":      {http.MethodGet: a.showMessage},
 		"/stores/{name}/messages/{id}/body": {http.MethodGet: a.showBody},
+		"/stores/{name}/failures":           {http.MethodGet: a.listFailures},
 		"/stores/{name}/move":               {http.MethodPost: a.operate(Move)},
 		"/stores/{name}/replay":             {http.MethodPost: a.operate(Replay)},
 		"/stores/{name}/remove":             {http.MethodPost: a.operate(Remove)},

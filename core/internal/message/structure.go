@@ -36,8 +36,11 @@ type structure struct {
 
 func markName(p sdk.Property) string { return p.Scope + ":" + p.Name }
 
-// IsBookkeeping reports whether a record's property only describes the others, and so means nothing to an operator.
-func IsBookkeeping(p sdk.Property) bool { return p.Scope == OwnScope && p.Name == structureMark }
+// IsBookkeeping reports whether a property is one of esb's own that an operator is not shown. Only the
+// few that are a part of the message, or say where it goes, are shown.
+func IsBookkeeping(p sdk.Property) bool {
+	return p.Scope == OwnScope && p.Name != responseMark && p.Name != sideHeader && p.Name != "reply-sequence"
+}
 
 // note takes in a property of a record that is being written.
 func (s *structure) note(p sdk.Property, v Value) {
