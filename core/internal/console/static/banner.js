@@ -2,18 +2,13 @@
 // The banner that dates whatever is greyed, and says why it is.
 
 import { h } from './dom.js';
-import { clock, moment } from './format.js';
+import { timeOf } from './format.js';
 import { isSilent, staleOnScreen } from './fresh.js';
 import { icon } from './widgets.js';
 
 /** @typedef {import('./fresh.js').Loaded<any>} Loaded */
 
-/** @param {number} at @returns {string} the time, with its date unless that is today */
-export function asOf(at) {
-  const time = new Date(at).toISOString();
-  const isToday = new Date(at).toDateString() === new Date().toDateString();
-  return isToday ? clock(time) : moment(time);
-}
+const NOTABLY_OLDER_MS = 10_000;
 
 /** @param {Loaded} loaded @returns {string} */
 function why(loaded) {
@@ -35,12 +30,12 @@ export function banners(lists) {
   const stale = staleOnScreen();
   const isCut = lists.every(list => list.error?.status === 0);
   if (!isCut && !isSilent()) {
-    return stale.map(loaded => line('warn', `${loaded.what}: greyed, as of ${asOf(loaded.at)}. ${why(loaded)}`));
+    return stale.map(loaded => line('warn', `${loaded.what}: greyed, as of ${timeOf(loaded.at)}. ${why(loaded)}`));
   }
   // The frame then greys the whole page, and the lists tell when the server was last heard.
   const heard = Math.max(...lists.map(list => list.at));
-  if (!heard) return [];
-  const dated = `What you see is as of ${asOf(heard)}.`;
+  const older = stale.filter(loaded => heard - loaded.at > NOTABLY_OLDER_MS).map(loaded => ` ${loaded.what}: as of ${timeOf(loaded.at)}.`);
+  const dated = `What you see is as of ${timeOf(heard)}.${older.join('')}`;
   if (isCut) return [line('bad', `The server cannot be reached. ${dated} Trying again…`)];
   const failed = lists.find(list => list.error);
   if (failed) return [line('bad', `${dated} ${why(failed)} Trying again…`)];

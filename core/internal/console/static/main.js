@@ -153,7 +153,7 @@ function frame() {
         h('a', { href: `#/${name}`, 'aria-current': name === section && 'page' }, text))),
       searchBox(),
       h('div.actions', null, themeButton(), button('Sign out', leave, { class: 'quiet' }))),
-    h('div.alerts', { role: 'alert' }, banners(LISTS))),
+    h('div.alerts', { role: 'alert' }, hasLists() && banners(LISTS))),
     h('main', { key: visit, tabindex: -1, class: isAway && 'stale' }, content),
     h('div.notices', { role: 'status' }, notice && h('div.notice', { class: notice.bad ? 'bad' : 'ok' },
       icon(notice.bad ? 'alert' : 'check'), h('span', null, notice.text), button('Dismiss', () => notify(''), { class: 'quiet' }))),

@@ -63,18 +63,3 @@ export function processorNamed(name) {
 export function processorsOf(store) {
   return state.processors.filter(p => !p.inbound && p.store === store);
 }
-
-/**
- * Wraps a fetch so that it runs only when its last result is old, or its argument is another.
- * @param {number} ms @param {(key: any) => Promise<void>} load @returns {(key?: any) => Promise<void>}
- */
-export function atMostEvery(ms, load) {
-  let due = 0;
-  let last;
-  return async key => {
-    if (key === last && performance.now() < due) return;
-    [due, last] = [performance.now() + ms, key];
-    await load(key).catch(() => {});
-    redraw();
-  };
-}

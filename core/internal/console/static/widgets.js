@@ -28,9 +28,9 @@ export function icon(name) {
   return h('svg.icon', { viewBox: '0 0 16 16', 'aria-hidden': 'true' }, h('path', { d: ICONS[name] }));
 }
 
-/** @param {import('./health.js').Health} health @returns {View} */
-export function badge(health) {
-  return h('span.badge', { class: health.level }, icon(health.icon), health.label);
+/** @param {import('./health.js').Health} health @param {string} [look] @returns {View} */
+export function badge(health, look = '') {
+  return h('span.badge', { class: `${health.level} ${look}` }, icon(health.icon), health.label);
 }
 
 /** @param {string} label @param {() => any} onclick @param {object} [props] @returns {View} */
@@ -72,6 +72,19 @@ export const code = text => h('code', null, text);
 export function table(heads, rows) {
   const cell = head => (head[0] === '#' ? h('th.number', { scope: 'col' }, head.slice(1)) : h('th', { scope: 'col' }, head));
   return h('div.scroll', null, h('table', null, h('thead', null, h('tr', null, heads.map(cell))), h('tbody', null, rows)));
+}
+
+/**
+ * A table whose rows become blocks on a narrow screen, where each number has its head beside it.
+ * @param {any[]} heads @param {any[]} rows @returns {View}
+ */
+export function stackingTable(heads, rows) {
+  return h('div.stacking', null, table(heads, rows));
+}
+
+/** @param {string} head @param {any} content @param {string} [look] @returns {View} a cell of a stackingTable */
+export function numberCell(head, content, look) {
+  return h('td.number', { 'data-head': head, class: look }, content);
 }
 
 /** @param {[string, any][]} pairs those with no value are left out @returns {View} */
