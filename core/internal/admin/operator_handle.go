@@ -16,8 +16,6 @@ import (
 const (
 	maxReasons = 10
 
-	mayHaveArrivedNote = "; it may have arrived"
-
 	// A full target is given up after roomPatience without room, or idleRoomPatience if no processor drains it.
 	roomPatience     = time.Minute
 	idleRoomPatience = time.Second
@@ -29,7 +27,7 @@ type step struct {
 	lease   sdk.Lease
 	record  *sdk.Record
 	store   string
-	mediate func(context.Context) error
+	mediate func(context.Context, *sdk.Record) error
 	makeDue bool
 	// mayHaveArrived says that an attempt to deliver the message ended with no answer.
 	mayHaveArrived bool
@@ -46,6 +44,13 @@ func (j *job) handle(ctx context.Context, leases []sdk.Lease) error {
 	var run []step
 	for _, lease := range leases {
 		s, err := j.plan(lease)
+		if err == nil && j.Correction != nil {
+			// A correction is of one message, so a refusal here ends the order with nothing changed.
+			s, err = j.correct(s)
+			if err != nil {
+				return err
+			}
+		}
 		if len(run) > 0 && (err != nil || s.store != run[0].store || s.mediate != nil) {
 			if err := j.finish(ctx, run); err != nil {
 				return err
@@ -123,6 +128,9 @@ func (j *job) finish(ctx context.Context, run []step) error {
 			err = ctx.Err()
 		}
 		if err != nil {
+			for _, s := range refused {
+				j.forgetUnusedOriginal(s, err)
+			}
 			return err
 		}
 	}
@@ -189,19 +197,29 @@ func (j *job) write(ctx context.Context, run []step) (refused []step, err error)
 			return nil, fmt.Errorf("%d messages may still be in %q as well: %w", len(receipts), j.Store, err)
 		}
 	}
-	if j.Verb == Remove {
-		for _, s := range written {
-			j.trackRemoved(s)
-		}
-	}
-	for _, p := range j.processors {
-		blocker := p.Loop.Status().Blocker
-		if j.isReadBy(p) && slices.ContainsFunc(written, func(s step) bool { return s.record.ID == blocker }) {
-			p.Loop.Unblock()
-		}
-	}
+	j.noteTaken(written)
 	j.Done += int64(len(receipts))
 	j.Total = max(j.Total, j.Done+j.Skipped)
 	j.tell(j.Progress)
 	return refused, cmp.Or(results...)
+}
+
+// noteTaken is for messages that have left the store.
+func (j *job) noteTaken(taken []step) {
+	for _, s := range taken {
+		j.reportArrival(s)
+		if j.Verb == Remove {
+			j.trackRemoved(s)
+			j.Stores.ForgetOriginal(s.record)
+		}
+	}
+	for _, p := range j.processors {
+		if !j.isReadBy(p) {
+			continue
+		}
+		blocker := p.Loop.Status().Blocker
+		if slices.ContainsFunc(taken, func(s step) bool { return s.record.ID == blocker }) {
+			p.Loop.Unblock()
+		}
+	}
 }

@@ -6,7 +6,6 @@ import (
 	"errors"
 	"fmt"
 	"slices"
-	"strings"
 	"time"
 
 	"github.com/esb/esb/core/internal/delivery"
@@ -24,9 +23,9 @@ func (j *job) plan(lease sdk.Lease) (step, error) {
 	case j.Verb == Replay:
 		return j.planReplay(s)
 	case j.Verb == Move:
-		return j.planMove(s)
+		return j.planMove(j.noteArrival(s))
 	}
-	return s, nil
+	return j.noteArrival(s), nil
 }
 
 func (j *job) planMove(s step) (step, error) {
@@ -38,7 +37,7 @@ func (j *job) planMove(s step) (step, error) {
 	case j.To == j.source.DeferredOf && !message.IsDamaged(r):
 		s.record = unparked(r)
 	case r.Failure == nil:
-		s.record = j.setAside(r)
+		s.record = j.setAside(s)
 	case message.IsDamaged(r) && (r.Failure.Store == j.To || j.hasProcessor(j.To)):
 		return s, fmt.Errorf("%s, so it cannot be delivered from %q; replay it with a corrected body", damageOf(r), j.To)
 	case r.Failure.Store == j.To && delivery.ReplySequence(r) == "":
@@ -48,7 +47,7 @@ func (j *job) planMove(s step) (step, error) {
 	case message.IsDamaged(r):
 		s.record = message.WithFailure(r, message.FailureCode(r), r.Failure)
 	default:
-		s.record = j.setAside(r)
+		s.record = j.setAside(s)
 	}
 	return s, nil
 }
@@ -72,7 +71,16 @@ func damageOf(r *sdk.Record) string {
 }
 
 // setAside lets a message that an operator moves be replayed, and keeps why it has failed so far.
-func (j *job) setAside(r *sdk.Record) *sdk.Record {
+func (j *job) setAside(s step) *sdk.Record {
+	r := j.withStory(s.record)
+	if s.mayHaveArrived {
+		return warnOfArrival(r)
+	}
+	return r
+}
+
+// withStory returns a copy of a record with the failure that its processor would have parked it with.
+func (j *job) withStory(r *sdk.Record) *sdk.Record {
 	var readers []string
 	for _, p := range j.processors {
 		if !j.isReadBy(p) {
@@ -107,7 +115,7 @@ func unparked(r *sdk.Record) *sdk.Record {
 }
 
 func (j *job) planReplay(s step) (step, error) {
-	if message.IsDamaged(s.record) && j.Correction == nil {
+	if message.IsDamaged(s.record) && !j.Correction.replacesBody() {
 		return s, fmt.Errorf("%s; replay it with a corrected body", damageOf(s.record))
 	}
 	parked := s.record.Failure
@@ -117,12 +125,6 @@ func (j *job) planReplay(s step) (step, error) {
 	}
 	r := unparked(s.record)
 	s.record = r
-	if j.Correction != nil {
-		r.Body = j.Correction.Body
-		r.Headers = slices.DeleteFunc(slices.Clone(r.Headers), func(h sdk.Header) bool {
-			return strings.EqualFold(h.Name, "Content-Encoding") || message.IsDigest(h.Name, h.Value)
-		})
-	}
 	inbound := slices.IndexFunc(j.processors, func(p Processor) bool { return p.Inbound && p.Name == inboundOf(parked) })
 	switch {
 	case parked == nil && j.Correction != nil && !j.source.Unconfigured:
@@ -130,16 +132,35 @@ func (j *job) planReplay(s step) (step, error) {
 	case parked == nil:
 		return s, errors.New("it is not parked, so it has nowhere to return to; move it instead")
 	case delivery.ReplySequence(r) != "":
-		s.mediate = func(ctx context.Context) error { return delivery.ReplayReply(ctx, j.Enter, r) }
+		s.mediate = func(ctx context.Context, r *sdk.Record) error { return delivery.ReplayReply(ctx, j.Enter, r) }
 	case j.source.Name == parked.Processor+delivery.RepliesSuffix:
 		return s, errors.New("it is a reply that does not name its sequence; move it to a store whose processor runs that")
 	case inbound >= 0:
-		s.mediate = func(ctx context.Context) error { return j.processors[inbound].Replay(ctx, r) }
+		s.mediate = j.processors[inbound].Replay
 	case j.Stores.Has(parked.Store):
 		s.store = parked.Store
 	default:
 		return s, fmt.Errorf("it failed in %q, which this server does not run; move it instead", cmp.Or(parked.Store, parked.Processor))
 	}
+	return s, nil
+}
+
+// correct checks and applies the order's correction, and returns once the original is durable.
+func (j *job) correct(s step) (step, error) {
+	if err := j.checkCorrection(s.record); err != nil {
+		return s, err
+	}
+	r, err := j.keepOriginal(store.WithDamage(j.home(), s.lease), j.Correction.apply(s.record))
+	if err != nil {
+		return s, err
+	}
+	// The old record leaves only once the new one is durable, so a full store must hold both for a
+	// moment. A broker's limits are not esb's to lift.
+	isOnNode := j.source.KeepsData() || !j.source.IsDurable()
+	if s.store == j.source.Name && isOnNode && !j.source.Unconfigured {
+		r = r.AsReplacement()
+	}
+	s.record = r
 	return s, nil
 }
 

@@ -53,7 +53,7 @@ func (j *job) trackRemoved(s step) {
 // mediate runs a replay's flow. It returns nil if the message may leave its store.
 func (j *job) mediate(ctx context.Context, s step) error {
 	began := time.Now()
-	err := flow.Guard(j.Logger, func() error { return s.mediate(ctx) })
+	err := flow.Guard(j.Logger, func() error { return s.mediate(ctx, s.record) })
 	// The flow may have stored the message again, and what became of it there is the later news.
 	end := track.Event{At: began, Kind: track.Delivered, Store: j.Store, Attempt: 1}
 	if failure := s.lease.Record.Failure; failure != nil {

@@ -11,6 +11,9 @@ import (
 // holdGrace is how long a hold waits for the store, once no attempt is in flight.
 const holdGrace = 10 * time.Second
 
+// unblockedReason takes the place of a reason that named a message.
+const unblockedReason = "it stopped for a message that an operator has since taken or corrected"
+
 // Hold has the loop give all its messages back and take none until release is called, so that an
 // operator can take some without disturbing their order. The state, the counts and the waits stay as
 // they are. It waits for the attempts in flight, since one that was cut short would be repeated. If ctx
@@ -20,6 +23,7 @@ func (l *Loop) Hold(ctx context.Context) (release func(), err error) {
 		l.mu.Lock()
 		defer l.mu.Unlock()
 		if l.holds--; l.holds == 0 {
+			l.fates.setHeld(false)
 			l.scheduler.Resume(time.Now())
 			if l.connection != nil {
 				l.connection.proceed()
@@ -38,6 +42,9 @@ func (l *Loop) holdAndWait(ctx context.Context) bool {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	l.holds++
+	if l.holds == 1 {
+		l.fates.setHeld(true)
+	}
 	l.scheduler.Suspend()
 	c := l.connection
 	if c == nil || c.closed {
