@@ -19,9 +19,6 @@ import (
 
 // This file checks a corrected message before anything is changed.
 
-// ErrUnparsable refuses a correction whose body is not what its headers say.
-var ErrUnparsable = errors.New("the corrected message does not parse")
-
 // previewCorrection checks a correction without taking its message, for a dry run and so that a bad one
 // disturbs no processor. A message that the store does not show is checked when it is taken.
 func (j *job) previewCorrection(ctx context.Context) error {
@@ -57,7 +54,7 @@ func (j *job) checkCorrection(was *sdk.Record) error {
 	case errors.Is(err, budget.ErrBusy):
 		return fmt.Errorf("%w: the correction cannot be checked now: %w", sdk.ErrUnavailable, err)
 	}
-	return fmt.Errorf("%w: %w; nothing was changed, so mend it or force the replay", ErrUnparsable, err)
+	return refuse(http.StatusUnprocessableEntity, "%v; nothing was changed, so mend it or force the replay", err)
 }
 
 // parseBody reads a body as a mediator would. It passes those whose type says nothing that esb can check.

@@ -13,6 +13,7 @@ import (
 	"github.com/esb/esb/core/internal/admin"
 	"github.com/esb/esb/core/internal/config"
 	"github.com/esb/esb/core/internal/datadir"
+	"github.com/esb/esb/core/internal/flow"
 	"github.com/esb/esb/core/internal/store"
 	"github.com/esb/esb/core/internal/track"
 	"github.com/esb/esb/internal/adminapi"
@@ -62,6 +63,7 @@ func withRig(t *testing.T, test func(t *testing.T, r rig)) {
 		check(t, err)
 		defer stores.Close()
 		desk := &admin.Operator{Stores: stores, Processors: func() []admin.Processor { return nil }, Settle: func() {}, Track: track.Discard{}}
+		desk.Enter = func() (*flow.Env, func()) { return &flow.Env{}, func() {} }
 		test(t, rig{desk, t})
 	})
 }

@@ -11,9 +11,6 @@ import (
 // holdGrace is how long a hold waits for the store, once no attempt is in flight.
 const holdGrace = 10 * time.Second
 
-// unblockedReason takes the place of a reason that named a message.
-const unblockedReason = "it stopped for a message that an operator has since taken or corrected"
-
 // Hold has the loop give all its messages back and take none until release is called, so that an
 // operator can take some without disturbing their order. The state, the counts and the waits stay as
 // they are. It waits for the attempts in flight, since one that was cut short would be repeated. If ctx
