@@ -50,6 +50,7 @@ func (r *Runner) adminOptions(token string) admin.Options {
 		Certificates:     r.listCertificates,
 		Operate:          r.operate,
 		Reveal:           r.operator.Reveal,
+		Originals:        r.stores.Originals(),
 		Forget:           r.stores.Forget,
 		Reload:           r.reloadForOperator,
 		Deploy:           r.deploy,

@@ -51,6 +51,7 @@ func (r *Runner) newProcessor(d load.Processor) *processor {
 			Name: d.Name, Store: d.Store, Processor: d.Policy, Params: d.CoreParams, TTL: d.TTL, Settings: d.Settings(),
 			Actions: &delivery.FlowActions{Processor: d.Name, Store: d.Store, Params: d.CoreParams, Enter: r.enterEnv, Stores: r.stores},
 			Key:     store.OrderingKey(r.enterEnv, d.Key),
+			Gone:    r.stores.ForgetOriginal,
 			Expire: func(ctx context.Context, record *sdk.Record) error {
 				return r.stores.Park(ctx, d.FailStore(), d.Store, record)
 			},

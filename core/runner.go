@@ -129,6 +129,7 @@ func (r *Runner) start(ctx context.Context) error {
 		return err
 	}
 	go r.stores.Tidy(r.running)
+	go r.stores.TidyOriginals(r.running)
 	r.serveBackups()
 	return r.serveAdmin()
 }

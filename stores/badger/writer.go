@@ -218,6 +218,7 @@ func (w *writer) add(c *change, r *request, record *sdk.Record, room room) error
 	if err := w.db.fault(); err != nil {
 		return err
 	}
+	record, limits := r.limits.For(record)
 	size := int64(record.Size())
 	if err := room.admit(int64(len(w.encoded)) + w.edited + size); err != nil {
 		w.db.disk.refused(err)
@@ -231,7 +232,7 @@ func (w *writer) add(c *change, r *request, record *sdk.Record, room room) error
 	if len(value) > maxRecord {
 		return fmt.Errorf("the message has %d bytes, and the Badger store takes at most %d", len(value), maxRecord)
 	}
-	seq, err := c.contents.Add(size, r.limits)
+	seq, err := c.contents.Add(size, limits)
 	if err != nil {
 		return err
 	}

@@ -76,8 +76,9 @@ func (s *store) Append(ctx context.Context, records []*sdk.Record) []error {
 		if results[i] != nil {
 			continue
 		}
+		r, limits := s.Limits().For(r)
 		t := queue.Ticket{Size: int64(r.Size())}
-		if t.Seq, results[i] = contents.Add(t.Size, s.Limits()); results[i] == nil {
+		if t.Seq, results[i] = contents.Add(t.Size, limits); results[i] == nil {
 			s.shelf.put(queue.Entry{Ticket: t, Record: r})
 		}
 	}

@@ -20,6 +20,7 @@ import (
 	"github.com/prometheus/client_golang/prometheus"
 
 	"github.com/esb/esb/core/internal/flow"
+	"github.com/esb/esb/core/internal/original"
 	"github.com/esb/esb/internal/adminapi"
 	"github.com/esb/esb/internal/budget"
 )
@@ -42,6 +43,8 @@ type Options struct {
 	// Operate is [Operator.Run], and Reveal [Operator.Reveal].
 	Operate func(context.Context, Order, func(adminapi.Progress)) (adminapi.Progress, error)
 	Reveal  func(ctx context.Context, store string)
+	// Originals has the messages as they were before they were corrected.
+	Originals original.Folder
 	// Forget stops listing a store that is no longer configured.
 	Forget func(store string) error
 	// Reload, Deploy and Undeploy explain a refusal with [Refuse].
@@ -94,30 +97,32 @@ func newAPI(o Options) *api {
 
 func (a *api) routes() map[string]methods {
 	return map[string]methods{
-		"/stores":                           {http.MethodGet: a.listStores},
-		"/stores/{name}":                    {http.MethodGet: a.showStore},
-		"/stores/{name}/messages":           {http.MethodGet: a.listMessages},
-		"/stores/{name}/messages/{id}":      {http.MethodGet: a.showMessage},
-		"/stores/{name}/messages/{id}/body": {http.MethodGet: a.showBody},
-		"/stores/{name}/failures":           {http.MethodGet: a.listFailures},
-		"/stores/{name}/move":               {http.MethodPost: a.operate(Move)},
-		"/stores/{name}/replay":             {http.MethodPost: a.operate(Replay)},
-		"/stores/{name}/remove":             {http.MethodPost: a.operate(Remove)},
-		"/stores/{name}/forget":             {http.MethodPost: a.forgetStore},
-		"/processors":                       {http.MethodGet: a.listProcessors},
-		"/processors/{name}":                {http.MethodGet: a.showProcessor},
-		"/processors/{name}/activate":       {http.MethodPost: a.change("activate", activate)},
-		"/processors/{name}/pause":          {http.MethodPost: a.change("pause", pause)},
-		"/processors/{name}/deactivate":     {http.MethodPost: a.change("deactivate", deactivate)},
-		"/artifacts":                        {http.MethodGet: a.listArtifacts, http.MethodPost: a.deploy},
-		"/artifacts/{kind}/{name}":          {http.MethodDelete: a.undeploy},
-		"/reload":                           {http.MethodPost: a.reload},
-		"/plugins":                          {http.MethodGet: a.listPlugins},
-		"/flows":                            {http.MethodGet: a.showFlows},
-		"/history":                          {http.MethodGet: a.showHistory},
-		"/sessions":                         {http.MethodPost: a.startSession},
-		"/sessions/current":                 {http.MethodDelete: a.endSession},
-		"/openapi.json":                     {http.MethodGet: func(*http.Request) (any, error) { return json.RawMessage(openAPI), nil }},
+		"/stores":                                    {http.MethodGet: a.listStores},
+		"/stores/{name}":                             {http.MethodGet: a.showStore},
+		"/stores/{name}/messages":                    {http.MethodGet: a.listMessages},
+		"/stores/{name}/messages/{id}":               {http.MethodGet: a.showMessage},
+		"/stores/{name}/messages/{id}/body":          {http.MethodGet: a.showBody},
+		"/stores/{name}/failures":                    {http.MethodGet: a.listFailures},
+		"/stores/{name}/messages/{id}/original":      {http.MethodGet: a.showOriginal},
+		"/stores/{name}/messages/{id}/original/body": {http.MethodGet: a.showOriginalBody},
+		"/stores/{name}/move":                        {http.MethodPost: a.operate(Move)},
+		"/stores/{name}/replay":                      {http.MethodPost: a.operate(Replay)},
+		"/stores/{name}/remove":                      {http.MethodPost: a.operate(Remove)},
+		"/stores/{name}/forget":                      {http.MethodPost: a.forgetStore},
+		"/processors":                                {http.MethodGet: a.listProcessors},
+		"/processors/{name}":                         {http.MethodGet: a.showProcessor},
+		"/processors/{name}/activate":                {http.MethodPost: a.change("activate", activate)},
+		"/processors/{name}/pause":                   {http.MethodPost: a.change("pause", pause)},
+		"/processors/{name}/deactivate":              {http.MethodPost: a.change("deactivate", deactivate)},
+		"/artifacts":                                 {http.MethodGet: a.listArtifacts, http.MethodPost: a.deploy},
+		"/artifacts/{kind}/{name}":                   {http.MethodDelete: a.undeploy},
+		"/reload":                                    {http.MethodPost: a.reload},
+		"/plugins":                                   {http.MethodGet: a.listPlugins},
+		"/flows":                                     {http.MethodGet: a.showFlows},
+		"/history":                                   {http.MethodGet: a.showHistory},
+		"/sessions":                                  {http.MethodPost: a.startSession},
+		"/sessions/current":                          {http.MethodDelete: a.endSession},
+		"/openapi.json":                              {http.MethodGet: func(*http.Request) (any, error) { return json.RawMessage(openAPI), nil }},
 	}
 }
 

@@ -96,6 +96,9 @@ func (s Source) read(ctx context.Context, why purpose, add sink) (_ Report, err 
 	if err := r.copyAttempts(ctx); err != nil {
 		return Report{}, err
 	}
+	if err := r.copyOriginals(ctx); err != nil {
+		return Report{}, err
+	}
 	for _, x := range exports.all {
 		if err := r.finishExport(x); err != nil {
 			return Report{}, err

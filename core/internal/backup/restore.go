@@ -12,6 +12,7 @@ import (
 	"strings"
 
 	"github.com/esb/esb/core/internal/datadir"
+	"github.com/esb/esb/core/internal/original"
 	"github.com/esb/esb/core/internal/store"
 	"github.com/esb/esb/internal/userfile"
 	"github.com/esb/esb/sdk"
@@ -115,6 +116,8 @@ func belongsInBackup(kind entryKind, name string) bool {
 		return kind == File
 	case parts[0] == datadir.AttemptsFolder && len(parts) == 2:
 		return kind == File && store.IsAttemptsFile(parts[1])
+	case parts[0] == datadir.OriginalsFolder && len(parts) == 2:
+		return kind == File && original.IsName(parts[1])
 	}
 	return false
 }

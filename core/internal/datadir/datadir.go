@@ -26,6 +26,8 @@ const (
 	SessionsFile = "sessions.json"
 	// AttemptsFolder is made at first need, and a start misses nothing in it.
 	AttemptsFolder = "attempts"
+	// OriginalsFolder has messages as they were before a correction. It is made at first need.
+	OriginalsFolder = "originals"
 	// LostAndFound is in every new ext4 volume, which is empty all the same.
 	LostAndFound = "lost+found"
 
@@ -35,7 +37,7 @@ const (
 
 // Owns reports whether a name at the top of a data directory is one that esb gives.
 func Owns(name string) bool {
-	own := []string{StoresFile, StoresFolder, filepath.Dir(StatesFile), DeployedFolder, AttemptsFolder, TokenFile, SessionsFile, formatFile, lockFile, LostAndFound}
+	own := []string{StoresFile, StoresFolder, filepath.Dir(StatesFile), DeployedFolder, AttemptsFolder, OriginalsFolder, TokenFile, SessionsFile, formatFile, lockFile, LostAndFound}
 	// A crash may leave the temporary file of any of them.
 	return slices.ContainsFunc(own, func(o string) bool { return name == o || strings.HasPrefix(name, "."+o+".") })
 }

@@ -69,6 +69,8 @@ type Config struct {
 	// Expire parks a message that is older than TTL, or whose lease has expired. A TTL of 0 is none.
 	TTL    time.Duration
 	Expire func(context.Context, *sdk.Record) error
+	// Gone, if set, is told of a message that was sent to its backend, or dropped.
+	Gone func(*sdk.Record)
 	// Observe, if set, is told how long after being stored each message was delivered.
 	Observe func(time.Duration)
 	// Settings is the same for the same parameters. It is stored, so it must tell of no secret.
@@ -97,6 +99,7 @@ type Loop struct {
 	undecided                           atomic.Pointer[decidingFailure]
 	// short counts the actions that pause for lack of esb's own resources.
 	short atomic.Int64
+	fates fates
 
 	// control is held from deciding on a state, through saving it, to obeying it. It is taken before mu.
 	control sync.Mutex

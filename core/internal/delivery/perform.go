@@ -20,6 +20,7 @@ var (
 // perform carries out a decision, and logs and counts what came of it.
 func (c *connection) perform(p *scheduler.Perform) event {
 	result := c.resultOf(p)
+	c.noteResult(p, result)
 	return func(now time.Time) { c.scheduler.Performed(now, p, result) }
 }
 
@@ -94,6 +95,7 @@ func (c *connection) judge(messages []*scheduler.Message, attempts []Attempt, re
 		return judged
 	}
 	if c.isRevoked() || c.attempts.Err() != nil {
+		c.fates.noteCutOff(attempts)
 		return cutShort
 	}
 

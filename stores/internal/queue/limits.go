@@ -47,6 +47,15 @@ func limitsOf(c sdk.StoreConfig) Limits {
 	return Limits{Messages: int64(c.Params.Int(maxMessages)), Bytes: c.Params.Size(maxBytes), wanted: new(atomic.Int64)}
 }
 
+// For returns a record as it is to be stored, and the limits that it must fit. A replacement has none,
+// since the record that it replaces leaves next.
+func (l Limits) For(r *sdk.Record) (*sdk.Record, Limits) {
+	if plain, replaces := r.CutReplacement(); replaces {
+		return plain, Limits{}
+	}
+	return r, l
+}
+
 // admit returns an error that wraps [sdk.ErrFull] unless so many more records, of so many bytes, fit.
 func (l Limits) admit(c Contents, messages, bytes int64) error {
 	if l.Messages > 0 && c.Total()+messages > l.Messages {
