@@ -1,5 +1,6 @@
 // A message's body: what it is, how it is shown, and whether it can be edited without harm.
 
+import { canEncode, charsetOf, decode } from './charset.js';
 import { h } from './dom.js';
 import { count, size } from './format.js';
 import { hexDump, isJSON, prettyJSON, prettyXML } from './pretty.js';
@@ -8,60 +9,42 @@ const SHOWN_CHARACTERS = 100_000;
 const SHOWN_BYTES = 16_384;
 const EDITABLE_BYTES = 2 * 2 ** 20;
 
-/** @param {Uint8Array} bytes @param {string} charset @returns {string|null} null for what is no such text */
-function decode(bytes, charset) {
-  try {
-    const text = new TextDecoder(charset, { fatal: true, ignoreBOM: true }).decode(bytes);
-    return text.includes('\0') ? null : text;
-  } catch {
-    return null;
-  }
-}
-
-/** @param {Uint8Array} bytes @param {string} contentType @returns {string} */
-function charsetOf(bytes, contentType) {
-  const start = String.fromCharCode(...bytes.subarray(0, 200));
-  if (start.startsWith('\xff\xfe')) return 'utf-16le';
-  if (start.startsWith('\xfe\xff')) return 'utf-16be';
-  const declared = contentType.match(/charset\s*=\s*"?([\w:.-]+)/i) ?? start.match(/^<\?xml[^>]*encoding\s*=\s*["']([\w.-]+)/);
-  return declared?.[1] ?? 'utf-8';
+/** @param {Uint8Array} bytes @param {string} name saves them as a file */
+export function download(bytes, name) {
+  const a = document.createElement('a');
+  a.href = URL.createObjectURL(new Blob([bytes], { type: 'application/octet-stream' }));
+  a.download = name.replace(/[^\w.-]/g, '_');
+  a.click();
+  URL.revokeObjectURL(a.href);
 }
 
 /** The bytes of a message, read as its headers say. */
 export class Body {
   #views = new Map();
-  #crlf;
 
   /** @param {Uint8Array} bytes @param {{name: string, value: string}[]} headers */
   constructor(bytes, headers) {
     const header = name => headers.find(other => other.name.toLowerCase() === name)?.value.trim() ?? '';
     const compression = header('content-encoding').replace(/^identity$/i, '');
-    const charset = charsetOf(bytes, header('content-type'));
+    const charset = charsetOf(String.fromCharCode(...bytes.subarray(0, 200)), header('content-type'));
+    this.charset = charset;
     this.bytes = bytes;
     this.text = compression ? null : decode(bytes, charset);
     this.format = '';
     if (/^\s*[{[]/.test(this.text ?? '') && isJSON(this.text)) this.format = 'JSON';
     else if (/^\s*</.test(this.text ?? '')) this.format = 'XML';
-    this.#crlf = this.text?.includes('\r\n') && !/\r(?!\n)|(?<!\r)\n/.test(this.text);
-    /** Whether an edit must change line ends, since a text area knows only one kind. */
-    this.mixedLineEnds = !this.#crlf && Boolean(this.text?.includes('\r'));
 
     /** Why the body cannot be edited, or nothing. */
     this.uneditable = '';
     if (compression) this.uneditable = `it is compressed (${compression})`;
-    else if (!/^utf-?8$/i.test(charset)) this.uneditable = `it is in ${charset}, not UTF-8`;
-    else if (this.text === null) this.uneditable = 'it is not UTF-8 text';
+    else if (!canEncode(charset)) this.uneditable = `it is in ${charset}`;
+    else if (this.text === null) this.uneditable = `it is not ${charset} text`;
     else if (bytes.length > EDITABLE_BYTES) this.uneditable = `it is over ${size(EDITABLE_BYTES)}`;
   }
 
   /** @returns {string[]} the ways to show it, the best first */
   modes() {
     return [this.format && 'Formatted', this.text !== null && 'Raw', 'Hex'].filter(Boolean);
-  }
-
-  /** @param {string} typed a text area's value @returns {string} with the body's own line ends */
-  edited(typed) {
-    return this.#crlf ? typed.replaceAll('\n', '\r\n') : typed;
   }
 
   /** @param {string} mode @returns {any[]} made once, since the page is drawn on every poll */
@@ -99,12 +82,8 @@ export class Body {
     return [...prettyJSON(whole), ['string', text.slice(whole.length)]];
   }
 
-  /** @param {string} name saves the bytes as a file */
-  download(name) {
-    const a = document.createElement('a');
-    a.href = URL.createObjectURL(new Blob([this.bytes], { type: 'application/octet-stream' }));
-    a.download = `${name.replace(/[^\w-]/g, '_')}.${this.format.toLowerCase() || (this.text === null ? 'bin' : 'txt')}`;
-    a.click();
-    URL.revokeObjectURL(a.href);
+  /** @param {string} id @returns {string} a name for its file */
+  fileName(id) {
+    return `${id}.${this.format.toLowerCase() || (this.text === null ? 'bin' : 'txt')}`;
   }
 }

@@ -1,80 +1,78 @@
-// Moving, replaying and removing messages, in a dialog that asks, shows progress and can stop.
+// Moving, replaying and removing messages: counting them, and asking before any is taken.
 
 import { call, path, work } from './api.js';
-import { h, render } from './dom.js';
-import { count, messages, plural } from './format.js';
+import { Dialog, confirmed } from './dialog.js';
+import { h } from './dom.js';
+import { count, plural } from './format.js';
+import { senderOf } from './rows.js';
 import { notify, processorsOf, refresh, state, storeNamed } from './state.js';
-import { button, icon } from './widgets.js';
+import { button, code } from './widgets.js';
+import { perform, problem, report, statusOf, warning } from './work.js';
 
-/** @typedef {{ids?: string[], all?: boolean, to?: string, body?: string}} Selection */
+export { closeDialog } from './dialog.js';
 
-const dialog = /** @type {HTMLDialogElement} */ (document.getElementById('dialog'));
-const WORDS = { move: ['Moving', 'Moved'], replay: ['Replaying', 'Replayed'], remove: ['Removing', 'Removed'] };
+/** @typedef {import('./work.js').Selection} Selection */
+/** @typedef {import('./work.js').Order} Order */
+/** @typedef {import('./work.js').Verb} Verb */
+/** @typedef {import('./work.js').Result} Result */
+/** @typedef {Order & {partial?: string}} Counted */
 
-/** Closes the dialog, which stops its work. */
-export function closeDialog() {
-  dialog.dispatchEvent(new Event('cancel'));
-  dialog.close();
-}
-
-/** @param {string} title @param {any} content @param {any[]} buttons the first takes the focus, unless a field does @param {Function} [submit] */
-function show(title, content, buttons, submit) {
-  const onsubmit = event => { event.preventDefault(); submit(event.target.elements); };
-  render(dialog, h('form', { key: title, onsubmit }, h('h2', { id: 'dialog-title' }, title), content, h('div.actions', null, buttons)));
-  if (!dialog.open) dialog.showModal();
-  if (!dialog.contains(document.activeElement)) dialog.querySelector('select, button').focus();
-}
-
-/** @param {string} title @param {any} content @param {string} label @param {string} [look] @returns {Promise<any>} the fields, or null if cancelled */
-function ask(title, content, label, look = 'primary') {
-  return new Promise(resolve => {
-    dialog.oncancel = () => resolve(null);
-    show(title, content, [button('Cancel', closeDialog), h('button.button', { class: look }, label)], resolve);
-  });
-}
-
-/** @param {Selection} selection @returns {string} */
-const amount = selection => (selection.all ? 'all messages' : plural(selection.ids.length, 'message'));
-
-/** @param {string} store @param {keyof WORDS} verb @param {Selection} selection @returns {Promise<boolean>} whether all was done */
-export async function run(store, verb, selection) {
-  const [doing, did] = WORDS[verb];
+/**
+ * Fixes the messages that a selection means now, so that what is asked about is what is taken.
+ * @param {Dialog} dialog @param {string} store @param {Verb} verb @param {Selection} selection
+ * @returns {Promise<Counted|null>} null if there is nothing to take, or the user gave up
+ */
+async function counted(dialog, store, verb, selection) {
+  if (selection.ids?.length === 1) return { store, verb, selection, total: 1, sample: selection.ids };
   const stopper = new AbortController();
-  dialog.oncancel = () => stopper.abort();
-  let p = { done: 0, total: 0, skipped: 0 };
-  const showProgress = () => show(`${doing} ${amount(selection)}`, [
-    h('progress', { 'aria-label': doing, max: p.total || null, value: p.total ? p.done + p.skipped : null }),
-    h('p', null, count(p.done), p.total > 0 && ` of ${count(p.total)}`, ' done', p.skipped > 0 && `, ${count(p.skipped)} skipped`),
-    h('p.muted', null, 'Stopping leaves the rest in the store.'),
-  ], [button('Stop', closeDialog)]);
+  const cancel = () => {
+    stopper.abort();
+    dialog.close();
+  };
+  let p = { total: 0 };
+  const show = () => dialog.show('Counting the messages', [
+    h('progress', { 'aria-label': 'Counting' }),
+    h('p', null, p.scanned > 0 && `Looked at ${count(p.scanned)}, and counted ${count(p.total)}. `, 'Nothing has been taken yet.'),
+  ], [button('Cancel', cancel)], cancel);
 
-  const cut = 'The connection was cut. The rest is still in the store, and you can run this again.';
+  const cut = 'The connection to esb was cut.';
   let failure;
-  showProgress();
+  show();
   try {
-    for await (p of work(store, verb, selection, stopper.signal)) if (!stopper.signal.aborted) showProgress();
+    for await (p of work(store, verb, { ...selection, dryRun: true }, stopper.signal)) show();
     failure = p.finished ? p.error : cut;
   } catch (error) {
-    failure = error.status ? error.message : cut;
+    failure = statusOf(error) ? error.message : cut;
   }
-  refresh();
+  if (failure) {
+    dialog.tell('Could not count the messages', [problem(failure), h('p', null, 'Nothing has been taken.')]);
+    return null;
+  }
+  if (!p.total) {
+    dialog.tell(`Nothing to ${verb}`, [h('p', null, `No such message was found in ${store}.`), p.partial && warning(p.partial)]);
+    return null;
+  }
+  return { store, verb, selection: { set: p.set }, total: p.total, sample: p.sample ?? [], partial: p.partial };
+}
 
-  const summary = `${did} ${plural(p.done, 'message')}${selection.to ? ` to ${selection.to}` : ''}.`;
-  if (stopper.signal.aborted) {
-    notify(`Stopped after at least ${plural(p.done, 'message')}. The rest is still in ${store}.`);
-    return false;
-  }
-  if (failure || p.skipped) {
-    show(failure ? `Could not ${verb} ${amount(selection)}` : `${plural(p.skipped, 'message')} skipped`, [
-      failure && h('p.callout.bad', { role: 'alert' }, icon('alert'), failure),
-      p.done > 0 && h('p', null, summary),
-      p.skipped > 0 && [h('p', null, `Left in ${store}: ${count(p.skipped)}.`), h('ul', null, p.reasons?.map(text => h('li', null, text)))],
-    ], [button('Close', closeDialog)]);
-    return false;
-  }
-  dialog.close();
-  notify(summary);
-  return true;
+/** @param {Counted} order @param {Selection} selection @param {string[]} about its filter, in words @returns {any[]} what a question is about */
+function subject(order, selection, about) {
+  const { store, total, sample } = order;
+  const missing = (selection.ids?.length ?? 0) - total;
+  const sender = (selection.ids ?? sample).map(id => senderOf(store, id)).find(Boolean);
+  return [
+    about.length > 0 && h('ul.criteria', null, about.map(text => h('li', null, text))),
+    total === 1 && h('p', null, code(sample[0])),
+    !selection.ids && h('p.muted', null, 'Messages that arrive from now on are not taken.'),
+    missing > 0 && warning(`${count(missing)} of those that you selected ${missing === 1 ? 'is' : 'are'} no longer in ${store}`),
+    order.partial && warning(order.partial),
+    sender && warning(`${sender.name} is sending ${total === 1 ? 'it' : 'one of them'} now, so the backend may receive that all the same`),
+  ];
+}
+
+/** @param {Dialog} dialog @param {Order} order @returns {Promise<Result>} */
+async function carryOut(dialog, order) {
+  return dialog.isOpen ? report(dialog, order, await perform(dialog, order)) : 'untouched';
 }
 
 /** @param {string} store @returns {string} where its messages are parked */
@@ -82,34 +80,57 @@ export function failStoreOf(store) {
   return processorsOf(store).find(p => p.failStore)?.failStore ?? `${store}.failed`;
 }
 
-/** Asks where to, and moves. @param {string} store @param {Selection} selection @returns {Promise<boolean>} */
-export async function move(store, selection) {
-  const unconfigured = storeNamed(store)?.unconfigured;
-  const parking = storeNamed(store)?.parking || unconfigured ? [] : [failStoreOf(store)];
+/** Moves one message to a fail store, without a question. @param {string} store @param {string} id @param {string} to @returns {Promise<Result>} */
+export function park(store, id, to) {
+  return carryOut(new Dialog(), { store, verb: 'move', selection: { ids: [id], to }, total: 1, sample: [id] });
+}
+
+/** Asks where to, and moves. @param {string} store @param {Selection} selection @param {string[]} [about] @returns {Promise<Result>} */
+export async function move(store, selection, about = []) {
+  const dialog = new Dialog();
+  const order = await counted(dialog, store, 'move', selection);
+  if (!order) return 'untouched';
+  const parking = storeNamed(store)?.parking || storeNamed(store)?.unconfigured ? [] : [failStoreOf(store)];
   const targets = [...new Set([...parking, ...state.stores.filter(s => !s.unconfigured).map(s => s.name)])].filter(name => name !== store);
-  // Only the operator knows which store took an unconfigured one's place, so none is preselected.
-  const options = [unconfigured && h('option', { value: '' }, 'Choose a store'), ...targets.map(name => h('option', null, name))];
-  const fields = await ask(`Move ${amount(selection)}`, [
-    h('p.muted', null, `A message leaves ${store} only once the other store has it.`),
-    h('label', null, 'To the store', h('select', { name: 'to', required: true }, options)),
+  const option = (name, i) => {
+    const readers = processorsOf(name).map(p => p.name).join(', ');
+    return h('option', { value: i }, name, readers && ` (delivered by ${readers})`);
+  };
+  // None is preselected, since a store's processor sends on whatever it is given.
+  const fields = await dialog.ask(`Move ${plural(order.total, 'message')}?`, [
+    h('p', null, 'A message leaves ', h('strong', null, store), ' only once the other store has it.'),
+    subject(order, selection, about),
+    h('label', null, 'To the store', h('select', { name: 'to', required: true }, h('option', { value: '' }, 'Choose a store'), targets.map(option))),
   ], 'Move');
-  return Boolean(fields) && run(store, 'move', { ...selection, to: targets[fields.to.selectedIndex - (unconfigured ? 1 : 0)] });
+  if (!fields) return 'untouched';
+  return carryOut(dialog, { ...order, selection: { ...order.selection, to: targets[Number(fields.get('to'))] } });
 }
 
-/** Replays, and asks first if that is everything. @param {string} store @param {Selection} selection @returns {Promise<boolean>} */
-export async function replay(store, selection) {
-  const help = h('p', null, `Each message in ${store} goes back to where it failed, and is delivered again.`);
-  if (selection.all && !await ask('Replay all messages?', help, 'Replay')) return false;
-  return run(store, 'replay', selection);
-}
-
-/** Asks, and removes. @param {string} store @param {Selection} selection @returns {Promise<boolean>} */
-export async function remove(store, selection) {
+/** Replays, and asks first unless the messages are named. @param {string} store @param {Selection} selection @param {string[]} [about] @returns {Promise<Result>} */
+export async function replay(store, selection, about = []) {
+  const dialog = new Dialog();
+  const order = await counted(dialog, store, 'replay', selection);
+  if (!order) return 'untouched';
   const help = [
-    h('p', null, 'What you remove from ', h('strong', null, store), ' is never delivered, and cannot be brought back. To keep it, move it to another store.'),
-    selection.all && storeNamed(store).depth !== null && h('p', null, 'It holds ', h('strong', null, messages(storeNamed(store))), '.'),
+    h('p', null, order.total === 1 ? 'It' : 'Each', ' goes from ', h('strong', null, store), ' back to where it failed, and is tried again.'),
+    subject(order, selection, about),
   ];
-  return Boolean(await ask(`Remove ${amount(selection)}?`, help, 'Remove for good', 'destroy')) && run(store, 'remove', selection);
+  const isAsNamed = order.total === selection.ids?.length;
+  if (!isAsNamed && !await dialog.ask(`Replay ${plural(order.total, 'message')}?`, help, 'Replay')) return 'untouched';
+  return carryOut(dialog, order);
+}
+
+/** Asks, and removes. @param {string} store @param {Selection} selection @param {string[]} [about] @returns {Promise<Result>} */
+export async function remove(store, selection, about = []) {
+  const dialog = new Dialog();
+  const order = await counted(dialog, store, 'remove', selection);
+  if (!order) return 'untouched';
+  const help = [
+    h('p', null, 'What you remove from ', h('strong', null, store), ' is not sent again, and cannot be brought back. To keep it, move it to another store.'),
+    subject(order, selection, about),
+  ];
+  if (!await dialog.ask(`Remove ${plural(order.total, 'message')}?`, help, 'Remove for good', 'destroy')) return 'untouched';
+  return carryOut(dialog, order);
 }
 
 /** @param {any} s @returns {boolean} whether it is unconfigured, and its messages are elsewhere or out of reach */
@@ -121,8 +142,7 @@ export function canForget(s) {
 /** Asks, and stops listing a store that is no longer configured. @param {string} store */
 export async function forget(store) {
   const help = h('p', null, 'Any messages in ', h('strong', null, store), ' stay where they are, and esb no longer tells of them.');
-  if (!await ask(`Forget ${store}?`, help, 'Forget the store', 'destroy')) return;
-  dialog.close();
+  if (!await confirmed(`Forget ${store}?`, help, 'Forget the store', 'destroy')) return;
   try {
     await call(path('stores', store, 'forget'), { method: 'POST' });
     notify(`Forgot ${store}.`);
