@@ -46,6 +46,8 @@ export class Browser {
   /** The store's version when the first page was last read. */
   #version = '';
   #followsUntil = 0;
+  /** The rows that were last shown, and where they started. */
+  #shown = { after: '', messages: [] };
 
   /** @param {string} store @param {URLSearchParams} query */
   constructor(store, query) {
@@ -89,6 +91,17 @@ export class Browser {
     this.#version = versionOf(this.#store);
     if (this.#failures.loaded.value || this.#failures.loaded.error) this.#failures.loaded.reload();
     this.#scan.goTo(place);
+  }
+
+  /** Unticks the messages that a new reading of the same page no longer has. */
+  #untickGone() {
+    const { messages, place, loaded, hasAnswer } = this.#scan;
+    if (!hasAnswer || loaded.loading) return;
+    const before = this.#shown.after === place.after ? this.#shown.messages : [];
+    for (const { id } of before) {
+      if (!messages.some(m => m.id === id)) this.#selected.delete(id);
+    }
+    this.#shown = { after: place.after, messages };
   }
 
   /** @param {import('./filter.js').Filter} filter */
@@ -209,6 +222,7 @@ export class Browser {
     }
     const scan = this.#scan;
     const { messages, filter } = scan;
+    this.#untickGone();
     if (scan.hasAnswer) kept = { store: this.#store, query: String(new URLSearchParams(filter)), place: scan.place, selected: this.#selected };
     const ticks = { has: id => this.#selected.has(id), box: (label, ids) => this.#checkbox(label, ids) };
     const hasAny = messages.length > 0 || scan.place !== START || Boolean(scan.next) || this.#selected.size > 0;

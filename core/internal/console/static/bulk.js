@@ -17,13 +17,18 @@ export { closeDialog } from './dialog.js';
 /** @typedef {import('./work.js').Result} Result */
 /** @typedef {Order & {partial?: string}} Counted */
 
+/** @param {string} store @param {Verb} verb @param {Selection} selection one of IDs @returns {Order} */
+function named(store, verb, selection) {
+  return { store, verb, selection, total: selection.ids.length, sample: selection.ids };
+}
+
 /**
  * Fixes the messages that a selection means now, so that what is asked about is what is taken.
  * @param {Dialog} dialog @param {string} store @param {Verb} verb @param {Selection} selection
  * @returns {Promise<Counted|null>} null if there is nothing to take, or the user gave up
  */
 async function counted(dialog, store, verb, selection) {
-  if (selection.ids?.length === 1) return { store, verb, selection, total: 1, sample: selection.ids };
+  if (selection.ids) return named(store, verb, selection);
   const stopper = new AbortController();
   const cancel = () => {
     stopper.abort();
@@ -32,7 +37,7 @@ async function counted(dialog, store, verb, selection) {
   let p = { total: 0 };
   const show = () => dialog.show('Counting the messages', [
     h('progress', { 'aria-label': 'Counting' }),
-    h('p', null, p.scanned > 0 && `Looked at ${count(p.scanned)}, and counted ${count(p.total)}. `, 'Nothing has been taken yet.'),
+    h('p', null, p.scanned > 0 && `Looked at ${count(p.scanned)} so far. `, 'Nothing has been taken yet.'),
   ], [button('Cancel', cancel)], cancel);
 
   const cut = 'The connection to esb was cut.';
@@ -52,19 +57,17 @@ async function counted(dialog, store, verb, selection) {
     dialog.tell(`Nothing to ${verb}`, [h('p', null, `No such message was found in ${store}.`), p.partial && warning(p.partial)]);
     return null;
   }
-  return { store, verb, selection: { set: p.set }, total: p.total, sample: p.sample ?? [], partial: p.partial };
+  return { store, verb, selection: { set: p.set, to: selection.to }, total: p.total, sample: p.sample ?? [], partial: p.partial };
 }
 
-/** @param {Counted} order @param {Selection} selection @param {string[]} about its filter, in words @returns {any[]} what a question is about */
-function subject(order, selection, about) {
-  const { store, total, sample } = order;
-  const missing = (selection.ids?.length ?? 0) - total;
-  const sender = (selection.ids ?? sample).map(id => senderOf(store, id)).find(Boolean);
+/** @param {Counted} order @param {string[]} about its filter, in words @returns {any[]} what a question is about */
+function subject(order, about) {
+  const { store, selection, total, sample } = order;
+  const sender = sample.map(id => senderOf(store, id)).find(Boolean);
   return [
     about.length > 0 && h('ul.criteria', null, about.map(text => h('li', null, text))),
-    total === 1 && h('p', null, code(sample[0])),
+    total === 1 && sample.length === 1 && h('p', null, code(sample[0])),
     !selection.ids && h('p.muted', null, 'Messages that arrive from now on are not taken.'),
-    missing > 0 && warning(`${count(missing)} of those that you selected ${missing === 1 ? 'is' : 'are'} no longer in ${store}`),
     order.partial && warning(order.partial),
     sender && warning(`${sender.name} is sending ${total === 1 ? 'it' : 'one of them'} now, so the backend may receive that all the same`),
   ];
@@ -82,28 +85,36 @@ export function failStoreOf(store) {
 
 /** Moves one message to a fail store, without a question. @param {string} store @param {string} id @param {string} to @returns {Promise<Result>} */
 export function park(store, id, to) {
-  return carryOut(new Dialog(), { store, verb: 'move', selection: { ids: [id], to }, total: 1, sample: [id] });
+  return carryOut(new Dialog(), named(store, 'move', { ids: [id], to }));
 }
 
-/** Asks where to, and moves. @param {string} store @param {Selection} selection @param {string[]} [about] @returns {Promise<Result>} */
-export async function move(store, selection, about = []) {
-  const dialog = new Dialog();
-  const order = await counted(dialog, store, 'move', selection);
-  if (!order) return 'untouched';
+/** @param {Dialog} dialog @param {string} store @param {Selection} selection @returns {Promise<string>} nothing if cancelled */
+async function askWhereTo(dialog, store, selection) {
   const parking = storeNamed(store)?.parking || storeNamed(store)?.unconfigured ? [] : [failStoreOf(store)];
   const targets = [...new Set([...parking, ...state.stores.filter(s => !s.unconfigured).map(s => s.name)])].filter(name => name !== store);
   const option = (name, i) => {
     const readers = processorsOf(name).map(p => p.name).join(', ');
     return h('option', { value: i }, name, readers && ` (delivered by ${readers})`);
   };
+  const { ids } = selection;
   // None is preselected, since a store's processor sends on whatever it is given.
-  const fields = await dialog.ask(`Move ${plural(order.total, 'message')}?`, [
+  const fields = await dialog.ask(ids ? `Move ${plural(ids.length, 'message')}?` : 'Move to which store?', [
     h('p', null, 'A message leaves ', h('strong', null, store), ' only once the other store has it.'),
-    subject(order, selection, about),
+    ids && subject(named(store, 'move', selection), []),
     h('label', null, 'To the store', h('select', { name: 'to', required: true }, h('option', { value: '' }, 'Choose a store'), targets.map(option))),
-  ], 'Move');
-  if (!fields) return 'untouched';
-  return carryOut(dialog, { ...order, selection: { ...order.selection, to: targets[Number(fields.get('to'))] } });
+  ], ids ? 'Move' : 'Continue');
+  return fields ? targets[Number(fields.get('to'))] : '';
+}
+
+/** Asks where to, and moves. @param {string} store @param {Selection} selection @param {string[]} [about] @returns {Promise<Result>} */
+export async function move(store, selection, about = []) {
+  const dialog = new Dialog();
+  const to = await askWhereTo(dialog, store, selection);
+  const order = to && await counted(dialog, store, 'move', { ...selection, to });
+  if (!order) return 'untouched';
+  const help = [h('p', null, 'From ', h('strong', null, store), ' to ', h('strong', null, to), '.'), subject(order, about)];
+  if (!selection.ids && !await dialog.ask(`Move ${plural(order.total, 'message')}?`, help, 'Move')) return 'untouched';
+  return carryOut(dialog, order);
 }
 
 /** Replays, and asks first unless the messages are named. @param {string} store @param {Selection} selection @param {string[]} [about] @returns {Promise<Result>} */
@@ -113,10 +124,9 @@ export async function replay(store, selection, about = []) {
   if (!order) return 'untouched';
   const help = [
     h('p', null, order.total === 1 ? 'It' : 'Each', ' goes from ', h('strong', null, store), ' back to where it failed, and is tried again.'),
-    subject(order, selection, about),
+    subject(order, about),
   ];
-  const isAsNamed = order.total === selection.ids?.length;
-  if (!isAsNamed && !await dialog.ask(`Replay ${plural(order.total, 'message')}?`, help, 'Replay')) return 'untouched';
+  if (!selection.ids && !await dialog.ask(`Replay ${plural(order.total, 'message')}?`, help, 'Replay')) return 'untouched';
   return carryOut(dialog, order);
 }
 
@@ -127,7 +137,7 @@ export async function remove(store, selection, about = []) {
   if (!order) return 'untouched';
   const help = [
     h('p', null, 'What you remove from ', h('strong', null, store), ' is not sent again, and cannot be brought back. To keep it, move it to another store.'),
-    subject(order, selection, about),
+    subject(order, about),
   ];
   if (!await dialog.ask(`Remove ${plural(order.total, 'message')}?`, help, 'Remove for good', 'destroy')) return 'untouched';
   return carryOut(dialog, order);

@@ -2,11 +2,11 @@
 // Reads a page of a store's messages. With a filter that may take many requests, each of which looks a little further.
 
 import { get, path } from './api.js';
+import { h } from './dom.js';
 import { isSet } from './filter.js';
 import { count, plural } from './format.js';
 import { Loaded, ONCE } from './fresh.js';
 import { processorsOf, redraw, storeNamed } from './state.js';
-import { button } from './widgets.js';
 
 /**
  * Where a page starts. `rows` and `scanned` count what came before it.
@@ -146,9 +146,9 @@ export class Scan {
 
   /** @param {number} more as for lookFurther() @returns {any} the button that stops it, or that goes on */
   control(more) {
-    // One key for both, so that the button keeps the focus.
+    // One key for both, so that the button keeps the focus. A double click would press both.
     /** @param {string} label @param {() => void} act */
-    const toggle = (label, act) => button(label, (/** @type {MouseEvent} */ event) => event.detail < 2 && act(), { key: 'look' });
+    const toggle = (label, act) => h('button.button', { type: 'button', key: 'look', onclick: (/** @type {MouseEvent} */ event) => event.detail > 1 || act() }, label);
     if (this.loaded.loading) return toggle('Stop looking', () => this.stop());
     const mayGoOn = this.#goal ? this.isStopped : !this.isAtEnd && (more > 0 || !this.isFull);
     return mayGoOn && toggle('Look further', () => this.lookFurther(more));

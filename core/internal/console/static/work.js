@@ -46,14 +46,16 @@ export const warning = text => h('p.callout.warn', null, icon('alert'), h('span'
 
 /** @param {Order} order @param {Progress} last what the stream said @returns {Promise<Progress>} finished only if the server said so */
 async function askHowFar({ store, selection }, last) {
-  if (!selection.set) return last;
+  // Work on named messages is given a set when it begins.
+  const set = selection.set ?? last.set;
+  if (!set) return last;
   const deadline = AbortSignal.timeout(ASK_MS);
   let latest = last;
   while (!deadline.aborted && !latest.finished) {
     // The first pause lets a request arrive that was still on its way.
     await pause(400);
     try {
-      latest = await get(path('stores', store, 'sets', selection.set), deadline);
+      latest = await get(path('stores', store, 'sets', set), deadline);
     } catch (error) {
       if (statusOf(error) === 404) break;
     }
