@@ -7,7 +7,6 @@ import (
 
 	"github.com/esb/esb/core/internal/admin"
 	"github.com/esb/esb/core/internal/console"
-	"github.com/esb/esb/core/internal/track"
 	"github.com/esb/esb/internal/adminapi"
 	"github.com/esb/esb/sdk"
 )
@@ -55,6 +54,7 @@ func (r *Runner) adminOptions(token string) admin.Options {
 		Reload:           r.reloadForOperator,
 		Deploy:           r.deploy,
 		Undeploy:         r.undeploy,
+		Tracker:          r.tracker,
 		Console:          console.Handler(),
 		Latency:          r.latency,
 		LastReloadWorked: func() bool { return !r.reloadFailed.Load() },
@@ -66,7 +66,7 @@ func (r *Runner) adminOptions(token string) admin.Options {
 }
 
 func (r *Runner) newOperator() *admin.Operator {
-	return &admin.Operator{Stores: r.stores, Processors: r.listProcessors, Enter: r.enterEnv, Logger: r.logger, Track: track.Discard{}, Settle: func() {
+	return &admin.Operator{Stores: r.stores, Processors: r.listProcessors, Enter: r.enterEnv, Logger: r.logger, Track: r.track, Settle: func() {
 		r.changing.Lock()
 		defer r.changing.Unlock()
 	}}

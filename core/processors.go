@@ -182,6 +182,8 @@ func (r *Runner) loopConfig(p *processor) delivery.Config {
 	if p.defers {
 		c.Deferred = r.stores.Deferred(c.Store)
 	}
+	c.FailStore = p.shown.FailStore
+	c.Track = r.track
 	c.States = r.states
 	c.Memory = r.memory
 	c.Logger = r.logger

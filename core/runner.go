@@ -24,6 +24,7 @@ import (
 	"github.com/esb/esb/core/internal/listener"
 	"github.com/esb/esb/core/internal/pool"
 	"github.com/esb/esb/core/internal/store"
+	"github.com/esb/esb/core/internal/track"
 	"github.com/esb/esb/internal/budget"
 	"github.com/esb/esb/internal/logging"
 	"github.com/esb/esb/plugins/host"
@@ -46,6 +47,9 @@ type Runner struct {
 	limits   connectionLimits
 	memory   *budget.Account
 	latency  *prometheus.HistogramVec
+	// tracker is nil if tracking is off, and track then discards its events.
+	tracker *track.Tracker
+	track   track.Recorder
 	// shared is the part of a flow's environment that no reload changes.
 	shared flow.Env
 	pool   pool.Pool
@@ -164,6 +168,8 @@ func (r *Runner) open(first *generation) error {
 	if err != nil {
 		return err
 	}
+	r.openTracking()
+	r.stores.Track = r.track
 	r.operator = r.newOperator()
 	r.shared = flow.Env{
 		Stores: r.stores, Logger: r.logger, Counters: &flow.Counters{},
@@ -178,6 +184,7 @@ func (r *Runner) beginServing() {
 	if err := errors.Join(r.states.Upgrade(), r.dir.Upgrade()); err != nil {
 		r.logger.Warn("the data directory keeps its earlier format until the next start", "error", err)
 	}
+	r.startTracking()
 	for _, port := range r.ports {
 		port.Serve(http.HandlerFunc(r.serveHTTP), r.fail)
 	}
@@ -228,6 +235,9 @@ func (r *Runner) Stop(ctx context.Context) error {
 	}
 	r.retiring.Wait()
 	r.recorder.Close()
+	if r.tracker != nil {
+		r.tracker.Close()
+	}
 	if r.dir != nil {
 		errs = append(errs, r.dir.Close())
 	}

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"log/slog"
 	"net"
+	"time"
 
 	"github.com/esb/esb/core/internal/datadir"
 	"github.com/esb/esb/internal/units"
@@ -37,7 +38,10 @@ type Settings struct {
 	// MaxMemory is 0 for its default.
 	MaxMemory         int64
 	AllowDestinations []string
-	Logger            *slog.Logger
+	// TrackFor is how long messages' events are kept, and 0 for no tracking. TrackSize bounds them on disk.
+	TrackFor  time.Duration
+	TrackSize int64
+	Logger    *slog.Logger
 	// LostLogLines, if set, counts the lines that Logger could not write.
 	LostLogLines func() int64
 	// Report, if set, is given the findings of each load of the files.
@@ -57,6 +61,9 @@ func (s Settings) check() error {
 	}
 	if err := s.checkMemory(); err != nil {
 		return err
+	}
+	if s.TrackFor > 0 && s.TrackSize < MinTrackSize {
+		return badSetting("--track-size must be at least %s", units.Size(MinTrackSize))
 	}
 	if s.Data == "" {
 		return badSetting("--data needs a directory")

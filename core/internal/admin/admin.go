@@ -21,6 +21,7 @@ import (
 
 	"github.com/esb/esb/core/internal/flow"
 	"github.com/esb/esb/core/internal/original"
+	"github.com/esb/esb/core/internal/track"
 	"github.com/esb/esb/internal/adminapi"
 	"github.com/esb/esb/internal/budget"
 )
@@ -51,6 +52,9 @@ type Options struct {
 	Reload   func() (adminapi.Reload, error)
 	Deploy   func(ctx context.Context, name string, content []byte) (adminapi.Deployment, error)
 	Undeploy func(context.Context, adminapi.Artifact) (adminapi.Deployment, error)
+
+	// Tracker is nil if tracking is off.
+	Tracker *track.Tracker
 
 	// Console serves the paths under /console/.
 	Console http.Handler
@@ -117,6 +121,7 @@ func (a *api) routes() map[string]methods {
 		"/artifacts":                                 {http.MethodGet: a.listArtifacts, http.MethodPost: a.deploy},
 		"/artifacts/{kind}/{name}":                   {http.MethodDelete: a.undeploy},
 		"/reload":                                    {http.MethodPost: a.reload},
+		"/track":                                     {http.MethodGet: a.track},
 		"/plugins":                                   {http.MethodGet: a.listPlugins},
 		"/flows":                                     {http.MethodGet: a.showFlows},
 		"/history":                                   {http.MethodGet: a.showHistory},

@@ -27,6 +27,9 @@ func (a *api) metrics() http.Handler {
 	if a.Latency != nil {
 		registry.MustRegister(a.Latency)
 	}
+	if a.Tracker != nil {
+		registry.MustRegister(trackingMetrics(a.Tracker)...)
+	}
 	if a.Memory != nil {
 		registry.MustRegister(memoryCollector{a.Memory})
 	}

@@ -28,6 +28,8 @@ const (
 	AttemptsFolder = "attempts"
 	// OriginalsFolder has messages as they were before a correction. It is made at first need.
 	OriginalsFolder = "originals"
+	// TrackingFolder has messages' events. A start misses nothing in it, and no backup has it.
+	TrackingFolder = "tracking"
 	// LostAndFound is in every new ext4 volume, which is empty all the same.
 	LostAndFound = "lost+found"
 

@@ -43,6 +43,10 @@ type Result struct {
 	// Dropped says that the flow let the message go on purpose, and Reason says why.
 	Dropped bool
 	Reason  string
+	// Status is that of the backend's answer to a send.
+	Status int
+	// StoredAgain says that the flow has put the message itself in a store.
+	StoredAgain bool
 }
 
 func (r Result) shortage() *flow.Shortage {

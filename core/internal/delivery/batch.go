@@ -33,7 +33,7 @@ func (a *FlowActions) SendBatch(ctx context.Context, attempts []Attempt) (int, R
 	outcome := env.Run(ctx, start)
 	defer outcome.Release()
 	if outcome.Fault == nil {
-		return 1 + reply.Neighbours, Result{}
+		return 1 + reply.Neighbours, Result{Status: reply.Status}
 	}
 
 	sent := attempts[:1+outcome.Fault.Neighbours]

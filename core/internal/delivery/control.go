@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"github.com/esb/esb/core/internal/delivery/scheduler"
+	"github.com/esb/esb/core/internal/track"
 	"github.com/esb/esb/internal/budget"
 	"github.com/esb/esb/sdk"
 )
@@ -71,6 +72,10 @@ type Config struct {
 	Expire func(context.Context, *sdk.Record) error
 	// Gone, if set, is told of a message that was sent to its backend, or dropped.
 	Gone func(*sdk.Record)
+	// FailStore is the store that Expire writes to.
+	FailStore string
+	// Track, if set, is told what happens to each message.
+	Track track.Recorder
 	// Observe, if set, is told how long after being stored each message was delivered.
 	Observe func(time.Duration)
 	// Settings is the same for the same parameters. It is stored, so it must tell of no secret.
@@ -128,6 +133,9 @@ type Loop struct {
 func Start(c Config) (*Loop, error) {
 	if c.Source == nil || c.Processor == nil || c.Actions == nil || c.States == nil {
 		return nil, fmt.Errorf("processor %q needs a source, a policy, actions and states", c.Name)
+	}
+	if c.Track == nil {
+		c.Track = track.Discard{}
 	}
 	l := &Loop{
 		config: c,

@@ -37,10 +37,11 @@ func (a *FlowActions) Perform(ctx context.Context, attempt Attempt) Result {
 	env, leave := a.Enter()
 	defer leave()
 	var outcome flow.Outcome
+	var status int
 	var missing error
 	switch d.Action {
 	case sdk.ActionSend:
-		outcome, missing = a.send(ctx, env, attempt)
+		outcome, status, missing = a.send(ctx, env, attempt)
 	case sdk.ActionInject:
 		outcome, missing = a.inject(ctx, env, attempt)
 	case sdk.ActionMove:
@@ -53,7 +54,7 @@ func (a *FlowActions) Perform(ctx context.Context, attempt Attempt) Result {
 	case missing != nil:
 		return stuckResult(d.Action, missing)
 	case outcome.Fault == nil:
-		return Result{Dropped: outcome.Dropped != "", Reason: outcome.Dropped}
+		return Result{Dropped: outcome.Dropped != "", Reason: outcome.Dropped, Status: status, StoredAgain: outcome.StoredAgain}
 	}
 	a.reportFailure(ctx, env, outcome, attempt)
 	return failedResult(d.Action, outcome)
@@ -107,12 +108,13 @@ func (a *FlowActions) startOf(env *flow.Env, attempt Attempt, sequence flow.Medi
 }
 
 // send, inject and move return an error if the decision names something that does not exist.
-func (a *FlowActions) send(ctx context.Context, env *flow.Env, attempt Attempt) (flow.Outcome, error) {
+// status is that of the backend's answer to a send that worked.
+func (a *FlowActions) send(ctx context.Context, env *flow.Env, attempt Attempt) (outcome flow.Outcome, status int, err error) {
 	d := attempt.Decision
 	start := a.startOf(env, attempt, nil)
 	name := endpointName(d, start.Message)
 	if err := checkEndpoint(env, name); err != nil {
-		return flow.Outcome{}, err
+		return flow.Outcome{}, 0, err
 	}
 	call := attemptCall(d)
 	call.Discard = start.Message.OneWay() || d.ReplySequence == ""
@@ -121,13 +123,16 @@ func (a *FlowActions) send(ctx context.Context, env *flow.Env, attempt Attempt) 
 		reply, err = mc.Send(ctx, endpoint.Named(name), mc.Message, call)
 		return false, err
 	})
-	outcome := env.Run(ctx, start)
-	if outcome.Fault == nil && !call.Discard {
+	outcome = env.Run(ctx, start)
+	if outcome.Fault != nil {
+		return outcome, 0, nil
+	}
+	if !call.Discard {
 		done := setAside(env, outcome, reply)
 		defer done()
 		a.runReplySequence(ctx, env, start, d.ReplySequence, reply)
 	}
-	return outcome, nil
+	return outcome, reply.Status, nil
 }
 
 func endpointName(d sdk.Decision, m *message.Message) string {

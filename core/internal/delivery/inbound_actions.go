@@ -48,7 +48,7 @@ func (a *InboundActions) Perform(ctx context.Context, attempt Attempt) Result {
 	case outcome.Fault != nil:
 		return failedResult(action, outcome)
 	}
-	return Result{Dropped: outcome.Dropped != "", Reason: outcome.Dropped}
+	return Result{Dropped: outcome.Dropped != "", Reason: outcome.Dropped, StoredAgain: outcome.StoredAgain}
 }
 
 // SendBatch sends no batch, since the policy asks for none.

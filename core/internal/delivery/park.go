@@ -1,6 +1,7 @@
 package delivery
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"log/slog"
@@ -9,6 +10,8 @@ import (
 	"github.com/esb/esb/core/internal/delivery/scheduler"
 	"github.com/esb/esb/core/internal/flow"
 	"github.com/esb/esb/core/internal/message"
+	"github.com/esb/esb/core/internal/store"
+	"github.com/esb/esb/core/internal/track"
 	"github.com/esb/esb/sdk"
 )
 
@@ -34,7 +37,7 @@ func (c *connection) park(m *scheduler.Message, why scheduler.Unfit) scheduler.R
 func (c *connection) parkUnreadable(lease sdk.Lease) bool {
 	cause := clip(lease.Unreadable.Error())
 	r := message.WithFailure(lease.Record, sdk.UnreadableRecord, c.story("unreadable record: "+cause))
-	parked := c.tryToPark(r, "an unreadable record", cause, c.config.Actions.Park)
+	parked := c.tryToPark(r, "an unreadable record", cause, c.damageStore(), c.config.Actions.Park)
 	if parked {
 		c.log.Error("unreadable record parked", "id", r.ID, "store", c.config.Store, "bytes", len(r.Body), "error", cause)
 	}
@@ -44,7 +47,7 @@ func (c *connection) parkUnreadable(lease sdk.Lease) bool {
 // parkDamaged keeps the record's failure, so that a corrected replay finds where it belongs.
 func (c *connection) parkDamaged(r *sdk.Record) bool {
 	cause := clip(r.Failure.Error)
-	parked := c.tryToPark(r, "a damaged message", cause, c.config.Actions.Park)
+	parked := c.tryToPark(r, "a damaged message", cause, c.damageStore(), c.config.Actions.Park)
 	if parked {
 		c.log.Error("damaged message parked, not delivered", "id", r.ID, "store", c.config.Store, "error", cause)
 	}
@@ -65,7 +68,7 @@ func (c *connection) parkExpired(m *scheduler.Message, why scheduler.Unfit) bool
 		story.Error += "; last error: " + last.Error
 	}
 	r := message.WithFailure(withHistory(m), sdk.Expired, story)
-	parked := c.tryToPark(r, "an expired message", cause, c.config.Expire)
+	parked := c.tryToPark(r, "an expired message", cause, c.config.FailStore, c.config.Expire)
 	if parked {
 		c.log.Warn("expired message parked", "id", r.ID, "store", c.config.Store, limit)
 	}
@@ -76,13 +79,20 @@ func (c *connection) story(text string) *sdk.Failure {
 	return &sdk.Failure{Store: c.config.Store, Processor: c.config.Name, At: time.Now(), Error: text}
 }
 
+// damageStore is the one that [Actions.Park] writes to.
+func (c *connection) damageStore() string {
+	return cmp.Or(c.config.Store, c.config.Name) + store.FailedSuffix
+}
+
 // tryToPark returns false, and the message stays, if the connection is ending or the processor has given up.
-func (c *connection) tryToPark(r *sdk.Record, what, cause string, write func(context.Context, *sdk.Record) error) bool {
+func (c *connection) tryToPark(r *sdk.Record, what, cause, to string, write func(context.Context, *sdk.Record) error) bool {
 	for tries := 1; ; tries++ {
+		began := time.Now()
 		err := c.retryWhileBusy(c.waits, r, func(int64) error {
 			return flow.Guard(c.log, func() error { return write(c.attempts, r) })
 		})
 		if err == nil {
+			c.trackMove(r, track.Parked, to, began)
 			return true
 		}
 		if c.waits.Err() != nil {

@@ -7,6 +7,7 @@ import (
 
 	"github.com/esb/esb/core/internal/delivery/scheduler"
 	"github.com/esb/esb/core/internal/message"
+	"github.com/esb/esb/core/internal/track"
 	"github.com/esb/esb/internal/logging"
 	"github.com/esb/esb/sdk"
 )
@@ -48,11 +49,12 @@ func (c *connection) attempt(p *scheduler.Perform) scheduler.Result {
 	for i, m := range p.Messages {
 		attempts[i] = c.nextAttempt(m, p.Decision)
 	}
+	began := time.Now()
 	count, result := c.act(attempts, p.Batch)
 	first := p.Messages[0]
 	pause, free := first.Shortages.After(result.shortage())
 	if !free {
-		return c.judge(p.Messages[:count], attempts[:count], result)
+		return c.judge(p.Messages[:count], attempts[:count], result, began)
 	}
 	c.busy(c.waits, first.Lease.Record, result.Failure.Error, pause)
 	return scheduler.Result{Again: true}
@@ -84,13 +86,13 @@ func withHistory(m *scheduler.Message) *sdk.Record {
 }
 
 // judge takes the result of one request, and the messages that were in it.
-func (c *connection) judge(messages []*scheduler.Message, attempts []Attempt, result Result) scheduler.Result {
+func (c *connection) judge(messages []*scheduler.Message, attempts []Attempt, result Result, began time.Time) scheduler.Result {
 	f := result.Failure
 	judged := scheduler.Result{Count: len(messages)}
 	if f == nil {
 		c.countRetries(attempts)
-		for _, m := range messages {
-			c.succeeded(m, attempts[0].Decision, result)
+		for i, m := range messages {
+			c.succeeded(m, attempts[i], result, began)
 		}
 		return judged
 	}
@@ -112,6 +114,7 @@ func (c *connection) judge(messages []*scheduler.Message, attempts []Attempt, re
 		outcome.Error = fmt.Sprintf("in a batch of %d: %s", len(messages), outcome.Error)
 	}
 	c.countRetries(attempts)
+	c.trackFailures(attempts, outcome)
 	c.setLastError(outcome.Error)
 	c.log.Warn("attempt failed",
 		"id", first.Record.ID, "action", outcome.Action, "target", first.Decision.Target, "attempt", first.Number, "error", outcome.Error)
@@ -143,15 +146,22 @@ func (c *connection) countRetries(attempts []Attempt) {
 	}
 }
 
-func (c *connection) succeeded(m *scheduler.Message, d sdk.Decision, result Result) {
+func (c *connection) succeeded(m *scheduler.Message, a Attempt, result Result, began time.Time) {
 	r := m.Lease.Record
+	d := a.Decision
 	switch {
 	case result.Dropped:
 		c.drop(m, result.Reason)
 	case d.Action == sdk.ActionMove && m.Attempts.Tries() > 0:
 		c.log.Warn("message parked", "id", r.ID, "store", d.Target, "attempts", m.Attempts.Tries(), "error", m.Attempts.LastTry().Error)
+		c.trackMove(a.Record, track.Parked, d.Target, began)
 		c.parked.Add(1)
 	default:
+		if d.Action == sdk.ActionMove {
+			c.trackMove(r, track.Moved, d.Target, began)
+		} else if !result.StoredAgain { // The store has recorded where that went.
+			c.track(r, track.Event{Kind: track.Delivered, Attempt: a.Number, Status: result.Status})
+		}
 		c.delivered.Add(1)
 		if c.config.Observe != nil && !r.StoredAt.IsZero() {
 			c.config.Observe(time.Since(r.StoredAt))
@@ -164,6 +174,7 @@ func (c *connection) succeeded(m *scheduler.Message, d sdk.Decision, result Resu
 func (c *connection) drop(m *scheduler.Message, reason string) {
 	c.log.WarnContext(logging.Unlimited, "message dropped",
 		"id", m.Lease.Record.ID, "reason", clip(reason), "attempts", m.Attempts.Count(), "error", m.Attempts.Last().Error)
+	c.track(m.Lease.Record, track.Event{Kind: track.Dropped, Error: reason})
 	c.countDrop(reason, m.Attempts.Last().Error)
 }
 

@@ -6,6 +6,7 @@ import (
 
 	"github.com/esb/esb/core/internal/flow"
 	"github.com/esb/esb/core/internal/message"
+	"github.com/esb/esb/core/internal/track"
 	"github.com/esb/esb/internal/logging"
 	"github.com/esb/esb/sdk"
 )
@@ -60,6 +61,10 @@ func (a *FlowActions) runReplySequence(ctx context.Context, env *flow.Env, start
 			"processor", a.Processor, "id", m.ID, "fault", fault.Err, "error", err)
 		return
 	}
+	a.Stores.Track.Record(record, track.Event{
+		At: record.Failure.At, Kind: track.Parked, Store: name, Processor: a.Processor, Status: reply.Status,
+		Error: "the sequence failed on this reply: " + record.Failure.Error, Origin: m.ID,
+	})
 	logFault(env, a.Processor, "reply sequence failed; the reply is parked in "+name, m.ID, fault)
 }
 

@@ -91,6 +91,16 @@ func (mc *Context) write(ctx context.Context, store string, h handOff) error {
 		return err
 	}
 	w := Write{Memory: mc.Memory(), Record: record, Request: mc.run.request, Whole: mc.whole, Fetched: mc.fetched}
+	w.Origin = mc.run.origin
+	w.Memo = &mc.run.memo
+	if w.Request != nil {
+		w.IDIn = func(first string) string { return mc.idIn(first, h.id) }
+	}
+	// A sequence that is only told of a failure leaves the message where it is.
+	isItself := h.id == mc.run.origin && !mc.run.Reports
+	if isItself {
+		w.Leaves = mc.run.Store
+	}
 	if mc.whole != nil {
 		w.Part = mc.part.String()
 	}
@@ -106,12 +116,19 @@ func (mc *Context) write(ctx context.Context, store string, h handOff) error {
 	if err == nil {
 		mc.noteStored(h.id, first)
 	}
+	if err == nil && isItself && first == "" {
+		mc.run.storedAgain.Store(true)
+	}
 	return err
 }
 
 // RecordForBroker returns the message for an endpoint to send to a broker, in a Content-Type that may be empty.
 func (mc *Context) RecordForBroker(call Call, contentType string) (*sdk.Record, error) {
-	return mc.recordToWrite(mc.Message, call.ID, contentType)
+	record, err := mc.recordToWrite(mc.Message, call.ID, contentType)
+	if err == nil {
+		message.RemoveBusinessKey(record)
+	}
+	return record, err
 }
 
 func (mc *Context) recordToWrite(m *message.Message, id, contentType string) (*sdk.Record, error) {

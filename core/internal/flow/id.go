@@ -155,6 +155,14 @@ func (mc *Context) isOnlyHandOff(to destination) bool {
 	return most <= 1
 }
 
+// idIn returns the ID that the running step gave in an earlier request, given the one that it gives now.
+func (mc *Context) idIn(first, id string) string {
+	if id == mc.run.origin {
+		return first
+	}
+	return DeriveID(first, mc.here().String())
+}
+
 // noteStored notes a write for the caller's sake. first is the request that it repeats, or "".
 func (mc *Context) noteStored(id, first string) {
 	ids := &mc.run.ids

@@ -17,6 +17,8 @@ type Outcome struct {
 	Answer *Answer
 	// Dropped is why the message may leave its store though it was not handed off, or "".
 	Dropped string
+	// StoredAgain says that the flow has put its message in a store, under the same ID.
+	StoredAgain bool
 	// RolledBack says that the flow has asked a broker for its message again.
 	RolledBack bool
 	// ID is the one by which a caller finds the message.

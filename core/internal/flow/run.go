@@ -76,6 +76,9 @@ type run struct {
 	request *Request
 	ids     ids
 	writes  allowance
+	// origin is the ID that the message began with.
+	origin string
+	memo   sync.Map
 
 	// branchCount is how many branches have been started, and parallel how many have a goroutine now.
 	branchCount, parallel atomic.Int64
@@ -84,6 +87,8 @@ type run struct {
 	answeredEarly atomic.Bool
 	// hadEffect is set once a store or a backend may have acted on the message.
 	hadEffect atomic.Bool
+	// storedAgain is set once the message has been stored under its own ID.
+	storedAgain atomic.Bool
 
 	mu sync.Mutex
 	// mustFinish is set once the caller's leaving no longer stops the flow.
@@ -94,7 +99,7 @@ type run struct {
 // outcome must be released.
 func (e *Env) Run(ctx context.Context, start Start) Outcome {
 	m := start.Message
-	r := &run{Start: start}
+	r := &run{Start: start, origin: m.ID}
 	if r.Memory == nil {
 		r.Memory = e.Memory.NewClaim()
 	}
@@ -131,6 +136,7 @@ func (e *Env) Run(ctx context.Context, start Start) Outcome {
 	final.rolledBack = m.RolledBack()
 	outcome := judge(final)
 	outcome.ID = r.ids.forCaller()
+	outcome.StoredAgain = r.storedAgain.Load()
 	// A slow caller keeps only what is pinned, such as its answer.
 	r.Memory.Give(budget.All)
 	outcome.memory = r.Memory

@@ -25,6 +25,14 @@ type Write struct {
 	// Fetched says that the flow has taken a backend's reply, so that the request's body alone no
 	// longer decides what is written.
 	Fetched bool
+	// Origin is the ID of the message that the flow began with.
+	Origin string
+	// Leaves is the store that a processor took the message from, if this write is of that very message.
+	Leaves string
+	// IDIn returns the ID that the record had in an earlier request, which this one repeats. It may be nil.
+	IDIn func(first string) string
+	// Memo lets the stores remember things between the writes of one flow. It is set if Whole is.
+	Memo *sync.Map
 }
 
 // Request is what brought a new message: a caller's request, a broker's message, or a task's run.

@@ -24,6 +24,7 @@ var storeParams = []sdk.Param{
 	{Name: paramGuaranteed, Type: sdk.Bool, Help: "whether the failover store is used; writes are always confirmed"},
 	{Name: paramFailover, Type: sdk.StoreName, Help: "the store that takes a message when this one cannot"},
 	{Name: paramTTL, Type: sdk.Duration, Help: "an older message is parked, and not delivered"},
+	{Name: store.ParamTrackKey, Type: sdk.Expression, Help: "gives a message's business key, such as an order number, by which it can be found"},
 	{Name: sdk.ParamIdempotencyKey},
 	{Name: sdk.ParamIdempotencyWindow},
 	{Name: paramCompare, Type: sdk.Bool, Help: "whether a repeat with another body is parked; true unless set"},
@@ -51,6 +52,7 @@ func (l *loader) addStore(e *config.Element) {
 	d := store.Definition{Name: name.Trimmed(), Plugin: plugin, Params: only(values, plugin.Params), TTL: values.Duration(paramTTL), Expressions: p.expressions}
 	d.Files = store.DigestFiles(plugin.Description, d.Params)
 	l.readIdempotency(&d, values, p)
+	readTrackKey(&d, values, p)
 	if values[paramTTL] != "" && d.TTL == 0 {
 		p.position(paramTTL).Invalid("%s is 0, so no message would be delivered; write a time such as 1h, or remove it", paramTTL)
 	}

@@ -29,6 +29,8 @@ type Definition struct {
 	TTL time.Duration
 	// Expressions are the parameters that each message gives a value.
 	Expressions map[string]*expr.Expr
+	// TrackKey gives a message's business key. It may be nil.
+	TrackKey *expr.Expr
 	// IgnoresChanges is idempotency.compare set to false: a repeat with another body is not parked.
 	IgnoresChanges bool
 }

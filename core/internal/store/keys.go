@@ -133,15 +133,16 @@ func (s *Set) withValues(d Definition, memory *budget.Claim, r *sdk.Record) (*sd
 	return &out, memory.Refusal()
 }
 
-// allWithValues is withValues for records that are moved.
+// allWithValues is withValues for records that are moved. One that has no business key gets the store's.
 func (s *Set) allWithValues(d Definition, records []*sdk.Record) ([]*sdk.Record, error) {
-	if len(d.Expressions) == 0 {
+	if len(d.Expressions) == 0 && d.TrackKey == nil {
 		return records, nil
 	}
 	env, leave := s.env()
 	defer leave()
 	all := make([]*sdk.Record, len(records))
 	for i, r := range records {
+		r = s.withBusinessKey(d, flow.Write{Record: r})
 		memory := env.Memory.NewClaim()
 		var err error
 		all[i], err = s.withValues(d, memory, r)

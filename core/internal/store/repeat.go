@@ -9,6 +9,7 @@ import (
 
 	"github.com/esb/esb/core/internal/flow"
 	"github.com/esb/esb/core/internal/message"
+	"github.com/esb/esb/core/internal/track"
 	"github.com/esb/esb/sdk"
 )
 
@@ -132,18 +133,19 @@ type repeated struct {
 }
 
 // settleRepeat counts a repeat, and first parks it if its body is not the first request's.
-func (s *Set) settleRepeat(ctx context.Context, d Definition, record *sdk.Record, r *repeated) error {
+func (s *Set) settleRepeat(ctx context.Context, d Definition, w flow.Write, r *repeated) error {
 	stats := s.statsOf(d.Name)
 	if !r.changed || d.IgnoresChanges {
 		s.logger.Debug("a repeat is not stored", "store", d.Name, "first", r.first)
 		stats.repeats.Add(1)
+		s.trackRepeat(d.Name, w, r.first)
 		return nil
 	}
 	reason := "an earlier request had the same idempotency key and another body"
 	if r.first != "" {
 		reason += "; its ID is " + r.first
 	}
-	parked := message.WithFailure(record, sdk.ChangedRepeat, &sdk.Failure{Store: d.Name, At: time.Now().UTC(), Error: reason})
+	parked := message.WithFailure(w.Record, sdk.ChangedRepeat, &sdk.Failure{Store: d.Name, At: time.Now().UTC(), Error: reason})
 	// After a replay, a backend must take it neither for the first message nor for another part, but
 	// must recognise it if the caller has sent this body twice.
 	parked.ID = flow.DeriveID(r.first, fmt.Sprintf("%x-%x", digestOfTexts(d.Name, r.write.key, r.write.part), r.write.note.body))
@@ -152,6 +154,7 @@ func (s *Set) settleRepeat(ctx context.Context, d Definition, record *sdk.Record
 	if err != nil {
 		return fmt.Errorf("park a repeat whose body has changed: %w", err)
 	}
+	s.Track.Record(parked, track.Event{At: parked.Failure.At, Kind: track.Parked, Store: name, Error: reason, Origin: r.first})
 	s.logger.Warn("a repeat with another body is parked", "id", parked.ID, "first", r.first, "store", name)
 	stats.repeats.Add(1)
 	return nil

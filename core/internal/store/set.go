@@ -21,6 +21,7 @@ import (
 	"sync/atomic"
 
 	"github.com/esb/esb/core/internal/datadir"
+	"github.com/esb/esb/core/internal/track"
 	"github.com/esb/esb/sdk"
 )
 
@@ -54,6 +55,10 @@ func (o *Open) Consume(ctx context.Context, config sdk.ConsumerConfig) (sdk.Cons
 
 // Set is the open stores. Its methods may be called concurrently.
 type Set struct {
+	// Track is told of what flows store. It may be set before the first write. Whoever moves or parks a
+	// message knows why, and so records that.
+	Track track.Recorder
+
 	dir      *datadir.Dir
 	logger   *slog.Logger
 	env      Enter
@@ -88,7 +93,7 @@ type Set struct {
 // and opens none before the first [Set.Change].
 func NewSet(dir *datadir.Dir, find FindClass, env Enter, logger *slog.Logger) (*Set, error) {
 	s := &Set{
-		dir: dir, env: env, logger: logger, config: Config{Find: find},
+		dir: dir, env: env, logger: logger, config: Config{Find: find}, Track: track.Discard{},
 		attempts:     openAttemptFiles(dir, logger),
 		opened:       make(chan struct{}),
 		usedFolders:  map[string]bool{},

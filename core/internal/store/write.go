@@ -23,6 +23,8 @@ const (
 // repeat it returns the ID of the first request, if that is known.
 func (s *Set) Store(ctx context.Context, name string, w flow.Write) (first string, err error) {
 	d := s.definition(name)
+	w.Record = s.withBusinessKey(d, w)
+	began := time.Now()
 	var key string
 	if w.Request != nil && d.ChecksRepeats() {
 		key = s.evaluate(d, sdk.ParamIdempotencyKey, w.Memory, w.Record)
@@ -40,13 +42,15 @@ func (s *Set) Store(ctx context.Context, name string, w flow.Write) (first strin
 	switch {
 	case repeat != nil:
 		// The failover store does not know the key, so a repeat must not get there even if it cannot be parked.
-		err = s.settleRepeat(ctx, d, w.Record, repeat)
+		err = s.settleRepeat(ctx, d, w, repeat)
 		if err != nil {
 			return "", err
 		}
 		return repeat.first, nil
 	case err != nil && d.Failover != "" && !errors.Is(err, budget.ErrBusy):
-		err = s.failOver(ctx, d, w.Record, err)
+		err = s.failOver(ctx, d, w, err)
+	case err == nil:
+		s.trackStored(name, w, began)
 	}
 	if err == nil {
 		s.statsOf(name).countStored(w.Record)
@@ -54,12 +58,15 @@ func (s *Set) Store(ctx context.Context, name string, w flow.Write) (first strin
 	return "", err
 }
 
-func (s *Set) failOver(ctx context.Context, d Definition, r *sdk.Record, cause error) error {
-	err := s.Move(ctx, d.Failover, r)
+func (s *Set) failOver(ctx context.Context, d Definition, w flow.Write, cause error) error {
+	w.Record = s.withBusinessKey(s.definition(d.Failover), w)
+	began := time.Now()
+	err := s.Move(ctx, d.Failover, w.Record)
 	if err != nil {
 		return fmt.Errorf("%w; and its failover %w", cause, err)
 	}
-	s.logger.Debug("message went to the failover store", "store", d.Name, "failover", d.Failover, "id", r.ID, "error", cause)
+	s.trackStored(d.Failover, w, began)
+	s.logger.Debug("message went to the failover store", "store", d.Name, "failover", d.Failover, "id", w.Record.ID, "error", cause)
 	return nil
 }
 

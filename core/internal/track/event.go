@@ -24,15 +24,20 @@ const (
 
 // Event is something that happened to a message.
 type Event struct {
-	// At is now if it is zero.
+	// At is now if it is zero. For an event that puts a message in a store, give the time before the
+	// write: a processor may have delivered the message by the time that the write is confirmed.
 	At   time.Time
 	Kind Kind
 	// Store is where the event leaves the message, or for one that is delivered or dropped, the store that it left.
-	Store     string
+	Store string
+	// Left is the store that a message was parked, moved or replayed from, if that is known.
+	Left      string
 	Processor string
 	Attempt   int
 	Status    int
 	Error     string
+	// Origin is the ID of the message that this one was made of, by which it can be found too.
+	Origin string
 }
 
 // Recorder takes events.

@@ -82,7 +82,7 @@ func (p *program) app() *cli.App {
 			"esb store ls",
 			"esb help store browse"),
 		Commands: []*cli.Command{
-			p.startCommand(), p.validateCommand(), p.storeCommand(), p.processorCommand(), p.dataCommand(),
+			p.startCommand(), p.validateCommand(), p.storeCommand(), p.trackCommand(), p.processorCommand(), p.dataCommand(),
 			p.reloadCommand(), p.deployCommand(), p.undeployCommand(), p.consoleCommand(), p.newCommand(), p.pluginCommand(),
 			p.completionCommand(), p.versionCommand(),
 		},

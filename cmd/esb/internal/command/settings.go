@@ -47,11 +47,13 @@ var (
 	watch        = &setting{name: "watch", usage: "reload when the configuration or a plugin changes", toggle: true}
 	wasmTimeout  = &setting{name: "wasm-timeout", usage: "the longest `TIME` of one call to a Wasm module", fallback: "5s"}
 	wasmMemory   = &setting{name: "wasm-memory", usage: "the largest `SIZE` of one Wasm instance's memory", fallback: "256MiB"}
+	trackFor     = &setting{name: "track-for", usage: "the `TIME` for which a message's events are kept; 0 turns tracking off and deletes them", fallback: "7d"}
+	trackSize    = &setting{name: "track-size", usage: "the largest `SIZE` of the tracked events on disk", fallback: "1GiB"}
 
 	// serverSettings are all that the settings file may hold. Each command reads those that it has flags for.
 	serverSettings = []*setting{
 		configPaths, dataDir, pluginsDir, httpAddr, httpsAddr, adminAddr, adminCert, adminKey, tlsCert, tlsKey, caFile, maxBody, maxMemory,
-		destinations, logLevel, logFormat, watch, wasmTimeout, wasmMemory,
+		destinations, logLevel, logFormat, watch, wasmTimeout, wasmMemory, trackFor, trackSize,
 	}
 	settingsFile = &setting{name: "settings", usage: "a TOML `FILE` of settings, which flags and variables override"}
 )

@@ -156,6 +156,10 @@ func (p *program) coreSettings(s settings) (core.Settings, error) {
 	if err != nil {
 		return core.Settings{}, err
 	}
+	keepEvents, eventsSize, err := s.trackingLimits()
+	if err != nil {
+		return core.Settings{}, err
+	}
 	return core.Settings{
 		Config:            s.list(configPaths),
 		Watch:             watching,
@@ -174,6 +178,8 @@ func (p *program) coreSettings(s settings) (core.Settings, error) {
 		MaxBody:           size,
 		MaxMemory:         memory,
 		AllowDestinations: s.list(destinations),
+		TrackFor:          keepEvents,
+		TrackSize:         eventsSize,
 		Logger:            logger,
 	}, nil
 }
