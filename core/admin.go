@@ -1,7 +1,6 @@
 package core
 
 import (
-	"context"
 	"net/http"
 	"slices"
 
@@ -47,7 +46,8 @@ func (r *Runner) adminOptions(token string) admin.Options {
 		Flows:            func() adminapi.Flows { return r.look().set.Flows(r.stores.Has) },
 		Artifacts:        func() []adminapi.Artifact { return r.look().artifacts },
 		Certificates:     r.listCertificates,
-		Operate:          r.operate,
+		Operate:          r.operator.Run,
+		SetProgress:      r.operator.SetProgress,
 		Reveal:           r.operator.Reveal,
 		Originals:        r.stores.Originals(),
 		Forget:           r.stores.Forget,
@@ -66,18 +66,10 @@ func (r *Runner) adminOptions(token string) admin.Options {
 }
 
 func (r *Runner) newOperator() *admin.Operator {
-	return &admin.Operator{Stores: r.stores, Processors: r.listProcessors, Enter: r.enterEnv, Logger: r.logger, Track: r.track, Settle: func() {
+	return &admin.Operator{Stores: r.stores, Processors: r.listProcessors, Enter: r.enterEnv, Logger: r.logger, Running: r.running, Track: r.track, Settle: func() {
 		r.changing.Lock()
 		defer r.changing.Unlock()
 	}}
-}
-
-// operate ends an operator's work at a stop.
-func (r *Runner) operate(ctx context.Context, order admin.Order, tell func(adminapi.Progress)) (adminapi.Progress, error) {
-	ctx, cancel := context.WithCancel(ctx)
-	defer cancel()
-	defer context.AfterFunc(r.running, cancel)()
-	return r.operator.Run(ctx, order, tell)
 }
 
 func (r *Runner) listStores() []admin.Store {

@@ -46,6 +46,8 @@ type Options struct {
 	Reveal  func(ctx context.Context, store string)
 	// Originals has the messages as they were before they were corrected.
 	Originals original.Folder
+	// SetProgress is [Operator.SetProgress].
+	SetProgress func(store, set string) (adminapi.Progress, error)
 	// Forget stops listing a store that is no longer configured.
 	Forget func(store string) error
 	// Reload, Deploy and Undeploy explain a refusal with [Refuse].
@@ -112,6 +114,7 @@ func (a *api) routes() map[string]methods {
 		"/stores/{name}/move":                        {http.MethodPost: a.operate(Move)},
 		"/stores/{name}/replay":                      {http.MethodPost: a.operate(Replay)},
 		"/stores/{name}/remove":                      {http.MethodPost: a.operate(Remove)},
+		"/stores/{name}/sets/{set}":                  {http.MethodGet: a.showSet},
 		"/stores/{name}/forget":                      {http.MethodPost: a.forgetStore},
 		"/processors":                                {http.MethodGet: a.listProcessors},
 		"/processors/{name}":                         {http.MethodGet: a.showProcessor},

@@ -1,18 +1,16 @@
 package admin
 
 import (
-	"bytes"
+	"context"
 	"encoding/json"
 	"errors"
 	"io"
 	"net/http"
-	"slices"
 	"strings"
 	"time"
 
 	"github.com/esb/esb/core/internal/store"
 	"github.com/esb/esb/internal/adminapi"
-	"github.com/esb/esb/internal/charset"
 	"github.com/esb/esb/internal/credential"
 	"github.com/esb/esb/internal/units"
 	"github.com/esb/esb/sdk"
@@ -39,40 +37,6 @@ func readBody(r *http.Request) ([]byte, error) {
 	return body, nil
 }
 
-func readOrder(r *http.Request, verb Verb, name string) (Order, error) {
-	body, err := readBody(r)
-	if err != nil {
-		return Order{}, err
-	}
-	var s adminapi.Selection
-	decoder := json.NewDecoder(charset.NewReader(bytes.NewReader(body)))
-	decoder.DisallowUnknownFields()
-	err = decoder.Decode(&s)
-	o := Order{Verb: verb, Store: name, To: s.To}
-	if len(s.IDs) > 0 {
-		o.IDs = slices.Compact(slices.Sorted(slices.Values(s.IDs)))
-	}
-	bad := func(format string, args ...any) (Order, error) {
-		return o, refuse(http.StatusBadRequest, format, args...)
-	}
-	switch {
-	case err != nil:
-		return bad(`write {"ids": [...]} or {"all": true}: %v`, err)
-	case decoder.More():
-		return bad("the request holds more than one JSON value")
-	case s.All == (o.IDs != nil):
-		return bad(`give either "ids" or "all": true`)
-	case len(o.IDs) > adminapi.MaxIDs:
-		return bad("name at most %d messages at once", adminapi.MaxIDs)
-	case (verb == Move) != (s.To != ""):
-		return bad(`"to" names the store of a move, and only of a move`)
-	case s.To == name:
-		return bad("the messages are in %q already", name)
-	}
-	o.Correction, err = readCorrection(s.Correction, o)
-	return o, err
-}
-
 func (a *api) operate(verb Verb) route {
 	return func(r *http.Request) (any, error) {
 		s, err := a.store(r)
@@ -83,19 +47,26 @@ func (a *api) operate(verb Verb) route {
 		if err != nil {
 			return nil, err
 		}
+		order.Followed = strings.Contains(r.Header.Get("Accept"), adminapi.Stream)
 		return direct(func(w http.ResponseWriter) {
 			// The request has arrived, and the work may take any time.
 			_ = http.NewResponseController(w).SetReadDeadline(time.Time{})
-			stream := &progressStream{w: w, wanted: strings.Contains(r.Header.Get("Accept"), adminapi.Stream)}
-			progress, err := a.Operate(r.Context(), order, stream.tell)
-			for i, reason := range progress.Reasons {
-				progress.Reasons[i] = credential.Mask(reason)
+			stream := &progressStream{w: w, wanted: order.Followed}
+			progress, err := a.Operate(r.Context(), order, func(p adminapi.Progress) {
+				p.Reasons = nil
+				if stream.isDue() {
+					stream.write(s.maskProgress(p))
+				}
+			})
+			progress.Finished = true
+			if err != nil {
+				progress.Error = err.Error()
 			}
-			if progress.Finished = true; err != nil {
-				progress.Error = s.maskSecrets(err.Error())
-			}
+			progress = s.maskProgress(progress)
+			// The filter is left out, since somebody may search for a secret.
 			a.Logger.Info("admin request", "action", verb, "store", s.Name, "to", order.To, "ids", order.IDs, "corrected", order.Correction != nil,
-				"done", progress.Done, "skipped", progress.Skipped, "error", progress.Error, "from", r.RemoteAddr)
+				"done", progress.Done, "skipped", progress.Skipped, "error", progress.Error, "from", r.RemoteAddr,
+				"filtered", order.Match != nil, "dryRun", order.DryRun, "set", progress.Set, "total", progress.Total)
 			switch {
 			case stream.began || stream.wanted && err == nil:
 				stream.write(progress)
@@ -110,13 +81,37 @@ func (a *api) operate(verb Verb) route {
 	}
 }
 
+// showSet also answers for a store that is no longer listed, as one that is not configured goes with its last message.
+func (a *api) showSet(r *http.Request) (any, error) {
+	progress, err := a.SetProgress(r.PathValue("name"), r.PathValue("set"))
+	if err != nil {
+		return nil, refuse(statusOf(err), "%v", err)
+	}
+	s, _ := a.store(r)
+	return s.maskProgress(progress), nil
+}
+
+func (s Store) maskProgress(p adminapi.Progress) adminapi.Progress {
+	for i, reason := range p.Reasons {
+		p.Reasons[i] = credential.Mask(reason)
+	}
+	p.Error = s.maskSecrets(p.Error)
+	p.Partial = s.maskSecrets(p.Partial)
+	return p
+}
+
 func statusOf(err error) int {
+	if r, ok := errors.AsType[*refusal](err); ok {
+		return r.status
+	}
 	switch {
-	case errors.Is(err, ErrNoStore), errors.Is(err, sdk.ErrNotFound):
+	case errors.Is(err, ErrCannotCount):
+		return http.StatusNotImplemented
+	case errors.Is(err, ErrNoStore), errors.Is(err, ErrNoSet), errors.Is(err, sdk.ErrNotFound):
 		return http.StatusNotFound
 	case errors.Is(err, ErrConflict), errors.Is(err, store.ErrKept):
 		return http.StatusConflict
-	case errors.Is(err, sdk.ErrUnavailable), errors.Is(err, sdk.ErrFull):
+	case errors.Is(err, sdk.ErrUnavailable), errors.Is(err, sdk.ErrFull), errors.Is(err, context.Canceled):
 		return http.StatusServiceUnavailable
 	}
 	return http.StatusInternalServerError
@@ -128,11 +123,7 @@ type progressStream struct {
 	last          time.Time
 }
 
-func (s *progressStream) tell(p adminapi.Progress) {
-	if p.Reasons = nil; s.wanted && time.Since(s.last) >= progressEvery {
-		s.write(p)
-	}
-}
+func (s *progressStream) isDue() bool { return s.wanted && time.Since(s.last) >= progressEvery }
 
 // write ignores a failure, which means that the caller has gone, and so ends the work anyway.
 func (s *progressStream) write(p adminapi.Progress) {

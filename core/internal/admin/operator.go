@@ -7,7 +7,9 @@ import (
 	"fmt"
 	"log/slog"
 	"slices"
+	"strings"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/esb/esb/core/internal/delivery"
@@ -37,9 +39,15 @@ const (
 type Order struct {
 	Verb  Verb
 	Store string
-	// IDs is nil for all the messages that the store holds now.
-	IDs []string
-	To  string
+	// At most one of IDs, Match and SetID picks the messages. With none, they are all that the store holds now.
+	IDs   []string
+	Match func(*sdk.Record) bool
+	SetID string
+	// DryRun counts the messages and makes a set of them.
+	DryRun bool
+	// Followed gives work that has no set one of its own, so that a caller who is cut off can ask how it ended.
+	Followed bool
+	To       string
 	// Correction, unless it is nil, changes the one message of a replay.
 	Correction *Correction
 }
@@ -49,7 +57,12 @@ var (
 	ErrConflict = errors.New("cannot be done now")
 	// ErrNoStore refuses a store's name.
 	ErrNoStore = store.ErrUnknown
+
+	errStopping = errors.New("esb is stopping")
 )
+
+// maxDryRuns is how many may run at once, which bounds their memory.
+const maxDryRuns = 8
 
 // Operator carries out orders, one at a time for each store.
 type Operator struct {
@@ -60,8 +73,14 @@ type Operator struct {
 	Settle func()
 	Logger *slog.Logger
 	Track  track.Recorder
+	// Running ends when esb stops, and all work with it. It may be nil.
+	Running context.Context
 
-	busy sync.Map
+	busy    sync.Map
+	dryRuns atomic.Int32
+	sets    sets
+	// taken holds an *atomic.Int64 for each store's name.
+	taken sync.Map
 }
 
 // Busy reports whether an order is at work on a store, so that no processor may start on it.
@@ -87,26 +106,137 @@ func (op *Operator) Reveal(ctx context.Context, name string) {
 	}
 }
 
+// takenFrom counts the messages that orders have taken from a store.
+func (op *Operator) takenFrom(store string) *atomic.Int64 {
+	count, _ := op.taken.LoadOrStore(store, new(atomic.Int64))
+	return count.(*atomic.Int64)
+}
+
+// untilStop returns a context that also ends when esb stops.
+func (op *Operator) untilStop(ctx context.Context) (context.Context, context.CancelFunc) {
+	ctx, cancel := context.WithCancelCause(ctx)
+	forget := context.AfterFunc(cmp.Or(op.Running, context.Background()), func() { cancel(errStopping) })
+	return ctx, func() {
+		forget()
+		cancel(nil)
+	}
+}
+
+// interruption is an end of the work that is no fault of a store.
+type interruption string
+
+func (i interruption) Error() string { return string(i) }
+func (i interruption) Unwrap() error { return context.Canceled }
+
+// inPlainWords says why ctx has ended, if that is what err is about.
+func inPlainWords(ctx context.Context, err error) error {
+	if err == nil || ctx.Err() == nil {
+		return err
+	}
+	if _, isPlain := errors.AsType[interruption](err); isPlain {
+		return err
+	}
+	// A plugin in another process gives only the text.
+	if !errors.Is(err, errStopping) && !strings.Contains(err.Error(), context.Canceled.Error()) {
+		return err
+	}
+	if errors.Is(context.Cause(ctx), errStopping) {
+		return interruption("esb was stopped before the work was finished")
+	}
+	return interruption("the request was stopped, or its connection was cut, before the work was finished")
+}
+
 // Run returns how far it came, also with an error. It tells of its progress once work has begun.
 func (op *Operator) Run(ctx context.Context, o Order, tell func(adminapi.Progress)) (adminapi.Progress, error) {
-	j := &job{Operator: op, Order: o, began: time.Now(), tell: tell}
-	if _, taken := op.busy.LoadOrStore(o.Store, true); taken {
-		return j.Progress, fmt.Errorf("%w: messages of %q are being moved, replayed or removed already", ErrConflict, o.Store)
+	ctx, cancel := op.untilStop(ctx)
+	defer cancel()
+	j := &job{Operator: op, Order: o, began: time.Now()}
+	j.tell = func(p adminapi.Progress) {
+		if j.set != nil {
+			op.sets.update(j.set, p)
+		}
+		tell(p)
 	}
-	defer op.busy.Delete(o.Store)
-	op.Settle()
-	source, err := op.Stores.Borrow(o.Store)
+	leave, err := op.admit(o)
 	if err != nil {
 		return j.Progress, err
 	}
-	defer source.Return(context.WithoutCancel(ctx))
-	j.source = source
-	j.processors = op.Processors()
-	if err := j.checkOwnQueue(ctx); err != nil {
+	defer leave()
+	op.Settle()
+	j.source, err = op.Stores.Borrow(o.Store)
+	if err != nil {
 		return j.Progress, err
 	}
-	if err := j.check(ctx); err != nil {
+	defer j.source.Return(context.WithoutCancel(ctx))
+	j.processors = op.Processors()
+	if o.DryRun {
+		err = inPlainWords(ctx, j.count(ctx))
 		return j.Progress, err
+	}
+	if err := j.findSet(); err != nil {
+		return j.Progress, err
+	}
+	err = inPlainWords(ctx, j.work(ctx))
+	if j.set != nil {
+		op.sets.end(j.set, j.Progress, err)
+	}
+	return j.Progress, err
+}
+
+// admit lets one order at a time work on a store. A dry run keeps nobody out, and is refused while the
+// store's messages are being taken, since its count would be wrong at once.
+func (op *Operator) admit(o Order) (leave func(), err error) {
+	busy := fmt.Errorf("%w: messages of %q are being moved, replayed or removed already", ErrConflict, o.Store)
+	if !o.DryRun {
+		if _, taken := op.busy.LoadOrStore(o.Store, true); taken {
+			return nil, busy
+		}
+		return func() { op.busy.Delete(o.Store) }, nil
+	}
+	if op.Busy(o.Store) {
+		return nil, busy
+	}
+	if op.dryRuns.Add(1) > maxDryRuns {
+		op.dryRuns.Add(-1)
+		return nil, fmt.Errorf("%w: %d dry runs are counting already", ErrConflict, maxDryRuns)
+	}
+	return func() { op.dryRuns.Add(-1) }, nil
+}
+
+// count is a dry run.
+func (j *job) count(ctx context.Context) error {
+	if err := j.check(ctx); err != nil {
+		return err
+	}
+	c, err := j.choose(ctx)
+	if err != nil {
+		return err
+	}
+	j.Total = c.total
+	j.Partial = c.partial
+	j.Progress = j.sets.add(&set{store: j.Store, definition: j.source.Definition, choice: c, progress: j.Progress})
+	return nil
+}
+
+func (j *job) findSet() error {
+	if j.SetID != "" {
+		return j.sets.begin(j)
+	}
+	if j.Followed {
+		j.set = &set{store: j.Store, working: true}
+		j.Progress = j.sets.add(j.set)
+	}
+	return nil
+}
+
+func (j *job) work(ctx context.Context) error {
+	if err := j.check(ctx); err != nil {
+		return err
+	}
+	if j.SetID == "" {
+		if err := j.chooseNow(ctx); err != nil {
+			return err
+		}
 	}
 	var loops []delivery.Holder
 	for _, p := range j.processors {
@@ -116,11 +246,57 @@ func (op *Operator) Run(ctx context.Context, o Order, tell func(adminapi.Progres
 	}
 	release, err := delivery.HoldAll(ctx, loops)
 	if err != nil {
-		return j.Progress, err
+		return err
 	}
 	defer release()
-	err = j.run(ctx)
-	return j.Progress, err
+	if err := j.run(ctx); err != nil {
+		return err
+	}
+	j.Total = max(j.Total, j.Done+j.Skipped)
+	if (j.SetID != "" || j.Match != nil) && j.Partial == j.choice.partial {
+		j.Gone = j.Total - j.Done - j.Skipped
+	}
+	if j.choice != nil && j.choice.unlisted == unlimited {
+		// The total was a floor, and the work has come to the end of the store.
+		j.Partial = ""
+	}
+	return nil
+}
+
+// chooseNow fixes the messages of an order that has had no dry run. It leaves named ones to be found by
+// a consumer, unless the store may have to go round for them.
+func (j *job) chooseNow(ctx context.Context) error {
+	if j.IDs != nil {
+		if j.source.AcksAnyOrder || j.source.Browser == nil || slices.ContainsFunc(j.processors, j.isReadBy) {
+			return j.checkNames(ctx)
+		}
+		c, err := j.choose(ctx)
+		if err == nil {
+			j.choice = c
+		}
+		// A message behind others may still be the first of its lane, which only a consumer can tell.
+		if errors.Is(err, ErrConflict) {
+			return nil
+		}
+		return err
+	}
+	var depth sdk.Depth
+	var err error
+	j.atStart, depth, err = j.takeCensus(ctx)
+	if err != nil {
+		return err
+	}
+	j.atStart.at = j.began
+	if j.Match != nil {
+		j.choice, err = j.choose(ctx)
+		return err
+	}
+	j.choice = &choice{unlisted: depth.Messages, total: depth.Messages, census: j.atStart}
+	if depth.AtLeast {
+		j.choice.unlisted = unlimited
+		j.choice.partial = "the store does not tell how many messages it holds"
+	}
+	return nil
 }
 
 // job is an order in progress.
@@ -131,8 +307,12 @@ type job struct {
 	source     store.Loan
 	processors []Processor
 	began      time.Time
-	atStart    sdk.Depth
 	tell       func(adminapi.Progress)
+	// atStart is taken for an order that has neither IDs nor a set.
+	atStart census
+	// choice is nil if a consumer is to look for the IDs. Set is nil if nobody can ask for the progress.
+	choice *choice
+	set    *set
 	// makeTarget is set while a move's target is yet to be made.
 	makeTarget func(context.Context) error
 
@@ -148,18 +328,19 @@ func (j *job) home() string { return cmp.Or(j.source.DeferredOf, j.source.Name) 
 // isReadBy reports whether a processor delivers the messages that the job takes.
 func (j *job) isReadBy(p Processor) bool { return !j.source.Unconfigured && p.Store == j.home() }
 
-// check finds all that it can without disturbing a processor.
+// check refuses an order that could not be carried out, whatever its messages.
 func (j *job) check(ctx context.Context) error {
-	if j.Verb == Move {
-		if err := j.checkTarget(); err != nil {
-			return err
-		}
-	}
-	if j.IDs == nil {
-		var err error
-		j.atStart, err = j.depth(ctx)
+	if err := j.checkOwnQueue(ctx); err != nil {
 		return err
 	}
+	if j.Verb == Move {
+		return j.checkTarget()
+	}
+	return nil
+}
+
+// checkNames finds a wrong ID without disturbing a processor, if it can.
+func (j *job) checkNames(ctx context.Context) error {
 	if j.source.Browser == nil {
 		return nil
 	}

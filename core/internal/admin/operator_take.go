@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"sync/atomic"
 	"time"
 
 	"github.com/esb/esb/internal/units"
@@ -17,8 +18,8 @@ const (
 	// Messages that are passed over stay leased, which bounds how deep an order reaches.
 	reach      = 200_000
 	reachBytes = 256 << 20
-	// maxNewer is how many new messages may come from a store's lanes before all are taken to be past the old ones.
-	maxNewer = 10_000
+	// A store in the data directory keeps about 100 bytes of a lease, and not its body.
+	reachOnDisk = 2_000_000
 
 	// Receive blocks, so a store that gives nothing for lookAgain is asked whether it has more. It
 	// may need until patience to hand that over, as Kafka does when its group must form.
@@ -26,8 +27,26 @@ const (
 	patience  = 30 * time.Second
 )
 
-var errTooDeep = fmt.Errorf("%w: esb reaches past at most %d messages or %s in a store; deliver or move those in front first",
-	ErrConflict, reach, units.Size(reachBytes))
+var errTooDeep = fmt.Errorf("%w", ErrConflict)
+
+// reach says in words how many messages an order can pass over.
+func (j *job) reach() string {
+	if j.source.KeepsData() {
+		return fmt.Sprintf("esb reaches past at most %d messages in this store", reachOnDisk)
+	}
+	return fmt.Sprintf("esb reaches past at most %d messages or %s in this store", reach, units.Size(reachBytes))
+}
+
+func (j *job) isOutOfReach(passed, passedBytes int64) bool {
+	if j.source.KeepsData() {
+		return passed > reachOnDisk
+	}
+	return passed > reach || passedBytes > reachBytes
+}
+
+func (j *job) tooDeep() error {
+	return fmt.Errorf("%w: %s; deliver or move those in front first", errTooDeep, j.reach())
+}
 
 // part is a store's deferred messages, or its queue.
 type part struct {
@@ -39,6 +58,24 @@ type part struct {
 	blocked map[string]bool
 	// found holds the leases that the order names.
 	found []sdk.Lease
+	// ackedInRound is set while some messages of a round are handled. The caller sees to those that it lacks.
+	ackedInRound map[sdk.Receipt]bool
+	// taken is the count that [Operator.takenFrom] gives.
+	taken *atomic.Int64
+}
+
+// Ack is the consumer's, and keeps count.
+func (p *part) Ack(ctx context.Context, receipts []sdk.Receipt) error {
+	if err := p.Consumer.Ack(ctx, receipts); err != nil {
+		return err
+	}
+	p.taken.Add(int64(len(receipts)))
+	if p.ackedInRound != nil {
+		for _, receipt := range receipts {
+			p.ackedInRound[receipt] = true
+		}
+	}
+	return nil
 }
 
 // size is how many of a store's messages are in the part.
@@ -65,19 +102,12 @@ func (j *job) run(ctx context.Context) (err error) {
 		if err != nil {
 			return err
 		}
-		parts = append(parts, &part{Consumer: consumer, deferred: takes == sdk.TakesDeferred, blocked: map[string]bool{}})
+		parts = append(parts, &part{Consumer: consumer, deferred: takes == sdk.TakesDeferred, blocked: map[string]bool{}, taken: j.takenFrom(j.Store)})
 	}
-	if j.IDs != nil {
+	if j.choice == nil {
 		return j.takeNamed(ctx, parts)
 	}
-	j.Total = j.atStart.Messages
-	j.tell(j.Progress)
-	for _, j.part = range parts {
-		if err := j.takeAll(ctx); err != nil {
-			return err
-		}
-	}
-	return nil
+	return j.takeChosen(ctx, parts)
 }
 
 // kindsHeld puts deferred messages first, since they were ahead of those in the queue. It counts
@@ -126,11 +156,14 @@ func (j *job) next(ctx context.Context, limit int) ([]sdk.Lease, error) {
 // pass leaves a message in the store.
 func (j *job) pass(lease sdk.Lease) error {
 	p := j.part
+	if p.ackedInRound != nil {
+		return nil
+	}
 	p.passed++
 	p.passedBytes += int64(len(lease.Record.Body))
 	p.blocked[lease.Lane] = !p.deferred && !j.source.AcksAnyOrder
-	if p.passed > reach || p.passedBytes > reachBytes {
-		return errTooDeep
+	if j.isOutOfReach(p.passed, p.passedBytes) {
+		return j.tooDeep()
 	}
 	return nil
 }
@@ -190,47 +223,3 @@ func (j *job) find(ctx context.Context, wanted []string) ([]string, error) {
 	}
 	return nil, nil
 }
-
-// takeAll takes the current part. It stops at what the store held at the start, since a replayed
-// message may fail and come back.
-func (j *job) takeAll(ctx context.Context) error {
-	for newer := 0; newer < maxNewer; {
-		limit := int64(batchSize)
-		if !j.atStart.AtLeast {
-			limit = min(limit, j.atStart.Messages-j.Done-j.Skipped)
-		}
-		if limit <= 0 {
-			return nil
-		}
-		leases, err := j.next(ctx, int(limit))
-		if err != nil || leases == nil {
-			return err
-		}
-		// A processor may have delivered some of those that were counted, so the time tells too.
-		// Deferred ones are not in the order of their arrival.
-		if fresh := slices.IndexFunc(leases, j.isNew); fresh >= 0 && j.source.AcksAnyOrder && !j.part.deferred {
-			return j.handle(ctx, leases[:fresh])
-		}
-		var fresh []sdk.Lease
-		for _, lease := range leases {
-			if j.isNew(lease) {
-				fresh = append(fresh, lease)
-			}
-		}
-		err = j.handle(ctx, slices.DeleteFunc(leases, j.isNew))
-		for _, lease := range fresh {
-			newer, err = newer+1, cmp.Or(err, j.pass(lease))
-		}
-		if err != nil {
-			return err
-		}
-	}
-	return nil
-}
-
-func (j *job) isNew(l sdk.Lease) bool {
-	return j.since(l.Record.StoredAt) || l.Record.Failure != nil && j.since(l.Record.Failure.At)
-}
-
-// since passes over a time in the future, which comes from another machine's clock.
-func (j *job) since(t time.Time) bool { return t.After(j.began) && !t.After(time.Now()) }

@@ -44,6 +44,9 @@ func (s *Runs) Remove(seq uint64) bool {
 		return false
 	}
 	switch r := runs[i]; {
+	case r.To-r.From == 1 && i == 0:
+		// A removal by filter may leave many short runs, which are then taken from the front.
+		*s = runs[1:]
 	case r.To-r.From == 1:
 		*s = slices.Delete(runs, i, i+1)
 	case seq == r.From:
