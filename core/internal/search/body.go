@@ -104,12 +104,26 @@ func (b *body) charset() string {
 // whole form, so one that a cut has left open would be shown.
 const closers = " \"]]></"
 
-// masked returns the text without its credentials.
+// masked returns the text without its credentials. It is unescaped if an escape hid one.
 func (b *body) masked(known *credential.Known) string {
-	if !b.cut {
-		return known.Mask(string(b.text))
+	text := b.mask(string(b.text), known)
+	unescape := b.unescaper()
+	if unescape == nil {
+		return text
 	}
-	text := known.Mask(string(b.text) + closers)
+	// This comes second, since only the escapes tell where a value ends.
+	plain := unescape(text)
+	if again := b.mask(plain, known); again != plain {
+		return again
+	}
+	return text
+}
+
+func (b *body) mask(text string, known *credential.Known) string {
+	if !b.cut {
+		return known.Mask(text)
+	}
+	text = known.Mask(text + closers)
 	// A mask may have taken the first of the closers with it.
 	for i := range len(closers) {
 		if start, found := strings.CutSuffix(text, closers[i:]); found {

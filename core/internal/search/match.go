@@ -110,12 +110,7 @@ func (m *Matcher) matchesText(r *sdk.Record) bool {
 		return true
 	}
 	unescape := b.unescaper()
-	if unescape == nil || !m.text.isIn([]byte(unescape(string(b.text)))) {
-		return false
-	}
-	// Escapes hide a known credential's copy, and without them a value's end cannot be told.
-	known := Credentials(r)
-	return m.text.isIn([]byte(known.Mask(unescape(b.masked(known)))))
+	return unescape != nil && m.text.isIn([]byte(unescape(string(b.text)))) && m.text.isIn([]byte(unescape(b.masked(Credentials(r)))))
 }
 
 // Credentials returns those that a stored message carries under a credential's name.

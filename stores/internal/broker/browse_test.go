@@ -1,0 +1,39 @@
+package broker
+
+import (
+	"strings"
+	"testing"
+
+	"github.com/esb/esb/sdk"
+)
+
+// pageOf browses a queue that has a record for each letter.
+func pageOf(queue string, from place) (letters string, end place) {
+	p := pager{from: from, limit: 3}
+	for id := range strings.SplitSeq(queue, "") {
+		if !p.visit(&sdk.Record{ID: id}) {
+			break
+		}
+	}
+	for _, r := range p.records {
+		letters += r.ID
+	}
+	return letters, p.end
+}
+
+func TestAPageGoesOnInItsPlaceWhateverHasLeft(t *testing.T) {
+	_, first := pageOf("abcdefghij", place{})
+	_, second := pageOf("abcdefghij", first)
+	for left, want := range map[string]string{
+		"abcdefghij": "ghi",
+		"efghij":     "ghi",
+		"abcdeghij":  "ghi",
+		"abcghij":    "ghi",
+		"abcdefhij":  "hij",
+		"ij":         "ij",
+	} {
+		if got, _ := pageOf(left, second); got != want {
+			t.Errorf("with %s left: got %s, want %s", left, got, want)
+		}
+	}
+}
