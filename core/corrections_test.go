@@ -10,10 +10,12 @@ import (
 	"path/filepath"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/esb/esb/core"
 	"github.com/esb/esb/internal/adminapi"
 	"github.com/esb/esb/plugins/host"
+	"github.com/esb/esb/sdk"
 )
 
 // pickyBackend reports each request as "TYPE|DIGEST|BODY", and refuses those that have no "good" in them.
@@ -201,4 +203,33 @@ func TestARemovalThatWaitedForADeliverySaysThatItWasDelivered(t *testing.T) {
 	r.await("GET /api/v1/processors/deliver", "being moved, replayed, removed")
 	shop.release()
 	r.wantAll(receive(t, "the removal's answer", removed), "404 ", "was delivered by the attempt that was under way")
+}
+
+func TestAReplayThatMediatesIsTrackedToItsEnd(t *testing.T) {
+	r := newRig(t)
+	r.settings.TrackFor = time.Hour
+	r.settings.TrackSize = 64 << 20
+	shop := pickyBackend(t)
+	r.writeFile("data/format", "1\n")
+	r.writeFile("data/stores.json", `{"format": 1, "stores": [{"name": "in.failed", "class": "broker", "beside": "in (inbound)"}]}`)
+	failure := &sdk.Failure{Store: "in (inbound)", Processor: "in", At: time.Now(), Error: "refused"}
+	r.fillBroker("in.failed", &sdk.Record{ID: "a", StoredAt: time.Now(), Body: []byte("bad"), Failure: failure})
+	r.start(`<inboundEndpoint name="in" protocol="broker" sequence="s"/>`,
+		`<sequence name="s"><call blocking="true"><endpoint><address uri="`+shop.url+`"/></endpoint></call></sequence>`)
+
+	r.wantAll(r.correct("in.failed", "a", adminapi.Correction{Body: new("worse")}), `"skipped":1`)
+	r.wantAll(r.ask("GET /api/v1/stores/in.failed/messages/a/body", ""), "200 bad")
+	r.await("GET /api/v1/track?q=a", `"state":"parked","store":"in.failed"`)
+	r.wantAll(r.correct("in.failed", "a", adminapi.Correction{Body: new("good")}), `"done":1`)
+	r.await("GET /api/v1/track?q=a", `"state":"delivered"`)
+
+	var tracking adminapi.Tracking
+	check(t, json.Unmarshal([]byte(strings.TrimPrefix(r.ask("GET /api/v1/track?q=a", ""), "200 ")), &tracking))
+	var kinds []string
+	for _, event := range tracking.Messages[0].Events {
+		kinds = append(kinds, event.Kind)
+	}
+	if got := strings.Join(kinds, " "); got != "corrected replayed failed parked corrected replayed delivered" {
+		t.Errorf("the events are %s", got)
+	}
 }

@@ -53,9 +53,6 @@ func readOrder(r *http.Request, verb Verb, name string) (Order, error) {
 		o.Match = matcher.Match
 	}
 	o.Correction, err = readCorrection(s.Correction, o)
-	if o.Correction != nil && o.DryRun {
-		return bad("a correction has no dry run, since a set does not keep it")
-	}
 	return o, err
 }
 

@@ -214,6 +214,9 @@ func (j *job) count(ctx context.Context) error {
 	}
 	j.Total = c.total
 	j.Partial = c.partial
+	if j.Correction != nil {
+		return nil // A set does not keep a correction, and would replay the message without it.
+	}
 	j.Progress = j.sets.add(&set{store: j.Store, definition: j.source.Definition, choice: c, progress: j.Progress})
 	return nil
 }
@@ -328,7 +331,7 @@ func (j *job) home() string { return cmp.Or(j.source.DeferredOf, j.source.Name) 
 // isReadBy reports whether a processor delivers the messages that the job takes.
 func (j *job) isReadBy(p Processor) bool { return !j.source.Unconfigured && p.Store == j.home() }
 
-// check refuses an order that could not be carried out, whatever its messages.
+// check refuses an order that could not be carried out.
 func (j *job) check(ctx context.Context) error {
 	if err := j.checkOwnQueue(ctx); err != nil {
 		return err
@@ -336,7 +339,7 @@ func (j *job) check(ctx context.Context) error {
 	if j.Verb == Move {
 		return j.checkTarget()
 	}
-	return nil
+	return j.previewCorrection(ctx)
 }
 
 // checkNames finds a wrong ID without disturbing a processor, if it can.
@@ -403,6 +406,9 @@ func (j *job) findTarget() error {
 }
 
 func (j *job) missing(id string) error {
+	if err := j.deliveredMeanwhile(id); err != nil {
+		return err
+	}
 	return fmt.Errorf("%w: %q is not in message store %q; %s", sdk.ErrNotFound, id, j.Store, whereElse(j.Store, j.Stores.Has))
 }
 

@@ -3,6 +3,7 @@ package admin_test
 import (
 	"context"
 	"log/slog"
+	"slices"
 	"strings"
 	"testing"
 
@@ -47,7 +48,7 @@ func TestADamagedMessageIsReplayedOnlyOnceCorrectedWhereverItWasMoved(t *testing
 		}
 		r.finish(admin.Order{Verb: admin.Replay, Store: "small", IDs: []string{"a"}, Correction: &admin.Correction{Body: []byte("whole")}}, 1, 0)
 		back := r.holds("orders", "a")[0]
-		if string(back.Body) != "whole" || back.Failure != nil || len(back.Properties) > 0 {
+		if string(back.Body) != "whole" || back.Failure != nil || len(slices.DeleteFunc(slices.Clone(back.Properties), message.IsCorrectionMark)) > 0 {
 			t.Errorf("it came back as %+v", back)
 		}
 	})

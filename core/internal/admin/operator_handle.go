@@ -27,7 +27,7 @@ type step struct {
 	lease   sdk.Lease
 	record  *sdk.Record
 	store   string
-	mediate func(context.Context, *sdk.Record) error
+	mediate func(context.Context, *sdk.Record) (delivery.Result, error)
 	makeDue bool
 	// mayHaveArrived says that an attempt to deliver the message ended with no answer.
 	mayHaveArrived bool
@@ -92,7 +92,7 @@ func (j *job) makeDue(ctx context.Context, lease sdk.Lease) error {
 		err = consumer.SaveAttempts(ctx, []sdk.LeaseAttempts{none})
 	}
 	if err == nil {
-		j.trackReplayed(lease.Record, j.Store, time.Now())
+		j.trackReplayed(lease.Record, j.Store, time.Time{})
 		j.Done++
 		j.tell(j.Progress)
 	}

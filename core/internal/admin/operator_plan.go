@@ -132,7 +132,9 @@ func (j *job) planReplay(s step) (step, error) {
 	case parked == nil:
 		return s, errors.New("it is not parked, so it has nowhere to return to; move it instead")
 	case delivery.ReplySequence(r) != "":
-		s.mediate = func(ctx context.Context, r *sdk.Record) error { return delivery.ReplayReply(ctx, j.Enter, r) }
+		s.mediate = func(ctx context.Context, r *sdk.Record) (delivery.Result, error) {
+			return delivery.ReplayReply(ctx, j.Enter, r)
+		}
 	case j.source.Name == parked.Processor+delivery.RepliesSuffix:
 		return s, errors.New("it is a reply that does not name its sequence; move it to a store whose processor runs that")
 	case inbound >= 0:

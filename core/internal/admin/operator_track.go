@@ -1,13 +1,12 @@
 package admin
 
 import (
-	"cmp"
 	"context"
-	"errors"
 	"time"
 
 	"github.com/esb/esb/core/internal/delivery"
 	"github.com/esb/esb/core/internal/flow"
+	"github.com/esb/esb/core/internal/message"
 	"github.com/esb/esb/core/internal/track"
 	"github.com/esb/esb/sdk"
 )
@@ -19,8 +18,9 @@ import (
 
 // trackWritten is for a message that is durable in the step's store.
 func (j *job) trackWritten(s step, began time.Time) {
-	event := track.Event{At: began, Kind: track.Moved, Store: s.store}
-	switch failure := s.record.Failure; {
+	event := track.Event{At: began, Kind: track.Moved, Store: s.store, Left: j.Store}
+	r := s.record
+	switch failure := r.Failure; {
 	case j.Verb == Replay:
 		j.trackReplayed(s.record, s.store, began)
 		return
@@ -30,15 +30,18 @@ func (j *job) trackWritten(s step, began time.Time) {
 		event.Attempt = failure.Attempts
 		event.Status = failure.Status
 		event.Error = failure.Error
+	case failure != nil && j.hasProcessor(s.store):
+		// It waits there for delivery, and would be shown as parked for the failure that it carries.
+		r = message.WithoutFailure(r)
 	}
-	j.Track.Record(s.record, event)
+	j.Track.Record(r, event)
 }
 
 func (j *job) trackReplayed(r *sdk.Record, store string, began time.Time) {
 	if j.Correction != nil {
 		j.Track.Record(r, track.Event{At: began, Kind: track.Corrected, Store: j.Store})
 	}
-	j.Track.Record(r, track.Event{At: began, Kind: track.Replayed, Store: store})
+	j.Track.Record(r, track.Event{At: began, Kind: track.Replayed, Store: store, Left: j.Store})
 }
 
 // trackRemoved is for a message that its store has let go.
@@ -50,32 +53,43 @@ func (j *job) trackRemoved(s step) {
 	j.Track.Record(s.record, event)
 }
 
-// mediate runs a replay's flow. It returns nil if the message may leave its store.
+// mediate runs a replay's flow. It returns nil if the message may leave its store. Meanwhile the message
+// is tracked as being in no store, as one is that an inbound endpoint holds.
 func (j *job) mediate(ctx context.Context, s step) error {
-	began := time.Now()
-	err := flow.Guard(j.Logger, func() error { return s.mediate(ctx, s.record) })
-	// The flow may have stored the message again, and what became of it there is the later news.
-	end := track.Event{At: began, Kind: track.Delivered, Store: j.Store, Attempt: 1}
+	j.trackReplayed(s.record, "", time.Time{})
+	var result delivery.Result
+	err := flow.Guard(j.Logger, func() (err error) {
+		result, err = s.mediate(ctx, s.record)
+		return err
+	})
+	end := track.Event{Kind: track.Delivered, Attempt: 1}
 	if failure := s.lease.Record.Failure; failure != nil {
 		end.Processor = failure.Processor
 	}
-	if dropped, isDropped := errors.AsType[*delivery.DroppedError](err); isDropped {
+	switch {
+	case err != nil:
+		j.trackFailedReplay(s, end, err)
+		return err
+	case result.StoredAgain:
+		return nil // The store has recorded where it went.
+	case result.Dropped:
 		end.Kind = track.Dropped
-		end.Error = dropped.Reason
-		err = nil
+		end.Error = result.Reason
 	}
-	if err == nil {
-		j.trackReplayed(s.record, j.Store, began)
-		j.Track.Record(s.record, end)
-		return nil
-	}
+	j.Track.Record(s.record, end)
+	j.Stores.ForgetOriginal(s.record)
+	return nil
+}
 
-	// The message stays parked as it was, without the correction.
-	j.Track.Record(s.record, track.Event{At: began, Kind: track.Replayed, Store: j.Store})
-	end.At = time.Now()
-	end.Error = cmp.Or(ctx.Err(), err).Error()
-	for _, end.Kind = range []track.Kind{track.Failed, track.Parked} {
-		j.Track.Record(s.record, end)
+func (j *job) trackFailedReplay(s step, event track.Event, err error) {
+	event.Kind = track.Failed
+	event.Error = err.Error()
+	j.Track.Record(s.record, event)
+
+	event.Kind = track.Parked
+	event.Store = j.Store
+	if j.Correction != nil {
+		event.Error += "; it stays as it was before the correction"
 	}
-	return err
+	j.Track.Record(s.record, event)
 }

@@ -21,7 +21,7 @@ type Processor struct {
 	Name, Class, Store, FailStore string
 	// Inbound marks an inbound endpoint. It has no Store, and Replay mediates one of its messages again.
 	Inbound bool
-	Replay  func(context.Context, *sdk.Record) error
+	Replay  func(context.Context, *sdk.Record) (delivery.Result, error)
 	// Description and Params are its plugin's, or for an inbound endpoint its source's.
 	Description sdk.Description
 	Params      sdk.Params

@@ -92,16 +92,16 @@ func (a *InboundActions) Park(ctx context.Context, r *sdk.Record) error {
 func (a *InboundActions) Deactivated(context.Context, *sdk.Record, string) {}
 
 // Replay mediates a parked message again.
-func (a *InboundActions) Replay(ctx context.Context, r *sdk.Record) error {
+func (a *InboundActions) Replay(ctx context.Context, r *sdk.Record) (Result, error) {
 	env, leave := a.Enter()
 	defer leave()
 	if _, runs := env.Inbounds[a.Policy.Name]; !runs {
-		return fmt.Errorf("the inbound endpoint %q has been removed", a.Policy.Name)
+		return Result{}, fmt.Errorf("the inbound endpoint %q has been removed", a.Policy.Name)
 	}
 	outcome := env.RunPatiently(ctx, a.start(env, r, 1))
 	defer outcome.Release()
 	if outcome.RolledBack {
-		return fmt.Errorf("its sequence failed again: %w", errRolledBack)
+		return Result{}, fmt.Errorf("its sequence failed again: %w", errRolledBack)
 	}
 	return replayed(env, r, outcome)
 }

@@ -29,7 +29,7 @@ func ReplySequence(r *sdk.Record) string {
 }
 
 // ReplayReply runs a parked reply through its reply sequence again.
-func ReplayReply(ctx context.Context, enter store.Enter, r *sdk.Record) error {
+func ReplayReply(ctx context.Context, enter store.Enter, r *sdk.Record) (Result, error) {
 	env, leave := enter()
 	defer leave()
 	start := startOf(env, r, 1, flow.Named(ReplySequence(r)))
@@ -42,20 +42,14 @@ func ReplayReply(ctx context.Context, enter store.Enter, r *sdk.Record) error {
 	return replayed(env, r, outcome)
 }
 
-// DroppedError ends a replay whose flow has dropped the message, which may then leave its store.
-type DroppedError struct{ Reason string }
-
-func (e *DroppedError) Error() string { return "its sequence dropped it: " + e.Reason }
-
-// replayed returns nil if a replay has handed its message off.
-func replayed(env *flow.Env, r *sdk.Record, outcome flow.Outcome) error {
+// replayed returns no error if a replay lets its message go.
+func replayed(env *flow.Env, r *sdk.Record, outcome flow.Outcome) (Result, error) {
 	switch {
 	case outcome.Fault != nil:
-		return fmt.Errorf("its sequence failed again: %w", outcome.Fault)
+		return Result{}, fmt.Errorf("its sequence failed again: %w", outcome.Fault)
 	case outcome.Dropped != "":
 		env.Counters.Dropped.Add(1)
 		env.Logger.Warn("replayed message dropped", "id", r.ID, "reason", outcome.Dropped)
-		return &DroppedError{Reason: outcome.Dropped}
 	}
-	return nil
+	return Result{Dropped: outcome.Dropped != "", Reason: outcome.Dropped, StoredAgain: outcome.StoredAgain}, nil
 }

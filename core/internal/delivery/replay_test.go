@@ -28,7 +28,7 @@ func TestAReplyThatTheFirstReleaseParkedLosesItsRequestsCredentials(t *testing.T
 		})
 		env := &flow.Env{Logger: slog.Default(), Memory: budget.NewAccount(1<<30, 1<<20)}
 		env.Sequences = map[string]*flow.Sequence{"answer": {Steps: flow.Steps{{Mediator: look}}}}
-		err := ReplayReply(t.Context(), func() (*flow.Env, func()) { return env, func() {} }, record)
+		_, err := ReplayReply(t.Context(), func() (*flow.Env, func()) { return env, func() {} }, record)
 		if err != nil || seen.Get("X-Api-Key") != wantKey || seen.Get("X-Order") != "7" {
 			t.Errorf("the sequence saw %v, want the key %q: %v", seen, wantKey, err)
 		}
