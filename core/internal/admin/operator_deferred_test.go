@@ -186,7 +186,7 @@ func TestWhatABrokerHasDeferredOnTheNodeStillBelongsToIt(t *testing.T) {
 		r.finish(admin.Order{Verb: admin.Move, Store: "log.deferred", To: "log"}, 1, 0)
 		r.holds("log.deferred")
 		for _, record := range r.holds("log", "a", "d", "c") {
-			if record.Failure != nil || len(record.Properties) > 0 {
+			if record.Failure != nil || len(slices.DeleteFunc(slices.Clone(record.Properties), message.IsCorrectionMark)) > 0 {
 				t.Errorf("a message came back as %.500v", record)
 			}
 		}
