@@ -74,22 +74,27 @@ func TestARetriedMessageShowsItsAttemptsAndKeepsThemWhenItIsParked(t *testing.T)
 
 func TestALookAtABrokerSeesAllOrSaysWhyNot(t *testing.T) {
 	t.Parallel()
-	for name, c := range map[string]struct {
-		store func(*testing.T) string
+	for _, c := range []struct {
+		name, plugin string
+		broker       func(testing.TB) *brokertest.Broker
 		// depths are those at which it looks, and showsUpTo the last at which it has to see all.
 		depths    []int
 		showsUpTo int
 	}{
-		"Classic":  {func(t *testing.T) string { return newQueue("jms", brokertest.SharedActiveMQ(t)).store("orders") }, []int{150, 600, 1201}, 150},
-		"Artemis":  {func(t *testing.T) string { return newQueue("jms", brokertest.SharedArtemis(t)).store("orders") }, []int{1201}, 1201},
-		"RabbitMQ": {func(t *testing.T) string { return newQueue("rabbitmq", brokertest.SharedRabbitMQ(t)).store("orders") }, []int{1201, 4500}, 1201},
-		"Kafka": {func(t *testing.T) string {
-			return newTopic(t, brokertest.SharedKafka(t)).store("orders", "partitions=3")
-		}, []int{1201}, 1201},
+		{"Classic", "jms", brokertest.SharedActiveMQ, []int{150, 600, 1201}, 150},
+		{"Artemis", "jms", brokertest.SharedArtemis, []int{1201}, 1201},
+		{"RabbitMQ", "rabbitmq", brokertest.SharedRabbitMQ, []int{1201, 4500}, 1201},
+		{"Kafka", "kafka", brokertest.SharedKafka, []int{1201}, 1201},
 	} {
-		t.Run(name, func(t *testing.T) {
+		t.Run(c.name, func(t *testing.T) {
 			t.Parallel()
-			b := startBus(t, c.store(t), intake)
+			var orders string
+			if c.plugin == "kafka" {
+				orders = newTopic(t, c.broker(t)).store("orders", "partitions=3")
+			} else {
+				orders = newQueue(c.plugin, c.broker(t)).store("orders")
+			}
+			b := startWith(t, c.plugin, orders, intake)
 			held := 0
 			for _, depth := range c.depths {
 				b.postOrders(held, depth)

@@ -182,7 +182,7 @@ func TestAPreviewIsOneLineWithNoCredential(t *testing.T) {
 		"":                                 withBody("\x89PNG\x00"),
 		"<order/></s:Body></s:Envelope>":   withBody(`<?xml version="1.0"?> <s:Envelope xmlns:s="x"><s:Header/><s:Body><order/></s:Body></s:Envelope>`),
 		`{"password":"********"} ********`: withBody(`{"password":"p"} 0123456789`, "Authorization", "Token 0123456789"),
-		`{"inner":"{"token":"********"}"}`: withBody(`{"inner":"{\"token\":\"t\"}"}`),
+		`{"copy":"********"}`:              withBody(`{"copy":"01234\/56789"}`, "X-API-Key", "01234/56789"),
 		`{"token":"********…`:              withBody(`{"token":"` + long + `"}`),
 		"<secret>********…":                withBody("<secret>" + long + "</secret>"),
 		"<token>********…":                 withBody("<token><![CDATA[" + long + "]]></token>"),
