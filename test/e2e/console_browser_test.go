@@ -194,7 +194,7 @@ func (p *tab) click(label string) (at []float64) {
 	p.t.Helper()
 	p.await(fmt.Sprintf("a control %q", label), func() bool {
 		at = evaluate[[]float64](p, `label => {
-			const e = [...(document.querySelector('dialog[open]') ?? document).querySelectorAll('a, button:enabled, input, textarea, summary')]
+			const e = [...(document.querySelector('dialog[open]') ?? document).querySelectorAll('a, button:enabled:not([aria-disabled=true]), input, textarea, summary')]
 				.find(e => `+labelOf+`(e) === label);
 			if (!e) return [];
 			e.scrollIntoView({block: 'center'});

@@ -4,22 +4,33 @@ import (
 	"fmt"
 	"net/http"
 	"net/url"
+	"path"
 	"strings"
 	"testing"
-
-	"github.com/chromedp/chromedp"
 
 	"github.com/esb/esb/test/internal/harness"
 	"github.com/esb/esb/test/need"
 )
 
-// fits fails if the page is wider than a narrow or a wide window.
+// unreadable lists the names, states and reasons that are cut off, or broken into slivers.
+const unreadable = `() => [...document.querySelectorAll('h1, .subject, .badge, .trouble h3, .why, .callout, .node .name span, .node .detail, .node .aside')]
+	.filter(e => {
+		const box = e.getBoundingClientRect();
+		const isCut = box.right > innerWidth || e.scrollWidth > e.clientWidth + 1 || e.scrollHeight > e.clientHeight + 4;
+		const isSliver = box.height > 50 && box.width < 120;
+		return e.checkVisibility() && (isCut || isSliver);
+	}).map(e => e.innerText)`
+
+// fits fails if the page is wider than a phone's, a narrow or a wide window, or hard to read in one.
 func (p *tab) fits(name string) {
 	p.t.Helper()
-	for _, width := range []int64{800, 1280} {
-		p.do(chromedp.EmulateViewport(width, 900))
-		if evaluate[bool](p, `() => document.documentElement.scrollWidth > innerWidth`) {
+	for _, width := range []int64{390, 800, 1280} {
+		p.resize(width)
+		if evaluate[bool](p, `() => document.documentElement.scrollWidth > document.documentElement.clientWidth`) {
 			p.t.Errorf("%s is wider than %d pixels", name, width)
+		}
+		if texts := evaluate[[]string](p, unreadable); len(texts) > 0 {
+			p.t.Errorf("at %d pixels, %s cuts off or breaks up %q", width, name, texts)
 		}
 	}
 }
@@ -28,9 +39,13 @@ func (p *tab) fits(name string) {
 func (p *tab) pagesFit(routes ...string) {
 	p.t.Helper()
 	for _, route := range routes {
-		p.visit(route)
-		p.awaitPoll()
+		evaluate[bool](p, `route => new Promise(resolve => {
+			addEventListener('hashchange', () => resolve(true), {once: true});
+			location.hash = route;
+		})`, route)
+		p.holds(`document.querySelector('main h1') && !document.querySelector('.loading')`)
 		p.fits(route)
+		p.photograph(fmt.Sprintf("%s%.24s", path.Base(p.t.Name()), strings.ReplaceAll(route, "/", "-")))
 	}
 }
 
@@ -58,9 +73,11 @@ func TestConsolePagesFitTheirWindow(t *testing.T) {
 		p.pagesFit("/stores", "/processors", "/", "/plugins")
 		p.click("forwarding")
 		p.fits("a plugin")
+		p.photograph("plugin")
 		p.click("Sign out")
 		p.see("Sign in to esb")
 		p.fits("the sign-in")
+		p.photograph("sign-in")
 	})
 
 	t.Run("trouble", func(t *testing.T) {
@@ -88,8 +105,9 @@ func TestConsolePagesFitTheirWindow(t *testing.T) {
 	})
 
 	t.Run("fifty", func(t *testing.T) {
+		long := "purchase_orders_for_the_northern_warehouse_and_all_its_shops" // 70 characters in its processor's name
 		artifacts := []string{
-			shopFlow("retries", downBackend(t).URL(), unlimited), shopFlow("a-store-with-a-long-name-for-the-northern-warehouse", shop.URL(), inactive),
+			shopFlow("retries", downBackend(t).URL(), unlimited), shopFlow(long, shop.URL(), inactive),
 			store("audit", "memory"), processor("audit-copier", "failover", "audit", "message.target.store.name=region1"),
 			`<proxy name="Fan"><target><inSequence><store messageStore="audit"/><store messageStore="region1"/>` +
 				`<send><endpoint key="region2-api"/></send></inSequence></target></proxy>`,
@@ -102,9 +120,9 @@ func TestConsolePagesFitTheirWindow(t *testing.T) {
 		send(b, "Retries", 1)
 		send(b, "Region30", 1)
 		p := b.openConsole()
-		p.pagesFit("/stores", "/processors", "/")
+		p.pagesFit("/stores/"+long, "/processors/"+long+"-forwarder", "/stores", "/processors", "/")
 		check(t, b.FreezePlugin("memory"))
-		p.see("audit is away")
+		p.seeIn(".trouble", "audit", "away")
 		p.fits("the overview with a store away")
 		check(t, b.KillPlugin("memory"))
 	})
