@@ -122,7 +122,7 @@ func TestConsoleShowsTheServersJudgement(t *testing.T) {
 	p.run(b, "a blocker that has been parked is no longer named", func(*testing.T) {
 		id := b.awaitStored("blocked", "bad")[0].ID
 		p.see("Open the blocking message")
-		b.ask("store", "move", "blocked", "--to", "failures", "--id", id)
+		b.ask("store", "move", "blocked", "--to", "failures", id)
 		p.seeNo("Open the blocking message", id)
 		p.seeIn(".trouble", "blocked-forwarder is deactivated", "Activate it to go on.")
 	})
