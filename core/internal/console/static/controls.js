@@ -12,11 +12,6 @@ const REST_MS = 700;
 /** The processors whose buttons take no press now. */
 const resting = new Set();
 
-/** Learns from the server that a blocking message has left its store. */
-export function unblocked() {
-  refresh();
-}
-
 /** @param {any} p @returns {boolean} */
 export function isBlocked(p) {
   return Boolean(p.blockedBy) && !p.inbound;
