@@ -43,8 +43,9 @@ func TestConsoleTakesAnOperatorFromAStoppedProcessorToTheReplay(t *testing.T) {
 	p.retype("-1", "7")
 	p.awaitPoll()
 	p.press("0")
-	p.click("Replay with this body")
-	p.see("Replayed 1 message.")
+	p.click(sendCorrection)
+	p.see("Replayed 1 message.", "It was delivered at")
+	p.expectError("404")
 	shop.awaitBodies(bad, bad, "second", "third", replace(t, bad, "-1", "70"))
 	b.awaitDepth("orders.failed", 0)
 	p.click("Overview")
@@ -73,7 +74,7 @@ func TestConsoleShowsMarkupAndHiddenCharactersAsText(t *testing.T) {
 	showsAsText("What you remove from " + markup)
 }
 
-func TestConsoleShowsEachKindOfBodyAndEditsOnlyUTF8(t *testing.T) {
+func TestConsoleShowsEachKindOfBodyAndEditsOnlyText(t *testing.T) {
 	b := startBus(t, badgerStore, intake)
 	bodies := []struct {
 		body, header, value, shown string
@@ -82,7 +83,7 @@ func TestConsoleShowsEachKindOfBodyAndEditsOnlyUTF8(t *testing.T) {
 		{`<a x="1>2"><b>t</b><c/><![CDATA[<d>]]></a>`, "Content-Type", "text/xml", "<a x=\"1>2\">\n  <b>t</b>\n  <c/>\n  <![CDATA[<d>]]>\n</a>", true},
 		{`{"a":[],"a":"\u00e9,{","n":1e400}`, "Content-Type", "application/json", "{\n  \"a\": [],\n  \"a\": \"\\u00e9,{\",\n  \"n\": 1e400\n}", true},
 		{`["` + strings.Repeat("x", 200_000) + `"]`, "Content-Type", "application/json", "Cut after 100,000 characters", true},
-		{"caf\xe9", "Content-Type", "text/plain; charset=ISO-8859-1", "café", false},
+		{"caf\xe9", "Content-Type", "text/plain; charset=ISO-8859-1", "café", true},
 		{"\x00\xff\x41", "Content-Type", "application/octet-stream", "00 ff 41", false},
 		{"packed", "Content-Encoding", "br", "it is compressed (br)", false},
 	}
@@ -95,7 +96,9 @@ func TestConsoleShowsEachKindOfBodyAndEditsOnlyUTF8(t *testing.T) {
 	for i, c := range bodies {
 		p.visit("/stores/orders/messages/" + url.PathEscape(stored[i].ID))
 		p.see(c.shown)
-		p.holds(fmt.Sprint(`document.getElementById('edit').disabled !== `, c.editable))
+		p.click("Edit and replay")
+		p.see("Upload a file…")
+		p.holds(fmt.Sprint(`Boolean(document.querySelector('textarea')) === `, c.editable))
 	}
 }
 
@@ -141,6 +144,8 @@ func TestConsolePagesAndMovesAndReplaysAWholeStore(t *testing.T) {
 	p.click("Next")
 	p.see("26–30, oldest first")
 	p.click("Move all…")
+	p.chooseTarget("orders.failed")
+	p.click("Continue")
 	p.click("Move")
 	p.see("Moved 30 messages to orders.failed.", "No messages are waiting")
 	b.awaitStored("orders.failed", bodies...)
@@ -167,13 +172,15 @@ func TestConsoleStopsAMoveAndLosesNothing(t *testing.T) {
 	p := b.openConsole()
 	p.click("orders")
 	p.click("Move all…")
-	p.holds(`document.activeElement.name === 'to'`)
-	p.press("spare")
+	p.chooseTarget("spare")
+	p.click("Continue")
+	p.see("Move 2 messages?")
 	check(t, b.FreezePlugin("memory"))
 	p.click("Move")
-	p.see("Moving all messages")
+	p.see("Moving 2 messages")
 	p.click("Stop")
-	p.see("The rest is still in orders.")
+	// The write that has begun may yet succeed.
+	p.see("How many were moved is unknown.")
 	check(t, b.KillPlugin("memory"))
 	b.awaitStored("orders", "first", "second")
 }
