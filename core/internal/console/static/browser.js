@@ -1,11 +1,10 @@
 // Pages through a store's messages, filters them, and acts on those that are selected or that match.
 
-import { asOf } from './banner.js';
 import { move, remove, replay } from './bulk.js';
 import { h } from './dom.js';
 import { Failures, causeInWords } from './failures.js';
 import { FilterForm, filterIn, inWords, isSet, whereOf } from './filter.js';
-import { count } from './format.js';
+import { count, timeOf } from './format.js';
 import { messageTable, sentence } from './rows.js';
 import { START, Scan, canBrowse, isOnBroker, versionOf } from './scan.js';
 import { link, redraw, setQuery, storeNamed } from './state.js';
@@ -190,7 +189,7 @@ export class Browser {
       messages.length > 0 && `${isFiltered ? 'Matches ' : ''}${count(place.rows + 1)}–${count(place.rows + messages.length)}, oldest first.`,
       isFiltered && scan.extent(),
       !isFiltered && scan.isAtEnd && place !== START && !scan.partial && 'This is the last page.',
-      loaded.at > 0 && `Read at ${asOf(loaded.at)}.`,
+      loaded.at > 0 && `Read at ${timeOf(loaded.at)}.`,
       loaded.at > 0 && this.#version !== versionOf(this.#store) && 'The store has changed since.',
     ];
     const hasPages = place !== START || (messages.length > 0 && Boolean(scan.next));

@@ -2,9 +2,8 @@
 // A store's failures by cause, each with a way to show and to replay its messages.
 
 import { call, path } from './api.js';
-import { asOf } from './banner.js';
 import { h } from './dom.js';
-import { count, moment, plural } from './format.js';
+import { count, moment, plural, timeOf } from './format.js';
 import { Loaded, ONCE } from './fresh.js';
 import { failureText, sentence } from './rows.js';
 import { isOnBroker, versionOf } from './scan.js';
@@ -83,7 +82,7 @@ export class Failures {
       redraw();
     };
     const shown = this.#showsAll ? groups : groups.slice(0, SHOWN);
-    const extent = `Looked at ${partial ? 'only' : 'all'} ${plural(scanned, 'message')}, at ${asOf(loaded.at)}.`;
+    const extent = `Looked at ${partial ? 'only' : 'all'} ${plural(scanned, 'message')}, at ${timeOf(loaded.at)}.`;
     return card(title, null,
       h('ul.causes', { class: loaded.look() }, shown.map(item)),
       partial && h('p.callout.warn', null, icon('alert'), sentence(partial)),

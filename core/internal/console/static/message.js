@@ -1,14 +1,13 @@
 // The page of one message: why it failed, what it holds, what can be done with it, and what became of it.
 
 import { call, get, path } from './api.js';
-import { asOf } from './banner.js';
 import { Body, download } from './body.js';
 import { listLink, untick } from './browser.js';
 import { failStoreOf, move, park, remove, replay } from './bulk.js';
 import { control } from './controls.js';
 import { h } from './dom.js';
 import { Editor } from './editor.js';
-import { moment, size } from './format.js';
+import { moment, size, timeOf } from './format.js';
 import { Loaded, ONCE } from './fresh.js';
 import { attemptCount, blockedBy, failureText, nextAttempt, senderOf } from './rows.js';
 import { isOnBroker, versionOf } from './scan.js';
@@ -257,7 +256,7 @@ export function messagePage(store, id) {
       const isDated = message && seen && seen.version !== versionOf(store) && isOnBroker(storeNamed(store));
       return [
         pageHead(head, activation(), message && !editor && actions(message)),
-        isDated && h('p.muted', null, `Read at ${asOf(held.at)}. The store has changed since. `, button('Refresh', readAgain)),
+        isDated && h('p.muted', null, `Read at ${timeOf(held.at)}. The store has changed since. `, button('Refresh', readAgain)),
         h('div.stack', { key: 'story', class: look }, message ? story(message) : [goneNote(), timelineCard()]),
         editor ? editor.view(message) : message && h('div.stack', { key: 'details', class: look }, details(message, body)),
       ];

@@ -1,9 +1,8 @@
 // @ts-check
 // The page that the search box leads to: what is tracked under an ID or a key, and the stored messages that have the text.
 
-import { asOf } from './banner.js';
 import { h } from './dom.js';
-import { count, plural } from './format.js';
+import { count, plural, timeOf } from './format.js';
 import { messageTable, sentence } from './rows.js';
 import { Scan, canBrowse, isOnBroker } from './scan.js';
 import { link, redraw, state, storeNamed } from './state.js';
@@ -102,7 +101,7 @@ class StoreSearch {
       others.map(scanView),
       (fruitless.length > 0 || !others.length) && h('p.none', null, `${nothing}${this.#unbrowsable.length ? ', of those that can be searched' : ''}: looked at ${plural(scanned, 'message')}.`),
       this.#unbrowsable.length > 0 && h('p.callout.warn', null, icon('alert'), `Not searched, since they cannot be browsed: ${this.#unbrowsable.join(', ')}.`),
-      h('footer.card-foot', null, h('span.muted', null, `Searched at ${asOf(this.#startedAt)}. A message that has been delivered is found only by its ID or key.`)));
+      h('footer.card-foot', null, h('span.muted', null, `Searched at ${timeOf(this.#startedAt)}. A message that has been delivered is found only by its ID or key.`)));
   }
 }
 
