@@ -42,6 +42,9 @@ var scenarios = []scenario{
 	{name: "peers-start", run: (*bench).compareStarts, subjects: []subject{esb(durable(16)), camel(16, false)}},
 	{name: "durable-1", subjects: []subject{relay(1), esb(durable(1))}},
 	{name: "durable-16", subjects: []subject{relay(16), esb(durable(16))}},
+	{name: "tracking", shape: jsonOrder, subjects: []subject{
+		esb(durable(16), "--track-for", "0").called("off"), esb(durable(16)).called("on"), esb(durableWithKey).called("with track.key"),
+	}},
 	{name: "pass-through", subjects: []subject{relay(0), esb(passThrough)}},
 	{name: "route-json", shape: jsonOrder, subjects: routing("json-eval($.kind)")},
 	{name: "route-xml", shape: xmlOrder, subjects: routing("//s:kind")},
@@ -137,16 +140,17 @@ func relay(workers int) subject {
 }
 
 // esb runs artifacts that deliver to the endpoint "backend".
-func esb(artifacts string) subject { return esbWithEndpoint("", artifacts) }
+func esb(artifacts string, flags ...string) subject { return esbWithEndpoint("", artifacts, flags...) }
 
 // esbWithEndpoint gives that endpoint settings, in XML.
-func esbWithEndpoint(settings, artifacts string) subject {
+func esbWithEndpoint(settings, artifacts string, flags ...string) subject {
 	return subject{name: "esb", pkg: esbPackage, start: func(l launch) (*harness.Process, error) {
 		config := fmt.Sprintf(`<definitions><endpoint name="backend"><address uri="%s">%s</address></endpoint>%s</definitions>`, l.backendURL, settings, artifacts)
 		if err := os.WriteFile(filepath.Join(l.dir, "esb.xml"), []byte(config), 0o600); err != nil {
 			return nil, err
 		}
-		return harness.Install{Program: l.program, Dir: l.dir}.Launch("--http", l.listen, "--plugins", cmp.Or(l.plugins, "none"))
+		args := append([]string{"--http", l.listen, "--plugins", cmp.Or(l.plugins, "none")}, flags...)
+		return harness.Install{Program: l.program, Dir: l.dir}.Launch(args...)
 	}}
 }
 
@@ -189,6 +193,8 @@ var failedQueue = `<messageStore name="failed" class="badger"/>` + strings.NewRe
 func durable(inFlight int) string {
 	return `<messageStore name="queue" class="badger"/>` + storeAndForward(inFlight)
 }
+
+var durableWithKey = `<messageStore name="queue" class="badger"><parameter name="track.key">json-eval($.n)</parameter></messageStore>` + storeAndForward(16)
 
 func storeAndForward(inFlight int) string {
 	return fmt.Sprintf(`

@@ -165,15 +165,15 @@ func (s *search) idsOf(text string) (ids []name, more bool) {
 
 // storiesOf looks each message up by its ID, since its earlier events may have had no key. The latest comes first.
 func (s *search) storiesOf(ids []name) []*story {
+	if len(ids) == 0 {
+		return nil
+	}
 	byID := map[string]*story{}
 	places := map[term]*ends[place]{}
 	var terms []term
 	for _, id := range ids {
 		byID[string(id)] = &story{id: id.String()}
 		terms = append(terms, termOf(id, false), termOf(id, true))
-	}
-	if len(ids) == 0 {
-		return nil
 	}
 	for _, t := range terms {
 		places[t] = &ends[place]{}

@@ -111,6 +111,8 @@ func (w *whereabouts) follow(e entry) {
 	case Stored:
 		w.leave("")
 		w.arrive(e.Store, stateWaiting)
+	case Repeat:
+		w.leave("")
 	case Failed:
 		// If no copy is known, its earlier events have expired or are another node's.
 		w.leave(e.Store)

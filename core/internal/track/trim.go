@@ -11,14 +11,19 @@ import (
 
 // trim deletes the oldest segments: those that are too old, too many, or in the stores' way.
 func (w *writer) trim() {
-	if n := len(w.segments); w.log != nil && w.segments[n-1].logSize > 0 && time.Since(w.segments[n-1].first) > w.options.For/leastSegments {
-		w.report(w.seal())
+	if w.log != nil {
+		newest := &w.segments[len(w.segments)-1]
+		if newest.logSize > 0 && time.Since(newest.first) > w.options.For/leastSegments {
+			w.report(w.seal())
+		}
 	}
 	// Room for the next segment is made before that is written.
-	excess := w.size() + min(maxSegment, w.options.Size/leastSegments) + maxBlock - w.options.Size
+	excess := w.size() + w.fullSegment() + maxBlock - w.options.Size
 	wanted := -w.options.Room()
-	if wanted > 0 && w.size() > 0 {
-		w.options.Logger.Warn("the disk is nearly full, so tracking gives up its oldest events")
+	if wanted > 0 && !w.tight {
+		w.shortages.Do(func() {
+			w.options.Logger.Warn("the disk is nearly full, so tracking gives up its events, oldest first")
+		})
 	}
 	for len(w.segments) > 0 {
 		oldest := &w.segments[0]
@@ -29,9 +34,6 @@ func (w *writer) trim() {
 		excess -= oldest.size()
 		wanted -= oldest.size()
 		w.removeOldest()
-	}
-	if wanted > 0 && !w.tight {
-		w.options.Logger.Warn("the disk is nearly full, so tracking has stopped until there is room")
 	}
 	w.tight = wanted > 0
 	w.bytes.Store(w.size())

@@ -8,6 +8,8 @@ import (
 	"slices"
 	"time"
 
+	"golang.org/x/time/rate"
+
 	"github.com/esb/esb/internal/atomicfile"
 )
 
@@ -16,6 +18,8 @@ const (
 	tick = 250 * time.Millisecond
 	// syncEvery, with a tick, keeps what a power cut takes under a second.
 	syncEvery = 400 * time.Millisecond
+	// openAgainAfter is the pause after a segment could not be begun.
+	openAgainAfter = time.Second
 	// leastSegments is into how many segments the size and the time are divided, since only whole ones are deleted.
 	leastSegments = 16
 )
@@ -34,8 +38,11 @@ type writer struct {
 	// tight is set while the stores need all the room that is left.
 	tight  bool
 	packed []byte
-	// reported is when a failure was last logged.
-	reported time.Time
+	// openErr is how the latest try to begin a segment ended, at openedAt.
+	openErr  error
+	openedAt time.Time
+	// failures and shortages each let a line into the log once a minute.
+	failures, shortages rate.Sometimes
 }
 
 // view is what a look-up needs of the writer.
@@ -46,11 +53,16 @@ type view struct {
 	startedAt time.Time
 }
 
-func newWriter(t *Tracker) *writer { return &writer{Tracker: t, startedAt: time.Now()} }
+func newWriter(t *Tracker) *writer {
+	return &writer{
+		Tracker: t, startedAt: time.Now(),
+		failures: rate.Sometimes{Interval: time.Minute}, shortages: rate.Sometimes{Interval: time.Minute},
+	}
+}
 
 func (w *writer) run() {
 	defer close(w.done)
-	w.recover()
+	w.readFolder()
 	w.trim()
 	w.flush()
 	ticker := time.NewTicker(tick)
@@ -74,8 +86,8 @@ func (w *writer) run() {
 	}
 }
 
-// recover reads the segments' headers, and indexes those that a crash or damage has left without one.
-func (w *writer) recover() {
+// readFolder reads the segments' headers, and indexes those that a crash or damage has left without one.
+func (w *writer) readFolder() {
 	found, err := listSegments(w.options.Dir)
 	if err != nil {
 		w.noteGap(causeDamage, 0)
@@ -92,7 +104,7 @@ func (w *writer) recover() {
 		}
 		if !s.readLog() || s.logSize < s.indexedSize() {
 			w.noteGap(causeDamage, 0)
-			w.options.Logger.Warn("a tracking file is torn or damaged, so some events are lost; no message is", "file", s.path(logSuffix))
+			w.options.Logger.Warn("a tracking file is torn or damaged, so some events are lost; no message is", "folder", s.dir, "number", s.number)
 		}
 		if len(s.postings) == 0 {
 			w.report(s.remove())
@@ -162,18 +174,30 @@ func (w *writer) write(entries []byte) error {
 	s.note(s.logSize, entries)
 	s.logSize += int64(len(w.packed))
 	w.unsynced = true
-	if s.size() >= min(maxSegment, w.options.Size/leastSegments) {
+	if s.size() >= w.fullSegment() {
 		w.report(w.seal())
 		w.trim()
 	}
 	return nil
 }
 
+// fullSegment is the size at which a segment is sealed.
+func (w *writer) fullSegment() int64 { return min(maxSegment, w.options.Size/leastSegments) }
+
 // open begins a segment, unless one is being written.
 func (w *writer) open() error {
 	if w.log != nil {
 		return nil
 	}
+	// A try may cost the sorting of an index.
+	if w.openErr == nil || time.Since(w.openedAt) >= openAgainAfter {
+		w.openedAt = time.Now()
+		w.openErr = w.beginSegment()
+	}
+	return w.openErr
+}
+
+func (w *writer) beginSegment() error {
 	s := segment{dir: w.options.Dir, number: 1}
 	if n := len(w.segments); n > 0 {
 		// Each segment without an index takes memory, so no other begins before the last has one.
@@ -225,8 +249,9 @@ func (w *writer) sync() {
 
 // report logs an error, which may be nil, once a minute.
 func (w *writer) report(err error) {
-	if err != nil && time.Since(w.reported) >= time.Minute {
-		w.reported = time.Now()
-		w.options.Logger.Warn("tracking cannot write its files; messages are not affected", "error", err)
+	if err != nil {
+		w.failures.Do(func() {
+			w.options.Logger.Warn("tracking cannot write its files; messages are not affected", "error", err)
+		})
 	}
 }
