@@ -39,7 +39,7 @@ const (
 
 // Owns reports whether a name at the top of a data directory is one that esb gives.
 func Owns(name string) bool {
-	own := []string{StoresFile, StoresFolder, filepath.Dir(StatesFile), DeployedFolder, AttemptsFolder, OriginalsFolder, TokenFile, SessionsFile, formatFile, lockFile, LostAndFound}
+	own := []string{StoresFile, StoresFolder, filepath.Dir(StatesFile), DeployedFolder, AttemptsFolder, OriginalsFolder, TrackingFolder, TokenFile, SessionsFile, formatFile, lockFile, LostAndFound}
 	// A crash may leave the temporary file of any of them.
 	return slices.ContainsFunc(own, func(o string) bool { return name == o || strings.HasPrefix(name, "."+o+".") })
 }
