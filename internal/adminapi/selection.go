@@ -39,6 +39,7 @@ type Progress struct {
 	Scanned int64  `json:"scanned,omitempty"`
 	Partial string `json:"partial,omitempty"`
 	// Set names the Total messages that a dry run counted, until ExpiresAt. Sample has the IDs of the first few.
+	// A stream that had no dry run has a Set too, by which its progress can be asked for once it is cut.
 	Set       string    `json:"set,omitempty"`
 	ExpiresAt time.Time `json:"expiresAt,omitzero"`
 	Sample    []string  `json:"sample,omitempty"`

@@ -48,9 +48,9 @@ func TestATerminalIsAskedFirstAndShownABar(t *testing.T) {
 	id := b.awaitStored("orders", "\x1b[2JA", "B", "C")[0].ID
 	same(t, "the screen", strings.Fields(b.onTerminal(0, "", "store", "show", "orders", id, "--body")), []string{`\x1b[2JA`})
 	for _, no := range []string{"\n", "n\n", "\x04"} {
-		contains(t, b.onTerminal(1, no, "store", "purge", "orders"), "Discard every message (3 now) from orders for good? [y/N]", "nothing was removed")
+		contains(t, b.onTerminal(1, no, "store", "purge", "orders"), "Discard all 3 messages from orders for good? [y/N]", "nothing was removed")
 	}
-	contains(t, b.onTerminal(0, "y\n", "store", "rm", "orders", id), "Discard 1 message from orders")
+	contains(t, b.onTerminal(0, "y\n", "store", "rm", "orders", id), "Discard the message "+id+" from orders")
 	b.awaitStored("orders", "B", "C")
 	contains(t, b.onTerminal(0, " Yes\n", "store", "purge", "orders"), "####] removed 2 of 2\r\x1b[Kremoved 2 messages from orders")
 	b.awaitStored("orders")

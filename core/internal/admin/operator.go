@@ -259,8 +259,8 @@ func (j *job) work(ctx context.Context) error {
 	if (j.SetID != "" || j.Match != nil) && j.Partial == j.choice.partial {
 		j.Gone = j.Total - j.Done - j.Skipped
 	}
-	if j.choice != nil && j.choice.unlisted == unlimited {
-		// The total was a floor, and the work has come to the end of the store.
+	if j.choice != nil && (j.choice.unlisted == unlimited || j.IDs != nil) {
+		// A consumer has now seen what no browser could show.
 		j.Partial = ""
 	}
 	return nil

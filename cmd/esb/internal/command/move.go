@@ -5,8 +5,8 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"net/http"
 	"os"
+	"slices"
 	"strings"
 
 	"github.com/urfave/cli/v2"
@@ -17,17 +17,29 @@ import (
 
 func allFlag() cli.Flag { return switchFlag("all", "take every message, as giving no ID does") }
 func yesFlag() cli.Flag { return switchFlag("yes", "do not ask first") }
+func toFlag() cli.Flag {
+	return &cli.StringFlag{Name: "to", Usage: "the `NAME` of the store to move them to"}
+}
+
+// selectionFlags adds those that [selection] reads to a command's own.
+func selectionFlags(own ...cli.Flag) []cli.Flag {
+	return clientFlags(slices.Concat(own, filterFlags(), []cli.Flag{
+		switchFlag("dry-run", "count the messages and take none"),
+		&cli.StringFlag{Name: "set", Usage: "take just the messages that a dry run counted as `SET`"},
+	})...)
+}
 
 func (p *program) moveCommand() *cli.Command {
 	return &cli.Command{
 		Name:      "move",
 		Usage:     "move messages to another store",
 		ArgsUsage: "NAME [ID…]",
-		Description: describe("With no ID, all the messages move. The store NAME.failed is made if it is needed; any other must exist.\n"+
+		Description: describe("With no ID and no filter, all the messages move. The store NAME.failed is made if it is needed; any other must exist.\n"+
 			"esb store replay brings them back.",
 			"esb store move orders --to orders.failed ID",
-			"esb store move orders --to archive"),
-		Flags: clientFlags(&cli.StringFlag{Name: "to", Usage: "the `NAME` of the store to move them to"}, allFlag()),
+			"esb store move orders --to archive",
+			"esb store move orders.failed --to archive --until 720h --dry-run"),
+		Flags: selectionFlags(toFlag(), allFlag()),
 		Action: remote(func(c *cli.Context, server *client) error {
 			which, err := selection(c)
 			if err != nil {
@@ -46,11 +58,12 @@ func (p *program) replayCommand() *cli.Command {
 		Name:      "replay",
 		Usage:     "return parked messages to where they failed",
 		ArgsUsage: "NAME [ID…]",
-		Description: describe("With no ID, all the messages are replayed. Those that cannot be stay, and the exit code is 1.\n"+
+		Description: describe("With no ID and no filter, all the messages are replayed. Those that cannot be stay, and the exit code is 1.\n"+
 			"With --body, a message that is not parked goes to the end of its own store.",
 			"esb store replay orders.failed",
+			"esb store replay orders.failed --status 503 --dry-run",
 			"esb store replay orders.failed ID --body order.xml"),
-		Flags: clientFlags(append(correctionFlags(), allFlag())...),
+		Flags: selectionFlags(append(correctionFlags(), allFlag())...),
 		Action: remote(func(c *cli.Context, server *client) error {
 			which, err := selection(c)
 			if err != nil {
@@ -66,64 +79,88 @@ func (p *program) replayCommand() *cli.Command {
 
 func (p *program) removeCommand() *cli.Command {
 	return &cli.Command{
-		Name:        "rm",
-		Usage:       "discard messages for good",
-		ArgsUsage:   "NAME ID…",
-		Description: describe("It asks first. Without a terminal it needs --yes.", "esb store rm orders ID"),
-		Flags:       clientFlags(yesFlag()),
-		Action:      remote(p.discard),
+		Name:      "rm",
+		Usage:     "discard messages for good",
+		ArgsUsage: "NAME [ID…]",
+		Description: describe("It needs IDs, a filter or a set. It asks first, and takes only the messages that it asked about.\n"+
+			"Without a terminal it needs --yes.",
+			"esb store rm orders ID",
+			"esb store rm orders.failed --status 410"),
+		Flags: selectionFlags(yesFlag()),
+		Action: remote(func(c *cli.Context, server *client) error {
+			which, err := selection(c)
+			if err != nil {
+				return err
+			}
+			if which.All {
+				return usagef("esb store rm needs IDs, a filter such as --status, or --set; esb store purge discards all")
+			}
+			return p.discard(c, server, which)
+		}),
 	}
 }
 
 func (p *program) purgeCommand() *cli.Command {
 	return &cli.Command{
-		Name:        "purge",
-		Usage:       "discard all of a store's messages for good",
-		ArgsUsage:   "NAME",
-		Description: describe("It asks first. Without a terminal it needs --yes.", "esb store purge orders.failed --yes"),
-		Flags:       clientFlags(yesFlag()),
-		Action:      remote(p.discard),
+		Name:      "purge",
+		Usage:     "discard all of a store's messages for good",
+		ArgsUsage: "NAME",
+		Description: describe("With a filter, it discards all that match. It asks first, and takes only the messages that it asked about.\n"+
+			"Without a terminal it needs --yes.",
+			"esb store purge orders.failed --yes",
+			"esb store purge orders.failed --until 720h"),
+		Flags: selectionFlags(yesFlag()),
+		Action: remote(func(c *cli.Context, server *client) error {
+			which, err := selection(c)
+			if err != nil {
+				return err
+			}
+			return p.discard(c, server, which)
+		}),
 	}
 }
 
+// selection is all of the store's messages if the command line picks none.
 func selection(c *cli.Context) (adminapi.Selection, error) {
-	ids := c.Args().Tail()
-	switch {
-	case len(ids) > 0 && c.Bool("all"):
-		return adminapi.Selection{}, usagef("give either IDs or --all")
-	case len(ids) == 0 && c.IsSet("all") && !c.Bool("all"):
-		return adminapi.Selection{}, usagef("--all is false, and no ID is given")
+	where, err := filter(c)
+	which := adminapi.Selection{IDs: c.Args().Tail(), Where: where, Set: c.String("set")}
+	if err != nil {
+		return which, err
 	}
-	return adminapi.Selection{IDs: ids, All: len(ids) == 0}, nil
+	var ways []string
+	if len(which.IDs) > 0 {
+		ways = append(ways, "IDs")
+	}
+	if which.Where != nil {
+		ways = append(ways, "a filter")
+	}
+	if c.IsSet("set") {
+		ways = append(ways, "--set")
+	}
+	which.All = len(ways) == 0
+	if c.Bool("all") {
+		ways = append(ways, "--all")
+	}
+	switch {
+	case len(ways) > 1:
+		return which, usagef("give either %s or %s", ways[0], ways[1])
+	case len(ways) == 0 && c.IsSet("all"):
+		return which, usagef("--all is false, and no ID is given")
+	case c.IsSet("set") && c.Bool("dry-run"):
+		return which, usagef("a set has had its dry run; give either --set or --dry-run")
+	}
+	return which, nil
 }
 
-func (p *program) discard(c *cli.Context, server *client) error {
-	which, err := selection(c)
-	if err == nil && !c.Bool("yes") {
-		err = p.confirm(server, c.Args().First(), which)
-	}
-	if err != nil {
-		return err
+func (p *program) discard(c *cli.Context, server *client, which adminapi.Selection) error {
+	if !c.Bool("yes") && !c.Bool("dry-run") {
+		var err error
+		which, err = p.confirm(c, server, which)
+		if err != nil {
+			return err
+		}
 	}
 	return p.bulk(c, server, "remove", "removed", which)
-}
-
-func (p *program) confirm(server *client, name string, which adminapi.Selection) error {
-	if !p.canAsk() {
-		return usagef("this discards messages for good, and there is no terminal to ask on; add --yes")
-	}
-	var store adminapi.Store
-	if err := server.call(http.MethodGet, route("stores", name), &store); err != nil {
-		return err
-	}
-	what := count(len(which.IDs), "message")
-	switch {
-	case which.All && store.Depth != nil && !store.DepthAtLeast:
-		what = fmt.Sprintf("every message (%d now)", *store.Depth)
-	case which.All:
-		what = "every message"
-	}
-	return p.ask(fmt.Sprintf("Discard %s from %s for good?", what, inert(store.Name)), "nothing was removed")
 }
 
 func (p *program) canAsk() bool { return isTerminal(os.Stdin) && isTerminal(p.stderr) }
