@@ -60,10 +60,10 @@ func commandFor(c *cli.Context, set string) string {
 	return strings.Join(append(words, "--set", shellWord(set)), " ")
 }
 
-var plainWord = regexp.MustCompile(`^[\w./:@-]+$`)
+var needsNoQuotes = regexp.MustCompile(`^[\w./:@-]+$`)
 
 func shellWord(word string) string {
-	if plainWord.MatchString(word) {
+	if needsNoQuotes.MatchString(word) {
 		return word
 	}
 	return "'" + strings.ReplaceAll(word, "'", `'\''`) + "'"
