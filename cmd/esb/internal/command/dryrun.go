@@ -4,7 +4,6 @@ import (
 	"errors"
 	"fmt"
 	"net/http"
-	"regexp"
 	"strings"
 
 	"github.com/urfave/cli/v2"
@@ -58,15 +57,6 @@ func commandFor(c *cli.Context, set string) string {
 		}
 	}
 	return strings.Join(append(words, "--set", shellWord(set)), " ")
-}
-
-var needsNoQuotes = regexp.MustCompile(`^[\w./:@-]+$`)
-
-func shellWord(word string) string {
-	if needsNoQuotes.MatchString(word) {
-		return word
-	}
-	return "'" + strings.ReplaceAll(word, "'", `'\''`) + "'"
 }
 
 // confirm counts the messages, asks whether to discard them, and returns the set that was asked about.
