@@ -117,7 +117,7 @@ func replayOneOfThree(t *testing.T, plugin, parked string, inOrder bool) {
 	timed("move", "orders", "--to", "parked")
 
 	counted := timed("replay", "parked", "--text", "red", "--dry-run")
-	if (counted.Total < int64(len(red))) != (counted.Partial != "") {
+	if counted.Total > int64(len(red)) || counted.Total < int64(len(red)) && counted.Partial == "" {
 		t.Fatalf("%d match, and the dry run gave %+v", len(red), counted)
 	}
 	timed("replay", "parked", "--set", counted.Set)
