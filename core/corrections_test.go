@@ -16,6 +16,7 @@ import (
 	"github.com/esb/esb/internal/adminapi"
 	"github.com/esb/esb/plugins/host"
 	"github.com/esb/esb/sdk"
+	"github.com/esb/esb/test/need"
 )
 
 // pickyBackend reports each request as "TYPE|DIGEST|BODY", and refuses those that have no "good" in them.
@@ -182,6 +183,7 @@ func TestAMessageWhoseAttemptTimedOutMayHaveArrived(t *testing.T) {
 }
 
 func TestAMessageWhoseAttemptWasCutOffMayHaveArrived(t *testing.T) {
+	need.Slow(t, "waits for a deactivation to give up an attempt")
 	r := newRig(t)
 	shop := heldBackend(t)
 	r.start(intake, volatile, forwarder(shop))
