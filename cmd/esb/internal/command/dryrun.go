@@ -41,7 +41,7 @@ func (p *program) dryRun(c *cli.Context, server *client, verb, done string, whic
 		if counted.Partial != "" {
 			r.line("The count is partial: %s", counted.Partial)
 		}
-		if counted.Total > 0 {
+		if counted.Total > 0 && counted.Set != "" {
 			r.line("To take just these, until %s:", when(counted.ExpiresAt))
 			r.line("  %s", commandFor(c, counted.Set))
 		}
