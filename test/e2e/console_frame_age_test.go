@@ -6,7 +6,7 @@ import (
 )
 
 // coloured is the JavaScript for the figures and states that are drawn as true now.
-const coloured = `[...document.querySelectorAll('main :is(.badge, .status, .depth, .rate:not(.muted), .callout, .trouble, .chart, .spark, .usage)')]
+const coloured = `[...document.querySelectorAll('main :is(.badge, .standing, .depth, .rate:not(.muted), .callout, .trouble, .chart, .spark, .usage)')]
 	.filter(e => !e.closest('.stale'))`
 
 // greysWithinFiveSeconds times, on the browser's clock, how long the page takes to grey and date all after cut.

@@ -160,6 +160,7 @@ func TestConsoleShowsTheServersJudgement(t *testing.T) {
 		p.click("Stores")
 		p.seeIn("tr", "volatile", "unknown")
 		p.photograph("failing-stores")
+		p.allowErrors("/stores/volatile/messages")
 		p.click("volatile")
 		p.see("depth unknown")
 		p.photograph("failing-store")

@@ -33,12 +33,12 @@ function item(key, look, health, title, actions, more) {
 export function processorTrouble(p, hasControls = false) {
   const health = healthOf(p);
   const store = !p.inbound && storeNamed(p.store);
-  const title = [h('a', { href: link('processors', p.name) }, p.name), predicate(health), ' ',
+  const title = [h('span.headline', null, h('a', { href: link('processors', p.name) }, p.name), predicate(health)), ' ',
     p.state !== 'active' && p.since && h('span.note', null, ago(p.since)), ' ',
     store?.depth > 0 && h('span.note', { class: lists.stores.look() }, `${messages(store)} in ${store.name}`)];
-  const actions = p.state === 'active'
-    ? [store && h('a.button', { href: link('stores', p.store) }, store.error ? 'Open the store' : 'Browse messages')]
-    : [blockerLink(p), !hasControls && control(p, 'activate')];
+  let actions = [store && h('a.button', { href: link('stores', p.store) }, store.error ? 'Open the store' : 'Browse messages')];
+  if (p.state !== 'active') actions = [blockerLink(p), !hasControls && control(p, 'activate')];
+  else if (health.condition === 'dropping') actions = [!hasControls && control(p, 'deactivate')];
   return item(`processor ${p.name}`, lists.processors.look(), health, title, actions, attempts(p));
 }
 
@@ -54,7 +54,7 @@ function storeTrouble(s) {
       [h('a.button.primary', { href }, 'Review'), button('Replay all…', () => replay(s.name, { all: true }))], { ...health, detail: '' });
   }
   if (s.unconfigured) {
-    return view([name, ' is no longer configured ', h('span.note', null, messages(s))], [
+    return view([h('span.headline', null, name, ' is no longer configured'), ' ', h('span.note', null, messages(s))], [
       h('a.button', { href }, 'Review'),
       !s.error && button('Move all…', () => move(s.name, { all: true })),
       canForget(s) && button('Forget…', () => forget(s.name)),

@@ -11,6 +11,7 @@ import { choice, pending } from './widgets.js';
  * @typedef {{label: string, values?: number[], floors?: boolean[], look?: number}} Series `floors` marks the values that mean "at least"
  */
 
+export const SPARK_SAMPLES = 60;
 const RANGES = [['5 min', 60], ['1 h', 720]];
 
 /** @param {number} n @returns {number} a round number, no less than n, whose half is round too */
@@ -38,7 +39,7 @@ const swatch = look => h('svg', { width: 18, height: 8, 'aria-hidden': 'true' },
 export function sparkline(past, look) {
   const values = past?.depth ?? [];
   return h('svg.spark', { class: look, viewBox: '0 0 100 100', preserveAspectRatio: 'none', 'aria-hidden': 'true' },
-    lines({ values, floors: past?.depthAtLeast }, i => 100 * i / Math.max(values.length - 1, 1), Math.max(...values, 1)));
+    lines({ values, floors: past?.depthAtLeast }, i => 100 - 100 * (values.length - 1 - i) / SPARK_SAMPLES, Math.max(...values, 1)));
 }
 
 /** The charts of one page, with their range and their data. */

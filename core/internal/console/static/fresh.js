@@ -15,7 +15,7 @@ export const POLL_MS = 2000;
 /** The period of a value that is read until it has arrived, and after that only by reload(). */
 export const ONCE = Infinity;
 // The server gives a store 2 s to answer. With POLL_MS and the frame's beat, this stays under 5 s.
-const GRACE_MS = 2500;
+const GRACE_MS = 2300;
 
 /** @typedef {{wall: number, steady: number}} Instant */
 /** @typedef {Error & {status?: number}} Failure its status is 0 if the server did not answer */

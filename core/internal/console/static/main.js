@@ -19,7 +19,7 @@ import { storePage, storesPage } from './stores.js';
 import { themeButton } from './theme.js';
 import { button, empty, icon, pending } from './widgets.js';
 
-const BEAT_MS = 250;
+const BEAT_MS = 100;
 const SECTIONS = [['', 'Overview'], ['stores', 'Stores'], ['processors', 'Processors'], ['plugins', 'Plugins']];
 const LISTS = Object.values(lists);
 

@@ -63,7 +63,7 @@ export function overviewPage() {
     const shown = all.filter(band => band.nodes.some(node => matches(node.name, filter)))
       .map(band => ({ band, worst: Math.max(...band.nodes.map(node => weight(nodeHealth(node)))) }))
       .sort((a, b) => b.worst - a.worst || byName(a.band.id, b.band.id));
-    return card('Flows', [h('span.small.muted', null, `Rates: ${rateWindow(history)}`), h('span.key', null, 'parks in'), filterBox('Filter by name', text => { filter = text; })],
+    return card('Flows', [h('span.small.muted', null, `Rates: ${rateWindow(history)}`), h('span.dash-key', null, 'parks in'), filterBox('Filter by name', text => { filter = text; })],
       h('div.columns.heads', { 'aria-hidden': 'true' }, ['Entries', 'Stores', 'Processors', 'Endpoints'].map(text => h('span', null, text))),
       h('ul.bands', { class: flows.look() }, shown.map(({ band }) => bandView(band, history))),
       !shown.length && empty('store', 'No flow matches', `Nothing has “${filter}” in its name.`));

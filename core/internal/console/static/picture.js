@@ -64,7 +64,7 @@ function processorDetail(p, speed) {
 
 /** @param {import('./health.js').Health} health @param {string} [text] @returns {import('./dom.js').View} */
 function status(health, text = health.label) {
-  return h('span.status', null, icon(health.icon), text);
+  return h('span.standing', null, icon(health.icon), text);
 }
 
 /** @param {Station} node @param {Band} band @returns {any} its ways out in words, for a screen with no room for lines */

@@ -9,7 +9,7 @@ export { events, redraw, refresh } from './events.js';
 
 /**
  * A page is made on arrival.
- * `load` is called four times a second once the stores and processors are known, and calls keepUp() on what the page has loaded.
+ * `load` is called many times a second once the stores and processors are known, and calls keepUp() on what the page has loaded.
  * `mayLeave` returns false while leaving would lose something. It asks nothing itself: the frame then does.
  * @typedef {{title: string, view: () => any, load?: () => any, mayLeave?: () => boolean}} Page
  */

@@ -2,7 +2,7 @@
 
 import { Browser } from './browser.js';
 import { canForget, forget } from './bulk.js';
-import { Charts, sparkline } from './chart.js';
+import { Charts, SPARK_SAMPLES, sparkline } from './chart.js';
 import { h } from './dom.js';
 import { count, depth, matches, messages, rate } from './format.js';
 import { healthOf, processorBadge, storeBadge, weight } from './health.js';
@@ -20,7 +20,7 @@ const isUnopened = s => Boolean(s.unconfigured && s.error);
 /** @returns {import('./state.js').Page} */
 export function storesPage() {
   let filter = '';
-  const history = loadedHistory(() => ({ samples: '60' }));
+  const history = loadedHistory(() => ({ samples: SPARK_SAMPLES }));
   const rateHead = () => `Added, ${rateWindow(history)}`;
   const row = s => h('tr', { key: s.name },
     h('td.grow', null, h('a.subject', { href: link('stores', s.name) }, s.name), h('div.small.muted', null, s.class)),
