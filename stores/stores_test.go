@@ -287,3 +287,31 @@ func TestAnOperatorAndAProcessorAtOnceTakeEachDeferredRecordOnce(t *testing.T) {
 		}
 	})
 }
+
+func TestAStoreSaysThatItIsFullUntilItHasRoom(t *testing.T) {
+	forEach(t, func(t *testing.T, p sdk.Plugin) {
+		s, c := open(t, p, sdk.StoreConfig{Name: "orders", Dir: t.TempDir(), Params: sdk.Params{"max.messages": "3", "max.bytes": "1KiB"}})
+		wantFull := func(limit string) {
+			t.Helper()
+			depth, err := s.(sdk.Counter).Count(t.Context())
+			if err != nil || !depth.TellsFull || (depth.Full == "") != (limit == "") || !strings.Contains(depth.Full, limit) {
+				t.Errorf("got %+v, %v; want it full by %q", depth, err, limit)
+			}
+		}
+		wantResults(t, s, "+++", 100, 100, 100)
+		wantFull("max.messages")
+		check(t, c.Ack(t.Context(), leaseOne(t, c)))
+		wantFull("")
+
+		// No room would be enough for the first of these.
+		wantResults(t, s, "-", 2000)
+		wantFull("")
+		wantResults(t, s, "-", 900)
+		wantFull("max.bytes")
+		check(t, c.Ack(t.Context(), leaseOne(t, c)))
+		wantFull("")
+
+		wantResults(t, s, "+", 900)
+		wantFull("max.bytes")
+	})
+}

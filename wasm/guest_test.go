@@ -133,7 +133,7 @@ func TestBadGuestFailsOneCallAndLosesItsInstance(t *testing.T) {
 	} {
 		t.Run(behaviour, func(t *testing.T) {
 			t.Parallel()
-			options := Options{Timeout: time.Minute, Memory: 32 << 20}
+			options := Options{Timeout: time.Minute, Memory: 32 << 20, Usage: new(Usage)}
 			if want == late {
 				options.Timeout = 2 * time.Second
 			}
@@ -141,6 +141,10 @@ func TestBadGuestFailsOneCallAndLosesItsInstance(t *testing.T) {
 			run(t, mediator, do("keep"))
 			wantError(t, mediator.Mediate(t.Context(), do(behaviour)), want)
 			wantEqual(t, run(t, mediator, do("count")).changes, []string{"header Calls 1"})
+			// To describe and to configure the module were no calls for a message.
+			if got := options.Usage.Read(); got.Calls != 3 || got.Errors != 1 || got.Broken != 1 || got.Busy <= 0 {
+				t.Errorf("usage is %+v", got)
+			}
 		})
 	}
 }

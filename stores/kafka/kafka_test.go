@@ -260,6 +260,9 @@ func TestTwoNodesSettleAndKeepKeysInOrder(t *testing.T) {
 		})
 	}
 	nodes[0].awaitDepth(0)
+	if depth, err := nodes[1].Count(t.Context()); err != nil || depth.Partitions != 4 || depth.PartitionsElsewhere != 2 {
+		t.Errorf("a node with half of the partitions counts %+v, %v", depth, err)
+	}
 	mu.Lock()
 	defer mu.Unlock()
 	if len(seen) != 600 || revocations != 1 {

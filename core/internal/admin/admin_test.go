@@ -173,10 +173,14 @@ func TestAnswersKeepTheirShape(t *testing.T) {
 	}, Processor{Name: "p", Class: "forwarding", Store: "orders", Loop: loop})
 
 	const processor = `{"name":"p","class":"forwarding","store":"orders","state":"active","reason":"","since":"2026-01-02T12:00:00Z",` +
-		`"inFlight":1,"delivered":2,"retried":3,"parked":4,"dropped":5,"lastError":"slow","inbound":false,"failStore":"","retrying":0,"deferred":0}`
+		`"inFlight":1,"delivered":2,"retried":3,"parked":4,"dropped":5,"lastError":"slow","inbound":false,"failStore":"","retrying":0,"deferred":0,` +
+		`"onFailure":"The plugin forwarding decides for each message, and does not say how.","health":{"level":"ok","condition":"active","label":"Active"}}`
 	for request, want := range map[string]string{
-		"GET /stores/plain":           `{"name":"plain","class":"queue","depth":null,"accepted":0,"parking":false,"capabilities":[],"parameters":{"topic":"t"}}`,
-		"GET /stores/a%20b%2Fc":       `{"name":"a b/c","class":"shelf","depth":2,"accepted":0,"parking":false,"capabilities":["count","browse"],"parameters":{}}`,
+		"GET /stores/plain": `{"name":"plain","class":"queue","depth":null,"accepted":0,"stored":0,"parking":false,"capabilities":[],"parameters":{"topic":"t"},` +
+			`"health":{"level":"idle","condition":"uncounted","label":"Open","detail":"Its class cannot count, so esb knows only that no write is failing."}}`,
+		"GET /stores/a%20b%2Fc": `{"name":"a b/c","class":"shelf","depth":2,"accepted":0,"stored":0,"parking":false,"capabilities":["count","browse"],"parameters":{},` +
+			`"health":{"level":"warn","condition":"unread","label":"No processor","detail":"It holds 2 messages, and no processor reads it.",` +
+			`"advice":"Configure a processor for it, or move its messages to a store that has one."}}`,
 		"GET /stores/%2E%2E/messages": `{"messages":[],"next":""}`,
 		"GET /stores/a%20b%2Fc/messages?after=1": `{"messages":[{"id":"b","method":"","to":"","headers":[],"properties":[],` +
 			`"bodySize":0,"attempts":[],"failure":null}],"next":""}`,

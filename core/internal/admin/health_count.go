@@ -49,13 +49,14 @@ func (s Store) count(ctx context.Context) count {
 // counts lets processors share the latest count of their store, which can be costly for a broker.
 type counts struct {
 	mu     sync.Mutex
-	latest map[string]sharedCount
+	latest map[string]*sharedCount
 }
 
 type sharedCount struct {
 	began time.Time
-	// result counts at the first call, and has the others wait for that.
-	result func() count
+	// result is set once done is closed.
+	done   chan struct{}
+	result count
 }
 
 // fresh counts now.
@@ -63,31 +64,36 @@ func (c *counts) fresh(ctx context.Context, s Store) count {
 	c.mu.Lock()
 	shared := c.begin(ctx, s)
 	c.mu.Unlock()
-	return shared.result()
+	<-shared.done
+	return shared.result
 }
 
 // recent is fresh, unless a count has just begun.
 func (c *counts) recent(ctx context.Context, s Store) count {
 	c.mu.Lock()
-	shared, found := c.latest[s.Name]
-	if !found || shared.isOld() {
+	shared := c.latest[s.Name]
+	if shared == nil || shared.isOld() {
 		shared = c.begin(ctx, s)
 	}
 	c.mu.Unlock()
-	return shared.result()
+	<-shared.done
+	return shared.result
 }
 
-func (s sharedCount) isOld() bool { return time.Since(s.began) >= countLife }
+func (s *sharedCount) isOld() bool { return time.Since(s.began) >= countLife }
 
 // begin needs mu to be held.
-func (c *counts) begin(ctx context.Context, s Store) sharedCount {
+func (c *counts) begin(ctx context.Context, s Store) *sharedCount {
 	if c.latest == nil {
-		c.latest = map[string]sharedCount{}
+		c.latest = map[string]*sharedCount{}
 	}
-	maps.DeleteFunc(c.latest, func(_ string, shared sharedCount) bool { return shared.isOld() })
-	// A caller that leaves must not make the store look away to the others.
-	ctx = context.WithoutCancel(ctx)
-	shared := sharedCount{began: time.Now(), result: sync.OnceValue(func() count { return s.count(ctx) })}
+	maps.DeleteFunc(c.latest, func(_ string, shared *sharedCount) bool { return shared.isOld() })
+	shared := &sharedCount{began: time.Now(), done: make(chan struct{})}
 	c.latest[s.Name] = shared
+	go func() {
+		defer close(shared.done)
+		// A caller that leaves must not make the store look away to the others.
+		shared.result = s.count(context.WithoutCancel(ctx))
+	}()
 	return shared
 }

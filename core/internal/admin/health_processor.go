@@ -260,7 +260,8 @@ func (f processorFacts) untroubled() adminapi.Health {
 	case f.deferred.messages > 0:
 		// A deferred message holds up no other, and may wait for days on purpose.
 		health.Condition = "deferring"
-		health.Detail = sentences("The store holds " + counted(f.deferred.messages, "message") + " for a later attempt")
+		health.Label = "Deferring"
+		health.Detail = sentences("The store holds "+counted(f.deferred.messages, "message")+" for a later attempt", f.lastError())
 	case all > 0 && elsewhere == all:
 		health = adminapi.Health{
 			Level: levelIdle, Condition: "standby", Label: "Standing by",
@@ -270,6 +271,13 @@ func (f processorFacts) untroubled() adminapi.Health {
 		health.Detail = fmt.Sprintf("This node reads %d of the store's %d partitions, and other nodes the rest.", all-elsewhere, all)
 	}
 	return health
+}
+
+func (f processorFacts) lastError() string {
+	if f.status.LastError == "" {
+		return ""
+	}
+	return "The processor's last error was: " + f.status.LastError
 }
 
 // failing tells of the oldest held message that has failed, if there is one.

@@ -53,8 +53,9 @@ func TestAProcessorShowsWhatItWaitsForAndUntilWhen(t *testing.T) {
 	} {
 		synctest.Test(t, func(t *testing.T) {
 			answer := ask(serve(nil, waitingProcessor("p", c.status, c.depth)), "GET /processors/p").Body.String()
-			if _, got, _ := strings.Cut(answer, `"retrying":`); got != c.want+"}\n" {
-				t.Errorf("%s:\n got %swant %s", name, got, c.want)
+			answer, _, _ = strings.Cut(answer, `,"onFailure":`)
+			if _, got, _ := strings.Cut(answer, `"retrying":`); got != c.want {
+				t.Errorf("%s:\n got %s\nwant %s", name, got, c.want)
 			}
 		})
 	}

@@ -21,6 +21,13 @@ func (p *program) processorCommand() *cli.Command {
 			Description: describe("", "esb processor ls --json"),
 			Flags:       clientFlags(),
 			Action:      remote(p.listProcessors),
+		}, {
+			Name:        "show",
+			Usage:       "show a processor's health, its cause, and what becomes of a message that keeps failing",
+			ArgsUsage:   "NAME",
+			Description: describe("", "esb processor show deliver"),
+			Flags:       clientFlags(),
+			Action:      remote(p.showProcessor),
 		},
 			p.stateCommand("activate", "let a processor deliver"),
 			p.stateCommand("pause", "let a processor finish the messages that it has tried, and take no others"),
@@ -41,9 +48,9 @@ func (p *program) listProcessors(c *cli.Context, server *client) error {
 			for _, n := range []int64{p.InFlight, p.Delivered, p.Retried, p.Parked, p.Dropped} {
 				row = append(row, fmt.Sprint(n))
 			}
-			rows = append(rows, append(row, retryingOf(p), when(p.NextAttempt), noteOnProcessor(p)))
+			rows = append(rows, append(row, retryingOf(p), when(p.NextAttempt), healthBesideState(p), noteOnProcessor(p)))
 		}
-		r.table([]string{"NAME", "CLASS", "STORE", "STATE", "IN-FLIGHT", "DELIVERED", "RETRIED", "PARKED", "DROPPED", "RETRYING", "NEXT-ATTEMPT", "NOTE"}, rows)
+		r.table([]string{"NAME", "CLASS", "STORE", "STATE", "IN-FLIGHT", "DELIVERED", "RETRIED", "PARKED", "DROPPED", "RETRYING", "NEXT-ATTEMPT", "HEALTH", "NOTE"}, rows)
 	})
 	for _, blocked := range processors {
 		if blocked.BlockedBy != "" && !blocked.Inbound && !c.Bool("json") {
@@ -55,6 +62,45 @@ func (p *program) listProcessors(c *cli.Context, server *client) error {
 		}
 	}
 	return err
+}
+
+func (p *program) showProcessor(c *cli.Context, server *client) error {
+	var shown adminapi.Processor
+	if err := server.call(http.MethodGet, route("processors", c.Args().First()), &shown); err != nil {
+		return err
+	}
+	sending := ""
+	if s := shown.Sending; s != nil {
+		sending = fmt.Sprintf("%s, since %s", s.ID, when(s.Since))
+	}
+	counts := fmt.Sprintf("%d delivered, %d retried, %d parked, %d dropped", shown.Delivered, shown.Retried, shown.Parked, shown.Dropped)
+	return p.result(c, shown, func(r *report) {
+		r.fields("",
+			[]string{"Name:", shown.Name},
+			[]string{"Class:", shown.Class},
+			[]string{"Store:", shown.Store},
+			[]string{"State:", shown.State},
+			[]string{"Since:", when(shown.Since)},
+			[]string{"Health:", shown.Health.Label},
+			[]string{"Why:", shown.Health.Detail},
+			[]string{"Next step:", shown.Health.Advice},
+			[]string{"On failure:", shown.OnFailure},
+			[]string{"Blocked by:", shown.BlockedBy},
+			[]string{"Sending:", sending},
+			[]string{"In flight:", unlessZero(shown.InFlight)},
+			[]string{"Retrying:", retryingOf(shown)},
+			[]string{"Next attempt:", when(shown.NextAttempt)},
+			[]string{"Counts:", counts},
+		)
+	})
+}
+
+// healthBesideState is empty where the state has said it all.
+func healthBesideState(p adminapi.Processor) string {
+	if strings.EqualFold(p.Health.Label, p.State) {
+		return ""
+	}
+	return strings.ToLower(p.Health.Label)
 }
 
 func retryingOf(p adminapi.Processor) string {
@@ -72,17 +118,20 @@ func noteOnProcessor(p adminapi.Processor) string {
 	if p.Reason != "" {
 		parts = append(parts, p.Reason)
 	}
+	// The health of a processor that is only paused or deactivated repeats its reason.
+	if p.Health.Detail != "" && (p.Reason == "" || healthBesideState(p) != "") {
+		parts = append(parts, strings.TrimSuffix(p.Health.Detail, "."))
+	}
 	if w := p.Waiting; w != nil {
 		until := ""
 		if !w.Until.IsZero() {
 			until = " until " + when(w.Until)
 		}
-		parts = append(parts, fmt.Sprintf("waiting (%s)%s: %s", w.Cause, until, w.Detail))
-	}
-	// A reason tells of its own error, and so may a wait.
-	told := p.Reason != "" || p.Waiting != nil && strings.Contains(p.Waiting.Detail, p.LastError)
-	if p.LastError != "" && !told {
-		parts = append(parts, "last error: "+p.LastError)
+		waiting := fmt.Sprintf("waiting (%s)%s", w.Cause, until)
+		if !strings.Contains(strings.ToLower(p.Health.Detail), strings.ToLower(w.Detail)) {
+			waiting += ": " + w.Detail
+		}
+		parts = append(parts, waiting)
 	}
 	return strings.Join(parts, "; ")
 }
