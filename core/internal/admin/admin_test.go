@@ -181,13 +181,13 @@ func TestAnswersKeepTheirShape(t *testing.T) {
 		"GET /stores/a%20b%2Fc": `{"name":"a b/c","class":"shelf","depth":2,"accepted":0,"stored":0,"parking":false,"capabilities":["count","browse"],"parameters":{},` +
 			`"health":{"level":"warn","condition":"unread","label":"No processor","detail":"It holds 2 messages, and no processor reads it.",` +
 			`"advice":"Configure a processor for it, or move its messages to a store that has one."}}`,
-		"GET /stores/%2E%2E/messages": `{"messages":[],"next":""}`,
+		"GET /stores/%2E%2E/messages": `{"messages":[],"next":"","scanned":0}`,
 		"GET /stores/a%20b%2Fc/messages?after=1": `{"messages":[{"id":"b","method":"","to":"","headers":[],"properties":[],` +
-			`"bodySize":0,"attempts":[],"failure":null}],"next":""}`,
+			`"bodySize":0,"attempts":[],"failure":null}],"next":"","scanned":1}`,
 		"GET /stores/a%20b%2Fc/messages/a%2F1": `{"id":"a/1","storedAt":"2026-01-02T12:00:00Z","method":"POST","to":"/orders?x=1",` +
 			`"headers":[{"name":"Via","value":"one"},{"name":"Via","value":"two"}],` +
 			`"properties":[{"scope":"default","name":"p","type":"STRING","value":"v"},{"scope":"axis2","name":"n","type":"INTEGER","value":"7"}],` +
-			`"bodySize":5,"attempts":[],"failure":{"code":"failed","store":"orders","processor":"p","at":"2026-01-02T12:00:00Z","attempts":4,"status":500,"error":"refused","reply":"no"}}`,
+			`"bodySize":5,"preview":"hello","attempts":[],"failure":{"code":"failed","store":"orders","processor":"p","at":"2026-01-02T12:00:00Z","attempts":4,"status":500,"error":"refused","reply":"no"}}`,
 		"GET /processors/p": processor,
 		"GET /processors":   "[" + processor + "]",
 	} {

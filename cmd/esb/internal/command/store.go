@@ -7,6 +7,7 @@ import (
 	"net/http"
 	"slices"
 	"strconv"
+	"strings"
 	"unicode/utf8"
 
 	"github.com/urfave/cli/v2"
@@ -64,15 +65,15 @@ func (p *program) listStores(c *cli.Context, server *client) error {
 }
 
 func noteOn(s adminapi.Store) string {
-	if s.Unconfigured {
-		return "not configured"
+	if s.Health.Level == "ok" || s.Health.Label == "" {
+		return s.Warning
 	}
-	return s.Warning
+	return strings.TrimSuffix(strings.ToLower(s.Health.Label)+"; "+s.Warning, "; ")
 }
 
 func errorOf(s adminapi.Store) string {
-	if s.Refusal != "" {
-		return "the last write failed: " + s.Refusal
+	if s.Error == "" && (s.Health.Level == "bad" || s.Health.Condition == "refusing") {
+		return s.Health.Detail
 	}
 	return s.Error
 }
