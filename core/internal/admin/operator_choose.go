@@ -72,8 +72,9 @@ func (j *job) takeChosen(ctx context.Context, parts []*part) error {
 		return fmt.Errorf("%w: so many messages have left %q since they were counted that the others cannot be told from later ones; pause its processors, and count again",
 			ErrConflict, j.Store)
 	}
-	if j.SetID != "" && w.unlisted > 0 && w.newer > 0 && w.place() < w.still {
-		j.Partial = "the work ended at a message with a time after the count; if its clock was ahead, some of those that were counted are still in the store"
+	// Only a store that is not shared tells for certain that no old message is left.
+	if j.SetID != "" && w.unlisted > 0 && (j.isShared() || w.newer > 0 && w.place() < w.still) {
+		j.Partial = fmt.Sprintf("%d of those that were counted have left, or could not be told from later ones", j.Total-j.Done-j.Skipped)
 	}
 	return tooDeep
 }

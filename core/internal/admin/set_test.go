@@ -203,6 +203,28 @@ func TestAFilterOnABrokerCountsWhatItShowsAndTakesBeyondThatWithoutASet(t *testi
 	})
 }
 
+// stutteringBrowser starts its second page at the head again.
+type stutteringBrowser struct{ sdk.Browser }
+
+func (b stutteringBrowser) Browse(ctx context.Context, after string, limit int) (sdk.Page, error) {
+	if after != "" {
+		return b.Browser.Browse(ctx, "", limit)
+	}
+	return b.Browser.Browse(ctx, "", 2)
+}
+
+func TestAMessageThatABrokerShowsTwiceCountsOnce(t *testing.T) {
+	withRig(t, func(t *testing.T, r rig) {
+		stuttering := stutteringBrowser{r.Stores.Get("orders").Browser}
+		r.asBroker("orders")
+		r.Stores.Get("orders").Browser = stuttering
+		r.put("orders", nil, "a1", "a2", "b1", "a3")
+		remove, _ := r.dryRun(admin.Order{Verb: admin.Remove, Store: "orders", Match: startsWith("a")}, 3)
+		r.finish(remove, 3, 0)
+		r.holds("orders", "b1")
+	})
+}
+
 func TestAFilterTakesDeferredMessagesAndSparesWhatArrivesMeanwhile(t *testing.T) {
 	withRig(t, func(t *testing.T, r rig) {
 		r.put("orders", nil, "a1", "b1", "a2", "b2")
