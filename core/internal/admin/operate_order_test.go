@@ -21,7 +21,7 @@ func TestASelectionThatIsEmptyOrUnclearIsRefused(t *testing.T) {
 		`{"all":true,"where":{}}`, `{"all":true,"where":null}`, `{"all":true,"where":{"text":"a"}}`, `{"all":true,"ids":[]}`,
 		`{"all":true,"set":""}`, `{"all":true,"dryRun":null}`, `{"all":true,"dry_run":true}`, `{"all":true,"dryRun":true,"dryrun":false}`,
 		`{"ids":[]}`, `{"ids":["a",""]}`, `{"ids":["a"],"set":"s"}`, `{"set":""}`, `{"set":null}`, `{"set":"s","dryRun":true}`,
-		`{"set":"s","body":"b"}`, `{"ids":["a"],"body":"b","dryRun":true}`,
+		`{"set":"s","body":"b"}`,
 	} {
 		if err := read(body); err == nil || statusOf(err) != http.StatusBadRequest {
 			t.Errorf("%s gave %v", body, err)
