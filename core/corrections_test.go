@@ -235,3 +235,12 @@ func TestAReplayThatMediatesIsTrackedToItsEnd(t *testing.T) {
 		t.Errorf("the events are %s", got)
 	}
 }
+
+func TestJSONThatArrivedBrokenGetsItsBusinessKeyOnceItIsCorrected(t *testing.T) {
+	r := newRig(t)
+	r.start(intake, `<messageStore name="orders" class="memory"><parameter name="track.key" expression="json-eval($.order)"/></messageStore>`)
+	id := r.send(`{"order": 4711`, "Content-Type", "application/json")
+	r.wantAll(r.correct("orders", id, adminapi.Correction{Headers: map[string]string{"X-Tag": "1"}}), "422 ", "not JSON")
+	r.wantAll(r.correct("orders", id, adminapi.Correction{Body: new(`{"order": 4711}`)}), `"done":1`)
+	r.wantAll(r.ask("GET /api/v1/stores/orders/messages/"+id, ""), `"key":"4711"`)
+}
