@@ -5,7 +5,9 @@ import "slices"
 // replacementProperty is the property of [ParamScope] that marks a replacement.
 const replacementProperty = "replacement"
 
-func isReplacementMark(p Property) bool { return p.Scope == ParamScope && p.Name == replacementProperty }
+func isReplacementMark(p Property) bool {
+	return p.Scope == ParamScope && p.Name == replacementProperty
+}
 
 // AsReplacement returns a copy of the record that is marked as an operator's correction of one that the
 // same store holds. esb acknowledges that one next, so a store may take this one beyond its limits.
