@@ -142,3 +142,21 @@ func benchmarkDeferred(b *testing.B, keyOf func(id string) string) {
 	b.ReportMetric(drainRate(sdk.TakesDue, ends), "last-drained/s")
 	b.ReportMetric(float64(peak>>10), "MiB-anonymous")
 }
+
+// BenchmarkBrowse pages through 100,000 records of 1 KiB, as a search does.
+func BenchmarkBrowse(b *testing.B) {
+	const records = 100_000
+	s := open(b, b.TempDir())
+	for n := 0; n < records; n += 1000 {
+		fill(b, s, n, n+1000, 1024)
+	}
+	b.ReportAllocs()
+	for b.Loop() {
+		for page := (sdk.Page{}); page.Records == nil || page.Next != ""; {
+			var err error
+			page, err = s.Browse(b.Context(), page.Next, 4096)
+			check(b, err)
+		}
+	}
+	b.ReportMetric(float64(b.N*records)/b.Elapsed().Seconds(), "records/s")
+}

@@ -88,7 +88,8 @@ func (p *partition) read(section queue.Section, seqs queue.Runs) ([]queue.Entry,
 	}
 	values := valueReader{dir: p.db.dir}
 	defer values.close()
-	var entries []queue.Entry
+	values.readAhead(records)
+	entries := make([]queue.Entry, 0, len(records))
 	var size int64
 	for _, r := range records {
 		e, err := p.readRecord(section, r, &values)

@@ -7,6 +7,7 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
+	"sync"
 	"syscall"
 
 	"github.com/esb/esb/sdk"
@@ -25,6 +26,49 @@ type valueReader struct {
 	number uint32
 	file   *os.File
 	buffer []byte
+	// ahead holds the bytes of the open file from the offset aheadFrom on.
+	ahead     *[]byte
+	aheadFrom int64
+}
+
+// minReadAhead is the fewest values that are worth reading in one piece.
+const minReadAhead = 16
+
+var aheadBuffers = sync.Pool{New: func() any { return new([]byte) }}
+
+// readAhead reads in one piece the values that some records have in one value log, if those lie close
+// together. A system call for each is half the cost of reading a small record. If it fails, each value is
+// read by itself, which then tells what is damaged.
+func (r *valueReader) readAhead(records []storedRecord) {
+	var file uint32
+	var from, to, wanted, count int64
+	for _, record := range records {
+		if len(record.parts) != 1 {
+			continue
+		}
+		place, inValueLog := record.parts[0].Pointer()
+		if !inValueLog || count > 0 && place.File != file {
+			continue
+		}
+		if count == 0 {
+			file = place.File
+			from = int64(place.Offset)
+		}
+		from = min(from, int64(place.Offset))
+		to = max(to, place.End())
+		wanted += int64(place.Length)
+		count++
+	}
+	if count < minReadAhead || to-from > min(3*wanted, 3*sdk.MaxBatchBytes) || r.open(file) != nil {
+		return
+	}
+	buffer := aheadBuffers.Get().(*[]byte)
+	*buffer = slices.Grow((*buffer)[:0], int(to-from))[:to-from]
+	_, err := r.file.ReadAt(*buffer, from)
+	if err == nil {
+		r.ahead = buffer
+		r.aheadFrom = from
+	}
 }
 
 // read returns a value that is valid until the next call.
@@ -33,27 +77,51 @@ func (r *valueReader) read(e rawfile.Entry) ([]byte, error) {
 	if !inValueLog {
 		return e.Value, nil
 	}
-	if r.file == nil || r.number != place.File {
-		r.close()
-		file, err := os.Open(filepath.Join(r.dir, valueLogName(place.File)))
-		if err != nil {
-			return nil, err
-		}
-		r.file = file
-		r.number = place.File
-	}
-	r.buffer = slices.Grow(r.buffer[:0], int(place.Length))[:place.Length]
-	if _, err := r.file.ReadAt(r.buffer, int64(place.Offset)); err != nil {
+	data, err := r.bytesAt(place)
+	if err != nil {
 		return nil, err
 	}
-	value, intact := rawfile.ValueOf(e.Key, r.buffer)
+	value, intact := rawfile.ValueOf(e.Key, data)
 	if !intact {
 		return value, errChecksum
 	}
 	return value, nil
 }
 
+func (r *valueReader) bytesAt(place rawfile.Pointer) ([]byte, error) {
+	err := r.open(place.File)
+	if err != nil {
+		return nil, err
+	}
+	start := int64(place.Offset) - r.aheadFrom
+	end := place.End() - r.aheadFrom
+	if r.ahead != nil && start >= 0 && end <= int64(len(*r.ahead)) {
+		return (*r.ahead)[start:end:end], nil
+	}
+	r.buffer = slices.Grow(r.buffer[:0], int(place.Length))[:place.Length]
+	_, err = r.file.ReadAt(r.buffer, int64(place.Offset))
+	return r.buffer, err
+}
+
+func (r *valueReader) open(number uint32) error {
+	if r.file != nil && r.number == number {
+		return nil
+	}
+	r.close()
+	file, err := os.Open(filepath.Join(r.dir, valueLogName(number)))
+	if err != nil {
+		return err
+	}
+	r.file = file
+	r.number = number
+	return nil
+}
+
 func (r *valueReader) close() {
+	if r.ahead != nil {
+		aheadBuffers.Put(r.ahead)
+		r.ahead = nil
+	}
 	if r.file != nil {
 		_ = r.file.Close() // It was only read.
 		r.file = nil

@@ -81,15 +81,26 @@ func (a *artemis) browse(ctx context.Context, visit func(*openwire.Message) bool
 }
 
 func (a *artemis) Peek(ctx context.Context, _ bool, visit func(*broker.Message) bool) error {
-	return a.classify(a.browse(ctx, func(m *openwire.Message) bool { return visit(received(m)) }))
+	wanted := true
+	err := a.browse(ctx, func(m *openwire.Message) bool {
+		wanted = visit(received(m))
+		return wanted
+	})
+	if err == nil && wanted && a.standsBy() {
+		return broker.ErrHeldElsewhere
+	}
+	return a.classify(err)
+}
+
+// standsBy reports whether another node consumes. What that one has read ahead is hidden.
+func (a *artemis) standsBy() bool {
+	return time.Since(time.Unix(0, a.refusedAt.Load())) < refusalLasts && a.reading.Load() == nil
 }
 
 func (a *artemis) Depth(ctx context.Context, _ bool) (sdk.Depth, error) {
 	var seen tally
 	err := a.browse(ctx, seen.add)
-	// What another node has read ahead is hidden.
-	standsBy := time.Since(time.Unix(0, a.refusedAt.Load())) < refusalLasts
-	return a.depthResult(sdk.Depth{Messages: seen.messages, AtLeast: seen.isFull() || standsBy && a.reading.Load() == nil}, err)
+	return a.depthResult(sdk.Depth{Messages: seen.messages, AtLeast: seen.isFull() || a.standsBy()}, err)
 }
 
 func (a *artemis) Close() {

@@ -127,7 +127,7 @@ func generaliseWord(word string, followsScheme bool) string {
 	}
 	host, port, hasPort := strings.Cut(word, ":")
 	switch {
-	case technicalTerm.MatchString(word):
+	case unicode.IsLetter(rune(word[0])) && technicalTerm.MatchString(word):
 		return word
 	case !hasPort && (followsScheme || isHost(host)):
 		return word

@@ -72,7 +72,10 @@ var (
 	// ErrTaken says that another node has the exclusive subscription.
 	ErrTaken = errors.New("another node consumes")
 	// ErrHidden says that a broker shows no more of a queue.
-	ErrHidden error = &hiddenError{errors.New("the broker shows only the start of a queue; deliver or move messages to see any behind them")}
+	ErrHidden error = &hiddenError{errors.New("a look at this broker may reach only the start of a queue; deliver or move messages to see any behind them")}
+
+	// ErrHeldElsewhere is an [ErrHidden] for the messages that another node or program has been delivered.
+	ErrHeldElsewhere error = &hiddenError{errors.New("the broker does not show the messages that another consumer of the queue may hold")}
 
 	errClosed = fmt.Errorf("the store is closed: %w", sdk.ErrUnavailable)
 )

@@ -196,6 +196,22 @@ func (p *pager) restart() {
 	*p = pager{from: p.from, limit: p.limit, index: p.index, placed: true}
 }
 
+// page takes the error with which the look ended.
+func (p *pager) page(err error) (sdk.Page, error) {
+	if errors.Is(err, ErrHidden) && len(p.records) > 0 {
+		// Looks differ in how far they reach. One that fell short of the place has seen only earlier pages.
+		if !p.placed && p.index < p.from.index {
+			return sdk.Page{}, err
+		}
+		// The next page says why there is no more.
+		return sdk.Page{Records: p.records, Next: p.end.String()}, nil
+	}
+	if p.full {
+		return sdk.Page{Records: p.records, Next: p.end.String()}, err
+	}
+	return sdk.Page{Records: p.records}, err
+}
+
 // Browse returns a page. It reads the queue from its head each time.
 func (s *Store) Browse(ctx context.Context, after string, limit int) (sdk.Page, error) {
 	var from place
@@ -207,14 +223,5 @@ func (s *Store) Browse(ctx context.Context, after string, limit int) (sdk.Page, 
 	}
 	var p pager
 	err := s.scan(ctx, func() { p = pager{from: from, limit: limit} }, p.visit)
-	page := sdk.Page{Records: p.records}
-	if errors.Is(err, ErrHidden) && len(p.records) > 0 {
-		// The next page says why there is no more.
-		p.full = true
-		err = nil
-	}
-	if p.full {
-		page.Next = p.end.String()
-	}
-	return page, err
+	return p.page(err)
 }

@@ -1,6 +1,7 @@
 package broker
 
 import (
+	"errors"
 	"strings"
 	"testing"
 
@@ -35,5 +36,15 @@ func TestAPageGoesOnInItsPlaceWhateverHasLeft(t *testing.T) {
 		if got, _ := pageOf(left, second); got != want {
 			t.Errorf("with %s left: got %s, want %s", left, got, want)
 		}
+	}
+}
+
+func TestALookThatFallsShortOfItsPlaceRepeatsNothing(t *testing.T) {
+	_, first := pageOf("abcdefghij", place{})
+	p := pager{from: first, limit: 3}
+	p.visit(&sdk.Record{ID: "a"})
+	page, err := p.page(ErrHidden)
+	if len(page.Records) > 0 || !errors.Is(err, sdk.ErrHidden) {
+		t.Errorf("got %+v, %v", page, err)
 	}
 }

@@ -103,7 +103,7 @@ func (f *feed) scanHeld(ctx context.Context, inspecting Link, show showFunc) err
 		case len(batch) > 0:
 			continue
 		case !more:
-			return nil
+			return checkNoneHeldElsewhere(ctx, inspecting)
 		case count >= maxLook || size >= maxLookBytes:
 			return ErrHidden
 		}
@@ -113,6 +113,15 @@ func (f *feed) scanHeld(ctx context.Context, inspecting Link, show showFunc) err
 			return err
 		}
 	}
+}
+
+// checkNoneHeldElsewhere is for a look that has taken all that it can.
+func checkNoneHeldElsewhere(ctx context.Context, inspecting Link) error {
+	depth, err := inspecting.Depth(ctx, true)
+	if err == nil && depth.AtLeast {
+		return ErrHeldElsewhere
+	}
+	return err
 }
 
 func (f *feed) heldAfter(last sdk.Receipt) []*delivery {
