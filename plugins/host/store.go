@@ -129,8 +129,9 @@ func pageOf(resp *protocol.BrowseResponse, err error) (sdk.Page, error) {
 		return sdk.Page{}, err
 	}
 	page := sdk.Page{Next: string(resp.Next)}
+	page.Records = slices.Grow(page.Records, len(resp.Records))
 	for _, wire := range resp.Records {
-		r, err := recordOf(wire)
+		r, err := recordSharing(wire)
 		if err != nil {
 			r.Failure = &sdk.Failure{Error: err.Error()}
 		}

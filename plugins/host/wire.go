@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"google.golang.org/grpc/status"
+	"google.golang.org/protobuf/encoding/protowire"
 
 	"github.com/esb/esb/plugins/protocol"
 	"github.com/esb/esb/sdk"
@@ -67,6 +68,33 @@ func recordOf(wire []byte) (*sdk.Record, error) {
 		return &sdk.Record{Body: wire}, err
 	}
 	return r, nil
+}
+
+// bodyField is the number of a record's body in esb_plugin.proto.
+const bodyField = 8
+
+// recordSharing is recordOf that leaves the body where it is, if that comes last. A search reads every
+// body once, and a copy would cost as much.
+func recordSharing(wire []byte) (*sdk.Record, error) {
+	// The first byte is the format's version, which recordOf checks.
+	for at := 1; at < len(wire); {
+		number, kind, size := protowire.ConsumeField(wire[at:])
+		if size < 0 {
+			break
+		}
+		if number != bodyField || kind != protowire.BytesType || at+size < len(wire) {
+			at += size
+			continue
+		}
+		r, err := recordOf(wire[:at])
+		if err != nil {
+			break
+		}
+		_, _, tagSize := protowire.ConsumeTag(wire[at:])
+		r.Body, _ = protowire.ConsumeBytes(wire[at+tagSize:])
+		return r, nil
+	}
+	return recordOf(wire)
 }
 
 func planOf(p *protocol.Plan) sdk.Plan {

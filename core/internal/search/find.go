@@ -29,10 +29,12 @@ type Found struct {
 func Find(ctx context.Context, browser sdk.Browser, m *Matcher, after string, limit int) (Found, error) {
 	f := finder{matcher: m, limit: limit, deadline: time.Now().Add(findTime)}
 	f.Next = after
+	pages := pager{browser: browser}
+	defer pages.dropAhead()
 	size := limit
 	rereading := false
 	for {
-		page, partial, err := browse(ctx, browser, f.Next, size)
+		page, partial, err := pages.read(ctx, f.Next, size)
 		if err != nil {
 			return Found{}, err
 		}

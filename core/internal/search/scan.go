@@ -2,21 +2,10 @@ package search
 
 import (
 	"context"
-	"errors"
 	"time"
 
 	"github.com/esb/esb/sdk"
 )
-
-const (
-	// pageSize is large since a broker reads its queue from the head for each page. [sdk.MaxBatchBytes] bounds a page too.
-	pageSize = 4096
-	// pageTimeout is how long a store has for one page.
-	pageTimeout = 30 * time.Second
-)
-
-// ErrSlow says that a store took too long over a page.
-var ErrSlow = errors.New("the store did not answer in time")
 
 // Result says how far a look has come.
 type Result struct {
@@ -34,8 +23,10 @@ type Result struct {
 func Scan(ctx context.Context, browser sdk.Browser, visit func(*sdk.Record) (more bool)) (Result, error) {
 	var result Result
 	start := time.Now()
+	pages := pager{browser: browser}
+	defer pages.dropAhead()
 	for after := ""; ; {
-		page, partial, err := browse(ctx, browser, after, pageSize)
+		page, partial, err := pages.read(ctx, after, pageSize)
 		if err != nil {
 			return result, err
 		}
@@ -68,20 +59,4 @@ func arrivedSince(start time.Time, records []*sdk.Record) bool {
 		}
 	}
 	return len(records) > 0
-}
-
-// browse returns a page. Where a store shows no more, that is an empty last page and the reason.
-func browse(ctx context.Context, browser sdk.Browser, after string, limit int) (page sdk.Page, partial string, err error) {
-	bounded, cancel := context.WithTimeout(ctx, pageTimeout)
-	defer cancel()
-	page, err = browser.Browse(bounded, after, limit)
-	switch {
-	case errors.Is(err, sdk.ErrHidden):
-		return sdk.Page{}, err.Error(), nil
-	case err != nil && ctx.Err() != nil:
-		return sdk.Page{}, "", ctx.Err()
-	case err != nil && bounded.Err() != nil && !errors.Is(err, sdk.ErrUnavailable):
-		return sdk.Page{}, "", ErrSlow
-	}
-	return page, "", err
 }

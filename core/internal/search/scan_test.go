@@ -139,7 +139,11 @@ func TestAScanEndsThoughIntakeOutrunsIt(t *testing.T) {
 			time.Sleep(time.Second)
 			q.add(2*pageSize, time.Now(), hay)
 		}
-		result, err := Scan(t.Context(), q, func(*sdk.Record) bool { return len(q.records) < 20*pageSize })
+		seen := 0
+		result, err := Scan(t.Context(), q, func(*sdk.Record) bool {
+			seen++
+			return seen < 10*pageSize
+		})
 		if err != nil || result.Stopped || result.Scanned < 2*pageSize {
 			t.Errorf("got %+v, %v", result, err)
 		}
