@@ -34,9 +34,13 @@ func TestConsoleKeepsItsSessionAndWhatWasTyped(t *testing.T) {
 	p.allowErrors("401")
 	const keepsText = `document.querySelector('textarea')?.value === 'second draft' && document.querySelector('textarea').checkVisibility()`
 
-	p.run(b, "a slash leads to the search box", func(*testing.T) {
+	p.run(b, "a slash leads to the search box", func(t *testing.T) {
 		p.resize(390)
-		p.press("/a/b?c" + kb.Enter)
+		// press would type the slash whatever the page does with its key.
+		if evaluate[bool](p, `() => document.body.dispatchEvent(new KeyboardEvent('keydown', {key: '/', bubbles: true, cancelable: true}))`) {
+			t.Error("the slash would be typed")
+		}
+		p.press("a/b?c" + kb.Enter)
 		p.holds(`location.hash === '#/search/a%2Fb%3Fc' && document.querySelector('#search').value === 'a/b?c'`)
 		p.seeIn("main", "a/b?c")
 		p.resize(1280)
@@ -48,16 +52,10 @@ func TestConsoleKeepsItsSessionAndWhatWasTyped(t *testing.T) {
 		other.see("first draft")
 	})
 
-	p.run(b, "an old link signs nobody out", func(*testing.T) {
+	p.run(b, "leaving typed text takes a yes", func(t *testing.T) {
 		p.visit(message)
 		p.click("Edit and replay")
 		p.retype("first", "second")
-		p.visit("token=OLD")
-		p.see("You are still signed in.")
-		p.holds(keepsText + ` && !location.hash.includes('token')`)
-	})
-
-	p.run(b, "leaving typed text takes a yes", func(t *testing.T) {
 		for _, leave := range []func(){p.back, func() { p.click("Stores") }, func() { p.click("Sign out") }} {
 			leave()
 			p.click("Stay")
@@ -66,6 +64,12 @@ func TestConsoleKeepsItsSessionAndWhatWasTyped(t *testing.T) {
 		if evaluate[bool](p, `() => dispatchEvent(new Event('beforeunload', {cancelable: true}))`) {
 			t.Error("the tab would close with no question")
 		}
+	})
+
+	p.run(b, "an old link signs nobody out", func(*testing.T) {
+		p.visit("token=OLD")
+		p.see("You are still signed in.")
+		p.holds(keepsText + ` && !location.hash.includes('token')`)
 	})
 
 	// The server is restarted here, since a subtest would stop it as it ends.
