@@ -63,15 +63,22 @@ func run(file string) error {
 		return err
 	}
 	defer esb.Kill()
-	err = sendTraffic(esb.HTTP)
-	if err != nil {
-		return err
-	}
+	// The traffic goes on while the picture is taken, since the console's rates are of the last seconds.
+	ctx, stopTraffic := context.WithCancel(context.Background())
+	defer stopTraffic()
+	sent := make(chan error, 1)
+	go func() { sent <- sendTraffic(ctx, esb.HTTP) }()
+	time.Sleep(20 * time.Second)
 	link, err := install.Run("console", "--admin", esb.Admin)
 	if err != nil {
 		return err
 	}
 	picture, err := capture(strings.TrimSpace(link.Stdout))
+	if err != nil {
+		return err
+	}
+	stopTraffic()
+	err = <-sent
 	if err != nil {
 		return err
 	}
@@ -98,9 +105,9 @@ func configuration(backend string) string {
 		`</definitions>`
 }
 
-// sendTraffic takes its time, so that the console has rates to show.
-func sendTraffic(address string) error {
-	for i := range 100 {
+// sendTraffic sends orders until ctx ends, and some of them are refused.
+func sendTraffic(ctx context.Context, address string) error {
+	for i := 0; ctx.Err() == nil; i++ {
 		for proxy, quantity := range map[string]int{"Orders": 20 - i, "Invoices": 8 - i%10, "Shipments": 1} {
 			order := strings.NewReader(fmt.Sprintf(`{"sku":"A-100","quantity":%d}`, quantity))
 			answer, err := http.Post("http://"+address+"/services/"+proxy+"Proxy", "application/json", order)
@@ -130,8 +137,7 @@ func capture(link string) ([]byte, error) {
 	defer cancelBrowser()
 	ctx, cancelTab := chromedp.NewContext(ctx)
 	defer cancelTab()
-	// The pause lets the page sign in and poll.
-	err := chromedp.Do(ctx, chromedp.EmulateViewport(1280, 860), chromedp.Navigate(link), chromedp.Sleep(3*time.Second))
+	err := chromedp.Do(ctx, chromedp.EmulateViewport(1280, 860), chromedp.Navigate(link), chromedp.WaitVisible(".band .rate"))
 	if err != nil {
 		return nil, err
 	}

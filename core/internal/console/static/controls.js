@@ -36,7 +36,9 @@ export function nextAttempt(p) {
   // A countdown on old figures would look alive.
   if (lists.processors.stale) return at;
   const left = (Date.parse(p.nextAttempt) - serverNow()) / 1000;
-  return left > 0 ? `${at}, in ${duration(left)}` : `due since ${at}`;
+  if (left > 0) return `${at}, in ${duration(left)}`;
+  // It may have been made since the last poll.
+  return left > -10 ? at : `due since ${at}`;
 }
 
 /** @param {any} p @returns {string} how many messages wait for another attempt and when that is, or nothing */

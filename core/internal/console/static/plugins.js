@@ -13,7 +13,7 @@ function parameters(title, params) {
   return params?.length > 0 && stackingTable([title, 'Type', 'Default', 'Meaning'], params.map(p => h('tr', null,
     h('td', null, code(p.name), p.aliases?.map(alias => h('div.small.muted', null, `or ${alias}`))),
     h('td.muted', null, [p.type ?? 'string', p.required && 'required', p.secret && 'secret', p.ignored && 'ignored'].filter(Boolean).join(', ')),
-    h('td', null, p.default && code(p.default)),
+    h('td.default', null, p.default && code(p.default)),
     h('td.prose', null, p.help))));
 }
 
