@@ -3,6 +3,8 @@ package e2e
 import (
 	"net/http"
 	"testing"
+
+	"github.com/esb/esb/test/need"
 )
 
 // coloured is the JavaScript for the figures and states that are drawn as true now.
@@ -30,6 +32,7 @@ func (p *tab) greysWithinFiveSeconds(cut func()) {
 }
 
 func TestConsoleDatesWhatItLastHeard(t *testing.T) {
+	need.Slow(t, "runs a browser")
 	needLinux(t)
 	b := startBus(t, badgerStore, intake, forwarder(upBackend(t, nil)))
 	p, relay := b.openRelayedConsole()

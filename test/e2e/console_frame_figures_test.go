@@ -29,6 +29,7 @@ func oneSample(rate float64, age time.Duration) http.HandlerFunc {
 }
 
 func TestConsoleGivesRatesTheirWindowAndNoneWhereUnknown(t *testing.T) {
+	need.Slow(t, "runs a browser")
 	b := startBus(t, badgerStore, intake, store("parked", "badger"), forwarder(upBackend(t, nil)))
 	p, relay := b.openRelayedConsole()
 	show := func(history http.HandlerFunc, route string) {

@@ -8,6 +8,7 @@ import (
 	"testing"
 
 	"github.com/esb/esb/test/internal/harness"
+	"github.com/esb/esb/test/need"
 )
 
 // feed is a proxy that writes to the store of its own name.
@@ -32,6 +33,7 @@ func (p *tab) openOverview() {
 }
 
 func TestConsoleShowsTheServersJudgement(t *testing.T) {
+	need.Slow(t, "runs a browser")
 	needLinux(t)
 	hanging := newGate(t)
 	var onceCalls atomic.Int64

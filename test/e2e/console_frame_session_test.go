@@ -10,6 +10,7 @@ import (
 	"github.com/chromedp/chromedp/kb"
 
 	"github.com/esb/esb/test/internal/harness"
+	"github.com/esb/esb/test/need"
 )
 
 // session is the token that the browser keeps.
@@ -27,6 +28,7 @@ func (b *bus) statusWith(token, method, route string) int {
 }
 
 func TestConsoleKeepsItsSessionAndWhatWasTyped(t *testing.T) {
+	need.Slow(t, "runs a browser")
 	b := startBus(t, badgerStore, intake)
 	b.post("first draft")
 	message := "/stores/orders/messages/" + url.PathEscape(b.awaitStored("orders", "first draft")[0].ID)
