@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"runtime"
 	"slices"
+	"syscall"
 	"testing"
 	"time"
 
@@ -52,6 +53,13 @@ func TestTenMillionMessagesFitInTheDefaultSize(t *testing.T) {
 	}
 }
 
+// processorTime says more than the clock on a busy machine.
+func processorTime(b *testing.B) time.Duration {
+	var usage syscall.Rusage
+	check(b, syscall.Getrusage(syscall.RUSAGE_SELF, &usage))
+	return time.Duration(usage.Utime.Nano() + usage.Stime.Nano())
+}
+
 // BenchmarkRecord is one message's two events, with the writer's share.
 func BenchmarkRecord(b *testing.B) {
 	r := startRig(b, 1<<30)
@@ -59,6 +67,7 @@ func BenchmarkRecord(b *testing.B) {
 	for i := range records {
 		records[i] = numberedOrder(i)
 	}
+	before := processorTime(b)
 	for i := 0; b.Loop(); i++ {
 		record := records[i%len(records)]
 		r.Record(record, Event{Kind: Stored, Store: "orders"})
@@ -67,6 +76,7 @@ func BenchmarkRecord(b *testing.B) {
 			r.flush()
 		}
 	}
+	b.ReportMetric(float64(processorTime(b)-before)/float64(b.N), "cpu-ns/op")
 }
 
 func BenchmarkFind(b *testing.B) {
@@ -89,6 +99,7 @@ func BenchmarkFind(b *testing.B) {
 	} {
 		b.Run(c.name, func(b *testing.B) {
 			var times []time.Duration
+			before := processorTime(b)
 			for i := 0; b.Loop(); i = (i + 777_770) % *tracked {
 				began := time.Now()
 				found, err := r.Find(b.Context(), c.text(i))
@@ -97,6 +108,7 @@ func BenchmarkFind(b *testing.B) {
 					b.Fatalf("%s finds %d messages: %v", c.text(i), len(found.Messages), err)
 				}
 			}
+			b.ReportMetric((processorTime(b)-before).Seconds()*1000/float64(len(times)), "cpu-ms/op")
 			b.ReportMetric(slices.Max(times).Seconds()*1000, "slowest-ms")
 		})
 	}

@@ -177,7 +177,7 @@ func (t *Tracker) add(encoded []byte) (filled bool) {
 func (t *Tracker) takeSpare() []byte {
 	last := len(t.spare) - 1
 	if last < 0 {
-		return nil
+		return make([]byte, 0, blockTarget+blockTarget/8)
 	}
 	buffer := t.spare[last]
 	t.spare = t.spare[:last]

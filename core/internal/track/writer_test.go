@@ -171,7 +171,7 @@ func TestEventsExpireWithTheirFiles(t *testing.T) {
 func TestTheOldestEventsGoAtTheSizeLimit(t *testing.T) {
 	r := startRig(t, MinSize)
 	began := time.Now()
-	const step, count = 2000, 36_000
+	const step, count = 2000, 50_000
 	for i := 0; i < count; i += step {
 		r.deliverMany(i, i+step, "")
 		r.flush()
