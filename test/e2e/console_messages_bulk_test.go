@@ -60,7 +60,7 @@ func TestConsoleTakesWhatItCountedAndSaysHowFarItCame(t *testing.T) {
 		p.open("/stores/busy?text=wanted")
 		p.click("Remove matching…")
 		p.see("Remove 2 messages?")
-		b.ask("store", "remove", "busy", ids[2], "--yes")
+		b.ask("store", "rm", "busy", ids[2], "--yes")
 		p.click("Remove for good")
 		p.seeIn("dialog", "Removed 1 of 2 messages", "1 had already left busy.")
 		p.click("Close")
@@ -138,15 +138,14 @@ func TestConsoleTakesWhatItCountedAndSaysHowFarItCame(t *testing.T) {
 	p.run(b, "a replay during which esb stops ends in plain words", func(*testing.T) {
 		for range 2 {
 			b.fill("small", "1", "2")
-			b.ask("store", "move", "small", "--all", "--to", "small.failed", "--yes")
+			b.ask("store", "move", "small", "--all", "--to", "small.failed")
 		}
 		p.open("/stores/small.failed")
 		p.click("Replay all…")
 		p.click("Replay")
 		p.see("2 of 4 done")
 		b.stop()
-		p.seeIn("dialog", "2 of 4", "Close")
-		p.seeIn("dialog .callout", "esb")
+		p.seeIn("dialog", "esb was stopped before the work was finished.", "Replayed 2 of 4 messages.")
 		p.seeNo("context canceled")
 		p.photograph("dialog-esb-stopped")
 	})

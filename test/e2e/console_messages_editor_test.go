@@ -137,7 +137,7 @@ func TestConsoleSendsExactlyTheCorrectionAndAsksBeforeHarm(t *testing.T) {
 	p.run(b, "typed text outlives its message", func(*testing.T) {
 		id := edit("held", "X")
 		p.retype("X", "mine")
-		b.ask("store", "remove", "held", id, "--yes")
+		b.ask("store", "rm", "held", id, "--yes")
 		p.see("The message has left held, so this correction cannot be sent.")
 		p.holds(`document.querySelector('textarea').value === 'mine'`)
 		p.click("Cancel")

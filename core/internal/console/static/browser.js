@@ -81,6 +81,8 @@ export class Browser {
     if (!canBrowse(storeNamed(this.#store))) return;
     this.#version ||= versionOf(this.#store);
     if (this.#shouldFollow()) this.#read(START);
+    // An empty list of an empty store is true, whatever has passed through.
+    if (storeNamed(this.#store).depth === 0 && this.#scan.isAtEnd && !this.#scan.messages.length) this.#version = versionOf(this.#store);
     this.#scan.keepUp();
     if (this.#hasFailures() || this.#failures.loaded.error) this.#failures.loaded.keepUp();
   }

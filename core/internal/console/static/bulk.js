@@ -69,7 +69,7 @@ function subject(order, about) {
     total === 1 && sample.length === 1 && h('p', null, code(sample[0])),
     !selection.ids && h('p.muted', null, 'Messages that arrive from now on are not taken.'),
     order.partial && warning(order.partial),
-    sender && warning(`${sender.name} is sending ${total === 1 ? 'it' : 'one of them'} now, so the backend may receive that all the same`),
+    sender && warning(`The processor ${sender.name} is sending ${total === 1 ? 'it' : 'one of them'} now, so the backend may receive that all the same`),
   ];
 }
 

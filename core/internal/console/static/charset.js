@@ -50,7 +50,7 @@ function lacking(text, at, charset) {
   const point = text.codePointAt(at) ?? 0;
   const number = point.toString(16).toUpperCase().padStart(4, '0');
   const line = text.slice(0, at).split(/\r\n?|\n/).length;
-  return new Error(`${charset} has no “${String.fromCodePoint(point)}” (U+${number}), which is on line ${line}. Write it another way, or name another charset.`);
+  return new Error(`The charset ${charset} has no “${String.fromCodePoint(point)}” (U+${number}), which is on line ${line}. Write it another way, or declare another.`);
 }
 
 /** @param {string} text @param {boolean} littleEndian @returns {Uint8Array} */

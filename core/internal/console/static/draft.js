@@ -107,7 +107,7 @@ export class Draft {
     const changed = this.#changedHeaders();
     for (const name of changed) {
       if (!name) throw new Error('A header has a value but no name.');
-      if (valueOf(this.headers, name).includes(MASK)) throw new Error(`${name} has a part that is hidden here. To change it, type all of its value.`);
+      if (valueOf(this.headers, name).includes(MASK)) throw new Error(`The header ${name} has a part that is hidden here. To change it, type all of its value.`);
     }
     const headers = Object.fromEntries(changed.map(name => [name, valueOf(this.headers, name)]));
     // A body that is left out stays as it is, and so do its digests.

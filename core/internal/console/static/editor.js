@@ -69,7 +69,7 @@ export class Editor {
     const file = input.files?.[0];
     if (!file) return;
     try {
-      if (file.size > LARGEST_FILE) throw new Error(`${file.name} is over ${size(LARGEST_FILE)}, which is the most that can be sent.`);
+      if (file.size > LARGEST_FILE) throw new Error(`The file ${file.name} is over ${size(LARGEST_FILE)}, which is the most that can be sent.`);
       const bytes = new Uint8Array(await file.arrayBuffer());
       this.#change(() => { this.#draft.file = { name: file.name, bytes }; });
     } catch (error) {

@@ -11,7 +11,7 @@ import { moment, size, timeOf } from './format.js';
 import { Loaded, ONCE } from './fresh.js';
 import { attemptCount, blockedBy, failureText, nextAttempt, senderOf } from './rows.js';
 import { isOnBroker, versionOf } from './scan.js';
-import { link, notify, processorNamed, processorsOf, redraw, state, storeNamed } from './state.js';
+import { link, lists, notify, processorNamed, processorsOf, redraw, state, storeNamed } from './state.js';
 import { coverage, failureAfterReplay, isOff, stateBadge, storeName, timeline, trackingOf, whyNoTracking } from './timeline.js';
 import { badge, button, card, choice, code, facts, icon, pageHead, pending } from './widgets.js';
 
@@ -95,8 +95,6 @@ export function messagePage(store, id) {
   let editor = null;
   let mode = '';
   let showsOriginal = false;
-  /** The processor that had stopped for this message. It stays stopped when the message has gone. */
-  let stopped = '';
 
   const tracked = () => tracking.value?.messages.find(m => m.id === id);
   const signs = () => ({ version: versionOf(store), event: tracking.value && JSON.stringify(tracked()?.events.at(-1) ?? '') });
@@ -157,7 +155,7 @@ export function messagePage(store, id) {
     const to = blocked?.failStore || failStoreOf(store);
     return [
       message.failure && button('Replay', replayHere, { class: parked && 'primary' }),
-      !unconfigured && (blocked || !storeNamed(store)?.parking) && button('Park', leaveBy(() => park(store, id, to)), { class: !parked && 'primary', title: `Move it to ${to}` }),
+      !unconfigured && (blocked || !storeNamed(store)?.parking) && button('Park', leaveBy(() => park(store, id, to)), { class: blocked && 'primary', title: `Move it to ${to}` }),
       (message.failure || !unconfigured) && button('Edit and replay', edit, { id: 'edit' }),
       button('Move…', leaveBy(() => move(store, one))),
       button('Remove…', leaveBy(() => remove(store, one)), { class: 'danger' }),
@@ -185,7 +183,7 @@ export function messagePage(store, id) {
       h('span.muted', null, [body.format, size(body.bytes.length)].filter(Boolean).join(' · ')),
       choice('Show as', body.modes().map(other => [other, other]), shownAs, other => { mode = other; }),
       button('Download', () => download(body.bytes, body.fileName(name))),
-    ], body.view(shownAs), body.uneditable && h('p.card-foot.muted', null, `This body cannot be edited as text: ${body.uneditable}.`));
+    ], body.view(shownAs), body === held.value.body && body.uneditable && h('p.card-foot.muted', null, `This body cannot be edited as text: ${body.uneditable}.`));
   };
 
   const originalCards = () => {
@@ -228,10 +226,13 @@ export function messagePage(store, id) {
   const goneNote = () => h('p.callout', { class: tracked()?.state === 'delivered' ? 'ok' : 'idle' }, icon(tracked()?.state === 'delivered' ? 'check' : 'unknown'),
     h('span', null, h('strong', null, `The message is not in ${store}. `), fate(store, tracked())));
 
-  /** @returns {any} the button for a processor that the message has left stopped */
-  const activation = () => {
-    const p = processorsOf(store).find(other => other.name === stopped && other.state === 'deactivated');
-    return p && !blockedBy(store, id) && control(p, 'activate');
+  /** @returns {any} a note if nothing delivers from the store, as after its blocking message was corrected */
+  const stoppedNote = () => {
+    const processors = processorsOf(store);
+    if (!processors.length || blockedBy(store, id) || processors.some(p => p.state === 'active')) return null;
+    const [p] = processors;
+    return h('p.callout.warn', { class: lists.processors.look() }, icon('pause'),
+      h('span', null, `The processor ${p.name} is ${p.state}, so the messages of ${store} wait.`), control(p, 'activate'));
   };
 
   return {
@@ -239,7 +240,6 @@ export function messagePage(store, id) {
     mayLeave: () => !editor?.isChanged(),
     load() {
       seen ??= signs();
-      stopped = blockedBy(store, id)?.name ?? stopped;
       if (held.value && !held.loading && mayHaveChanged()) readAgain();
       held.keepUp();
       if (!isOff(tracking)) tracking.keepUp();
@@ -255,7 +255,8 @@ export function messagePage(store, id) {
       else if (tracked() && tracked().store !== store) head.beside = h('span', { class: tracking.look() }, stateBadge(tracked().state));
       const isDated = message && seen && seen.version !== versionOf(store) && isOnBroker(storeNamed(store));
       return [
-        pageHead(head, activation(), message && !editor && actions(message)),
+        pageHead(head, message && !editor && actions(message)),
+        stoppedNote(),
         isDated && h('p.muted', null, `Read at ${timeOf(held.at)}. The store has changed since. `, button('Refresh', readAgain)),
         h('div.stack', { key: 'story', class: look }, message ? story(message) : [goneNote(), timelineCard()]),
         editor ? editor.view(message) : message && h('div.stack', { key: 'details', class: look }, details(message, body)),

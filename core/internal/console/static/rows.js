@@ -13,8 +13,10 @@ import { badge } from './widgets.js';
 /** A message keeps its first attempt and the latest twenty. */
 const ATTEMPTS_KEPT = 21;
 
-/** @param {string} text from the server @returns {string} as a sentence */
-export const sentence = text => text.charAt(0).toUpperCase() + text.slice(1).replace(/([^.!?…])$/, '$1.');
+/** @param {string} text from the server @returns {string} as a sentence. What may be a name keeps its case. */
+export function sentence(text) {
+  return text.replace(/^(?!esb\b)[a-z](?=[a-z]*[,:]? )/, first => first.toUpperCase()).replace(/([^.!?…])$/, '$1.');
+}
 
 /** @param {string} store @param {string} id @returns {any} the processor that has stopped for that message */
 export const blockedBy = (store, id) => processorsOf(store).find(p => p.blockedBy === id);
@@ -50,7 +52,7 @@ function cells(store, m) {
   const next = nextAttempt(store, m);
   return [
     h('td.what', null,
-      h('div.names', null, m.key && h('strong.key', null, m.key), h('a.id', { href: link('stores', store, 'messages', m.id), title: m.id }, m.id)),
+      h('div.names', null, m.key && h('strong.business-key', null, m.key), h('a.id', { href: link('stores', store, 'messages', m.id), title: m.id }, m.id)),
       h('div.preview', { title: m.preview }, m.preview || (m.bodySize ? 'No preview of this body' : 'The body is empty'))),
     h('td.why', { class: !failure && !blocked && 'blank' },
       blocked && badge({ level: 'bad', icon: 'stop', label: `Blocks ${blocked.name}` }),

@@ -20,7 +20,7 @@ function trackedView(tracked) {
   const { id, key, store } = tracked;
   return h('article.tracked', { key: id },
     h('header', null,
-      h('div.row', null, stateBadge(tracked.state), key && h('strong.key', null, key), code(id), store && h('span.muted', null, `in ${store}`)),
+      h('div.row', null, stateBadge(tracked.state), key && h('strong.business-key', null, key), code(id), store && h('span.muted', null, `in ${store}`)),
       store && h('a.button', { href: link('stores', store, 'messages', id) }, 'Open the message')),
     timeline(tracked),
     store && isOnBroker(storeNamed(store)) && h('p.none', null, `${store} is on a broker, so another node may have taken the message since.`));
@@ -56,7 +56,7 @@ function scanView(scan) {
 }
 
 /** @param {any} s a store @returns {boolean} */
-const isEmpty = s => s.depth === 0 && !s.depthAtLeast;
+const isEmpty = s => s?.depth === 0 && !s.depthAtLeast;
 
 /** The text search of every store. It runs once, since browsing a broker is dear. */
 class StoreSearch {
@@ -76,8 +76,9 @@ class StoreSearch {
     // Those that fail come last, so that they cannot keep the others from their turn.
     const inTurn = this.#scans.toSorted((a, b) => Number(a.loaded.retrying) - Number(b.loaded.retrying));
     for (const scan of inTurn) {
-      if (this.#scans.filter(other => other.loaded.loading).length >= AT_ONCE) return;
-      scan.keepUp();
+      const running = this.#scans.filter(other => other.loaded.loading).length;
+      // An empty store answers at once, and there may be dozens.
+      if (running < AT_ONCE || isEmpty(storeNamed(scan.store))) scan.keepUp();
     }
   }
 

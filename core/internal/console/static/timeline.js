@@ -32,7 +32,7 @@ const KINDS = {
   parked: ['warn', 'Parked in'],
   moved: ['held', 'Moved to'],
   replayed: ['held', 'Replayed to'],
-  corrected: ['held', 'Corrected, for'],
+  corrected: ['held', 'Corrected in'],
   dropped: ['bad', 'Dropped from'],
 };
 
@@ -67,11 +67,13 @@ function eventItem(e, before) {
   const [level, words] = KINDS[e.kind] ?? ['idle', e.kind];
   const lead = e.kind === 'failed' && e.attempt > 0 ? `Attempt ${count(e.attempt)} failed in` : words;
   const repeatsFailure = e.kind === 'parked' && e.error === before?.error;
+  const hasFailure = e.kind !== 'delivered' && (e.status > 0 || e.error) && !repeatsFailure;
+  const answer = e.kind === 'delivered' && e.status > 0 && `, with status ${e.status}`;
   return h('li', { class: level },
     h('span.time', null, moment(e.at)),
     h('div.event', null,
-      h('p', null, e.store ? [lead, ' ', storeName(e.store)] : lead.replace(/,? \w+$/, ''), e.processor && h('span.muted', null, `, by ${e.processor}`)),
-      (e.status > 0 || e.error) && !repeatsFailure && h('p.muted', null, failureText(e))));
+      h('p', null, e.store ? [lead, ' ', storeName(e.store)] : lead.replace(/,? \w+$/, ''), h('span.muted', null, e.processor && `, by ${e.processor}`, answer)),
+      hasFailure && h('p.muted', null, failureText(e))));
 }
 
 /** @param {Tracked} tracked @returns {View} */

@@ -63,6 +63,16 @@ async function askHowFar({ store, selection }, last) {
   return latest;
 }
 
+/**
+ * A browser sends a request again by itself if a connection is cut before any answer. The copy is then refused.
+ * @param {Order} order @param {number} status of the refusal @returns {Promise<boolean>}
+ */
+async function wasSentTwice({ store, selection }, status) {
+  if (status !== 409 || !selection.set) return false;
+  const first = await get(path('stores', store, 'sets', selection.set), AbortSignal.timeout(ASK_MS)).catch(() => null);
+  return !first || !first.finished || first.done > 0;
+}
+
 /** @param {Dialog} dialog @param {Order} order @returns {Promise<Outcome>} */
 export async function perform(dialog, order) {
   const { store, verb, selection, total } = order;
@@ -77,6 +87,8 @@ export async function perform(dialog, order) {
     h('p.muted', null, 'Stopping does not undo what has been done.'),
   ], [button('Stop', stop)], stop);
 
+  // The last action's success must not stand beside this one's failure.
+  notify('');
   show();
   try {
     for await (progress of work(store, verb, selection, stopper.signal)) show();
@@ -84,7 +96,7 @@ export async function perform(dialog, order) {
     const status = statusOf(error);
     // A proxy in front of esb answers 502 or 504 when it has lost the connection itself.
     const isRefusal = status !== 0 && status !== 502 && status !== 504;
-    if (isRefusal) return { progress, isExact: true, isStopped: false, error: /** @type {Error} */ (error).message, status };
+    if (isRefusal && !await wasSentTwice(order, status)) return { progress, isExact: true, isStopped: false, error: /** @type {Error} */ (error).message, status };
   }
   if (progress.finished) return { progress, isExact: true, isStopped: false, error: progress.error ?? '' };
 
@@ -147,7 +159,7 @@ export function report(dialog, order, outcome) {
   const arrived = progress.mayHaveArrived ?? [];
   const mayHaveArrived = `An attempt was under way, so the backend may have received ${arrived.length === 1 ? 'this message' : 'these messages'}:`;
   refresh();
-  if (order.verb === 'replay' && progress.done > 0 && !progress.skipped && !progress.gone) followReplay(order.sample.slice(0, 3), progress.done);
+  if (order.verb === 'replay' && progress.done === order.total) followReplay(order.sample.slice(0, 3), progress.done);
 
   if (isExact && !error && !isStopped && progress.done === order.total && !arrived.length) {
     dialog.close();
