@@ -181,6 +181,7 @@ func TestConsoleMovesAndForgetsStoresThatAreNoLongerConfigured(t *testing.T) {
 	p.click("Move all…")
 	p.holds(`document.activeElement.name === 'to' && !document.activeElement.checkValidity()`)
 	p.press("sales")
+	p.click("Continue")
 	p.click("Move")
 	p.see("Moved 2 messages to sales.", "goes once it is empty")
 	b.awaitStored("sales", "first", "second")
