@@ -9,9 +9,14 @@ import (
 	"github.com/esb/esb/sdk"
 )
 
-// maxNewer is how many new messages may come from a store's lanes, or overtake by their priority,
-// before all are taken to be past the old ones.
-const maxNewer = 10_000
+const (
+	// maxNewer is how many new messages may come from a store's lanes, or overtake by their priority,
+	// before all are taken to be past the old ones.
+	maxNewer = 10_000
+
+	maxGathered      = 1024
+	maxGatheredBytes = 1 << 20
+)
 
 // walk goes through a store's leases in their order, and picks those of a [choice].
 type walk struct {
@@ -82,14 +87,36 @@ func (j *job) takeChosen(ctx context.Context, parts []*part) error {
 func (w *walk) takePart(ctx context.Context) error {
 	for limit := w.limit(); limit > 0; limit = w.limit() {
 		leases, err := w.next(ctx, limit)
-		if err != nil || leases == nil {
+		if err != nil {
 			return err
+		}
+		if leases == nil {
+			break
 		}
 		if err := w.takeFrom(ctx, leases); err != nil {
 			return err
 		}
 	}
-	return nil
+	return w.handleFound(ctx)
+}
+
+func (w *walk) handleFound(ctx context.Context) error {
+	found := w.part.found
+	w.part.found = nil
+	return w.handle(ctx, found)
+}
+
+// mayGather reports whether the leases that have been found should wait for more. With each acknowledgement,
+// a store in the data directory writes down all the gaps between its messages, and a filter leaves many.
+func (w *walk) mayGather() bool {
+	if !w.source.KeepsData() || w.part.passed == 0 || len(w.part.found) > maxGathered-batchSize {
+		return false
+	}
+	size := 0
+	for _, lease := range w.part.found {
+		size += lease.Record.Size()
+	}
+	return size < maxGatheredBytes
 }
 
 // limit is how many leases to ask for next, or 0 if no more can be of the choice. A broker counts each as a delivery.
@@ -129,20 +156,18 @@ func (w *walk) isPastTheListed() bool {
 
 // takeFrom handles the leases that are of the choice, and passes the others.
 func (w *walk) takeFrom(ctx context.Context, leases []sdk.Lease) error {
-	var picked []sdk.Lease
 	var tooDeep error
 	for _, lease := range leases {
 		wanted := w.picks(lease.Record)
 		if wanted && !w.part.blocked[lease.Lane] {
-			picked = append(picked, lease)
+			w.part.found = append(w.part.found, lease)
 			continue
 		}
 		// Those in front must leave before this one blocks their lane.
 		if !w.source.AcksAnyOrder && !w.part.blocked[lease.Lane] {
-			if err := w.handle(ctx, picked); err != nil {
+			if err := w.handleFound(ctx); err != nil {
 				return err
 			}
-			picked = nil
 		}
 		if wanted {
 			tooDeep = w.skip(lease, errors.New(w.behindAnother(lease.Record.ID)))
@@ -153,8 +178,10 @@ func (w *walk) takeFrom(ctx context.Context, leases []sdk.Lease) error {
 			break
 		}
 	}
-	if err := w.handle(ctx, picked); err != nil {
-		return err
+	if tooDeep != nil || !w.mayGather() {
+		if err := w.handleFound(ctx); err != nil {
+			return err
+		}
 	}
 	w.tell(w.Progress)
 	if w.limit() == 0 {

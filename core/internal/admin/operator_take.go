@@ -18,7 +18,7 @@ const (
 	// Messages that are passed over stay leased, which bounds how deep an order reaches.
 	reach      = 200_000
 	reachBytes = 256 << 20
-	// A store in the data directory keeps about 100 bytes of a lease, and not its body.
+	// A store in the data directory keeps only a small ticket for a lease, and not its body.
 	reachOnDisk = 2_000_000
 
 	// Receive blocks, so a store that gives nothing for lookAgain is asked whether it has more. It
@@ -56,7 +56,7 @@ type part struct {
 	passed, passedBytes int64
 	// blocked holds the lanes in which one stays, in a store that can then forget none after it.
 	blocked map[string]bool
-	// found holds the leases that the order names.
+	// found holds the leases that are to be taken, and have not been handled yet.
 	found []sdk.Lease
 	// ackedInRound is set while some messages of a round are handled. The caller sees to those that it lacks.
 	ackedInRound map[sdk.Receipt]bool

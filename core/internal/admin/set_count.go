@@ -67,6 +67,11 @@ func (j *job) look(ctx context.Context, s *survey) error {
 	if err != nil {
 		return err
 	}
+	if depth.AtLeast && !s.until.IsZero() {
+		// With no depth to go by, only those that are listed can be counted.
+		s.until = time.Time{}
+		s.most = maxListed
+	}
 	began := time.Now()
 	result, err := search.Scan(ctx, j.source.Browser, func(r *sdk.Record) bool {
 		// What lies beyond the depth has arrived meanwhile.
