@@ -99,7 +99,7 @@ func FuzzReader(f *testing.F) {
 			header.buckets = 1
 		}
 		var reader indexReader
-		_ = reader.find(bytes.NewReader(data), header, gapTerm, func(p posting) {
+		_ = reader.find(bytes.NewReader(data), header, []term{gapTerm}, func(p posting) {
 			if p.term() != gapTerm {
 				t.Errorf("found the posting %x", p)
 			}

@@ -2,6 +2,7 @@ package track
 
 import (
 	"bytes"
+	"cmp"
 	"encoding/binary"
 	"hash/crc32"
 	"io"
@@ -26,7 +27,7 @@ const (
 	indexHeader       = len(indexMark) + 28
 	slotSize          = 12
 	postingSize       = 8
-	postingsPerBucket = 256
+	postingsPerBucket = 128
 )
 
 // term is the hash of a name. Two names may share one, so a look-up compares the entries that it reads.
@@ -36,11 +37,12 @@ type term uint32
 const gapTerm term = 0
 
 // termOf gives a name one term for its frequent events and one for the rest, so that a million
-// failed attempts do not hide the one event that says where the message went.
+// failed attempts do not hide the one event that says where the message went. The two are neighbours,
+// so that one bucket almost always has both.
 func termOf(n name, frequent bool) term {
 	t := term(crc32.Checksum(n, castagnoli))
 	if frequent {
-		return ^t
+		return t ^ 1
 	}
 	return t
 }
@@ -117,9 +119,27 @@ func readSummary(index io.ReaderAt) (summary, error) {
 // indexReader keeps its buffer from one bucket to the next.
 type indexReader struct{ postings []byte }
 
-// find visits a term's postings, in the order of their blocks.
-func (r *indexReader) find(index io.ReaderAt, s summary, t term, visit func(posting)) error {
-	bucket := s.bucketOf(t)
+// find visits the postings of each of some terms, in the order of their blocks. A damaged bucket does not end it.
+func (r *indexReader) find(index io.ReaderAt, s summary, sorted []term, visit func(posting)) (firstErr error) {
+	var err error
+	for i, t := range sorted {
+		if i == 0 || s.bucketOf(t) != s.bucketOf(sorted[i-1]) {
+			err = r.readBucket(index, s.bucketOf(t))
+		}
+		if err != nil {
+			firstErr = cmp.Or(firstErr, err)
+			continue
+		}
+		for rest := r.postings; len(rest) > 0; rest = rest[postingSize:] {
+			if p := posting(binary.BigEndian.Uint64(rest)); p.term() == t {
+				visit(p)
+			}
+		}
+	}
+	return firstErr
+}
+
+func (r *indexReader) readBucket(index io.ReaderAt, bucket uint32) error {
 	var slot [slotSize]byte
 	if _, err := index.ReadAt(slot[:], int64(indexHeader)+int64(bucket)*slotSize); err != nil {
 		return err
@@ -135,11 +155,6 @@ func (r *indexReader) find(index io.ReaderAt, s summary, t term, visit func(post
 	}
 	if bucketChecksum(bucket, r.postings) != binary.BigEndian.Uint32(slot[8:]) {
 		return errDamaged
-	}
-	for rest := r.postings; len(rest) > 0; rest = rest[postingSize:] {
-		if p := posting(binary.BigEndian.Uint64(rest)); p.term() == t {
-			visit(p)
-		}
 	}
 	return nil
 }

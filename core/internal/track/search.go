@@ -71,10 +71,7 @@ func (s *search) locateIn(segment *segment, sorted []term, visit func(posting)) 
 		return err
 	}
 	defer index.Close()
-	for _, t := range sorted {
-		s.fail(s.indexes.find(index, segment.summary, t, visit))
-	}
-	return nil
+	return s.indexes.find(index, segment.summary, sorted, visit)
 }
 
 // read visits the entries of some blocks that have not expired.
