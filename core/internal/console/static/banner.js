@@ -8,9 +8,6 @@ import { icon } from './widgets.js';
 
 /** @typedef {import('./fresh.js').Loaded<any>} Loaded */
 
-// Pages that date a reading themselves word its time as the banner does.
-export { timeOf as asOf };
-
 const NOTABLY_OLDER_MS = 10_000;
 
 /** @param {Loaded} loaded @returns {string} */
