@@ -195,7 +195,7 @@ func TestConsoleSignsInAndOutAndSaysWhenTheServerIsAway(t *testing.T) {
 			t.Errorf("the tab's history has %s", entry.URL)
 		}
 	}
-	session := evaluate[string](p, `() => sessionStorage.getItem('esb-token')`)
+	session := p.session()
 	p.click("Sign out")
 	p.see("Sign in to esb")
 
