@@ -107,6 +107,11 @@ func TestTrackFollowsAMessageDownEachWay(t *testing.T) {
 		if strings.Contains(r.Body, "bad") {
 			w.WriteHeader(http.StatusUnprocessableEntity)
 		}
+		if strings.Contains(r.Body, "faulty") {
+			w.Header().Set("Content-Type", "text/xml")
+			fmt.Fprint(w, `<s:Envelope xmlns:s="http://schemas.xmlsoap.org/soap/envelope/"><s:Body><s:Fault>
+				<faultcode>s:Client</faultcode><faultstring>private</faultstring></s:Fault></s:Body></s:Envelope>`)
+		}
 	})
 	proxyTo := func(name string) string {
 		return fmt.Sprintf(`<proxy name=%q><target><inSequence><store messageStore=%[1]q/></inSequence></target></proxy>`, name)
@@ -134,11 +139,12 @@ func TestTrackFollowsAMessageDownEachWay(t *testing.T) {
 		sample("sampled", `<store messageStore="next"/>`),
 		sample("filtered", `<drop/>`),
 		sample("divided", split),
+		sample("faulty", `<property name="FORCE_ERROR_ON_SOAP_FAULT" value="true"/><call><endpoint key="shop"/></call>`),
 		store("parts", "memory", byOrder), `<proxy name="split"><target><inSequence>`+split+`</inSequence></target></proxy>`)
 	post := func(way, order string, headers ...string) string {
 		return b.postOrder(way, fmt.Sprintf(`{"order": %q, "items": [{"n": 1}, {"n": 2}]}`, order), headers...)
 	}
-	for _, name := range []string{"expiring", "standby", "sampled", "filtered", "divided", "full"} {
+	for _, name := range []string{"expiring", "standby", "sampled", "filtered", "divided", "faulty", "full"} {
 		post(name, name)
 	}
 	for _, order := range []string{"b1", "b2", "b3", "b4", "b5-bad"} {
@@ -162,6 +168,14 @@ func TestTrackFollowsAMessageDownEachWay(t *testing.T) {
 	const part = "waiting: stored parts"
 	b.awaitStories("divided", "delivered: stored divided, delivered divided", part, part)
 	b.awaitStories("evaluated again")
+	var told string
+	await(t, "the SOAP fault", func() bool {
+		told = b.ask("track", "faulty")
+		return strings.Contains(told, "failed")
+	})
+	if !strings.Contains(told, "answered with a SOAP fault") || strings.Contains(told, "private") {
+		t.Errorf("a backend's fault is told as\n%s", told)
+	}
 
 	b.awaitStories(post("split", "whole"), part, part)
 	b.awaitStories("whole", part, part)
