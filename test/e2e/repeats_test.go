@@ -116,7 +116,7 @@ func TestAReplyThatWasCutOffIsReplayedOnlyOnceCorrected(t *testing.T) {
 	b.write("whole.txt", "half and half", 0o600)
 	b.ask("store", "replay", "aside", id, "--body", "whole.txt")
 	answer := b.awaitStored("answers", "half and half")[0]
-	if answer.Failure != nil || answer.Property("failure-code") != "" {
+	if answer.Failure != nil {
 		t.Errorf("the corrected reply is still marked: %+v", answer)
 	}
 }

@@ -61,6 +61,8 @@ func TestOpenAPIHasTheShapesThatTheServerSends(t *testing.T) {
 		"get /stores": []adminapi.Store{}, "get /stores/{name}/messages": adminapi.Page{}, "post /stores/{name}/move": adminapi.Progress{},
 		"get /processors": []adminapi.Processor{}, "post /artifacts": adminapi.Deployment{}, "post /reload": adminapi.Reload{}, "get /plugins": []adminapi.Plugin{},
 		"get /flows": adminapi.Flows{}, "get /history": adminapi.History{}, "post /sessions": adminapi.Session{},
+		"get /track": adminapi.Tracking{}, "get /stores/{name}/failures": []adminapi.FailureGroup{}, "get /stores/{name}/sets/{set}": adminapi.Progress{},
+		"get /stores/{name}/messages/{id}/original": adminapi.Message{},
 	} {
 		method, route, _ := strings.Cut(route, " ")
 		d.check(t, route, d.Paths[route][method].Responses["200"].Content["application/json"].Schema, reflect.TypeOf(value))
