@@ -236,8 +236,11 @@ func TestConsoleTellsWhatBecameOfAMessage(t *testing.T) {
 	need.Slow(t, "runs a browser")
 	shop := newPickyShop(t)
 	hanging := newGate(t)
-	slow := upBackend(t, func(http.ResponseWriter, harness.Request) { hanging.wait() })
-	b := startBus(t, store("parked", "badger"), deliveredStore("slow", slow),
+	slow := upBackend(t, func(http.ResponseWriter, harness.Request) {
+		hanging.wait()
+		panic(http.ErrAbortHandler)
+	})
+	b := startBus(t, store("parked", "badger"), deliveredStore("slow", slow, unlimited, "client.retry.interval=600000"),
 		deliveredStore("refused", shop.backend, "max.delivery.attempts=1", "message.processor.failMessagesStore=parked"),
 		deliveredStore("retried", shop.backend, unlimited, "client.retry.interval=600000"),
 		deliveredStore("blocked", shop.backend, "max.delivery.attempts=1"),
@@ -293,10 +296,11 @@ func TestConsoleTellsWhatBecameOfAMessage(t *testing.T) {
 		p.seeIn("dialog", "Remove 1 message?", id, "slow-sender is sending it now")
 		p.photograph("dialog-remove")
 		p.click("Remove for good")
+		p.seeIn("dialog", "An attempt is under way.")
+		hanging.open()
 		p.seeIn("dialog", "Removed 1 message", "the backend may have received this message", id)
 		p.photograph("dialog-may-have-arrived")
 		p.click("Close")
-		hanging.open()
 	})
 
 	p.run(b, "a message that is delivered while its page is open loses its buttons", func(*testing.T) {

@@ -192,7 +192,7 @@ export class Browser {
       isFiltered && scan.extent(),
       !isFiltered && scan.isAtEnd && place !== START && !scan.partial && 'This is the last page.',
       loaded.at > 0 && `Read at ${timeOf(loaded.at)}.`,
-      loaded.at > 0 && this.#version !== versionOf(this.#store) && 'The store has changed since.',
+      loaded.at > 0 && this.#version !== versionOf(this.#store) && 'The store may have changed since.',
     ];
     const hasPages = place !== START || (messages.length > 0 && Boolean(scan.next));
     return h('footer.card-foot', null,

@@ -6,7 +6,7 @@ import { h } from './dom.js';
 import { count, moment, plural, timeOf } from './format.js';
 import { Loaded, ONCE } from './fresh.js';
 import { failureText, sentence } from './rows.js';
-import { isOnBroker, versionOf } from './scan.js';
+import { allOf, isOnBroker, versionOf } from './scan.js';
 import { redraw, storeNamed } from './state.js';
 import { button, card, icon, pending } from './widgets.js';
 
@@ -82,12 +82,12 @@ export class Failures {
       redraw();
     };
     const shown = this.#showsAll ? groups : groups.slice(0, SHOWN);
-    const extent = `Looked at ${partial ? 'only' : 'all'} ${plural(scanned, 'message')}, at ${timeOf(loaded.at)}.`;
+    const extent = `Looked at ${partial ? `only ${plural(scanned, 'message')}` : allOf(scanned)}, at ${timeOf(loaded.at)}.`;
     return card(title, null,
       h('ul.causes', { class: loaded.look() }, shown.map(item)),
       partial && h('p.callout.warn', null, icon('alert'), sentence(partial)),
       h('footer.card-foot', null,
-        h('span.muted', null, extent, loaded.loading ? ' Counting again…' : this.version !== versionOf(this.#store) && ' The store has changed since.'),
+        h('span.muted', null, extent, loaded.loading ? ' Counting again…' : this.version !== versionOf(this.#store) && ' The store may have changed since.'),
         h('div.actions', null,
           shown.length < groups.length && button(`Show all ${count(groups.length)} causes`, showAll),
           this.#isLimited() && partial && scanned >= FIRST_ON_BROKER && button('Look at all', lookFurther))));

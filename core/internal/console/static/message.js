@@ -257,7 +257,7 @@ export function messagePage(store, id) {
       return [
         pageHead(head, message && !editor && actions(message)),
         stoppedNote(),
-        isDated && h('p.muted', null, `Read at ${timeOf(held.at)}. The store has changed since. `, button('Refresh', readAgain)),
+        isDated && h('p.muted', null, `Read at ${timeOf(held.at)}. The store may have changed since. `, button('Refresh', readAgain)),
         h('div.stack', { key: 'story', class: look }, message ? story(message) : [goneNote(), timelineCard()]),
         editor ? editor.view(message) : message && h('div.stack', { key: 'details', class: look }, details(message, body)),
       ];

@@ -3,7 +3,7 @@
 
 import { serverNow } from './api.js';
 import { h } from './dom.js';
-import { count, moment, size } from './format.js';
+import { count, moment, size, timeOf } from './format.js';
 import { link, processorsOf } from './state.js';
 import { badge } from './widgets.js';
 
@@ -41,7 +41,7 @@ export function nextAttempt(store, m) {
   if (!m.nextAttempt || blockedBy(store, m.id)) return '';
   const processors = processorsOf(store);
   if (processors.length > 0 && !processors.some(p => p.state === 'active')) return 'when its processor is activated';
-  return Date.parse(m.nextAttempt) > serverNow() ? moment(m.nextAttempt) : `was due ${moment(m.nextAttempt)}`;
+  return Date.parse(m.nextAttempt) > serverNow() ? timeOf(m.nextAttempt) : `was due ${timeOf(m.nextAttempt)}`;
 }
 
 /** @param {string} store @param {Message} m @returns {any[]} */

@@ -31,6 +31,9 @@ export function versionOf(store) {
   return JSON.stringify([s?.depth, s?.accepted, processorsOf(store).map(p => [p.delivered, p.retried, p.parked, p.dropped])]);
 }
 
+/** @param {number} n @returns {string} */
+export const allOf = n => (n === 1 ? 'the only message' : `all ${plural(n, 'message')}`);
+
 export class Scan {
   /** @type {import('./shapes.js').Message[]} */
   messages = [];
@@ -136,7 +139,7 @@ export class Scan {
   /** @returns {string} how far it has looked */
   extent() {
     if (this.isAtEnd && !this.loaded.loading) {
-      return this.partial ? `Looked at ${plural(this.scanned, 'message')}, which may not be all.` : `Looked at all ${plural(this.scanned, 'message')}.`;
+      return this.partial ? `Looked at ${plural(this.scanned, 'message')}, which may not be all.` : `Looked at ${allOf(this.scanned)}.`;
     }
     const s = storeNamed(this.store);
     const total = s?.depth > this.scanned ? ` of ${s.depthAtLeast ? 'at least ' : ''}${count(s.depth)}` : '';

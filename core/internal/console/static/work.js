@@ -5,7 +5,7 @@ import { get, path, work } from './api.js';
 import { h } from './dom.js';
 import { count, plural } from './format.js';
 import { sentence } from './rows.js';
-import { link, notify, refresh } from './state.js';
+import { link, notify, processorsOf, refresh } from './state.js';
 import { failureAfterReplay, track } from './timeline.js';
 import { button, icon } from './widgets.js';
 
@@ -84,6 +84,7 @@ export async function perform(dialog, order) {
   const show = () => dialog.show(title, [
     h('progress', { 'aria-label': WORDS[verb][0], max: total, value: progress.done + progress.skipped + (progress.gone ?? 0) || null }),
     h('p', null, `${count(progress.done)} of ${count(total)} done`, progress.skipped > 0 && `, ${count(progress.skipped)} skipped`),
+    !progress.done && processorsOf(store).some(p => p.sending) && h('p', null, 'An attempt is under way. esb waits for it to end before it takes any message.'),
     h('p.muted', null, 'Stopping does not undo what has been done.'),
   ], [button('Stop', stop)], stop);
 
