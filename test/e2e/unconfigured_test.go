@@ -186,5 +186,6 @@ func TestConsoleMovesAndForgetsStoresThatAreNoLongerConfigured(t *testing.T) {
 	p.see("Moved 2 messages to sales.", "goes once it is empty")
 	b.awaitStored("sales", "first", "second")
 	p.click("Overview")
-	p.see("Nothing needs attention.")
+	p.see("sales: no processor")
+	p.seeNo("no longer configured")
 }
