@@ -51,7 +51,7 @@ func observe(ctx context.Context, addr string, fail func(error)) {
 			}
 		}
 	}
-	go poll(2*time.Second, "/api/v1/stores", "/api/v1/processors", "/api/v1/history?samples=60")
+	go poll(2*time.Second, "/api/v1/stores", "/api/v1/processors", "/api/v1/flows", "/api/v1/history?samples=60")
 	go poll(5*time.Second, "/metrics")
 }
 

@@ -14,7 +14,7 @@ func (p *program) consoleCommand() *cli.Command {
 	return &cli.Command{
 		Name:        "console",
 		Usage:       "print a link that signs in to the web console of a running server",
-		Description: describe("Whoever has the link can operate the server, for 12 hours or until it restarts.", "esb console"),
+		Description: describe("Whoever has the link can operate the server, for 12 hours or until it is signed out.", "esb console"),
 		Flags:       clientFlags(),
 		Action: remote(func(c *cli.Context, server *client) error {
 			var session adminapi.Session
