@@ -119,7 +119,7 @@ func TestAMessageShowsItsAttemptsMaskedAndNeverTheirStoredForm(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		attempts := coremessage.Attempts{}.
 			With(hour(0), sdk.Outcome{Action: sdk.ActionSend, Error: "no answer to long-hunter2"}).
-			With(hour(1), sdk.Outcome{Action: sdk.ActionSend, Status: 503, Error: "busy", Reply: []byte("private"), Header: sdk.Headers{"X-Own": {"private"}}})
+			With(hour(1), sdk.Outcome{Action: sdk.ActionSend, Status: 503, Error: "busy", Reply: []byte("not long-hunter2"), Header: sdk.Headers{"X-Own": {"private"}}})
 		shown := func(wait coremessage.Wait) string {
 			attempts.Wait = wait
 			r := &sdk.Record{Headers: []sdk.Header{{Name: "X-Api-Key", Value: "long-hunter2"}}}
@@ -127,7 +127,7 @@ func TestAMessageShowsItsAttemptsMaskedAndNeverTheirStoredForm(t *testing.T) {
 			_, rest, _ := strings.Cut(string(text), `"properties":`)
 			return rest
 		}
-		const want = `[],"bodySize":0,"attempts":[{"at":"2000-01-01T00:00:00Z","status":0,"error":"no answer to ********"},` +
+		const want = `[],"bodySize":0,"lastReply":"not ********","attempts":[{"at":"2000-01-01T00:00:00Z","status":0,"error":"no answer to ********"},` +
 			`{"at":"2000-01-01T01:00:00Z","status":503,"error":"busy"}],"nextAttempt":"2000-01-01T02:00:00Z","failure":null}`
 		if got := shown(coremessage.Wait{Until: hour(2), For: 5 * time.Hour}); got != want {
 			t.Errorf(" got %s\nwant %s", got, want)
