@@ -137,7 +137,9 @@ func pagesToTheEnd(p *tab, b *bus) {
 	}
 	p.visit("/stores/long")
 	p.see("1–25, oldest first")
-	footer := func() string { return evaluate[string](p, `() => document.querySelector('.rows ~ .card-foot').innerText`) }
+	footer := func() string {
+		return evaluate[string](p, `() => document.querySelector('.rows ~ .card-foot').innerText`)
+	}
 	for evaluate[bool](p, `() => [...document.querySelectorAll('button:enabled')].some(e => e.innerText === 'Next')`) {
 		before, _, _ := strings.Cut(footer(), "Read at")
 		p.click("Next")

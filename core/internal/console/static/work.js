@@ -158,7 +158,7 @@ export function report(dialog, order, outcome) {
   const { progress, isExact, isStopped, error } = outcome;
   const lines = account(order, outcome);
   const arrived = progress.mayHaveArrived ?? [];
-  const mayHaveArrived = `An attempt was under way, so the backend may have received ${arrived.length === 1 ? 'this message' : 'these messages'}:`;
+  const mayHaveArrived = `An attempt got no answer, so the backend may have received ${arrived.length === 1 ? 'this message' : 'these messages'}:`;
   refresh();
   if (order.verb === 'replay' && progress.done === order.total) followReplay(order.sample.slice(0, 3), progress.done);
 
