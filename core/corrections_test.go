@@ -141,7 +141,8 @@ func TestTheBlockerOfAFullStoreIsReplacedAndSentAsItsCorrectedType(t *testing.T)
 	r := newRig(t)
 	shop := pickyBackend(t)
 	r.start(strings.Replace(intake, "<store ", `<property name="messageType" value="application/xml" scope="axis2"/><store `, 1),
-		`<messageStore name="orders" class="badger"><parameter name="max.messages">1</parameter></messageStore>`,
+		`<messageStore name="orders" class="badger"><parameter name="max.messages">1</parameter>
+			<parameter name="idempotency.key" expression="$trp:Idempotency-Key"/></messageStore>`,
 		forwarderWith(shop, "max.delivery.attempts=1"))
 	id := r.send("<a/>", "Content-Type", "application/xml")
 	shop.gets(t, "application/xml||<a/>")

@@ -29,6 +29,8 @@ type step struct {
 	store   string
 	mediate func(context.Context, *sdk.Record) (delivery.Result, error)
 	makeDue bool
+	// replaces says that the record is a correction, which takes the lease's room in its store.
+	replaces bool
 	// mayHaveArrived says that an attempt to deliver the message ended with no answer.
 	mayHaveArrived bool
 }
@@ -172,7 +174,11 @@ func (j *job) write(ctx context.Context, run []step) (refused []step, err error)
 	defer cancel()
 	began := time.Now()
 	results := make([]error, len(run))
-	if run[0].store != "" {
+	switch {
+	case run[0].replaces:
+		// A correction is of one message.
+		results[0] = j.Stores.Replace(ctx, run[0].store, run[0].record)
+	case run[0].store != "":
 		records := make([]*sdk.Record, len(run))
 		for i, s := range run {
 			records[i] = s.record

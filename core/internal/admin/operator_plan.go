@@ -156,14 +156,11 @@ func (j *job) correct(s step) (step, error) {
 	if err != nil {
 		return s, err
 	}
-	r = j.Stores.WithMissingBusinessKey(s.store, r)
+	s.record = j.Stores.WithMissingBusinessKey(s.store, r)
 	// The old record leaves only once the new one is durable, so a full store must hold both for a
 	// moment. A broker's limits are not esb's to lift.
 	isOnNode := j.source.KeepsData() || !j.source.IsDurable()
-	if s.store == j.source.Name && isOnNode && !j.source.Unconfigured {
-		r = r.AsReplacement()
-	}
-	s.record = r
+	s.replaces = s.store == j.source.Name && isOnNode && !j.source.Unconfigured
 	return s, nil
 }
 

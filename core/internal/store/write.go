@@ -77,7 +77,7 @@ func (s *Set) Move(ctx context.Context, name string, r *sdk.Record) error {
 
 // MoveAll is Move for several messages, in order, with a result for each.
 func (s *Set) MoveAll(ctx context.Context, name string, records []*sdk.Record) []error {
-	withValues, err := s.allWithValues(s.definition(name), records)
+	withValues, err := s.allWithValues(s.definition(name), withoutReplacementMarks(records))
 	if err != nil {
 		return slices.Repeat([]error{err}, len(records))
 	}
