@@ -8,6 +8,7 @@ import (
 	"os"
 	"path/filepath"
 	"sync"
+	"sync/atomic"
 	"syscall"
 	"time"
 
@@ -40,6 +41,8 @@ type disk struct {
 	folder   *os.File // dir, which stays measurable if it is removed
 	log      *slog.Logger
 	maxFiles int64
+	// wanted is the size of the latest append if there was no room for it, and else 0.
+	wanted atomic.Int64
 
 	mu      sync.Mutex
 	ballast bool
@@ -138,7 +141,19 @@ func (d *disk) room() (room, error) {
 	return r, err
 }
 
-// whyFull returns "" if a small message can be appended. A disk that cannot be measured fails its next write.
+// admit is [room.admit] for an append, and remembers a refusal.
+func (d *disk) admit(r room, bytes int64) error {
+	if err := r.admit(bytes); err != nil {
+		d.wanted.Store(bytes)
+		d.refused(err)
+		return err
+	}
+	d.wanted.Store(0)
+	return nil
+}
+
+// whyFull returns "" if there is room for the append that was just refused. Appends stop short of the
+// reserve, so a disk that they have filled still has a little. One that cannot be measured fails its next write.
 func (d *disk) whyFull() string {
 	d.mu.Lock()
 	defer d.mu.Unlock()
@@ -146,7 +161,7 @@ func (d *disk) whyFull() string {
 	if err != nil {
 		return ""
 	}
-	if err := r.admit(0); err != nil {
+	if err := r.admit(d.wanted.Load()); err != nil {
 		return err.Error()
 	}
 	return ""

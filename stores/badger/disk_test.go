@@ -113,11 +113,35 @@ func TestAFullDiskRefusesKeepsDeliveringAndRecovers(t *testing.T) {
 		if (to-from)*size < 40<<20 {
 			t.Fatalf("full after %d records of %d bytes", to-from, size)
 		}
+		if whyFull(t, s) == "" {
+			t.Errorf("it refuses records of %d bytes, and says that it has room", size)
+		}
 		check(t, s.Close())
 		s = open(t, dir)
 		wantRange(t, drain(t, s), from, to)
 		from = to
 		eventually(t, "the disk is given back", func() bool { return used(t, s) < 5<<20 })
+	}
+}
+
+func whyFull(t *testing.T, s *store) string {
+	depth, err := s.Count(t.Context())
+	check(t, err)
+	return depth.Full
+}
+
+func TestADiskFilledByOthersCountsAsFullWithNoWriteTried(t *testing.T) {
+	if !onSmallDisk(t, "size=128m") {
+		return
+	}
+	s := open(t, subdir(t))
+	undo := hog(t)
+	if whyFull(t, s) == "" {
+		t.Error("it says that it has room")
+	}
+	undo()
+	if why := whyFull(t, s); why != "" {
+		t.Errorf("there is room again, and it says: %s", why)
 	}
 }
 

@@ -220,8 +220,7 @@ func (w *writer) add(c *change, r *request, record *sdk.Record, room room) error
 	}
 	record, limits := r.limits.For(record)
 	size := int64(record.Size())
-	if err := room.admit(int64(len(w.encoded)) + w.edited + size); err != nil {
-		w.db.disk.refused(err)
+	if err := w.db.disk.admit(room, int64(len(w.encoded))+w.edited+size); err != nil {
 		return err
 	}
 	all, err := record.AppendBinary(w.encoded)
