@@ -10,6 +10,8 @@ import (
 const (
 	// minKnown keeps a value such as "true" from being masked wherever it occurs.
 	minKnown = 8
+	// minKnownStart is the least of a credential's start that is not taken for chance.
+	minKnownStart = 3
 	// maxKnown bounds the searches that a request with many such headers can cause.
 	maxKnown = 64
 )
@@ -55,7 +57,26 @@ func (k *Known) Mask(text string) string {
 	for _, value := range k.values {
 		text = strings.ReplaceAll(text, value, Masked)
 	}
+	if start, wasCut := strings.CutSuffix(text, ellipsis); wasCut {
+		return k.maskEnd(start) + ellipsis
+	}
 	return text
+}
+
+// maskEnd hides the start of a known credential at the end of a text that [Shorten] has cut.
+func (k *Known) maskEnd(text string) string {
+	longest := 0
+	for _, value := range k.values {
+		for n := min(len(value), len(text)); n > longest && n >= minKnownStart; n-- {
+			if strings.HasSuffix(text, value[:n]) {
+				longest = n
+			}
+		}
+	}
+	if longest == 0 {
+		return text
+	}
+	return text[:len(text)-longest] + Masked
 }
 
 // MaskValue is the package's [MaskValue] that also hides the known credentials.

@@ -52,6 +52,22 @@ func Mask(text string) string {
 	return text
 }
 
+// ellipsis ends a text that was cut.
+const ellipsis = "…"
+
+// Shorten cuts a text to about so many bytes. It masks one that it cuts first, since half a credential
+// is no longer recognised.
+func Shorten(text string, most int) string {
+	if len(text) <= most {
+		return text
+	}
+	text = Mask(text)
+	if len(text) <= most {
+		return text
+	}
+	return strings.ToValidUTF8(text[:most], "") + ellipsis
+}
+
 // maskPairs masks the value of each pair that a pattern finds and isCredential picks.
 func maskPairs(text string, pair *regexp.Regexp, isCredential func(name, value string) bool) string {
 	var out strings.Builder

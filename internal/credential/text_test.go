@@ -47,3 +47,19 @@ func TestACopyOfAKnownCredentialIsMasked(t *testing.T) {
 		t.Errorf("got %s, want %s", got, want)
 	}
 }
+
+func TestACutLeavesNoHalfOfACredential(t *testing.T) {
+	var known Known
+	known.Add("X-API-Key", "hush-hush-hush")
+	for _, text := range []string{
+		"POST https://ann:hush-hush-hush-2@shop/orders failed",
+		`the sequence got {"password": "hush of another"} back`,
+		"POST https://shop/hush-hush-hush/orders failed",
+	} {
+		for most := range len(text) {
+			if shown := known.Mask(Shorten(text, most)); strings.Contains(shown, "hus") {
+				t.Errorf("cut to %d bytes: %s", most, shown)
+			}
+		}
+	}
+}

@@ -7,6 +7,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/esb/esb/internal/credential"
 	"github.com/esb/esb/sdk"
 )
 
@@ -115,10 +116,7 @@ func (a Attempts) With(at time.Time, o sdk.Outcome) Attempts {
 		return next // It was being parked, which is no attempt to deliver it.
 	}
 
-	line := FailedAttempt{At: at, Status: o.Status, Error: o.Error}
-	if len(line.Error) > maxHistoryError {
-		line.Error = strings.ToValidUTF8(line.Error[:maxHistoryError], "") + "…"
-	}
+	line := FailedAttempt{At: at, Status: o.Status, Error: credential.Shorten(o.Error, maxHistoryError)}
 	next.History = append(slices.Clone(a.History), line)
 	if len(next.History) > maxHistory {
 		next.History = slices.Delete(next.History, 1, 2)
