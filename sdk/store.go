@@ -180,7 +180,8 @@ type Depth struct {
 	TellsFull bool
 	Full      string
 	// Partitions is set by a store whose broker shares out its parts among nodes, while this node
-	// consumes. PartitionsElsewhere is how many of them other nodes read.
+	// consumes. PartitionsElsewhere is how many of them other nodes read. Both are 1 while this node
+	// stands by for a queue that one node at a time reads.
 	Partitions, PartitionsElsewhere int
 }
 

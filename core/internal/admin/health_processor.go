@@ -267,6 +267,9 @@ func (f processorFacts) untroubled() adminapi.Health {
 			Level: levelIdle, Condition: "standby", Label: "Standing by",
 			Detail: "Other nodes read all of the store's partitions. This node takes over if they stop.",
 		}
+		if all == 1 {
+			health.Detail = "Another node reads the store. This node takes over if that stops."
+		}
 	case elsewhere > 0:
 		health.Detail = fmt.Sprintf("This node reads %d of the store's %d partitions, and other nodes the rest.", all-elsewhere, all)
 	}

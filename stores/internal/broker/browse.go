@@ -63,6 +63,10 @@ func (s *Store) Count(ctx context.Context) (depth sdk.Depth, err error) {
 		depth.OldestStoredAt = oldest
 		return nil
 	})
+	if s.isStandingBy() {
+		depth.Partitions = 1
+		depth.PartitionsElsewhere = 1
+	}
 	return depth, err
 }
 

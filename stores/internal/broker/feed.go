@@ -53,6 +53,8 @@ type feed struct {
 	link Link
 	// subscribed is set once the broker has accepted link's subscription.
 	subscribed bool
+	// standsBy says that the broker refused the latest subscription, since another node has it.
+	standsBy bool
 	// inOrder is closed once ready is in the queue's order. Nothing is leased or shown before.
 	inOrder   chan struct{}
 	acked     bool
@@ -117,6 +119,21 @@ func (s *Store) newFeed(exclusive bool) *feed {
 }
 
 func (f *feed) subscribe(ctx context.Context) error {
+	err := f.connect(ctx)
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	f.standsBy = errors.Is(err, ErrTaken)
+	return err
+}
+
+// isStandingBy reports whether this node waits for another to give up the subscription.
+func (s *Store) isStandingBy() bool {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return s.feed != nil && s.feed.alive.Err() == nil && s.feed.standsBy
+}
+
+func (f *feed) connect(ctx context.Context) error {
 	ctx, cancel := context.WithTimeout(ctx, callLimit)
 	defer cancel()
 	link, err := f.Dial(ctx, true)
