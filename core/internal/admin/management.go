@@ -83,7 +83,7 @@ func listOrShow[T any](r *http.Request, param, kind string, items []T, nameOf fu
 
 func (a *api) manageStores(r *http.Request) (any, error) {
 	size := func(s Store) int64 {
-		if depth := a.describeStore(r.Context(), s).Depth; depth != nil {
+		if depth := s.describe(a.counts.fresh(r.Context(), s)).Depth; depth != nil {
 			return *depth
 		}
 		return -1

@@ -58,9 +58,10 @@ func (a *api) processor(r *http.Request) (Processor, error) {
 func (a *api) listProcessors(r *http.Request) (any, error) {
 	processors := a.Processors()
 	list := make([]adminapi.Processor, len(processors))
+	stores := a.Stores()
 	var counting sync.WaitGroup
 	for i, p := range processors {
-		counting.Go(func() { list[i] = a.describeProcessor(r.Context(), p) })
+		counting.Go(func() { list[i] = a.describeProcessor(r.Context(), p, stores) })
 	}
 	counting.Wait()
 	slices.SortFunc(list, func(a, b adminapi.Processor) int { return strings.Compare(a.Name, b.Name) })
@@ -72,7 +73,7 @@ func (a *api) showProcessor(r *http.Request) (any, error) {
 	if err != nil {
 		return nil, err
 	}
-	return a.describeProcessor(r.Context(), p), nil
+	return a.describeProcessor(r.Context(), p, a.Stores()), nil
 }
 
 // change makes the route that changes a processor's state, and answers with the new one.
@@ -90,16 +91,15 @@ func (a *api) change(verb string, apply func(Loop) error) route {
 			}
 			return nil, refuse(status, "%s message processor %q: %s", verb, p.Name, credential.Mask(err.Error()))
 		}
-		return a.describeProcessor(r.Context(), p), nil
+		return a.describeProcessor(r.Context(), p, a.Stores()), nil
 	}
 }
 
-func (a *api) describeProcessor(ctx context.Context, p Processor) adminapi.Processor {
+func (a *api) describeProcessor(ctx context.Context, p Processor, stores []Store) adminapi.Processor {
 	f := processorFacts{Processor: p}
 	var counting sync.WaitGroup
 	counting.Go(func() { f.deferred = p.countDeferred(ctx) })
 	// A processor that waits for messages cannot tell an empty store from one that hangs.
-	stores := a.Stores()
 	if i := slices.IndexFunc(stores, func(s Store) bool { return s.Name == p.Store }); i >= 0 && !p.Inbound {
 		f.store = a.counts.recent(ctx, stores[i])
 	}

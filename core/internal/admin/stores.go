@@ -56,9 +56,10 @@ func (a *api) store(r *http.Request) (Store, error) {
 func (a *api) listStores(r *http.Request) (any, error) {
 	stores := a.Stores()
 	list := make([]adminapi.Store, len(stores))
+	readers := a.readers()
 	var counting sync.WaitGroup
 	for i, s := range stores {
-		counting.Go(func() { list[i] = a.describeStore(r.Context(), s) })
+		counting.Go(func() { list[i] = a.describeStore(r.Context(), s, readers) })
 	}
 	counting.Wait()
 	slices.SortFunc(list, func(a, b adminapi.Store) int { return strings.Compare(a.Name, b.Name) })
@@ -70,7 +71,7 @@ func (a *api) showStore(r *http.Request) (any, error) {
 	if err != nil {
 		return nil, err
 	}
-	return a.describeStore(r.Context(), s), nil
+	return a.describeStore(r.Context(), s, a.readers()), nil
 }
 
 // forgetStore answers with the store as it was.
@@ -79,7 +80,7 @@ func (a *api) forgetStore(r *http.Request) (any, error) {
 	if err != nil {
 		return nil, err
 	}
-	was := a.describeStore(r.Context(), s)
+	was := a.describeStore(r.Context(), s, a.readers())
 	if err := a.Forget(s.Name); err != nil {
 		return nil, refuse(statusOf(err), "%v", err)
 	}
@@ -87,22 +88,22 @@ func (a *api) forgetStore(r *http.Request) (any, error) {
 	return was, nil
 }
 
-func (a *api) describeStore(ctx context.Context, s Store) adminapi.Store {
+func (a *api) describeStore(ctx context.Context, s Store, readers map[string][]delivery.State) adminapi.Store {
 	c := a.counts.fresh(ctx, s)
 	out := s.describe(c)
-	out.Health = storeFacts{Store: s, count: c, readers: a.readersOf(s), now: time.Now()}.health()
+	out.Health = storeFacts{Store: s, count: c, readers: readers[cmp.Or(s.DeferredOf, s.Name)], now: time.Now()}.health()
 	return out
 }
 
-// readersOf returns the states of the processors that deliver a store's messages.
-func (a *api) readersOf(s Store) []delivery.State {
+// readers returns the states of the processors that deliver each store's messages, by the store's name.
+func (a *api) readers() map[string][]delivery.State {
 	if a.Processors == nil {
 		return nil
 	}
-	var states []delivery.State
+	states := map[string][]delivery.State{}
 	for _, p := range a.Processors() {
-		if !p.Inbound && p.Store == cmp.Or(s.DeferredOf, s.Name) {
-			states = append(states, p.Loop.Status().State)
+		if !p.Inbound {
+			states[p.Store] = append(states[p.Store], p.Loop.Status().State)
 		}
 	}
 	return states
