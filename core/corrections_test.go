@@ -9,6 +9,7 @@ import (
 	"os"
 	"path/filepath"
 	"strings"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -181,6 +182,40 @@ func TestAMessageWhoseAttemptTimedOutMayHaveArrived(t *testing.T) {
 	r.wantAll(r.order("orders/move", adminapi.Selection{IDs: []string{id}, To: "orders.failed"}), named)
 	r.wantAll(r.ask("GET /api/v1/stores/orders.failed/messages/"+id, ""), `"attempts":1,`, "it may have arrived")
 	r.wantAll(r.order("orders.failed/remove", adminapi.Selection{IDs: []string{id}}), named)
+}
+
+func TestAnAnswerThatIsNotHTTPIsRememberedWhenTheHistoryHasDroppedIt(t *testing.T) {
+	var attempts atomic.Int64
+	garbler := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
+		if attempts.Add(1) != 2 {
+			w.WriteHeader(http.StatusInternalServerError)
+			return
+		}
+		if connection, _, err := http.NewResponseController(w).Hijack(); err == nil {
+			_, _ = io.WriteString(connection, "thanks\r\n\r\n")
+			_ = connection.Close()
+		}
+	}))
+	defer garbler.Close()
+	r := newRig(t)
+	r.start(intake, volatile, `<messageStore name="parked" class="memory"/>`, forwarderWith(&backend{url: garbler.URL},
+		"max.delivery.attempts=22", "client.retry.interval=1", "message.processor.failMessagesStore=parked"))
+	id := r.send("A")
+	r.await("GET /api/v1/stores/parked/messages/"+id, `"attempts":22`)
+	r.wantAll(r.order("parked/remove", adminapi.Selection{IDs: []string{id}}), `"mayHaveArrived":["`+id+`"]`)
+}
+
+func TestAMessageMayHaveArrivedAtAnEarlierMemberOfAFailover(t *testing.T) {
+	r := newRig(t)
+	closed := httptest.NewServer(nil)
+	closed.Close()
+	silent := heldBackend(t)
+	group := `<failover><endpoint><address uri="` + silent.url + `"><timeout><duration>50</duration></timeout></address></endpoint>` +
+		`<endpoint><address uri="` + closed.URL + `"/></endpoint></failover>`
+	r.start(intake, volatile, strings.Replace(forwarderWith(silent, "client.retry.interval=3600000"), `<address uri="`+silent.url+`"/>`, group, 1))
+	id := r.send("A")
+	r.await("GET /api/v1/stores/orders/messages/"+id, "connection refused")
+	r.wantAll(r.order("orders/remove", adminapi.Selection{IDs: []string{id}}), `"mayHaveArrived":["`+id+`"]`)
 }
 
 func TestAMessageWhoseAttemptWasCutOffMayHaveArrived(t *testing.T) {

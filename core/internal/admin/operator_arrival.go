@@ -2,7 +2,6 @@ package admin
 
 import (
 	"fmt"
-	"slices"
 
 	"github.com/esb/esb/core/internal/delivery"
 	"github.com/esb/esb/core/internal/message"
@@ -50,12 +49,12 @@ func (j *job) noteArrival(s step) step {
 	attempts := message.AttemptsOf(s.record)
 	if fate.CutOff != "" && !attempts.Last().At.After(fate.At) {
 		attempts = attempts.With(fate.At, sdk.Outcome{Action: fate.CutOff, Code: sdk.FailedAttempt, Error: delivery.CutOffText})
+		attempts.Unanswered = true
 		attempts.Wait = message.Wait{}
 		s.record = s.record.WithAttempts(attempts.Encode())
 	}
-	wasUnanswered := func(a message.FailedAttempt) bool { return a.Status == 0 && delivery.IsUnanswered(a.Error) }
 	// One that was delivered is still here only if its store did not confirm its removal.
-	s.mayHaveArrived = fate.Delivered || fate.CutOff != "" || slices.ContainsFunc(attempts.History, wasUnanswered)
+	s.mayHaveArrived = fate.Delivered || fate.CutOff != "" || attempts.Unanswered
 	return s
 }
 

@@ -61,6 +61,8 @@ type Failure struct {
 	sdk.Outcome
 	// Down says that the endpoint could not be reached, timed out, or answered 502 to 504.
 	Down bool
+	// Unanswered says that the backend may have the message all the same.
+	Unanswered bool
 	// Singly says that a request with several messages was refused, perhaps for only one of them. It
 	// counts as no attempt, and each is sent by itself.
 	Singly bool

@@ -1,8 +1,6 @@
 package delivery
 
 import (
-	"slices"
-	"strings"
 	"sync"
 	"time"
 
@@ -18,17 +16,6 @@ const CutOffText = "the attempt was cut off before an answer"
 
 // maxCutOff bounds the messages that are remembered as cut off. The oldest is forgotten first.
 const maxCutOff = 10_000
-
-// unansweredTexts are how endpoints, now and in earlier releases, report a request that may have left
-// and got no whole answer. Only the text of such a failure is stored.
-var unansweredTexts = []string{
-	"no answer within ", "the connection closed before an answer", "reading the reply: ", "context deadline exceeded", CutOffText,
-}
-
-// IsUnanswered reports whether a failed attempt's error leaves open whether the backend has the message.
-func IsUnanswered(failure string) bool {
-	return slices.ContainsFunc(unansweredTexts, func(text string) bool { return strings.Contains(failure, text) })
-}
 
 // Fate is what a loop knows of a message beyond its stored attempts. The zero value is nothing.
 type Fate struct {

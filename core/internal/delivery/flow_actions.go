@@ -241,7 +241,10 @@ func stuckResult(action sdk.Action, missing error) Result {
 // failedResult is the result of an outcome that has a fault.
 func failedResult(action sdk.Action, outcome flow.Outcome) Result {
 	fault := outcome.Fault
-	failure := &Failure{Outcome: sdk.Outcome{Action: action, Error: fault.Error()}, Down: fault.IsDown(), Shortage: outcome.Shortage}
+	failure := &Failure{
+		Outcome: sdk.Outcome{Action: action, Error: fault.Error()},
+		Down:    fault.IsDown(), Unanswered: fault.Unanswered, Shortage: outcome.Shortage,
+	}
 	if reply := fault.Reply; reply != nil {
 		failure.Status = reply.Status
 		failure.RetryAfter = reply.RetryAfter()

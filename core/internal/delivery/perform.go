@@ -105,6 +105,7 @@ func (c *connection) judge(messages []*scheduler.Message, attempts []Attempt, re
 	outcome := outcomeAsTold(first.Decision.Action, f)
 	judged.Failure = &outcome
 	judged.Down = f.Down
+	judged.Unanswered = f.Unanswered
 	if f.Singly && len(messages) > 1 {
 		c.log.Warn("batch refused, so its messages go singly", "messages", len(messages), "error", outcome.Error)
 		judged.Singly = true

@@ -125,6 +125,8 @@ func (g *group) Send(ctx context.Context, mc *flow.Context, call flow.Call) (*fl
 			}
 			continue
 		}
+		// An earlier member may have the message, whatever this one says.
+		f.Unanswered = f.Unanswered || last != nil && last.Unanswered
 		if last = f; !g.triesOthers || f.Final || ctx.Err() != nil || !isAway(f) {
 			break
 		}

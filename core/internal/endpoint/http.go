@@ -51,7 +51,7 @@ func roundTrip(ctx context.Context, mc *flow.Context, request *http.Request, tim
 		if ctx.Err() != nil {
 			return nil, transportFault(ctx, timeout, reply.Cut)
 		}
-		return nil, flow.Faultf(flow.CodeReceiveFailed, "reading the reply: %w", reply.Cut)
+		return nil, unanswered(flow.Faultf(flow.CodeReceiveFailed, "reading the reply: %w", reply.Cut))
 	}
 	return reply, nil
 }
@@ -65,7 +65,7 @@ func transportFault(ctx context.Context, timeout time.Duration, err error) *flow
 	case errors.Is(err, budget.ErrBusy):
 		return flow.Faultf(flow.CodeConnectFailed, "%w", err)
 	case !time.Now().Before(deadline):
-		return flow.Unreachablef(flow.CodeTimeout, "no answer within %s", timeout)
+		return unanswered(flow.Unreachablef(flow.CodeTimeout, "no answer within %s", timeout))
 	case op != nil && op.Op == "dial" && op.Timeout():
 		return flow.Unreachablef(flow.CodeConnectTimeout, "%w", err)
 	case op != nil && op.Op == "dial":
@@ -73,9 +73,15 @@ func transportFault(ctx context.Context, timeout time.Duration, err error) *flow
 	case hint != "":
 		return flow.Unreachablef(flow.CodeSendFailed, "%w; %s", err, hint)
 	case isHangUp(err):
-		return flow.Unreachablef(flow.CodeConnectionClosed, "the connection closed before an answer: %w", err)
+		return unanswered(flow.Unreachablef(flow.CodeConnectionClosed, "the connection closed before an answer: %w", err))
 	}
-	return flow.Unreachablef(flow.CodeSendFailed, "%w", err)
+	return unanswered(flow.Unreachablef(flow.CodeSendFailed, "%w", err))
+}
+
+// unanswered marks the fault of a request that the backend may have.
+func unanswered(f *flow.Fault) *flow.Fault {
+	f.Unanswered = true
+	return f
 }
 
 func isHangUp(err error) bool {

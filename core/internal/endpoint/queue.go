@@ -68,6 +68,7 @@ func (l *leaf) enqueue(ctx context.Context, mc *flow.Context, call flow.Call, wa
 	} else if errors.Is(err, sdk.ErrUnavailable) {
 		fault.Code = flow.CodeConnectFailed
 	}
+	fault.Unanswered = fault.Code == flow.CodeTimeout
 	fault.Unreachable = fault.Code != flow.CodeSendFailed
 	if fault.Final = l.isFinal(fault.Code); watched && ctx.Err() == nil {
 		l.suspension.failed(fault.Code)

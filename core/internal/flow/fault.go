@@ -50,6 +50,8 @@ type Fault struct {
 	SkipsHandlers bool
 	// Unreachable says that the endpoint gave no connection, gave no answer in time, or is suspended.
 	Unreachable bool
+	// Unanswered says that the request may have left and got no whole answer, so the backend may have it.
+	Unanswered bool
 	// Neighbours is how many of the [Call]'s were in the request that failed.
 	Neighbours int
 

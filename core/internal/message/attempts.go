@@ -27,8 +27,10 @@ const (
 // Attempts is what has become of a message in one store. The zero value is a message that has not
 // failed. A copy is independent of the original.
 type Attempts struct {
-	// History is what an operator is shown, oldest first. It is all that a parked message keeps.
+	// History is what an operator is shown, oldest first. A parked message keeps only this and Unanswered.
 	History []FailedAttempt `json:"history,omitempty"`
+	// Unanswered says that an attempt ended with no answer, so the backend may have the message.
+	Unanswered bool `json:"unanswered,omitempty"`
 	// Actions has an entry for each kind of action that has failed. The one that failed last is last.
 	Actions []FailedAction `json:"actions,omitempty"`
 	// Activation names the processor's activation in which the last failure came, by its time.
@@ -92,7 +94,7 @@ func AttemptsOf(r *sdk.Record) Attempts {
 
 // Encode returns the text for [sdk.Record.WithAttempts], which is "" for the zero value.
 func (a Attempts) Encode() string {
-	if len(a.History) == 0 && len(a.Actions) == 0 && a.Wait.Until.IsZero() {
+	if len(a.History) == 0 && len(a.Actions) == 0 && a.Wait.Until.IsZero() && !a.Unanswered {
 		return ""
 	}
 	// Only a year beyond 9999 cannot be encoded, and no wait is that long.
@@ -101,7 +103,9 @@ func (a Attempts) Encode() string {
 }
 
 // EncodeHistory is Encode with no count, no decision and no wait.
-func (a Attempts) EncodeHistory() string { return Attempts{History: a.History}.Encode() }
+func (a Attempts) EncodeHistory() string {
+	return Attempts{History: a.History, Unanswered: a.Unanswered}.Encode()
+}
 
 // With returns the attempts after one more failure, and with no decision.
 func (a Attempts) With(at time.Time, o sdk.Outcome) Attempts {
@@ -111,7 +115,7 @@ func (a Attempts) With(at time.Time, o sdk.Outcome) Attempts {
 		Code: o.Code, Status: o.Status, Error: o.Error, RetryAfter: o.RetryAfter, Reply: o.Reply, Header: o.Header,
 	}
 	others := slices.DeleteFunc(slices.Clone(a.Actions), func(f FailedAction) bool { return f.Action == o.Action })
-	next := Attempts{History: a.History, Actions: append(others, latest)}
+	next := Attempts{History: a.History, Unanswered: a.Unanswered, Actions: append(others, latest)}
 	if o.Action == sdk.ActionMove && a.Tries() > 0 {
 		return next // It was being parked, which is no attempt to deliver it.
 	}

@@ -12,13 +12,13 @@ import (
 var noon = time.Date(2026, 5, 1, 12, 0, 0, 0, time.UTC)
 
 func TestTheStoredFormOfAttempts(t *testing.T) {
-	const stored = `{"version":1,"history":[{"at":"2026-05-01T12:00:00Z","status":429,"error":"busy"}],` +
+	const stored = `{"version":1,"history":[{"at":"2026-05-01T12:00:00Z","status":429,"error":"busy"}],"unanswered":true,` +
 		`"actions":[{"action":"send","count":1,"at":"2026-05-01T12:00:00Z","code":"failed","status":429,"error":"busy",` +
 		`"retryAfter":2000000000,"reply":"bGF0ZXI=","header":{"Retry-After":["2"]}}],"activation":"2026-05-01T11:00:00Z",` +
 		`"decision":{"Action":"send","Target":"shop","Reason":"","Delay":2000000000,"Deferred":false,"Accepted":[409],` +
 		`"ReplySequence":"reply","FaultSequence":"fault","Exhausted":false},` +
 		`"wait":{"until":"2026-05-01T12:00:02Z","for":2000000000,"deferred":true},"settings":"0a1b2c3d"}`
-	attempts := Attempts{}.With(noon, sdk.Outcome{
+	attempts := Attempts{Unanswered: true}.With(noon, sdk.Outcome{
 		Action: sdk.ActionSend, Code: sdk.FailedAttempt, Status: 429, Error: "busy",
 		RetryAfter: 2 * time.Second, Reply: []byte("later, please"), Header: sdk.Headers{"Retry-After": {"2"}},
 	})

@@ -53,6 +53,8 @@ type Result struct {
 	Again bool
 	// Failure is nil if the messages may leave their store.
 	Failure *sdk.Outcome
+	// Unanswered says that the backend may have the messages despite the failure.
+	Unanswered bool
 	// Down says that the failure was the endpoint's, and Singly that it may have been one message's.
 	Down, Singly bool
 }

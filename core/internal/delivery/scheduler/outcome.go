@@ -43,6 +43,9 @@ func (s *Scheduler) Performed(now time.Time, p *Perform, r Result) {
 	w.usesTick = w.usesTick || p.Park == Fit
 	openBreaker := s.tellBreaker(p, r)
 	for _, m := range messages {
+		if r.Unanswered {
+			m.Attempts.Unanswered = true
+		}
 		switch {
 		case r.Failure == nil:
 			s.finish(w, m)
@@ -127,7 +130,7 @@ func (s *Scheduler) adopt(m *Message, d sdk.Decision) {
 		m.decided = true
 		return
 	case d.Action == sdk.ActionDeactivate && s.activatedSinceFailure(m):
-		s.setAttempts(m, message.Attempts{})
+		s.setAttempts(m, message.Attempts{Unanswered: m.Attempts.Unanswered})
 		m.unsaved = true
 		s.save(m)
 		return
