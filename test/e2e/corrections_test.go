@@ -22,6 +22,7 @@ func TestALargeMessageIsCorrectedOnEachStoreAndKeepsItsOriginal(t *testing.T) {
 		relabel := []string{"store", "replay", "orders", id, "--header", "content-type=application/json", "--header", "X-Key=hush, hush"}
 
 		contains(t, b.refuses(1, relabel...), "not JSON")
+		b.refuses(1, "store", "show", "orders", id, "--original")
 		if dry := b.ask(append(relabel, "--body", "fixed.json", "--dry-run")...); strings.Contains(dry, "--set") {
 			t.Errorf("a set would replay the message without its correction: %s", dry)
 		}
@@ -30,6 +31,13 @@ func TestALargeMessageIsCorrectedOnEachStoreAndKeepsItsOriginal(t *testing.T) {
 		original, err := b.try(http.MethodGet, "http://"+b.Admin+"/api/v1/stores/orders/messages/"+id+"/original/body", "", "Authorization", "Bearer "+harness.Token)
 		if err != nil || original.body != was {
 			t.Errorf("the original is %d %.100q: %v", original.status, original.body, err)
+		}
+
+		if got := b.ask("store", "show", "orders", id, "--original", "--body"); got != was {
+			t.Errorf("the command prints the original as %.100q", got)
+		}
+		if got := b.ask("store", "show", "orders", id, "--original"); !strings.Contains(got, was) || strings.Contains(got, "X-Key") {
+			t.Errorf("the command shows the original as %.500q", got)
 		}
 
 		b.control("deliver", "activate")

@@ -38,7 +38,11 @@ func (a *api) listFailures(r *http.Request) (any, error) {
 	defer cancel()
 	var groups search.Groups
 	var scanned int64
+	repeats := repeatsOf(s.Description)
 	result, err := search.Scan(ctx, browser, func(record *sdk.Record) bool {
+		if repeats.wasShown(record) {
+			return !repeats.goesInCircles(scanned)
+		}
 		if scanned == limit {
 			return false
 		}
@@ -54,8 +58,11 @@ func (a *api) listFailures(r *http.Request) (any, error) {
 		partial = fmt.Sprintf("the look ended after %v, with more messages to go", groupingTime)
 	case err != nil:
 		return nil, s.failed(ctx, err)
-	case result.Stopped:
+	case result.Stopped && scanned == limit:
 		partial = fmt.Sprintf("the store holds more messages than the limit of %d", limit)
+	}
+	if repeats.count > 0 {
+		partial = joinReasons(partial, errShownTwice.Error())
 	}
 	if groups.Ungrouped > 0 {
 		partial = joinReasons(partial, fmt.Sprintf("only the first %d causes are listed, which leaves out %d of the failures", search.MaxGroups, groups.Ungrouped))

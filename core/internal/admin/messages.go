@@ -80,7 +80,11 @@ func (a *api) deferredElsewhere(ctx context.Context, s Store) string {
 	if depth.counted && depth.Messages == 0 {
 		return ""
 	}
-	return fmt.Sprintf("its deferred messages wait in message store %q; look there too", stores[i].Name)
+	return deferredIn(stores[i].Name)
+}
+
+func deferredIn(store string) string {
+	return fmt.Sprintf("its deferred messages wait in message store %q; look there too", store)
 }
 
 // joinReasons leaves out those that are empty.

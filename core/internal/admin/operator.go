@@ -212,6 +212,9 @@ func (j *job) count(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
+	if j.IDs == nil {
+		c.partial = joinReasons(c.partial, j.deferredElsewhere(ctx))
+	}
 	j.Total = c.total
 	j.Partial = c.partial
 	if j.Correction != nil {
@@ -259,9 +262,12 @@ func (j *job) work(ctx context.Context) error {
 	if (j.SetID != "" || j.Match != nil) && j.Partial == j.choice.partial {
 		j.Gone = j.Total - j.Done - j.Skipped
 	}
-	if j.choice != nil && (j.choice.unlisted == unlimited || j.IDs != nil) {
+	if j.choice != nil && (j.choice.unlisted == unlimited || j.IDs != nil) && j.Partial == j.choice.partial {
 		// A consumer has now seen what no browser could show.
 		j.Partial = ""
+	}
+	if j.Match != nil {
+		j.Partial = joinReasons(j.Partial, j.deferredElsewhere(ctx))
 	}
 	return nil
 }
@@ -291,14 +297,28 @@ func (j *job) chooseNow(ctx context.Context) error {
 	}
 	j.atStart.at = j.began
 	if j.Match != nil {
-		j.choice, err = j.choose(ctx)
-		return err
+		return j.chooseMatches(ctx)
 	}
 	j.choice = &choice{unlisted: depth.Messages, total: depth.Messages, census: j.atStart}
 	if depth.AtLeast {
 		j.choice.unlisted = unlimited
 		j.choice.partial = "the store does not tell how many messages it holds"
 	}
+	return nil
+}
+
+// chooseMatches is for a filter that has had no dry run.
+func (j *job) chooseMatches(ctx context.Context) error {
+	c, err := j.choose(ctx)
+	if err != nil {
+		return err
+	}
+	// A message that is moved here keeps its times, so the browser may have taken a new arrival for an old one.
+	if j.source.AcksAnyOrder && j.Stores.MovedIn(j.Store) > j.atStart.movedIn {
+		c.census = j.atStart
+		c.needsOldPlace = true
+	}
+	j.choice = c
 	return nil
 }
 

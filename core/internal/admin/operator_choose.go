@@ -133,8 +133,7 @@ func (w *walk) limit() int {
 	if (w.listed.left > 0 || len(w.unseenIDs) > 0) && !w.isPastTheListed() {
 		return batchSize
 	}
-	// In a single queue, all behind a newer message are newer too.
-	if !w.anchored || w.newer > 0 && w.source.AcksAnyOrder {
+	if !w.anchored || w.isBehindANewer() {
 		return 0
 	}
 	return int(max(min(batchSize, w.unlisted, w.still-w.place()), 0))
@@ -200,9 +199,19 @@ func (w *walk) picks(r *sdk.Record) bool {
 	if w.listed.left > 0 && (inOldPlace || !r.StoredAt.IsZero() || isParked(r)) {
 		f := fingerprintOf(r)
 		if w.listed.tick(f) {
+			if w.choice.needsOldPlace && !inOldPlace {
+				w.Partial = "some that match were left, since they may have been moved here after the request began"
+				return false
+			}
 			w.anchored = w.anchored || f == w.choice.anchor
 			return true
 		}
+	}
+	// This comes first, since a time that has just stopped being in the future is a newer one.
+	if w.hasOnlyItsTime() && isFromTheFuture(r) {
+		w.Partial = "esb stopped at a message with a time in the future, which it cannot tell from a later arrival; check the clocks"
+		w.newer++
+		return false
 	}
 	if isNewer(r, w.choice.census.at) {
 		if !w.part.deferred {
@@ -215,7 +224,7 @@ func (w *walk) picks(r *sdk.Record) bool {
 		return true
 	}
 	// Deferred messages are not in the order of their arrival, so only their time tells.
-	if w.unlisted == 0 || !w.anchored || !inOldPlace || !w.part.deferred && w.newer > 0 && w.source.AcksAnyOrder {
+	if w.unlisted == 0 || !w.anchored || !inOldPlace || w.isBehindANewer() {
 		return false
 	}
 	if w.choice.match != nil && !w.choice.match(r) {
@@ -224,3 +233,12 @@ func (w *walk) picks(r *sdk.Record) bool {
 	w.unlisted--
 	return true
 }
+
+// hasOnlyItsTime reports whether the latest lease is behind all that a store with no depth has told of.
+func (w *walk) hasOnlyItsTime() bool {
+	atLeast := w.choice.census.atLeast
+	return w.still == unlimited && !w.part.deferred && !w.isBehindANewer() && atLeast > 0 && w.seen > atLeast
+}
+
+// isBehindANewer reports whether all further leases are new, as in a single queue they are behind a newer one.
+func (w *walk) isBehindANewer() bool { return !w.part.deferred && w.newer > 0 && w.source.AcksAnyOrder }

@@ -141,3 +141,27 @@ func TestAMessageThatIsBeingRetriedShowsItsAttemptsAndLastReply(t *testing.T) {
 		t.Errorf("got %+v", m)
 	}
 }
+
+// lostShelf loses its place after the first page, and starts at the head again.
+type lostShelf struct{ shelf }
+
+func (s lostShelf) Browse(ctx context.Context, after string, limit int) (sdk.Page, error) {
+	if after == "" {
+		limit = 2
+	}
+	return s.shelf.Browse(ctx, "", limit)
+}
+
+func TestAFailureThatABrokerShowsTwiceCountsOnce(t *testing.T) {
+	broker := browsable("s", shelf{})
+	broker.Browser = lostShelf{failedOrders(3)}
+	broker.Description.Capabilities = []sdk.Capability{sdk.CanBrowse, sdk.Durable, sdk.AcksAnyOrder}
+	w := ask(serve([]Store{broker}), "GET /stores/s/failures")
+	groups := decode[[]adminapi.FailureGroup](t, w)
+	if len(groups) != 2 || groups[0].Count != 2 || groups[1].Count != 1 {
+		t.Errorf("got %+v", groups)
+	}
+	if w.Header().Get(adminapi.ScannedHeader) != "3" || !strings.Contains(w.Header().Get(adminapi.PartialHeader), "twice") {
+		t.Errorf("got the headers %v", w.Header())
+	}
+}

@@ -25,6 +25,8 @@ type choice struct {
 	// listed has the sorted fingerprints of those that a browser has shown. They were among the store's first span messages.
 	listed []fingerprint
 	span   int64
+	// needsOldPlace is set if some of the listed may have come after the census, so that their place has to tell.
+	needsOldPlace bool
 	// ids is what the order named, and unseenIDs those of them that no browser could show.
 	ids       []string
 	unseenIDs []string
@@ -112,15 +114,21 @@ type census struct {
 	at time.Time
 	// queued is how many were in its queue, or unlimited.
 	queued int64
+	// atLeast is the part of an unlimited queue that the store did tell of.
+	atLeast int64
+	// movedIn is this node's running count of the arrivals that may have an older time.
+	movedIn int64
 	// arrived and left are this node's running counts of what it has written to the store and taken from it.
 	arrived int64
 	left    int64
 }
 
 func (j *job) takeCensus(ctx context.Context) (census, sdk.Depth, error) {
+	movedIn := j.Stores.MovedIn(j.Store)
 	depth, err := j.depth(ctx)
-	c := census{at: time.Now(), queued: depth.Messages - depth.Deferred, arrived: j.Stores.Accepted(j.Store), left: j.leftSoFar()}
+	c := census{at: time.Now(), queued: depth.Messages - depth.Deferred, movedIn: movedIn, arrived: j.Stores.Accepted(j.Store), left: j.leftSoFar()}
 	if depth.AtLeast {
+		c.atLeast = c.queued
 		c.queued = unlimited
 	}
 	return c, depth, err
@@ -164,4 +172,10 @@ func (j *job) stillQueued(ctx context.Context, then census) (int64, sdk.Depth, e
 func isNewer(r *sdk.Record, moment time.Time) bool {
 	since := func(t time.Time) bool { return t.After(moment) && !t.After(time.Now()) }
 	return since(r.StoredAt) || r.Failure != nil && since(r.Failure.At)
+}
+
+// isFromTheFuture reports whether a record has a time from a clock that is ahead of this one.
+func isFromTheFuture(r *sdk.Record) bool {
+	now := time.Now()
+	return r.StoredAt.After(now) || r.Failure != nil && r.Failure.At.After(now)
 }

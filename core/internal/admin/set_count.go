@@ -5,10 +5,10 @@ import (
 	"errors"
 	"fmt"
 	"slices"
-	"strings"
 	"time"
 
 	"github.com/esb/esb/core/internal/search"
+	"github.com/esb/esb/core/internal/store"
 	"github.com/esb/esb/sdk"
 )
 
@@ -22,8 +22,6 @@ const (
 	listAllFor     = 2 * time.Second
 
 	sampleSize = 10
-	// maxRounds is how often a broker may show all of its messages again.
-	maxRounds = 4
 	// quietFor is how long a survey tells nothing, so that a quick refusal still gets its HTTP status.
 	quietFor = time.Second
 )
@@ -50,9 +48,7 @@ type survey struct {
 	complete   bool
 	hidden     error
 	outOfReach bool
-	// shown and repeats are for a broker's queue.
-	shown   map[fingerprint]bool
-	repeats int64
+	repeats    repeats
 
 	// These are for a store that remembers only how far it is read. All has every fingerprint. Behind is
 	// the ID of the first pick behind a message that stays, and waiting that of the first one that is not parked.
@@ -72,6 +68,7 @@ func (j *job) look(ctx context.Context, s *survey) error {
 		s.until = time.Time{}
 		s.most = maxListed
 	}
+	s.repeats = repeatsOf(j.source.Plugin.Description)
 	began := time.Now()
 	result, err := search.Scan(ctx, j.source.Browser, func(r *sdk.Record) bool {
 		// What lies beyond the depth has arrived meanwhile.
@@ -79,9 +76,8 @@ func (j *job) look(ctx context.Context, s *survey) error {
 		if s.complete || !j.goesOn(s) {
 			return false
 		}
-		if j.isRepeat(s, r) {
-			// A browser that goes in circles must not keep the survey going.
-			return s.repeats <= maxRounds*s.scanned
+		if s.repeats.wasShown(r) {
+			return !s.repeats.goesInCircles(s.scanned)
 		}
 		j.note(s, r)
 		if s.scanned%batchSize == 0 && time.Since(began) > quietFor {
@@ -99,31 +95,12 @@ func (j *job) look(ctx context.Context, s *survey) error {
 		s.hidden = err
 	case result.Partial != "":
 		s.hidden = errors.New(result.Partial)
-	case s.repeats > 0 && (depth.AtLeast || s.scanned < depth.Messages):
-		s.hidden = errors.New("the broker showed some messages twice; each is counted once, though it may be there twice")
+	case s.repeats.count > 0 && (depth.AtLeast || s.scanned < depth.Messages):
+		s.hidden = errShownTwice
 	case !result.Stopped:
 		s.complete = true
 	}
 	return nil
-}
-
-// isRepeat reports whether a broker has shown a record before. Its queue has no lasting positions, so a
-// page starts at the head again if the order has shifted, as ActiveMQ's does while it loads messages.
-func (j *job) isRepeat(s *survey, r *sdk.Record) bool {
-	// Two with no ID or no time may well be different messages.
-	if !j.isShared() || !j.source.AcksAnyOrder || r.StoredAt.IsZero() || strings.HasPrefix(r.ID, sdk.Unnamed) {
-		return false
-	}
-	if s.shown == nil {
-		s.shown = map[fingerprint]bool{}
-	}
-	f := fingerprintOf(r)
-	if s.shown[f] {
-		s.repeats++
-		return true
-	}
-	s.shown[f] = true
-	return false
 }
 
 // goesOn reports whether a survey has a use for another record.
@@ -272,7 +249,7 @@ func (j *job) addTheRest(c *choice, s *survey, depth sdk.Depth) error {
 		c.partial = fmt.Sprintf("only the first %d messages of this %s store were counted, and it holds more", s.scanned, j.source.Plugin.Name)
 		return nil
 	}
-	if s.repeats > 0 {
+	if s.repeats.count > 0 {
 		// The order in which it showed them cannot be relied on.
 		c.partial = fmt.Sprintf("only the %d messages that the broker has shown were counted, and it may hold more", c.total)
 		return nil
@@ -286,4 +263,16 @@ func (j *job) addTheRest(c *choice, s *survey, depth sdk.Depth) error {
 		c.partial = fmt.Sprintf("the store tells only of its first %d messages, and may hold more", c.total)
 	}
 	return nil
+}
+
+// deferredElsewhere says what a count misses if the store's deferred messages wait in another on this node.
+func (j *job) deferredElsewhere(ctx context.Context) string {
+	if j.source.Deferrer != nil || j.source.Unconfigured {
+		return ""
+	}
+	depth, err := j.Stores.Deferred(j.Store).Count(ctx)
+	if err == nil && depth.Messages == 0 {
+		return ""
+	}
+	return deferredIn(j.Store + store.DeferredSuffix)
 }

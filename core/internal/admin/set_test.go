@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+	"sync"
 	"testing"
 	"time"
 
@@ -372,4 +373,77 @@ func TestALiveLogRefusesAFilterBehindItsHeadAtTheDryRun(t *testing.T) {
 			r.holds("log", "b1", "c1")
 		})
 	}
+}
+
+// busyBrowser lets something happen before its first page.
+type busyBrowser struct {
+	sdk.Browser
+	first func()
+}
+
+func (b busyBrowser) Browse(ctx context.Context, after string, limit int) (sdk.Page, error) {
+	b.first()
+	return b.Browser.Browse(ctx, after, limit)
+}
+
+func TestAFilterSparesAnOldMessageThatIsMovedInWhileItLooks(t *testing.T) {
+	withRig(t, func(t *testing.T, r rig) {
+		r.put("orders", nil, "a1", "a2", "b1")
+		orders := r.Stores.Get("orders")
+		orders.Browser = busyBrowser{orders.Browser, sync.OnceFunc(func() {
+			r.deliver("orders", 1)
+			// No time has passed, so its own does not give it away.
+			r.put("orders", nil, "a3")
+		})}
+		got := r.finish(admin.Order{Verb: admin.Remove, Store: "orders", Match: startsWith("a")}, 1, 0)
+		r.holds("orders", "b1", "a3")
+		if !strings.Contains(got.Partial, "after the request began") || got.Gone > 0 {
+			t.Errorf("got %+v", got)
+		}
+	})
+}
+
+// shortCounter tells of two messages at most, as ActiveMQ tells only of those that it shows.
+type shortCounter struct{}
+
+func (shortCounter) Count(context.Context) (sdk.Depth, error) {
+	return sdk.Depth{Messages: 2, AtLeast: true}, nil
+}
+
+func TestABrokerWithNoDepthKeepsWhatArrivesFromAClockThatIsAhead(t *testing.T) {
+	for _, match := range []func(*sdk.Record) bool{nil, startsWith("a")} {
+		withRig(t, func(t *testing.T, r rig) {
+			r.asBroker("orders")
+			r.Stores.Get("orders").Counter = shortCounter{}
+			putAhead := func(id string) {
+				check(t, errors.Join(r.Stores.Get("orders").Append(t.Context(), []*sdk.Record{{ID: id, StoredAt: time.Now().Add(time.Minute)}})...))
+			}
+			putAhead("a1")
+			r.put("orders", nil, "a2", "a3")
+			got, err := r.Run(t.Context(), admin.Order{Verb: admin.Remove, Store: "orders", Match: match}, once(func() { putAhead("a4") }))
+			r.holds("orders", "a4")
+			if err != nil || !strings.Contains(got.Partial, "check the clocks") {
+				t.Errorf("got %+v, %v", got, err)
+			}
+		})
+	}
+}
+
+func TestACountOfABrokerSaysThatItsDeferredMessagesAreElsewhere(t *testing.T) {
+	withRig(t, func(t *testing.T, r rig) {
+		r.put("log", nil, "a1", "a2")
+		r.failHead("log", true)
+		filter := admin.Order{Verb: admin.Remove, Store: "log", Match: startsWith("a")}
+		_, all := r.dryRun(admin.Order{Verb: admin.Remove, Store: "log"}, 1)
+		_, matches := r.dryRun(filter, 1)
+		for _, got := range []adminapi.Progress{all, matches, r.finish(filter, 1, 0)} {
+			if !strings.Contains(got.Partial, `"log.deferred"`) {
+				t.Errorf("got %+v", got)
+			}
+		}
+		there := r.finish(admin.Order{Verb: admin.Remove, Store: "log.deferred", Match: startsWith("a")}, 1, 0)
+		if _, afterwards := r.dryRun(filter, 0); there.Partial != "" || afterwards.Partial != "" {
+			t.Errorf("got %+v, and afterwards %+v", there, afterwards)
+		}
+	})
 }

@@ -19,6 +19,8 @@ type stats struct {
 	refused atomic.Pointer[RefusedWrite]
 	// stored counts the messages that flows have written, and so none that was parked, moved or replayed.
 	stored atomic.Int64
+	// movedIn counts the others, from before they are written.
+	movedIn atomic.Int64
 	// parkedIn is set once a message has been parked there after failing.
 	parkedIn atomic.Bool
 }
@@ -98,3 +100,6 @@ func (s *Set) Accepted(name string) int64 { return s.statsOf(name).accepted.Load
 
 // Repeats counts the messages that a store did not take because they repeated an earlier request.
 func (s *Set) Repeats(name string) int64 { return s.statsOf(name).repeats.Load() }
+
+// MovedIn counts the messages that esb has begun to park in a store, or to move there, since the server started.
+func (s *Set) MovedIn(name string) int64 { return s.statsOf(name).movedIn.Load() }

@@ -81,6 +81,7 @@ func (s *Set) MoveAll(ctx context.Context, name string, records []*sdk.Record) [
 	if err != nil {
 		return slices.Repeat([]error{err}, len(records))
 	}
+	s.statsOf(name).movedIn.Add(int64(len(records)))
 	return s.write(ctx, name, withValues...)
 }
 

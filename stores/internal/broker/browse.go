@@ -139,9 +139,9 @@ func (s *Store) Find(ctx context.Context, id string) (*sdk.Record, error) {
 	return found, err
 }
 
-// place is where a page ended. A queue has no positions that last, but records only move forward. So the
-// next page starts after the last record of this one, or else at the one that followed that, since an
-// operator may have taken the whole page. If both have gone, it starts at the head.
+// place is where a page ended. A queue has no positions that last, so the next page starts after the
+// last record of this one, or else at the one that followed that, since an operator may have taken the
+// whole page. If both have gone, it starts at the head.
 type place struct {
 	// index counts the records up to the last one.
 	index           int
@@ -175,11 +175,11 @@ type pager struct {
 func (p *pager) visit(r *sdk.Record) bool {
 	p.index++
 	mark := markOf(r)
-	if p.index <= p.from.index && mark == p.from.last {
+	if p.index <= p.lookUntil() && mark == p.from.last {
 		p.restart()
 		return true
 	}
-	if !p.placed && p.index <= p.from.index && mark == p.from.following {
+	if !p.placed && p.index <= p.lookUntil() && mark == p.from.following {
 		p.restart()
 	}
 	switch {
@@ -192,7 +192,17 @@ func (p *pager) visit(r *sdk.Record) bool {
 		p.full = true
 		p.end.following = mark
 	}
-	return !p.full || p.index < p.from.index
+	return !p.full || p.index < p.lookUntil()
+}
+
+// lookUntil is the last index at which the place may be. Records mostly move forward, but one of a higher priority
+// pushes them back, and so may a broker that is loading its queue. A place that has not been found is therefore
+// looked for as far again, which at most doubles the work.
+func (p *pager) lookUntil() int {
+	if p.placed {
+		return p.from.index
+	}
+	return 2 * p.from.index
 }
 
 // restart drops what came before the page's start.

@@ -22,7 +22,7 @@ func pageOf(queue string, from place) (letters string, end place) {
 	return letters, p.end
 }
 
-func TestAPageGoesOnInItsPlaceWhateverHasLeft(t *testing.T) {
+func TestAPageGoesOnInItsPlaceWhateverHasLeftOrCome(t *testing.T) {
 	_, first := pageOf("abcdefghij", place{})
 	_, second := pageOf("abcdefghij", first)
 	for left, want := range map[string]string{
@@ -32,6 +32,11 @@ func TestAPageGoesOnInItsPlaceWhateverHasLeft(t *testing.T) {
 		"abcghij":    "ghi",
 		"abcdefhij":  "hij",
 		"ij":         "ij",
+		// Others have got in front.
+		"xabcdefghij":   "ghi",
+		"wxyzabcdeghij": "ghi",
+		// A crash has left a message in the queue twice.
+		"abcdefgfhij": "gfh",
 	} {
 		if got, _ := pageOf(left, second); got != want {
 			t.Errorf("with %s left: got %s, want %s", left, got, want)
