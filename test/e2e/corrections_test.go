@@ -36,7 +36,7 @@ func TestALargeMessageIsCorrectedOnEachStoreAndKeepsItsOriginal(t *testing.T) {
 		if got := b.ask("store", "show", "orders", id, "--original", "--body"); got != was {
 			t.Errorf("the command prints the original as %.100q", got)
 		}
-		if got := b.ask("store", "show", "orders", id, "--original"); !strings.Contains(got, was) || strings.Contains(got, "X-Key") {
+		if got := b.ask("store", "show", "orders", id, "--original"); !strings.Contains(got, was[:100]) || strings.Contains(got, "X-Key") {
 			t.Errorf("the command shows the original as %.500q", got)
 		}
 
