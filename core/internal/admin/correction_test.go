@@ -1,6 +1,7 @@
 package admin_test
 
 import (
+	"errors"
 	"fmt"
 	"os"
 	"path/filepath"
@@ -137,6 +138,12 @@ func TestOnlyAReplacementGetsIntoAFullStore(t *testing.T) {
 		r.finish(correcting("small", "a", admin.Correction{Body: []byte("new")}), 1, 0)
 		if _, stillMarked := r.holds("small", "b", "a")[1].CutReplacement(); stillMarked {
 			t.Error("the message would pass the limits of the next store too")
+		}
+
+		// A plugin of an earlier release does not know the mark, and keeps it.
+		kept := (&sdk.Record{ID: "d"}).AsReplacement()
+		if err := r.Stores.Move(t.Context(), "small", kept); !errors.Is(err, sdk.ErrFull) {
+			t.Fatalf("a move of a record that has kept its mark got %v", err)
 		}
 
 		r.put("other", &sdk.Failure{Store: "small"}, "c")
