@@ -141,7 +141,7 @@ func TestASecondOrderedNodeStandsByOnArtemisAndSaysThatItSeesOnlyAPart(t *testin
 	standby := consume(t, second, true)
 	fill(t, second, 0, 20, 0)
 	must(t, owner.Ack(t.Context(), receive(t, owner, 0, 20)[:5]))
-	if depth, err := second.(sdk.Counter).Count(t.Context()); err != nil || !depth.AtLeast {
+	if depth, err := second.(sdk.Counter).Count(t.Context()); err != nil || !depth.AtLeast || depth.PartitionsElsewhere != 1 {
 		t.Errorf("the node that stands by counts %+v, %v", depth, err)
 	}
 	must(t, owner.Close())
