@@ -21,6 +21,14 @@ const (
 // They end when a flow takes it up again. All others are carried along, since a later release may have written them.
 var ofOneParking = []string{"failure-code", "reply-sequence", "attempts"}
 
+// shown are the properties of that scope which are a part of the message, or say why it is parked or where it goes.
+var shown = []string{responseMark, sideHeader, failureCodeProperty, "reply-sequence"}
+
+// IsBookkeeping reports whether a property is one of esb's own that an operator is not shown.
+func IsBookkeeping(p sdk.Property) bool {
+	return p.Scope == OwnScope && !slices.Contains(shown, p.Name)
+}
+
 // Record returns the message as a store keeps it, under an ID. The body is in a Content-Type, which
 // may be empty, as for [Message.Outgoing].
 func (m *Message) Record(id, contentType string) (*sdk.Record, error) {

@@ -36,11 +36,7 @@ type structure struct {
 
 func markName(p sdk.Property) string { return p.Scope + ":" + p.Name }
 
-// IsBookkeeping reports whether a property is one of esb's own that an operator is not shown. Only the
-// few that are a part of the message, or say where it goes, are shown.
-func IsBookkeeping(p sdk.Property) bool {
-	return p.Scope == OwnScope && p.Name != responseMark && p.Name != sideHeader && p.Name != "reply-sequence"
-}
+func isStructureMark(p sdk.Property) bool { return p.Scope == OwnScope && p.Name == structureMark }
 
 // note takes in a property of a record that is being written.
 func (s *structure) note(p sdk.Property, v Value) {
@@ -101,7 +97,7 @@ func (s structure) appendTo(properties []sdk.Property) []sdk.Property {
 
 // markOf returns nil if a record has no mark.
 func markOf(r *sdk.Record) *structure {
-	at := slices.IndexFunc(r.Properties, IsBookkeeping)
+	at := slices.IndexFunc(r.Properties, isStructureMark)
 	if at < 0 {
 		return nil
 	}

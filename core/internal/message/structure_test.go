@@ -104,6 +104,18 @@ func TestAStoredPropertyIsWhatItWas(t *testing.T) {
 	}
 }
 
+func TestABusinessKeyOrAttemptsAreNotTakenForTheMark(t *testing.T) {
+	xml := sdk.Property{Name: "p", Value: "<a/>"}
+	for _, name := range []string{"track.key", "attempts", "failure-code"} {
+		other := sdk.Property{Scope: "esb", Name: name, Value: `{"version":1,"properties":[]}`}
+		for _, properties := range [][]sdk.Property{{xml, other}, {xml, other, mark(`{"version":1,"properties":[":p"]}`)}} {
+			if got, _ := restored(properties...).Property(message.Default, "p"); got.Kind() != message.XMLKind {
+				t.Errorf("in %v, the XML has the kind %d", properties, got.Kind())
+			}
+		}
+	}
+}
+
 func TestAFlowCarriesWhatALaterReleaseStoredButNotWhyItWasParked(t *testing.T) {
 	later := sdk.Property{Scope: "esb", Name: "from-later", Type: "LONG", Value: "1"}
 	m := restored(sdk.Property{Scope: "esb", Name: "failure-code", Value: "x"}, later, sdk.Property{Scope: "esb", Name: "reply-sequence", Value: "s"})
