@@ -32,6 +32,12 @@ func (k *Known) Add(name, value string) {
 	}
 }
 
+// MayHold is a quick test of whether a text could have a copy of what [Known.Add] notes of a value.
+func MayHold(text, value string) bool {
+	// A value and its token end alike.
+	return len(value) >= minKnown && strings.Contains(text, value[len(value)-minKnown:])
+}
+
 // AddQuery notes the credentials in an address's query.
 func (k *Known) AddQuery(address string) {
 	_, query, _ := strings.Cut(address, "?")

@@ -84,6 +84,18 @@ func (p *Path) hasFunction() bool {
 	return slices.ContainsFunc(p.steps, func(s step) bool { return s.kind == byFunction })
 }
 
+// Names returns the steps of a path such as $.order.id, in which each is one name. For any other it returns nil.
+func (p *Path) Names() []string {
+	var names []string
+	for _, s := range p.steps {
+		if s.kind != byName || len(s.names) != 1 {
+			return nil
+		}
+		names = append(names, s.names[0])
+	}
+	return names
+}
+
 // Read returns what the path selects: nil if that is not there, and an array
 // of the matches if the path can match more than once. It never changes root,
 // but the result shares values with root and p: copy it before editing it.

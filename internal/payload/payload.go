@@ -255,6 +255,21 @@ func (p *Payload) JSON() (*jsontree.Value, error) {
 	return p.json, nil
 }
 
+// PickJSON returns what a row of names leads to in [Payload.JSON], or nil, without building that tree.
+// If ok is false, only the tree can tell.
+func (p *Payload) PickJSON(names []string) (v *jsontree.Value, ok bool) {
+	// A packed or longer body may have more values than a tree is allowed.
+	if p.kind != JSON || p.made || p.json != nil || p.encoding != "" || len(p.raw) > MaxNodes {
+		return nil, false
+	}
+	text, err := p.UTF8()
+	// The text is copied, and so is a string with escapes.
+	if err != nil || p.Memory.Take(2*int64(len(text))) != nil {
+		return nil, false
+	}
+	return jsontree.Pick(text, names)
+}
+
 // Envelope returns the SOAP envelope that XPath sees, for every kind of body.
 func (p *Payload) Envelope() (*etree.Element, error) {
 	if p.envelope != nil {

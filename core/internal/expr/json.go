@@ -31,6 +31,8 @@ type jsonEval struct {
 	path     *jsonpath.Path
 	literals []string
 	parts    []*Expr
+	// names are the steps of a plain path, if the body's tree is not worth building.
+	names []string
 }
 
 // CompileJSON compiles a JSONPath, with or without json-eval(…) around it.
@@ -60,6 +62,19 @@ func CompileJSON(source config.Value, e *config.Element) *Expr {
 		j.path = path
 	}
 	return &Expr{j}
+}
+
+// ForOneLook returns an expression with the same results, for a message that nothing else reads
+// afterwards. It builds no tree of the body where it can do without. x may be nil.
+func (x *Expr) ForOneLook() *Expr {
+	if x == nil {
+		return nil
+	}
+	j, isJSON := x.language.(*jsonEval)
+	if !isJSON || j.look != nil || j.path == nil {
+		return x
+	}
+	return &Expr{&jsonEval{path: j.path, names: j.path.Names()}}
 }
 
 var quoteInPath = strings.NewReplacer(`\`, `\\`, `'`, `\'`, `"`, `\"`)
@@ -123,6 +138,11 @@ func (j *jsonEval) test(m Input) (bool, error) {
 
 // read returns nil if nothing matches, there is no body, or the property is not set.
 func (j *jsonEval) read(m Input) (*jsontree.Value, error) {
+	if j.names != nil {
+		if v, ok := m.Payload.PickJSON(j.names); ok {
+			return v, nil
+		}
+	}
 	if j.look == nil {
 		root, err := m.Payload.JSON()
 		if root == nil {

@@ -15,5 +15,5 @@ func readTrackKey(d *store.Definition, values sdk.Params, p *parameters) {
 			"%s is not used: it names a credential, and a key is shown to operators; use a value such as an order number", store.ParamTrackKey)
 		return
 	}
-	d.TrackKey = key
+	d.TrackKey = key.ForOneLook()
 }

@@ -32,7 +32,7 @@ func WithBusinessKey(r *sdk.Record, key string) *sdk.Record {
 	key = strings.TrimSpace(key)
 	// What lies far beyond the cut is never shown, and may be a whole body.
 	start := key[:min(len(key), 64*MaxBusinessKey)]
-	if key == "" || CredentialsOf(r).Mask(start) != start {
+	if key == "" || holdsCredential(r, start) {
 		return r
 	}
 	keyed := *r
@@ -57,13 +57,27 @@ func Shorten(text string, most int) string {
 
 // CredentialsOf returns those that a stored message carries under a credential's name.
 func CredentialsOf(r *sdk.Record) *credential.Known {
+	return credentialsAmong(r, func(string) bool { return true })
+}
+
+// holdsCredential runs for each stored message, so it judges the names of only those values that the text may hold.
+func holdsCredential(r *sdk.Record, text string) bool {
+	known := credentialsAmong(r, func(value string) bool { return credential.MayHold(text, value) })
+	return known.Mask(text) != text
+}
+
+func credentialsAmong(r *sdk.Record, matters func(value string) bool) *credential.Known {
 	known := &credential.Known{}
 	known.AddQuery(r.To)
 	for _, h := range r.Headers {
-		known.Add(h.Name, h.Value)
+		if matters(h.Value) {
+			known.Add(h.Name, h.Value)
+		}
 	}
 	for _, p := range r.Properties {
-		known.Add(p.Name, p.Value)
+		if matters(p.Value) {
+			known.Add(p.Name, p.Value)
+		}
 	}
 	return known
 }
