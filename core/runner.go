@@ -169,7 +169,6 @@ func (r *Runner) open(first *generation) error {
 		return err
 	}
 	r.openTracking()
-	r.stores.Track = r.track
 	r.operator = r.newOperator()
 	r.shared = flow.Env{
 		Stores: r.stores, Logger: r.logger, Counters: &flow.Counters{},

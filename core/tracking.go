@@ -21,7 +21,8 @@ func (r *Runner) openTracking() {
 		Room:   track.RoomBeside(r.dir.Path(), r.dir.File(datadir.StoresFolder)),
 		Logger: r.logger,
 	})
-	r.track = r.tracker
+	r.stores.Track = r.tracker
+	r.track = r.stores.TrackMoves()
 }
 
 func (r *Runner) startTracking() {

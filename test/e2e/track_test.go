@@ -198,6 +198,18 @@ func TestTrackFollowsAMessageDownEachWay(t *testing.T) {
 	contains(t, b.awaitStories("standby", "waiting: stored standby, moved next").Partial, `"next" keeps messages in memory`)
 }
 
+func TestTrackFindsAMessageByAKeyThatALaterStoreGaveIt(t *testing.T) {
+	t.Parallel()
+	const refused = `{"order": "refused"}`
+	b := startBus(t, store("orders", "memory"), store("failed", "memory", byOrder), intake,
+		forwarder(upBackend(t, refusing(refused)), "max.delivery.attempts=1", "message.processor.failMessagesStore=failed"))
+	b.postOrder("Orders", refused)
+	b.awaitStories("refused", "parked: stored orders, failed orders 500, parked failed 500")
+	b.control("deliver", "deactivate")
+	b.ask("store", "move", "orders", b.postOrder("Orders", `{"order": "moved"}`), "--to", "failed")
+	b.awaitStories("moved", "parked: stored orders, parked failed")
+}
+
 func TestTrackingGivesUpItsFilesBeforeAMessageIsRefused(t *testing.T) {
 	t.Parallel()
 	b := newBus(t, badgerStore, intake)

@@ -60,6 +60,24 @@ func (s *Set) businessKey(d Definition, read func(*flow.Env) *message.Message) (
 	return key, err
 }
 
+// TrackMoves returns [Set.Track] for those who move messages. They do not see the key that a store gives
+// a message which had none, so it adds that to their events.
+func (s *Set) TrackMoves() track.Recorder { return moveRecorder{s} }
+
+type moveRecorder struct{ stores *Set }
+
+func (m moveRecorder) Record(r *sdk.Record, e track.Event) {
+	isMove := e.Kind == track.Parked || e.Kind == track.Moved || e.Kind == track.Replayed
+	if isMove && message.BusinessKey(r) == "" {
+		if d := m.stores.definition(e.Store); d.TrackKey != nil {
+			// The write has logged any error.
+			key, _ := m.stores.businessKey(d, func(env *flow.Env) *message.Message { return env.FromRecord(r) })
+			r = message.WithBusinessKey(r, key)
+		}
+	}
+	m.stores.Track.Record(r, e)
+}
+
 // trackStored records a flow's write, which began at a time.
 func (s *Set) trackStored(store string, w flow.Write, began time.Time) {
 	e := track.Event{At: began, Kind: track.Stored, Store: store, Left: w.Leaves, Origin: w.Origin}
