@@ -69,7 +69,10 @@ func (k *Known) Mask(text string) string {
 	return text
 }
 
-// maskEnd hides the start of a known credential at the end of a text that [Shorten] has cut.
+// MaskCut is [Known.Mask] for a text that may have been cut at any byte.
+func (k *Known) MaskCut(text string) string { return k.maskEnd(k.Mask(text)) }
+
+// maskEnd hides the start of a known credential at the end of a text that was cut.
 func (k *Known) maskEnd(text string) string {
 	longest := 0
 	for _, value := range k.values {

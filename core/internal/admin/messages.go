@@ -179,8 +179,7 @@ func messageJSON(r *sdk.Record) adminapi.Message {
 	if m.Failure != nil {
 		m.Failure.Code = string(codeOf(r))
 	} else {
-		reply := known.Mask(string(attempts.LastTry().Reply))
-		m.LastReply = strings.ToValidUTF8(reply[:min(len(reply), message.ReplyStart)], "\uFFFD")
+		m.LastReply = shownReply(attempts.LastTry().Reply, known)
 	}
 	return m
 }
@@ -202,12 +201,20 @@ func codeOf(r *sdk.Record) sdk.FailureCode {
 	return message.FailureCode(r)
 }
 
+// shownReply masks the start of a reply, whose end may be in the middle of a credential.
+func shownReply(reply []byte, known *credential.Known) string {
+	if len(reply) < message.ReplyStart {
+		return known.Mask(string(reply))
+	}
+	return known.MaskCut(string(reply[:message.ReplyStart]))
+}
+
 func failureOf(f *sdk.Failure, known *credential.Known) *adminapi.Failure {
 	if f == nil {
 		return nil
 	}
 	return &adminapi.Failure{
 		Store: f.Store, Processor: f.Processor, At: f.At.UTC(), Attempts: f.Attempts, Status: f.Status,
-		Error: known.Mask(f.Error), Reply: known.Mask(string(f.Reply)),
+		Error: known.Mask(f.Error), Reply: shownReply(f.Reply, known),
 	}
 }

@@ -137,3 +137,18 @@ func TestAMessageShowsItsAttemptsMaskedAndNeverTheirStoredForm(t *testing.T) {
 		}
 	})
 }
+
+func TestAReplyThatWasCutInACredentialShowsNoHalfOfIt(t *testing.T) {
+	const key = "0123456789abcdef"
+	start := strings.Repeat("-", coremessage.ReplyStart-10)
+	reply := []byte(start + key[:10])
+	r := &sdk.Record{Headers: []sdk.Header{{Name: "X-Api-Key", Value: key}}}
+	attempts := coremessage.Attempts{}.With(hour(0), sdk.Outcome{Action: sdk.ActionSend, Reply: reply})
+	retried := messageJSON(r.WithAttempts(attempts.Encode())).LastReply
+	r.Failure = &sdk.Failure{Reply: reply}
+	for _, got := range []string{retried, messageJSON(r).Failure.Reply} {
+		if got != start+"********" {
+			t.Errorf("it ends in %q", strings.TrimPrefix(got, start))
+		}
+	}
+}

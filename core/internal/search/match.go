@@ -7,6 +7,7 @@ package search
 import (
 	"errors"
 	"fmt"
+	"regexp"
 	"strings"
 	"time"
 	"unicode/utf8"
@@ -19,6 +20,11 @@ import (
 
 // MaxText is the most bytes in a filter's text, error or key.
 const MaxText = 1024
+
+// minUUIDText is the length of a UUID's first group.
+const minUUIDText = 8
+
+var uuidForm = regexp.MustCompile(`(?i)[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}`)
 
 // Matcher is a checked filter. It may be used concurrently.
 type Matcher struct {
@@ -101,7 +107,7 @@ func (m *Matcher) matchesFailure(r *sdk.Record) bool {
 }
 
 func (m *Matcher) matchesText(r *sdk.Record) bool {
-	if m.filter.Text == "" || m.text.isIn([]byte(r.ID)) {
+	if m.filter.Text == "" || m.matchesID(r.ID) {
 		return true
 	}
 	// Masking costs far more than looking, so only a body that has the text is masked.
@@ -111,6 +117,15 @@ func (m *Matcher) matchesText(r *sdk.Record) bool {
 	}
 	unescape := b.unescaper()
 	return unescape != nil && m.text.isIn([]byte(unescape(string(b.text)))) && m.text.isIn([]byte(unescape(b.masked(Credentials(r)))))
+}
+
+// matchesID passes over the UUIDs in an ID when the text is short. "4711" is in one of 2,000 by
+// chance, and a removal by that text would take those too.
+func (m *Matcher) matchesID(id string) bool {
+	if !m.text.isIn([]byte(id)) {
+		return false
+	}
+	return len(m.filter.Text) >= minUUIDText || m.text.isIn([]byte(uuidForm.ReplaceAllString(id, "\x00")))
 }
 
 // Credentials returns those that a stored message carries under a credential's name.

@@ -101,6 +101,24 @@ func TestTextIsFoundAsAPersonReadsIt(t *testing.T) {
 	}
 }
 
+func TestAShortTextIsNotFoundInARandomID(t *testing.T) {
+	const random = "5a51476c-4711-4ccd-9ec6-3104a179dc20"
+	for _, c := range []struct {
+		text, id string
+		want     bool
+	}{
+		{"4711", random, false},
+		{"4711", "order-4711", true},
+		{"4711", random + ".4711", true},
+		{"5A51476C", random, true},
+		{random, random, true},
+	} {
+		if got := compile(t, adminapi.Filter{Text: c.text}).Match(&sdk.Record{ID: c.id}); got != c.want {
+			t.Errorf("%q in %q: got %v", c.text, c.id, got)
+		}
+	}
+}
+
 func TestOnlyTheStartOfACompressedBodyIsUnpacked(t *testing.T) {
 	b := readBody(withBody(packed(strings.Repeat("a", 1<<20)), "Content-Encoding", "gzip"), 1000)
 	if len(b.text) != 1000 || !b.cut {
