@@ -141,7 +141,7 @@ func (s Store) failed(ctx context.Context, err error) error {
 }
 
 func messageJSON(r *sdk.Record) adminapi.Message {
-	known := search.Credentials(r)
+	known := message.CredentialsOf(r)
 	m := adminapi.Message{
 		ID:          r.ID,
 		StoredAt:    r.StoredAt.UTC(),

@@ -5,6 +5,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/esb/esb/core/internal/message"
 	"github.com/esb/esb/internal/adminapi"
 	"github.com/esb/esb/sdk"
 )
@@ -25,7 +26,7 @@ func (g *Groups) Add(r *sdk.Record) {
 	if !failed {
 		return
 	}
-	general := generalise(Credentials(r).Mask(last.text), r)
+	general := generalise(message.CredentialsOf(r).Mask(last.text), r)
 	cause := causeOf(last.status, general)
 	group := g.byCause[cause]
 	if group == nil {

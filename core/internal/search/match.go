@@ -14,7 +14,6 @@ import (
 
 	"github.com/esb/esb/core/internal/message"
 	"github.com/esb/esb/internal/adminapi"
-	"github.com/esb/esb/internal/credential"
 	"github.com/esb/esb/sdk"
 )
 
@@ -82,7 +81,7 @@ func (m *Matcher) matchesTime(stored time.Time) bool {
 
 func (m *Matcher) matchesKey(r *sdk.Record) bool {
 	key := m.filter.Key
-	return key == "" || message.BusinessKey(r) == key && Credentials(r).Mask(key) == key
+	return key == "" || message.BusinessKey(r) == key && message.CredentialsOf(r).Mask(key) == key
 }
 
 func (m *Matcher) matchesFailure(r *sdk.Record) bool {
@@ -97,7 +96,7 @@ func (m *Matcher) matchesFailure(r *sdk.Record) bool {
 	if f.Error == "" && f.Cause == "" {
 		return true
 	}
-	shown := Credentials(r).Mask(last.text)
+	shown := message.CredentialsOf(r).Mask(last.text)
 	general := generalise(shown, r)
 	if f.Cause != "" && f.Cause != causeOf(last.status, general) {
 		return false
@@ -112,11 +111,11 @@ func (m *Matcher) matchesText(r *sdk.Record) bool {
 	}
 	// Masking costs far more than looking, so only a body that has the text is masked.
 	b := readBody(r, maxUnpacked)
-	if m.text.isIn(b.text) && m.text.isIn([]byte(b.masked(Credentials(r)))) {
+	if m.text.isIn(b.text) && m.text.isIn([]byte(b.masked(message.CredentialsOf(r)))) {
 		return true
 	}
 	unescape := b.unescaper()
-	return unescape != nil && m.text.isIn([]byte(unescape(string(b.text)))) && m.text.isIn([]byte(unescape(b.masked(Credentials(r)))))
+	return unescape != nil && m.text.isIn([]byte(unescape(string(b.text)))) && m.text.isIn([]byte(unescape(b.masked(message.CredentialsOf(r)))))
 }
 
 // matchesID passes over the UUIDs in an ID when the text is short. "4711" is in one of 2,000 by
@@ -126,17 +125,4 @@ func (m *Matcher) matchesID(id string) bool {
 		return false
 	}
 	return len(m.filter.Text) >= minUUIDText || m.text.isIn([]byte(uuidForm.ReplaceAllString(id, "\x00")))
-}
-
-// Credentials returns those that a stored message carries under a credential's name.
-func Credentials(r *sdk.Record) *credential.Known {
-	known := &credential.Known{}
-	known.AddQuery(r.To)
-	for _, h := range r.Headers {
-		known.Add(h.Name, h.Value)
-	}
-	for _, p := range r.Properties {
-		known.Add(p.Name, p.Value)
-	}
-	return known
 }

@@ -206,7 +206,7 @@ func TestAPreviewIsOneLineWithNoCredential(t *testing.T) {
 		"<token>********…":                 withBody("<token><![CDATA[" + long + "]]></token>"),
 		strings.Repeat("€", 159) + "…":     withBody(strings.Repeat("€", 20_000)),
 	} {
-		if got := Preview(r, Credentials(r)); got != want {
+		if got := Preview(r, message.CredentialsOf(r)); got != want {
 			t.Errorf("got %.200q, want %q", got, want)
 		}
 	}
