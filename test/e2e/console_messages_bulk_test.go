@@ -1,7 +1,10 @@
 package e2e
 
 import (
+	"bytes"
+	"io"
 	"net/http"
+	"net/http/httptest"
 	"strings"
 	"testing"
 
@@ -18,6 +21,23 @@ func (w cutWriter) Write(line []byte) (int, error) {
 		panic(http.ErrAbortHandler)
 	}
 	return w.ResponseWriter.Write(line)
+}
+
+// sendTwice does to all but a dry run what a browser does when a connection is cut before any answer.
+func (r *relay) sendTwice(w http.ResponseWriter, request *http.Request) {
+	body, err := io.ReadAll(request.Body)
+	if err != nil {
+		panic(http.ErrAbortHandler)
+	}
+	send := func(to http.ResponseWriter) {
+		again := request.Clone(request.Context())
+		again.Body = io.NopCloser(bytes.NewReader(body))
+		r.pass(to, again)
+	}
+	if !bytes.Contains(body, []byte("dryRun")) {
+		send(httptest.NewRecorder())
+	}
+	send(w)
 }
 
 func TestConsoleTakesWhatItCountedAndSaysHowFarItCame(t *testing.T) {
@@ -120,6 +140,32 @@ func TestConsoleTakesWhatItCountedAndSaysHowFarItCame(t *testing.T) {
 		p.click("Move")
 		p.see("Moved 2 messages to spare.")
 		b.awaitStored("spare", "1", "2")
+	})
+
+	p.run(b, "a request for named messages that is sent twice is told as done", func(*testing.T) {
+		b.fill("cut", "3", "4")
+		p.open("/stores/cut")
+		p.click("Select " + b.ids("cut")[0])
+		p.click("Remove 1 selected…")
+		defer network.answer("/stores/cut/remove", network.sendTwice)()
+		p.click("Remove for good")
+		p.see("Removed 1 message.")
+		b.awaitStored("cut", "4")
+	})
+
+	p.run(b, "a correction that is sent twice is not told as refused", func(*testing.T) {
+		b.ask("store", "move", "cut", "--all", "--to", "cut.failed")
+		p.openMessage("cut.failed", b.ids("cut.failed")[0])
+		p.click("Edit and replay")
+		p.retype("4", "5")
+		defer network.answer("/stores/cut.failed/replay", network.sendTwice)()
+		p.allowErrors("404")
+		p.click(sendCorrection)
+		p.seeIn("dialog", "Whether the message was replayed is unknown.")
+		b.awaitStored("cut", "5")
+		p.click("Close")
+		p.click("Cancel")
+		p.click("Discard")
 	})
 
 	p.run(b, "a count that cannot be had is unknown", func(*testing.T) {

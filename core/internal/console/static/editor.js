@@ -129,6 +129,8 @@ export class Editor {
       order.selection.force = true;
       outcome = await perform(dialog, order);
     }
+    // The message was there just now. A browser sends a request again after a cut, and the first may have taken it.
+    if (outcome.status === 404) outcome = { ...outcome, isExact: false, status: 0 };
     report(dialog, order, outcome);
     if (outcome.progress.done > 0) this.#close(true);
   }

@@ -44,9 +44,28 @@ export const problem = text => h('p.callout.bad', { role: 'alert' }, icon('alert
 /** @param {string} text @returns {import('./dom.js').View} */
 export const warning = text => h('p.callout.warn', null, icon('alert'), h('span', null, sentence(text)));
 
+/**
+ * Makes a set of named messages, since only a set tells how far a request came that was cut before any answer.
+ * @param {Order} order @param {AbortSignal} signal
+ * @returns {Promise<Order>} the same order if it can have no set. The request itself then meets any refusal.
+ */
+async function withSet(order, signal) {
+  const { ids, to, ...correction } = order.selection;
+  // A set keeps no correction.
+  if (!ids || Object.keys(correction).length > 0) return order;
+  try {
+    for await (const counted of work(order.store, order.verb, { ids, to, dryRun: true }, signal)) {
+      if (counted.set && !counted.partial) return { ...order, selection: { set: counted.set, to } };
+    }
+  } catch {
+    // A consumer may reach a message that a dry run cannot.
+  }
+  return order;
+}
+
 /** @param {Order} order @param {Progress} last what the stream said @returns {Promise<Progress>} finished only if the server said so */
 async function askHowFar({ store, selection }, last) {
-  // Work on named messages is given a set when it begins.
+  // Work that has no set is given one when it begins.
   const set = selection.set ?? last.set;
   if (!set) return last;
   const deadline = AbortSignal.timeout(ASK_MS);
@@ -73,9 +92,9 @@ async function wasSentTwice({ store, selection }, status) {
   return !first || !first.finished || first.done > 0;
 }
 
-/** @param {Dialog} dialog @param {Order} order @returns {Promise<Outcome>} */
-export async function perform(dialog, order) {
-  const { store, verb, selection, total } = order;
+/** @param {Dialog} dialog @param {Order} agreed @returns {Promise<Outcome>} */
+export async function perform(dialog, agreed) {
+  const { store, verb, total } = agreed;
   const title = `${WORDS[verb][0]} ${plural(total, 'message')}`;
   const stopper = new AbortController();
   const stop = () => stopper.abort();
@@ -91,8 +110,10 @@ export async function perform(dialog, order) {
   // The last action's success must not stand beside this one's failure.
   notify('');
   show();
+  const order = await withSet(agreed, stopper.signal);
+  if (stopper.signal.aborted) return { progress, isExact: true, isStopped: true, error: '' };
   try {
-    for await (progress of work(store, verb, selection, stopper.signal)) show();
+    for await (progress of work(store, verb, order.selection, stopper.signal)) show();
   } catch (error) {
     const status = statusOf(error);
     // A proxy in front of esb answers 502 or 504 when it has lost the connection itself.
@@ -140,7 +161,14 @@ function headline({ verb, total }, { progress, isExact, isStopped, error }) {
 async function followReplay(ids, total) {
   for (const ms of FOLLOW_MS) {
     await pause(ms);
-    const answers = await Promise.all(ids.map(id => track(id))).catch(() => []);
+    let answers;
+    try {
+      answers = await Promise.all(ids.map(id => track(id)));
+    } catch (error) {
+      const isTrackingOff = statusOf(error) === 501;
+      if (isTrackingOff) return;
+      continue;
+    }
     const tracked = answers.flatMap(answer => answer.messages).filter(m => ids.includes(m.id));
     const failures = tracked.map(failureAfterReplay).filter(failure => failure !== undefined);
     if (failures.length > 0) {
