@@ -42,7 +42,7 @@ const replyView = text => text && h('pre.reply', null, text);
 /** @param {any} f a failure @returns {import('./dom.js').View} */
 function failureCard(f) {
   return card('Why it failed', null, facts([
-    ['Status', f.status ? h('span.status', null, f.status) : f.attempts > 0 && 'No backend answered'],
+    ['Status', f.status > 0 && h('span.status', null, f.status)],
     ['Error', f.error && h('strong', null, f.error)],
     ['Start of the reply', replyView(f.reply)],
     ['Attempts', f.attempts],
@@ -55,7 +55,7 @@ function failureCard(f) {
 function retryCard(store, m) {
   const last = m.attempts.at(-1);
   return card('Why it is being retried', null, facts([
-    ['Status', last.status ? h('span.status', null, last.status) : 'No backend answered'],
+    ['Status', last.status > 0 && h('span.status', null, last.status)],
     ['Error', h('strong', null, last.error)],
     ['Start of the reply', replyView(m.lastReply)],
     ['Attempts', attemptCount(store, m)],

@@ -7,6 +7,8 @@ import { Loaded } from './fresh.js';
 import { badge, card, code, empty, facts, pageHead, pending, stackingTable } from './widgets.js';
 
 const KINDS = [['store', 'Stores'], ['processor', 'Processors'], ['mediator', 'Mediators']];
+/** What each kind's usage counts. */
+const CALLS = { store: 'write', processor: 'decision', mediator: 'call' };
 
 /** @param {string} title @param {any[]} [params] @returns {any} */
 function parameters(title, params) {
@@ -26,8 +28,9 @@ function elapsed(seconds) {
 function usage(p, look) {
   if (!p.usage || !(p.inUse || p.usage.calls)) return null;
   const { calls, errors, seconds } = p.usage;
-  const time = calls > 0 ? ` · ${elapsed(seconds)} in all, ${elapsed(seconds / calls)} a call` : '';
-  return h('span.usage', { class: look }, `${plural(calls, 'call')} · ${plural(errors, 'error')} · ${plural(p.restarts, 'restart')}${time}`);
+  const call = CALLS[p.kind];
+  const time = calls > 0 ? ` · ${elapsed(seconds)} in all, ${elapsed(seconds / calls)} a ${call}` : '';
+  return h('span.usage', { class: look }, `${plural(calls, call)} · ${plural(errors, 'error')} · ${plural(p.restarts, 'restart')}${time}`);
 }
 
 /** @param {any} p @param {string} look @returns {import('./dom.js').View} */
@@ -55,7 +58,8 @@ export function pluginsPage() {
       pageHead({ title: 'Plugins', below: 'The classes that a configuration can name. Open one for its parameters. Counts start when esb starts.' }),
       !plugins.value ? pending(plugins) : KINDS.map(([kind, title]) => {
         const own = plugins.value.filter(p => p.kind === kind);
-        return card(title, null, own.length ? own.map(p => pluginView(p, plugins.look())) : empty('plugin', `No ${kind} plugins`,
+        const note = kind === 'processor' && h('span.small.muted', null, 'A message that goes through at once may need no decision.');
+        return card(title, note, own.length ? own.map(p => pluginView(p, plugins.look())) : empty('plugin', `No ${kind} plugins`,
           'Start one with ', code(`esb new ${kind} NAME`), ', and add it with ', code('esb plugin install'), '.'));
       }),
     ],

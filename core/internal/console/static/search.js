@@ -6,7 +6,7 @@ import { count, plural, timeOf } from './format.js';
 import { messageTable, sentence } from './rows.js';
 import { Scan, canBrowse, isOnBroker } from './scan.js';
 import { link, redraw, state, storeNamed } from './state.js';
-import { coverage, stateBadge, timeline, trackingOf, whyNoTracking } from './timeline.js';
+import { coverage, isOff, stateBadge, timeline, trackingOf, whyNoTracking } from './timeline.js';
 import { button, card, code, empty, icon, pageHead, pending } from './widgets.js';
 
 /** @typedef {import('./dom.js').View} View */
@@ -91,18 +91,19 @@ class StoreSearch {
     return this.#scans.filter(scan => scan.loaded.loading || (!scan.isStopped && (scan.loaded.retrying || !(scan.hasAnswer || scan.loaded.error))));
   }
 
-  /** @param {() => void} again @returns {View} */
-  view(again) {
+  /** @param {() => void} again @param {boolean} isTracked @returns {View} */
+  view(again, isTracked) {
     const fruitless = this.#scans.filter(isFruitless);
     const others = this.#scans.filter(scan => !isFruitless(scan));
     const scanned = fruitless.reduce((sum, scan) => sum + scan.scanned, 0);
     const nothing = others.length ? 'The other stores have none' : 'No stored message has this text';
+    const delivered = isTracked ? 'is found only by its ID or key' : 'cannot be found';
     const tool = this.#unfinished().length ? button('Stop the search', () => this.stop()) : button('Search again', again);
     return card('With this text in the body or ID', tool,
       others.map(scanView),
       (fruitless.length > 0 || !others.length) && h('p.none', null, `${nothing}${this.#unbrowsable.length ? ', of those that can be searched' : ''}: looked at ${plural(scanned, 'message')}.`),
       this.#unbrowsable.length > 0 && h('p.callout.warn', null, icon('alert'), `Not searched, since they cannot be browsed: ${this.#unbrowsable.join(', ')}.`),
-      h('footer.card-foot', null, h('span.muted', null, `Searched at ${timeOf(this.#startedAt)}. A message that has been delivered is found only by its ID or key.`)));
+      h('footer.card-foot', null, h('span.muted', null, `Searched at ${timeOf(this.#startedAt)}. A message that has been delivered ${delivered}.`)));
   }
 }
 
@@ -127,13 +128,13 @@ export function searchPage(text) {
   return {
     title: `Search for ${text}`,
     load() {
-      tracking.keepUp();
+      if (!isOff(tracking)) tracking.keepUp();
       search ??= new StoreSearch(text);
       search.keepUp();
     },
     view() {
       search ??= new StoreSearch(text);
-      return [pageHead({ title: `Search for “${text}”` }), trackedCard(tracking, text, shown, showMore), search.view(again)];
+      return [pageHead({ title: `Search for “${text}”` }), trackedCard(tracking, text, shown, showMore), search.view(again, !isOff(tracking))];
     },
   };
 }
