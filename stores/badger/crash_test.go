@@ -146,7 +146,8 @@ func TestSIGKILLLosesNothingAndRepeatsNothingAcknowledged(t *testing.T) {
 func crashed(t *testing.T, dir string) string {
 	copied := t.TempDir()
 	for _, path := range files(t, dir, "*") {
-		if filepath.Base(path) == ballastFile {
+		// A checkpoint that is under way may rename its draft at any moment.
+		if name := filepath.Base(path); name == ballastFile || name == checkpointFile+".new" {
 			continue
 		}
 		data, err := os.ReadFile(path)

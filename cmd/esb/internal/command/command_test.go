@@ -12,6 +12,7 @@ import (
 	"slices"
 	"strings"
 	"testing"
+	"time"
 	"unicode/utf16"
 	"unicode/utf8"
 
@@ -134,6 +135,7 @@ func TestAFlagBeatsAVariableWhichBeatsTheFile(t *testing.T) {
 		Config: []string{"a,b.xml", "c"},
 		Data:   ".esb/data", HTTP: "flag:1", HTTPS: "variable:2", Admin: "file:3", TLSCert: "etc/cert.pem", TLSKey: "/keys/key.pem",
 		CAFile: "ca.pem", AdminToken: "token", MaxBody: 1000, AllowDestinations: []string{"a:80", "b"},
+		TrackFor: 7 * 24 * time.Hour, TrackSize: 1 << 30,
 	}
 	if err != nil || !reflect.DeepEqual(got, want) {
 		t.Errorf("got %+v, %v", got, err)

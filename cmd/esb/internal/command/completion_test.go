@@ -10,7 +10,7 @@ func TestCompletionOffersWhatMayComeNext(t *testing.T) {
 		"st":                       "start store",
 		"he":                       "help",
 		"help pl":                  "plugin",
-		"processor ":               "ls activate pause deactivate",
+		"processor ":               "ls show activate pause deactivate",
 		"--data store pl":          "plugin",
 		"--data = store pl":        "plugin",
 		"store browse orders --li": "--limit",
