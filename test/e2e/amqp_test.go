@@ -201,7 +201,7 @@ func TestAScrapeUsesUpNoDeliveryOfAQuorumQueue(t *testing.T) {
 	b := startWith(t, q.plugin, q.store("orders"), intake, forwarder(shop, inactive))
 	b.post("A", "B")
 	contains(t, b.metrics(), `{store="orders"} 2`)
-	contains(t, b.refuses(1, "store", "browse", "orders"), "count as a delivery")
+	contains(t, b.run(0, "store", "browse", "orders", "--admin", b.Admin).Stderr, "may hold others", "count as a delivery")
 	b.control("deliver", "activate")
 	shop.awaitBodies("A", "B")
 }
