@@ -8,9 +8,11 @@ import (
 	"fmt"
 	"io"
 	"slices"
+	"strings"
 	"sync"
 	"time"
 
+	"github.com/esb/esb/internal/needle"
 	"github.com/esb/esb/plugins/protocol"
 )
 
@@ -182,7 +184,33 @@ func (s *server) Browse(ctx context.Context, req *protocol.BrowseRequest) (*prot
 		page, err = store.Browse(ctx, string(req.After), int(req.Limit))
 		return err
 	})
+	if len(req.Sought) > 0 {
+		page.Records = withoutMisses(page.Records, needle.New(string(req.Sought)))
+	}
 	return wirePage(page, err), nil
+}
+
+// withoutMisses keeps only the ID and the time of each record that cannot hold the needle.
+func withoutMisses(records []*Record, sought needle.Needle) []*Record {
+	out := slices.Clone(records)
+	for i, r := range records {
+		if r == nil || sought.IsIn([]byte(r.ID)) {
+			continue
+		}
+		if !sought.MayBeIn(r.Body, firstHeader(r, "Content-Type"), firstHeader(r, "Content-Encoding")) {
+			out[i] = &Record{ID: r.ID, StoredAt: r.StoredAt}
+		}
+	}
+	return out
+}
+
+func firstHeader(r *Record, name string) string {
+	for _, h := range r.Headers {
+		if strings.EqualFold(h.Name, name) {
+			return h.Value
+		}
+	}
+	return ""
 }
 
 func (s *server) Find(ctx context.Context, req *protocol.FindRequest) (*protocol.BrowseResponse, error) {

@@ -6,6 +6,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/esb/esb/internal/needle"
 	"github.com/esb/esb/plugins/protocol"
 	"github.com/esb/esb/sdk"
 )
@@ -92,8 +93,9 @@ func (s store) Count(ctx context.Context) (sdk.Depth, error) {
 }
 
 func (s store) Browse(ctx context.Context, after string, limit int) (sdk.Page, error) {
+	sought := []byte(needle.Hint(ctx))
 	return pageOf(ask(ctx, s, func(ctx context.Context, l *link) (*protocol.BrowseResponse, error) {
-		return l.process.rpc.Browse(ctx, &protocol.BrowseRequest{Store: l.handle, After: []byte(after), Limit: int64(limit)})
+		return l.process.rpc.Browse(ctx, &protocol.BrowseRequest{Store: l.handle, After: []byte(after), Limit: int64(limit), Sought: sought})
 	}))
 }
 

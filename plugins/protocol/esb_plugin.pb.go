@@ -1303,10 +1303,13 @@ func (x *HasDeferredResponse) GetHas() []bool {
 }
 
 type BrowseRequest struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	Store         uint64                 `protobuf:"varint,1,opt,name=store,proto3" json:"store,omitempty"`
-	After         []byte                 `protobuf:"bytes,2,opt,name=after,proto3" json:"after,omitempty"`
-	Limit         int64                  `protobuf:"varint,3,opt,name=limit,proto3" json:"limit,omitempty"`
+	state protoimpl.MessageState `protogen:"open.v1"`
+	Store uint64                 `protobuf:"varint,1,opt,name=store,proto3" json:"store,omitempty"`
+	After []byte                 `protobuf:"bytes,2,opt,name=after,proto3" json:"after,omitempty"`
+	Limit int64                  `protobuf:"varint,3,opt,name=limit,proto3" json:"limit,omitempty"`
+	// If this is set, a record that cannot hold it, in any letter case, in its ID or in its body once that
+	// is unpacked, decoded and unescaped, may be sent with only its ID and time. A plugin may ignore it.
+	Sought        []byte `protobuf:"bytes,4,opt,name=sought,proto3" json:"sought,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1360,6 +1363,13 @@ func (x *BrowseRequest) GetLimit() int64 {
 		return x.Limit
 	}
 	return 0
+}
+
+func (x *BrowseRequest) GetSought() []byte {
+	if x != nil {
+		return x.Sought
+	}
+	return nil
 }
 
 type FindRequest struct {
@@ -3644,11 +3654,12 @@ const file_esb_plugin_proto_rawDesc = "" +
 	"\x04keys\x18\x02 \x03(\fR\x04keys\"S\n" +
 	"\x13HasDeferredResponse\x12*\n" +
 	"\x05error\x18\x01 \x01(\v2\x14.esb.plugin.v1.ErrorR\x05error\x12\x10\n" +
-	"\x03has\x18\x02 \x03(\bR\x03has\"Q\n" +
+	"\x03has\x18\x02 \x03(\bR\x03has\"i\n" +
 	"\rBrowseRequest\x12\x14\n" +
 	"\x05store\x18\x01 \x01(\x04R\x05store\x12\x14\n" +
 	"\x05after\x18\x02 \x01(\fR\x05after\x12\x14\n" +
-	"\x05limit\x18\x03 \x01(\x03R\x05limit\"3\n" +
+	"\x05limit\x18\x03 \x01(\x03R\x05limit\x12\x16\n" +
+	"\x06sought\x18\x04 \x01(\fR\x06sought\"3\n" +
 	"\vFindRequest\x12\x14\n" +
 	"\x05store\x18\x01 \x01(\x04R\x05store\x12\x0e\n" +
 	"\x02id\x18\x02 \x01(\fR\x02id\"j\n" +

@@ -12,6 +12,7 @@ import (
 
 	"github.com/esb/esb/internal/charset"
 	"github.com/esb/esb/internal/credential"
+	"github.com/esb/esb/internal/needle"
 	"github.com/esb/esb/internal/payload"
 	"github.com/esb/esb/sdk"
 )
@@ -92,9 +93,7 @@ func (b *body) charset() string {
 			return label
 		}
 	}
-	declaration, _, _ := bytes.Cut(b.text[:min(len(b.text), 256)], []byte("?>"))
-	isUTF8 := bytes.Contains(declaration, []byte("UTF-8")) || bytes.Contains(declaration, []byte("utf-8"))
-	if isUTF8 || !bytes.Contains(declaration, []byte("<?xml")) {
+	if needle.DeclaresNoOtherCharset(b.text) {
 		return ""
 	}
 	return charset.DeclaredIn(b.text)

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"time"
 
+	"github.com/esb/esb/internal/needle"
 	"github.com/esb/esb/sdk"
 )
 
@@ -27,6 +28,9 @@ type Found struct {
 // A store has a cursor only for the end of a page. So a page that has more than is wanted is not used,
 // and a shorter one is read in its place. No match is then skipped or repeated, whatever has left meanwhile.
 func Find(ctx context.Context, browser sdk.Browser, m *Matcher, after string, limit int) (Found, error) {
+	if m != nil {
+		ctx = needle.WithHint(ctx, m.filter.Text)
+	}
 	f := finder{matcher: m, limit: limit, deadline: time.Now().Add(findTime)}
 	f.Next = after
 	pages := pager{browser: browser}

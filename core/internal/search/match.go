@@ -14,6 +14,7 @@ import (
 
 	"github.com/esb/esb/core/internal/message"
 	"github.com/esb/esb/internal/adminapi"
+	"github.com/esb/esb/internal/needle"
 	"github.com/esb/esb/sdk"
 )
 
@@ -28,8 +29,8 @@ var uuidForm = regexp.MustCompile(`(?i)[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}
 // Matcher is a checked filter. It may be used concurrently.
 type Matcher struct {
 	filter      adminapi.Filter
-	text        needle
-	errorPhrase needle
+	text        needle.Needle
+	errorPhrase needle.Needle
 }
 
 // Compile checks a filter. Its errors are worded for the user who wrote that.
@@ -49,7 +50,7 @@ func Compile(f adminapi.Filter) (*Matcher, error) {
 	case !f.Until.IsZero() && f.Until.Before(f.Since):
 		return nil, fmt.Errorf("until (%s) is before since (%s)", f.Until.Format(time.RFC3339Nano), f.Since.Format(time.RFC3339Nano))
 	}
-	return &Matcher{filter: f, text: newNeedle(f.Text), errorPhrase: newNeedle(f.Error)}, nil
+	return &Matcher{filter: f, text: needle.New(f.Text), errorPhrase: needle.New(f.Error)}, nil
 }
 
 func checkText(field, text string) error {
@@ -102,7 +103,7 @@ func (m *Matcher) matchesFailure(r *sdk.Record) bool {
 		return false
 	}
 	// A group shows the general form, which has to find the group's messages too.
-	return f.Error == "" || m.errorPhrase.isIn([]byte(shown)) || m.errorPhrase.isIn([]byte(general))
+	return f.Error == "" || m.errorPhrase.IsIn([]byte(shown)) || m.errorPhrase.IsIn([]byte(general))
 }
 
 func (m *Matcher) matchesText(r *sdk.Record) bool {
@@ -111,18 +112,18 @@ func (m *Matcher) matchesText(r *sdk.Record) bool {
 	}
 	// Masking costs far more than looking, so only a body that has the text is masked.
 	b := readBody(r, maxUnpacked)
-	if m.text.isIn(b.text) && m.text.isIn([]byte(b.masked(message.CredentialsOf(r)))) {
+	if m.text.IsIn(b.text) && m.text.IsIn([]byte(b.masked(message.CredentialsOf(r)))) {
 		return true
 	}
 	unescape := b.unescaper()
-	return unescape != nil && m.text.isIn([]byte(unescape(string(b.text)))) && m.text.isIn([]byte(unescape(b.masked(message.CredentialsOf(r)))))
+	return unescape != nil && m.text.IsIn([]byte(unescape(string(b.text)))) && m.text.IsIn([]byte(unescape(b.masked(message.CredentialsOf(r)))))
 }
 
 // matchesID passes over the UUIDs in an ID when the text is short. "4711" is in one of 2,000 by
 // chance, and a removal by that text would take those too.
 func (m *Matcher) matchesID(id string) bool {
-	if !m.text.isIn([]byte(id)) {
+	if !m.text.IsIn([]byte(id)) {
 		return false
 	}
-	return len(m.filter.Text) >= minUUIDText || m.text.isIn([]byte(uuidForm.ReplaceAllString(id, "\x00")))
+	return len(m.filter.Text) >= minUUIDText || m.text.IsIn([]byte(uuidForm.ReplaceAllString(id, "\x00")))
 }

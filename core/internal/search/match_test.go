@@ -6,12 +6,11 @@ import (
 	"strings"
 	"testing"
 	"time"
-	"unicode"
-	"unicode/utf8"
 
 	"github.com/esb/esb/core/internal/message"
 	"github.com/esb/esb/internal/adminapi"
 	"github.com/esb/esb/internal/charset"
+	"github.com/esb/esb/internal/needle"
 	"github.com/esb/esb/sdk"
 )
 
@@ -126,20 +125,29 @@ func TestOnlyTheStartOfACompressedBodyIsUnpacked(t *testing.T) {
 	}
 }
 
-func FuzzANeedleIsFoundWhereverItIs(f *testing.F) {
-	for padding := 2036; padding < 2050; padding++ {
-		f.Add(padding, "@AZ[`az{ Größe ΟΔΌΣ", "@az[`AZ{ GRÖßE οδός")
-	}
-	f.Add(0, "@[@[@[@[", "`{`{`{`{")
-	fold := func(c rune) rune { return unicode.ToLower(unicode.ToUpper(c)) }
-	f.Fuzz(func(t *testing.T, padding int, text, sought string) {
-		if padding < 0 || padding > 5000 || sought == "" || !utf8.ValidString(text) || !utf8.ValidString(sought) {
+// A store's plugin leaves out the bodies that MayBeIn rules out.
+func FuzzNoMatchIsRuledOutByAPlugin(f *testing.F) {
+	const text = "a b&1"
+	f.Add(text, "A B&1", "", "")
+	f.Add(text, `{"a":"a b\u00261"}`, "application/json", "")
+	f.Add(text, "<a>a b&amp;1</a>", "text/xml", "")
+	f.Add(text, "x=a+b%261", "Application/X-WWW-Form-URLEncoded", "")
+	f.Add(text, packed(text+text), "", "gzip")
+	f.Add(text, encoded(text, "UTF-16"), "", "")
+	f.Add(text, encoded(text, "UTF-16LE"), "text/plain; charset=utf-16le", "")
+	f.Add("ab", "a\x1b(Bb", "text/plain; charset=iso-2022-jp", "")
+	f.Add("ab", "a\x1b(Bb", "text/plain; charset=iso-2022-jp; x=utf-8", "")
+	f.Add("Ã¼", `<?xml version="1.0" encoding="ISO-8859-1"?><a>ü</a>`, "", "")
+	f.Add("ü", encoded(`<?xml version="1.0" encoding="ISO-8859-1"?><a>ü</a>`, "ISO-8859-1"), "", "")
+	f.Fuzz(func(t *testing.T, sought, body, contentType, encoding string) {
+		m, err := Compile(adminapi.Filter{Text: sought})
+		if err != nil {
 			t.Skip()
 		}
-		text = strings.Repeat("-", padding) + text
-		want := strings.Contains(strings.Map(fold, text), strings.Map(fold, sought))
-		if got := newNeedle(sought).isIn([]byte(text)); got != want {
-			t.Errorf("got %v", got)
+		r := withBody(body, "Content-Type", contentType, "Content-Encoding", encoding)
+		r.ID = ""
+		if m.Match(r) && !needle.New(sought).MayBeIn(r.Body, contentType, encoding) {
+			t.Error("it matches, and is ruled out")
 		}
 	})
 }

@@ -1,4 +1,5 @@
-package search
+// Package needle looks for plain text in any letter case, in the server and in store plugins.
+package needle
 
 import (
 	"bytes"
@@ -7,13 +8,14 @@ import (
 	"unicode/utf8"
 )
 
-// needle is plain text to look for in any letter case.
-type needle struct{ folded []byte }
+// Needle is plain text to look for in any letter case.
+type Needle struct{ folded []byte }
 
-func newNeedle(text string) needle { return needle{appendFolded(nil, []byte(text))} }
+// New returns the needle for a text.
+func New(text string) Needle { return Needle{appendFolded(nil, []byte(text))} }
 
-// isIn folds the text piece by piece, so that a body of any size is not copied.
-func (n needle) isIn(text []byte) bool {
+// IsIn folds the text piece by piece, so that a body of any size is not copied.
+func (n Needle) IsIn(text []byte) bool {
 	const piece = 2 << 10
 	window := make([]byte, 0, 2*piece)
 	for len(text) > 0 {
