@@ -189,7 +189,7 @@ func runUnderLoad(ctx context.Context, s settings, dir string, out, progress io.
 	result.deferredAtFaults = r.deferredAtFaults
 	result.write(out, s, time.Since(began))
 	if taken > 0 {
-		fmt.Fprintf(out, "drained, the data takes %.1f MiB beside its ballast\n", float64(taken)/(1<<20))
+		fmt.Fprintf(out, "drained, the data takes %.1f MiB beside its ballast and tracked events\n", float64(taken)/(1<<20))
 	}
 	return errors.Join(err, result.err())
 }

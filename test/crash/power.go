@@ -168,7 +168,7 @@ func (r *rig) checkNoDamageReported() error {
 	return err
 }
 
-// spaceAllowance is what a drained data directory may take beside its ballast and its parked messages.
+// spaceAllowance is what a drained data directory may take beside its ballast, its tracked events and its parked messages.
 // The store leaves the last 4 MiB of messages alone, with their keys.
 const spaceAllowance = 8 << 20
 
@@ -197,6 +197,9 @@ func spaceTaken(dir string) (total int64, err error) {
 	err = filepath.WalkDir(dir, func(_ string, entry fs.DirEntry, err error) error {
 		if err != nil || entry.Name() == "BALLAST" {
 			return err
+		}
+		if entry.Name() == "tracking" {
+			return fs.SkipDir // Events outlast their messages, within a bound of their own.
 		}
 		info, err := entry.Info()
 		if errors.Is(err, fs.ErrNotExist) {

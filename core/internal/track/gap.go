@@ -12,7 +12,8 @@ const (
 	causeTight      = "the disk was nearly full"
 	causeUnwritable = "tracking could not write its files"
 	causeCrash      = "esb did not stop cleanly, which can lose its last second"
-	causeDamage     = "a tracking file is torn or damaged"
+	causeTorn       = "a tracking file was left half written"
+	causeDamage     = "a tracking file is damaged"
 )
 
 // maxCauses is above the number of causes, and bounds what a file can make an answer say.

@@ -99,12 +99,19 @@ func (w *writer) readFolder() {
 			w.segments = append(w.segments, s)
 			continue
 		}
-		if errors.Is(err, fs.ErrNotExist) {
+		wasOpen := errors.Is(err, fs.ErrNotExist)
+		if wasOpen {
 			w.noteGap(causeCrash, 0)
 		}
-		if !s.readLog() || s.logSize < s.indexedSize() {
+		isWhole := s.readLog() && s.logSize >= s.indexedSize()
+		switch {
+		case isWhole:
+		case wasOpen:
+			// A power cut tears what was not yet synced, which is no sign of a bad disk.
+			w.noteGap(causeTorn, 0)
+		default:
 			w.noteGap(causeDamage, 0)
-			w.options.Logger.Warn("a tracking file is torn or damaged, so some events are lost; no message is", "folder", s.dir, "number", s.number)
+			w.options.Logger.Warn("a tracking file is damaged, so some events are lost; no message is", "folder", s.dir, "number", s.number)
 		}
 		if len(s.postings) == 0 {
 			w.report(s.remove())

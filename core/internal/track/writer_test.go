@@ -91,8 +91,8 @@ func TestDamageCostsOnlyWhatItTouchesAndIsTold(t *testing.T) {
 		kept, told string
 	}{
 		"a bit of the log":        {map[string]func(string) error{logSuffix: early}, "b", "damaged"},
-		"a bit, and no index":     {map[string]func(string) error{logSuffix: early, indexSuffix: os.Remove}, "b", "damaged"},
-		"a torn log":              {map[string]func(string) error{logSuffix: cut(20), indexSuffix: os.Remove}, "", "damaged"},
+		"a bit, and no index":     {map[string]func(string) error{logSuffix: early, indexSuffix: os.Remove}, "b", "half written"},
+		"a torn log":              {map[string]func(string) error{logSuffix: cut(20), indexSuffix: os.Remove}, "", "half written"},
 		"an empty log":            {map[string]func(string) error{logSuffix: cut(0)}, "", "damaged"},
 		"no log":                  {map[string]func(string) error{logSuffix: os.Remove}, "", "damaged"},
 		"a bit of the postings":   {map[string]func(string) error{indexSuffix: last}, "", "damaged"},
