@@ -80,6 +80,14 @@ func (s *segment) writeIndex() error {
 	return nil
 }
 
+func (s *segment) syncLog() error {
+	file, err := os.Open(s.path(logSuffix))
+	if err != nil {
+		return err
+	}
+	return errors.Join(file.Sync(), file.Close())
+}
+
 // readIndex fails unless the segment has an index that was made of its log as that is now.
 func (s *segment) readIndex() error {
 	index, err := os.Open(s.path(indexSuffix))

@@ -117,6 +117,8 @@ func (w *writer) readFolder() {
 			w.report(s.remove())
 			continue
 		}
+		// After a kill the log may not be on disk yet, and a power cut would leave it shorter than its index says.
+		w.report(s.syncLog())
 		w.report(s.writeIndex())
 		w.segments = append(w.segments, s)
 	}
