@@ -5,7 +5,6 @@ package sdk
 import (
 	"errors"
 	"fmt"
-	"strings"
 	"sync"
 
 	"github.com/esb/esb/plugins/protocol"
@@ -88,14 +87,7 @@ func (v *hostView) Method() string { return v.record.Method }
 func (v *hostView) To() string     { return v.record.To }
 
 // The delivery has each header once.
-func (v *hostView) Header(name string) string {
-	for _, h := range v.record.Headers {
-		if strings.EqualFold(h.Name, name) {
-			return h.Value
-		}
-	}
-	return ""
-}
+func (v *hostView) Header(name string) string { return firstHeader(&v.record, name) }
 
 func (v *hostView) HeaderNames() (names []string) {
 	for _, h := range v.record.Headers {

@@ -8,11 +8,8 @@ package payload
 
 import (
 	"bytes"
-	"compress/gzip"
-	"compress/zlib"
 	"errors"
 	"fmt"
-	"io"
 	"strings"
 
 	"github.com/beevik/etree"
@@ -205,18 +202,11 @@ func (p *Payload) UTF8() ([]byte, error) {
 }
 
 func (p *Payload) unpack() ([]byte, error) {
-	var r io.Reader
-	var err error
-	switch encoding := strings.ToLower(strings.TrimSpace(p.encoding)); {
-	case encoding == "" || encoding == "identity" || len(p.raw) == 0:
+	encoding := strings.ToLower(strings.TrimSpace(p.encoding))
+	if encoding == "" || encoding == "identity" || len(p.raw) == 0 {
 		return p.raw, nil
-	case encoding == "gzip" || encoding == "x-gzip":
-		r, err = gzip.NewReader(bytes.NewReader(p.raw))
-	case encoding == "deflate":
-		r, err = zlib.NewReader(bytes.NewReader(p.raw))
-	default:
-		err = fmt.Errorf("the Content-Encoding %.40q is neither gzip nor deflate", p.encoding)
 	}
+	r, err := Unpacker(p.raw, p.encoding)
 	var data []byte
 	if err == nil {
 		data, err = p.Memory.ReadAll(r, p.limit)

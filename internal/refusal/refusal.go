@@ -3,10 +3,7 @@
 package refusal
 
 import (
-	"bytes"
 	"cmp"
-	"compress/gzip"
-	"compress/zlib"
 	"fmt"
 	"io"
 	"maps"
@@ -17,6 +14,7 @@ import (
 	"time"
 
 	"github.com/esb/esb/internal/credential"
+	"github.com/esb/esb/internal/payload"
 	"github.com/esb/esb/sdk"
 )
 
@@ -27,22 +25,16 @@ const maxHeader = 4 << 10
 // Body returns a copy of the first [sdk.MaxReply] bytes of a body, unpacked.
 func Body(body []byte, contentEncoding string) []byte {
 	encoding := strings.ToLower(strings.TrimSpace(contentEncoding))
-	var unpacked io.Reader
-	var err error
-	switch {
-	case encoding == "" || encoding == "identity" || len(body) == 0:
+	if encoding == "" || encoding == "identity" || len(body) == 0 {
 		return slices.Clone(body[:min(len(body), sdk.MaxReply)])
-	case encoding == "gzip" || encoding == "x-gzip":
-		unpacked, err = gzip.NewReader(bytes.NewReader(body))
-	case encoding == "deflate":
-		unpacked, err = zlib.NewReader(bytes.NewReader(body))
 	}
+	unpacked, err := payload.Unpacker(body, encoding)
 	var text []byte
-	if unpacked != nil && err == nil {
+	if err == nil {
 		// A body that was cut short ends in an error, after all of its text that there is.
 		text, err = io.ReadAll(io.LimitReader(unpacked, sdk.MaxReply))
 	}
-	if len(text) == 0 && (unpacked == nil || err != nil) {
+	if len(text) == 0 && err != nil {
 		return fmt.Appendf(nil, "(a body with the Content-Encoding %.40q, which esb cannot unpack)", encoding)
 	}
 	return text

@@ -2,8 +2,6 @@ package search
 
 import (
 	"bytes"
-	"compress/gzip"
-	"compress/zlib"
 	"io"
 	"regexp"
 	"strings"
@@ -14,6 +12,7 @@ import (
 	"github.com/esb/esb/internal/credential"
 	"github.com/esb/esb/internal/needle"
 	"github.com/esb/esb/internal/payload"
+	"github.com/esb/esb/internal/view"
 	"github.com/esb/esb/sdk"
 )
 
@@ -35,32 +34,17 @@ type body struct {
 
 // readBody unpacks at most limit bytes.
 func readBody(r *sdk.Record, limit int) body {
-	b := body{text: r.Body, contentType: header(r, "Content-Type")}
-	b.unpack(header(r, "Content-Encoding"), limit)
+	b := body{text: r.Body, contentType: view.Of(r).Header("Content-Type")}
+	b.unpack(view.Of(r).Header("Content-Encoding"), limit)
 	b.decode()
 	return b
 }
 
-func header(r *sdk.Record, name string) string {
-	for _, h := range r.Headers {
-		if strings.EqualFold(h.Name, name) {
-			return h.Value
-		}
-	}
-	return ""
-}
-
 func (b *body) unpack(encoding string, limit int) {
-	var packed io.Reader
-	var err error
-	switch strings.ToLower(strings.TrimSpace(encoding)) {
-	case "gzip", "x-gzip":
-		packed, err = gzip.NewReader(bytes.NewReader(b.text))
-	case "deflate":
-		packed, err = zlib.NewReader(bytes.NewReader(b.text))
-	default:
+	if encoding == "" {
 		return
 	}
+	packed, err := payload.Unpacker(b.text, encoding)
 	if err != nil {
 		return
 	}
@@ -138,7 +122,7 @@ var soapStart = regexp.MustCompile(`(?s)^\s*(<\?xml[^>]*>)?(\s*<([\w.-]+:)?Envel
 // Preview returns the start of a record's body on one line and without credentials, or "" if it is no text.
 func Preview(r *sdk.Record, known *credential.Known) string {
 	start := *r
-	if header(r, "Content-Encoding") == "" {
+	if view.Of(r).Header("Content-Encoding") == "" {
 		// No encoding has more than four bytes to a character, so this leaves more than is used.
 		start.Body = r.Body[:min(len(r.Body), 8*previewSource)]
 	}
