@@ -156,7 +156,7 @@ func (j *job) correct(s step) (step, error) {
 	if err != nil {
 		return s, err
 	}
-	s.record = j.Stores.WithMissingBusinessKey(s.store, r)
+	s.record = r
 	// The old record leaves only once the new one is durable, so a full store must hold both for a
 	// moment. A broker's limits are not esb's to lift.
 	isOnNode := j.source.KeepsData() || !j.source.IsDurable()
