@@ -250,7 +250,9 @@ func TestKeysThatTimeOutLeaveTheWorkersToTheRest(t *testing.T) {
 		}
 		r.append(slices.Concat(numbered("bad", 64), numbered("good", 1000))...)
 		r.start()
-		r.pass(12 * time.Second)
+		// The first attempts of the bad keys take 10 s at most, with the probes of the breaker that they open.
+		// After that, the good ones are sure of only a quarter of the workers.
+		r.pass(10*time.Second + 1000*10*time.Millisecond/4)
 		r.equal("delivered", r.Status().Delivered, 1000)
 
 		// The breaker may be open by now, and then the message is the next probe but one at the latest.
