@@ -28,6 +28,7 @@ var (
 // token, and a query parameter, JSON member or XML element with a credential's name. Masking a text
 // again changes nothing.
 func Mask(text string) string {
+	text = maskSecrets(text)
 	// Every log line comes here, so a pattern runs only where a plain search says that it may match.
 	lower := strings.ToLower(text)
 	if strings.Contains(text, "://") && strings.Contains(text, "@") {
