@@ -17,14 +17,14 @@ import (
 // drainLimit is how much of an unwanted body is read so that its connection can be used again.
 const drainLimit = 64 << 10
 
-func roundTrip(ctx context.Context, mc *flow.Context, request *http.Request, timeout time.Duration, call flow.Call) (*flow.Reply, *flow.Fault) {
+func (l *leaf) roundTrip(ctx context.Context, mc *flow.Context, request *http.Request, timeout time.Duration, call flow.Call) (*flow.Reply, *flow.Fault) {
 	if err := mc.Memory().Refusal(); err != nil {
 		// The request may have been made without something that there was no memory to read.
 		return nil, flow.AsFault(err)
 	}
 	ctx, cancel := context.WithTimeout(ctx, timeout)
 	defer cancel()
-	response, err := mc.Env.Transport.RoundTrip(request.WithContext(ctx))
+	response, err := l.transport(mc.Env).RoundTrip(request.WithContext(ctx))
 	if err != nil {
 		return nil, transportFault(ctx, timeout, err)
 	}

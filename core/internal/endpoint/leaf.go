@@ -112,7 +112,7 @@ func (l *leaf) Send(ctx context.Context, mc *flow.Context, call flow.Call) (*flo
 	}
 	forceFault := checksReply(mc)
 	call.Discard = call.Discard && !forceFault
-	reply, fault := roundTrip(ctx, mc, request.Request, request.timeout, call)
+	reply, fault := l.roundTrip(ctx, mc, request.Request, request.timeout, call)
 	// esb's own lack of files, ports or memory says nothing of the endpoint's health. Nor does a status
 	// that only esb calls a fault, that of a one-way message.
 	busy := fault != nil && errors.Is(fault, budget.ErrBusy)
