@@ -8,7 +8,9 @@ import (
 
 	"github.com/esb/esb/core/internal/config"
 	"github.com/esb/esb/core/internal/flow"
+	"github.com/esb/esb/core/internal/message"
 	"github.com/esb/esb/core/internal/pool"
+	"github.com/esb/esb/internal/budget"
 )
 
 // Handler is one <handler>. All requests share it.
@@ -22,6 +24,10 @@ type Request struct {
 	// Request's Body is not to be read: call ReadBody.
 	*http.Request
 	Env *flow.Env
+	// Message has only its ID, and the properties that say what the request has matched.
+	Message *message.Message
+	// Memory is what the request is charged to.
+	Memory *budget.Claim
 	// Caller is the name that a handler has found, if any has.
 	Caller string
 	// ReadBody returns the body as it arrived, and reads it only once. After an error the listener
@@ -35,6 +41,8 @@ type Refusal struct {
 	// Challenge is the header WWW-Authenticate, and RetryAfter the header Retry-After, if they are set.
 	Challenge  string
 	RetryAfter time.Duration
+	// NoBody leaves out the status's name, which is otherwise the answer's body.
+	NoBody bool
 	// Reason is for the log, and never for the caller. It holds no credential.
 	Reason string
 }
@@ -43,12 +51,15 @@ type Refusal struct {
 type element struct {
 	*config.Element
 	properties map[string]config.Value
-	pool       *pool.Holder
+	// asked has the names of the properties that the builder knows.
+	asked []string
+	pool  *pool.Holder
 }
 
 // property returns the value of a <property> as it was written, which is not Set if there is none.
 // A property that no builder asks for is an error.
 func (e *element) property(name string) config.Value {
+	e.asked = append(e.asked, name)
 	value, given := e.properties[name]
 	if !given {
 		return config.Value{Pos: e.Pos, Name: name}

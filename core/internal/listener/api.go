@@ -11,6 +11,7 @@ import (
 
 	"github.com/esb/esb/core/internal/config"
 	"github.com/esb/esb/core/internal/flow"
+	"github.com/esb/esb/core/internal/handler"
 	"github.com/esb/esb/core/internal/mediator"
 	"github.com/esb/esb/core/internal/message"
 	"github.com/esb/esb/internal/payload"
@@ -33,6 +34,7 @@ type api struct {
 	port      int
 	schemes   schemes
 	resources []*resource
+	handlers  *handler.Chain
 }
 
 // AddAPI builds an <api>.
@@ -57,11 +59,7 @@ func (s *Services) AddAPI(b *mediator.Builder, e *config.Element) {
 	if swagger := e.Attr("publishSwagger"); !swagger.Empty() {
 		swagger.Report(sdk.Ignored, "publishSwagger has no effect: esb serves no API descriptions")
 	}
-	for _, handlers := range e.Children("handlers") {
-		if handlers.HasChildren() {
-			handlers.Refuse("a handler is a Java class; do its work in the resource's inSequence")
-		}
-	}
+	a.handlers = handler.Build(b, e)
 	for _, r := range e.Children("resource") {
 		a.resources = append(a.resources, buildResource(b, r, a.name))
 	}
@@ -126,7 +124,14 @@ func (a *api) match(r *http.Request, path string) (string, bool) {
 	return sub, (a.hostname == "" || strings.EqualFold(a.hostname, host.Hostname())) && (a.port <= 0 || port == strconv.Itoa(a.port))
 }
 
+// dispatch puts the API's handlers before whatever answers, so a stranger cannot tell which resources there are.
 func (a *api) dispatch(r *http.Request, m *message.Message, sub string, artifacts *flow.Artifacts) (service, *refusal) {
+	chosen, refused := a.choose(r, m, sub, artifacts)
+	chosen.front = front{kind: flow.KindAPI, name: a.name, handlers: a.handlers}
+	return chosen, refused
+}
+
+func (a *api) choose(r *http.Request, m *message.Message, sub string, artifacts *flow.Artifacts) (service, *refusal) {
 	query := parseQuery(r.URL.RawQuery)
 	setPostfix(m, sub, r)
 	m.SetText(message.Default, message.APIName, a.name)
@@ -165,17 +170,17 @@ func (a *api) dispatch(r *http.Request, m *message.Message, sub string, artifact
 func unmatched(r *http.Request, m *message.Message, allowed []string, artifacts *flow.Artifacts) (service, *refusal) {
 	slices.Sort(allowed)
 	no := &refusal{status: http.StatusMethodNotAllowed, reason: "the resource does not take this method", allow: strings.Join(slices.Compact(allowed), ", ")}
-	handler := notAllowedHandler
+	sequence := notAllowedHandler
 	switch {
 	case len(allowed) == 0:
-		no.status, no.reason, handler = http.StatusNotFound, "the API has no resource with this path", mismatchHandler
+		no.status, no.reason, sequence = http.StatusNotFound, "the API has no resource with this path", mismatchHandler
 	case r.Method == http.MethodOptions:
-		no.status, no.reason, handler = http.StatusOK, "", ""
+		no.status, no.reason, sequence = http.StatusOK, "", ""
 	}
-	if custom := artifacts.Optional(handler); custom != nil {
+	if custom := artifacts.Optional(sequence); custom != nil {
 		// The request was not taken, so a handler that says nothing else still refuses it.
 		m.SetStatus(no.status)
-		return service{in: custom, kind: flow.KindSequence, name: handler}, no
+		return service{in: custom, kind: flow.KindSequence, name: sequence}, no
 	}
 	return service{}, no
 }

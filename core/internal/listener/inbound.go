@@ -90,5 +90,6 @@ func (s *Services) dispatchInbound(port int, r *http.Request, m *message.Message
 	setPostfix(m, path, r)
 	chosen := in.service
 	chosen.out = s.main().out
+	chosen.front = front{kind: in.kind, name: in.Name}
 	return chosen, nil
 }

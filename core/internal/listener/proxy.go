@@ -9,6 +9,7 @@ import (
 
 	"github.com/esb/esb/core/internal/config"
 	"github.com/esb/esb/core/internal/flow"
+	"github.com/esb/esb/core/internal/handler"
 	"github.com/esb/esb/core/internal/mediator"
 	"github.com/esb/esb/core/internal/message"
 	"github.com/esb/esb/sdk"
@@ -22,6 +23,8 @@ type proxy struct {
 	schemes schemes
 	started bool
 	wsdl    *wsdl
+	// handlers is nil if all callers are let in.
+	handlers *handler.Chain
 }
 
 var refusedInProxy = map[string]string{
@@ -47,6 +50,10 @@ func (s *Services) AddProxy(b *mediator.Builder, e *config.Element) Listening {
 	p.schemes, others = splitSchemes(e.Attr("transports"))
 	if strings.Contains(p.name, "/") {
 		name.Invalid("a proxy's name is one segment of its path; remove the slash")
+	}
+	p.handlers = handler.Build(b, e)
+	if p.handlers != nil && others != nil {
+		p.handlers.Invalid("handlers check HTTP callers, and cannot check what comes by %s; give that transport a proxy of its own", others[0])
 	}
 	e.Attr("serviceGroup") // only a label in WSO2's console
 	if pinned := e.Attr("pinnedServers"); !pinned.Empty() {
@@ -122,11 +129,19 @@ func (s *Services) findProxy(path string) (*proxy, string) {
 	return p, rest[len(segment):]
 }
 
-func (p *proxy) admit(r *http.Request, m *message.Message) (service, *refusal) {
-	switch {
-	case !p.schemes.allow(r):
+// dispatch puts the proxy's handlers before whatever answers, its WSDL included.
+func (p *proxy) dispatch(r *http.Request, m *message.Message) (service, *refusal) {
+	if !p.schemes.allow(r) {
+		// A handler's challenge would ask for a password over the wrong transport.
 		return service{}, &refusal{status: http.StatusNotFound, reason: "the proxy is not offered over this transport"}
-	case !p.started:
+	}
+	chosen, refused := p.choose(r, m)
+	chosen.front = front{kind: flow.KindProxy, name: p.name, handlers: p.handlers}
+	return chosen, refused
+}
+
+func (p *proxy) choose(r *http.Request, m *message.Message) (service, *refusal) {
+	if !p.started {
 		return service{}, &refusal{status: http.StatusServiceUnavailable, reason: "the proxy is not started"}
 	}
 	name, found, asked := p.wsdl.askedFor(r)

@@ -10,6 +10,7 @@ import (
 
 	"github.com/esb/esb/core/internal/config"
 	"github.com/esb/esb/core/internal/flow"
+	"github.com/esb/esb/core/internal/handler"
 	"github.com/esb/esb/core/internal/mediator"
 	"github.com/esb/esb/core/internal/message"
 	"github.com/esb/esb/sdk"
@@ -21,6 +22,16 @@ type service struct {
 	// kind and name are the artifact that the sequences belong to.
 	kind flow.Kind
 	name string
+	// front is what a request has reached, even if other sequences or none then answer it.
+	front front
+}
+
+// front is a service as its callers meet it.
+type front struct {
+	kind flow.Kind
+	name string
+	// handlers is nil if all callers are let in.
+	handlers *handler.Chain
 }
 
 func buildService(b *mediator.Builder, e *config.Element, kind flow.Kind, name string) service {
@@ -181,7 +192,7 @@ func (s *Services) dispatch(r *http.Request, m *message.Message) (service, *refu
 	p, rest := s.findProxy(path)
 	if p != nil {
 		setPostfix(m, rest, r)
-		return p.admit(r, m)
+		return p.dispatch(r, m)
 	}
 	if a, sub := s.findAPI(ownListeners, r); a != nil {
 		return a.dispatch(r, m, sub, s.Artifacts)
@@ -211,6 +222,7 @@ func (s *Services) toMain(r *http.Request, m *message.Message, rest string) (ser
 		return service{}, &refusal{status: http.StatusNotFound, reason: "no proxy or API has this path"}
 	}
 	setPostfix(m, rest, r)
+	main.front = front{kind: main.kind, name: main.name}
 	return main, nil
 }
 
