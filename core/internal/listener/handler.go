@@ -47,20 +47,31 @@ func (h *Handler) serve(dispatch func(*http.Request, *message.Message) (service,
 	}
 	m := h.Env.NewMessage()
 	s, refused := dispatch(r, m)
+	memory := h.Env.Memory.NewClaim()
+	defer memory.Release()
+	// s.front names the service that the request has reached, and c.caller its caller.
+	var c checked
+	if s.front.handlers != nil {
+		c = h.check(s.front, w, r, m, memory)
+	}
+	if c.refused {
+		return
+	}
 	if refused != nil && s.in == nil {
-		skipBody(w, r)
+		if !c.bodyRead {
+			skipBody(w, r)
+		}
 		refuse(w, refused)
 		return
 	}
-	memory := h.Env.Memory.NewClaim()
-	defer memory.Release()
-	body, err := memory.ReadRequest(r.Context(), &pacedBody{body: r.Body, control: http.NewResponseController(w)}, r.ContentLength)
-	if err != nil {
-		memory.Release() // now, since the rest of the body may be slow to drain
-		closeAfter(w, r)
-		skipBody(w, r)
-		refuse(w, h.unread(err))
-		return
+	body := c.body
+	if !c.bodyRead {
+		var err error
+		body, err = readBody(w, r, memory)
+		if err != nil {
+			h.refuseUnread(w, r, memory, err)
+			return
+		}
 	}
 	message.RemoveConnectionHeaders(r.Header)
 	m.Method, m.To, m.Header = r.Method, r.RequestURI, r.Header

@@ -44,6 +44,7 @@ const (
 	ErrorException  = "ERROR_EXCEPTION"
 	AttemptProperty = "ESB_ATTEMPT"
 	Handled         = "ESB_HANDLED"
+	Caller          = "ESB_CALLER"
 	ProxyName       = "proxy.name"
 	APIName         = "SYNAPSE_REST_API"
 	APIContext      = "REST_API_CONTEXT"
