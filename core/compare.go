@@ -21,7 +21,7 @@ type Comparison struct {
 
 // Compare loads a configuration with the plugins as they are, and as they would be. It includes the
 // deployments of dataDir, unless that is empty. It opens no port and no store.
-func Compare(paths []string, dataDir string, before, after *host.Plugins) Comparison {
+func Compare(paths []string, dataDir string, secrets SecretPaths, before, after *host.Plugins) Comparison {
 	var c Comparison
 	var deployments load.Deployments
 	if dataDir != "" {
@@ -35,7 +35,7 @@ func Compare(paths []string, dataDir string, before, after *host.Plugins) Compar
 	errorsWith := func(plugins *host.Plugins) []Finding {
 		report := new(config.Report)
 		report.ExcuseUnset()
-		findings := loadToCheck(paths, origin{plugins: plugins, deployments: deployments}, report).findings
+		findings := loadToCheck(paths, origin{plugins: plugins, deployments: deployments, secrets: secrets}, report).findings
 		c.Unset = report.Excused()
 		return errorsAmong(findings)
 	}

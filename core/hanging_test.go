@@ -63,7 +63,7 @@ func TestLeavingAVersionThatHangsDoesNotAskIt(t *testing.T) {
 	mended.Classes = []string{"stuck"}
 	after := host.Scan(host.Options{Dir: r.settings.Plugins.Dir, Bundled: []sdk.Description{bundled[0].Description, mended}})
 	defer after.Close()
-	c := core.Compare(r.settings.Config, "", before, after)
+	c := core.Compare(r.settings.Config, "", core.SecretPaths{}, before, after)
 	if asked() || len(c.Caused)+len(c.Already) > 0 {
 		t.Errorf("asked = %v, and the comparison is %+v", asked(), c)
 	}

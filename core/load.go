@@ -36,6 +36,7 @@ type origin struct {
 	folders     []string
 	deployments load.Deployments
 	plugins     *host.Plugins
+	secrets     SecretPaths
 	// survey, if set, is shown the result whether it has errors or not.
 	survey func([]*config.Element, *flow.Names, []Finding)
 }
@@ -72,15 +73,15 @@ func loadToCheck(paths []string, from origin, report *config.Report) loaded {
 
 // loadDeployed reads files and folder trees of Synapse XML, with what was deployed to, and undeployed
 // from, the server of a data directory.
-func loadDeployed(ctx context.Context, paths []string, dataDir string, plugins *host.Plugins, held *pool.Holder) loaded {
+func loadDeployed(ctx context.Context, s Settings, plugins *host.Plugins, held *pool.Holder) loaded {
 	report := new(config.Report)
-	deployments, err := load.ReadDeployments(dataDir)
+	deployments, err := load.ReadDeployments(s.Data)
 	if err != nil {
 		// Without its deployments, the configuration would have errors that are not its own.
-		report.Add(dataDir, config.Error, sdk.Invalid, "%v", err)
+		report.Add(s.Data, config.Error, sdk.Invalid, "%v", err)
 		return loaded{findings: report.Finish()}
 	}
-	return loadPaths(ctx, paths, origin{plugins: plugins, deployments: deployments}, report, held)
+	return loadPaths(ctx, s.Config, origin{plugins: plugins, deployments: deployments, secrets: s.Secrets}, report, held)
 }
 
 func loadPaths(ctx context.Context, paths []string, from origin, report *config.Report, held *pool.Holder) loaded {
@@ -99,6 +100,13 @@ func loadPaths(ctx context.Context, paths []string, from origin, report *config.
 func (from origin) build(ctx context.Context, report *config.Report, roots []*config.Element, held *pool.Holder) loaded {
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
+	if !report.UseSecrets(from.secrets) {
+		// Without its secrets, the configuration would have errors that are not its own.
+		for _, root := range roots {
+			root.Skip()
+		}
+		return loaded{findings: report.Finish()}
+	}
 	for _, problem := range from.plugins.Problems() {
 		report.Add(from.plugins.Dir(), config.Warning, sdk.Ignored, "%v", problem)
 	}

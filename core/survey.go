@@ -30,7 +30,7 @@ type Cause struct {
 
 // Survey checks files as a start does, with no deployments, and sums up the findings by artifact. With
 // noSecrets, a missing variable or secret is no finding. The configuration is not one to run.
-func Survey(paths []string, plugins *host.Plugins, noSecrets bool) (*Config, []Finding, Migration) {
+func Survey(paths []string, secrets SecretPaths, plugins *host.Plugins, noSecrets bool) (*Config, []Finding, Migration) {
 	report := new(config.Report)
 	if noSecrets {
 		report.ExcuseUnset()
@@ -39,7 +39,7 @@ func Survey(paths []string, plugins *host.Plugins, noSecrets bool) (*Config, []F
 	survey := func(all []*config.Element, names *flow.Names, findings []Finding) {
 		summary = sumUp(all, names, findings)
 	}
-	result := loadToCheck(paths, origin{plugins: plugins, survey: survey}, report)
+	result := loadToCheck(paths, origin{plugins: plugins, secrets: secrets, survey: survey}, report)
 	return result.config, result.findings, summary
 }
 

@@ -15,6 +15,7 @@ import (
 type watcher struct {
 	config  []string
 	plugins string
+	secrets SecretPaths
 	named   []string
 	// loaded is the files at the last load, and seen at the last look.
 	loaded, seen files
@@ -23,8 +24,8 @@ type watcher struct {
 
 type files map[string]fs.FileInfo
 
-func newWatcher(config []string, plugins string) *watcher {
-	w := &watcher{config: config, plugins: plugins}
+func newWatcher(config []string, plugins string, secrets SecretPaths) *watcher {
+	w := &watcher{config: config, plugins: plugins, secrets: secrets}
 	w.look()
 	return w
 }
@@ -92,7 +93,7 @@ func (w *watcher) list() files {
 	}
 	add(w.plugins, func(string) bool { return true }, false)
 	clear(visited)
-	for _, path := range slices.Concat(w.config, w.named) {
+	for _, path := range slices.Concat(w.config, w.named, secretFiles(w.secrets)) {
 		add(path, isConfiguration, true)
 	}
 	return found

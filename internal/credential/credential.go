@@ -1,5 +1,6 @@
 // Package credential recognises credentials, and masks them in what esb shows. It knows one by its
-// name (this file), by its form (text.go), or as a copy of one that it has seen (known.go).
+// name (this file), by its form (text.go), as a copy of one that a message carries (known.go), or as
+// a secret of the configuration (secrets.go).
 package credential
 
 import (

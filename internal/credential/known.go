@@ -74,7 +74,7 @@ func (k *Known) MaskCut(text string) string { return k.maskEnd(k.Mask(text)) }
 
 // maskEnd hides the start of a known credential at the end of a text that was cut.
 func (k *Known) maskEnd(text string) string {
-	longest := 0
+	longest := remembered.index().startAtEnd(text)
 	for _, value := range k.values {
 		for n := min(len(value), len(text)); n > longest && n >= minKnownStart; n-- {
 			if strings.HasSuffix(text, value[:n]) {
@@ -82,10 +82,7 @@ func (k *Known) maskEnd(text string) string {
 			}
 		}
 	}
-	if longest == 0 {
-		return text
-	}
-	return text[:len(text)-longest] + Masked
+	return maskLast(text, longest)
 }
 
 // MaskValue is the package's [MaskValue] that also hides the known credentials.

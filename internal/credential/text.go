@@ -24,11 +24,22 @@ var (
 	word = regexp.MustCompile(`^[A-Za-z][a-z]{0,19}[.:]?$`)
 )
 
-// Mask hides the credentials in any text: a URL's password, a Bearer or Basic token, a JSON web
-// token, and a query parameter, JSON member or XML element with a credential's name. Masking a text
-// again changes nothing.
+// Mask hides the credentials in any text: a value given to [Remember], a URL's password, a Bearer or
+// Basic token, a JSON web token, and a query parameter, JSON member or XML element with a credential's
+// name. Masking a text again changes nothing.
 func Mask(text string) string {
-	text = maskSecrets(text)
+	secrets := remembered.index()
+	// Secrets go first, since a pattern could take half of one. But a secret such as "password" may
+	// also be the name by which a pattern finds another, so those that are words go last.
+	text, wordsLeft := secrets.mask(text, false)
+	text = maskForms(text)
+	if wordsLeft || strings.HasSuffix(text, ellipsis) {
+		text, _ = secrets.mask(text, true)
+	}
+	return text
+}
+
+func maskForms(text string) string {
 	// Every log line comes here, so a pattern runs only where a plain search says that it may match.
 	lower := strings.ToLower(text)
 	if strings.Contains(text, "://") && strings.Contains(text, "@") {

@@ -34,6 +34,7 @@ type Run struct {
 	Config  []string `json:"config"`
 	Data    string   `json:"data"`
 	WorkDir string   `json:"workDir"`
+	SecretPaths
 	// WasmTimeout and WasmMemory are those of [Options].
 	WasmTimeout time.Duration `json:"wasmTimeout"`
 	WasmMemory  int64         `json:"wasmMemory"`
@@ -41,6 +42,14 @@ type Run struct {
 	Plugins []Loaded `json:"plugins"`
 	// Live says that the server is running now.
 	Live bool `json:"-"`
+}
+
+// SecretPaths are a server's --secrets, --env-file and --users as it was given them, so a relative one
+// starts from its WorkDir. They are optional in format 1.
+type SecretPaths struct {
+	Dir     string `json:"secrets,omitempty"`
+	EnvFile string `json:"envFile,omitempty"`
+	Users   string `json:"users,omitempty"`
 }
 
 // Loaded is a plugin as a server found it at its last start or reload.
@@ -61,6 +70,9 @@ func loadedOf(p *Plugin) Loaded {
 
 // Recorder keeps one server's [Run] up to date. The zero value is ready. It is not for concurrent use.
 type Recorder struct {
+	// Secrets is noted with each run.
+	Secrets SecretPaths
+
 	name   string
 	locked *os.File
 }
@@ -75,6 +87,7 @@ func (r *Recorder) Record(plugins *Plugins, config []string, data string) error 
 	if err != nil {
 		return err
 	}
+	run.SecretPaths = r.Secrets
 	dir := filepath.Join(plugins.Dir(), runsFolder)
 	err = r.write(dir, run)
 	if err != nil {

@@ -48,7 +48,7 @@ func TestEachFileOfTheCorpusGetsItsVerdict(t *testing.T) {
 	var today strings.Builder
 	for _, file := range files {
 		name := filepath.Base(filepath.Dir(file)) + "/" + filepath.Base(file)
-		_, findings, _ := core.Survey([]string{file}, plugins, false)
+		_, findings, _ := core.Survey([]string{file}, core.SecretPaths{}, plugins, false)
 		got := verdictOf(findings)
 		fmt.Fprintf(&today, "%s: %s\n", name, got)
 		if got != want[name] && !*update {

@@ -14,6 +14,8 @@ import (
 	"unicode"
 	"unicode/utf8"
 
+	"github.com/esb/esb/core/internal/secrets"
+	"github.com/esb/esb/internal/credential"
 	"github.com/esb/esb/sdk"
 )
 
@@ -70,6 +72,9 @@ type Report struct {
 	failed   bool
 	// injected has what $SYSTEM: or $FILE: gave at each place.
 	injected map[Pos]string
+	// dependencies has the secrets and the variables that are read at each place.
+	dependencies map[Pos][]string
+	source       *secrets.Source
 	// resources and resourceBytes measure the registry.
 	resources, resourceBytes int
 	// standIns is nil unless missing values are excused. Then it has their places, and excused their names.
@@ -97,6 +102,11 @@ func (r *Report) Finish() []Finding {
 	if len(r.findings) == maxFindings {
 		last := &r.findings[maxFindings-1]
 		last.Message += fmt.Sprintf(" (findings after the first %d are not shown)", maxFindings)
+	}
+	// Only now are all of the load's secrets known.
+	for i, f := range r.findings {
+		r.findings[i].Message = credential.MaskSecrets(f.Message)
+		r.findings[i].Summary = credential.MaskSecrets(f.Summary)
 	}
 	slices.SortStableFunc(r.findings, func(a, b Finding) int {
 		return cmp.Or(cmp.Compare(a.File, b.File), cmp.Compare(a.Line, b.Line), cmp.Compare(a.Column, b.Column))

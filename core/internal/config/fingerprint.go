@@ -4,6 +4,7 @@ import (
 	"crypto/sha256"
 	"fmt"
 	"io"
+	"slices"
 )
 
 // Fingerprint says whether something has changed between two configurations: a reload keeps what has
@@ -24,8 +25,8 @@ func write(to io.Writer, values ...any) {
 }
 
 // Fingerprint covers the element's place in its artifact, its content, the prefixes that it may use,
-// and what $SYSTEM: and $FILE: gave inside it. So call it once the element has been built. The file
-// and the line that it stands on do not count.
+// and what $SYSTEM:, $FILE: and the vault gave inside it. So call it once the element has been built.
+// The file and the line that it stands on do not count.
 func (e *Element) Fingerprint() Fingerprint {
 	hash := sha256.New()
 	write(hash, e.Path(), e.Namespaces())
@@ -35,14 +36,28 @@ func (e *Element) Fingerprint() Fingerprint {
 
 func (e *Element) writeContent(to io.Writer) {
 	injected := e.file.report.injected
-	write(to, e.Name, e.Space, e.namespaces, string(e.text), injected[e.Pos], len(e.attrs), len(e.children))
+	write(to, e.Name, e.Space, e.namespaces, string(e.text), injected[e.Pos], e.Dependencies(), len(e.attrs), len(e.children))
 	for _, a := range e.attrs {
-		write(to, a.Name, a.Raw, injected[a.Pos])
+		write(to, a.Name, a.Raw, injected[a.Pos], a.Dependencies())
 	}
 	for _, child := range e.children {
 		child.writeContent(to)
 	}
 }
+
+// DependsOn has a secret or a variable that is read at a place count in fingerprints.
+func (p Pos) DependsOn(value string) {
+	r := p.file.report
+	if r.dependencies == nil {
+		r.dependencies = map[Pos][]string{}
+	}
+	if !slices.Contains(r.dependencies[p], value) {
+		r.dependencies[p] = append(r.dependencies[p], value)
+	}
+}
+
+// Dependencies returns what [Pos.DependsOn] was given, for a fingerprint.
+func (p Pos) Dependencies() []string { return p.file.report.dependencies[p] }
 
 // noteInjected keeps a value that came from outside the file, for fingerprints.
 func (r *Report) noteInjected(v Value) {

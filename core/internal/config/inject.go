@@ -2,7 +2,6 @@ package config
 
 import (
 	"maps"
-	"os"
 	"slices"
 	"strings"
 
@@ -12,15 +11,15 @@ import (
 
 const fileProperties = "conf/file.properties"
 
-// Injected replaces a value that is $SYSTEM:NAME or $FILE:name. It returns false after reporting
-// one that has no value.
+// Injected replaces a value that is $SYSTEM:NAME or $FILE:name, and then each vault form in it, such
+// as {wso2:vault-lookup('alias')}. It returns false after reporting one that has no value.
 func (v Value) Injected() (Value, bool) {
 	marker, name, _ := strings.Cut(v.Trimmed(), ":")
 	name = strings.TrimSpace(name)
 	var found bool
 	switch strings.ToUpper(marker) {
 	case "$SYSTEM":
-		v.Raw, found = os.LookupEnv(name)
+		v.Raw, found = v.Source().Variable(name)
 		if !found {
 			v.Unset(name, "the environment variable %s is not set; set it before esb starts", name)
 		}
@@ -31,7 +30,15 @@ func (v Value) Injected() (Value, bool) {
 			v.Unsupported("${configs.…} is not supported; write $SYSTEM:NAME or $FILE:name")
 			return v, false
 		}
-		return v, true
+		if !v.NamesSecret() {
+			return v, true
+		}
+		found = true
+	}
+	if found && v.NamesSecret() {
+		v, found = v.withSecrets()
+	} else if found {
+		RememberIfNamedSecret(name, v.Raw)
 	}
 	if !found {
 		return v.withoutValue(), false

@@ -2,6 +2,8 @@ package config
 
 import (
 	"path/filepath"
+	"regexp"
+	"strings"
 
 	"github.com/esb/esb/internal/credential"
 	"github.com/esb/esb/internal/userfile"
@@ -21,6 +23,20 @@ func (v Value) Secret() (Value, bool) {
 	credential.Remember(secret.Trimmed())
 	return secret, true
 }
+
+// minGuessed keeps AUTH_ENABLED=true from having "true" masked.
+const minGuessed = 8
+
+// RememberIfNamedSecret has a setting's value masked if its name is a credential's, and it is no
+// address or path, as that of TOKEN_URL is.
+func RememberIfNamedSecret(name, value string) {
+	isPlace := strings.Contains(value, "://") || filepath.IsAbs(value) || placeName.MatchString(name)
+	if len(value) >= minGuessed && !isPlace && credential.IsName(name) {
+		credential.Remember(value)
+	}
+}
+
+var placeName = regexp.MustCompile(`(?i)[_.-](file|path|dir|host|header|mode|type|name|user|username)$`)
 
 // NamedFile returns the content of the file that a value names, which then counts in its element's
 // fingerprint. It returns false after reporting why the file cannot be had.

@@ -20,7 +20,7 @@ func checkFlags(own ...cli.Flag) []cli.Flag {
 	return slices.Concat(own, []cli.Flag{
 		&cli.StringSliceFlag{Name: configPaths.name, Usage: "check against the configuration at `PATH` (default: the one that last ran with the plugins directory)"},
 		switchFlag("force", "skip the check"),
-	}, flags(pluginsDir, wasmTimeout, wasmMemory))
+	}, flags(secretsDir, envFile, usersFile, pluginsDir, wasmTimeout, wasmMemory))
 }
 
 // installer returns one that refuses a change with which a configuration would not load.
@@ -36,6 +36,9 @@ func (p *program) installer(c *cli.Context, s settings) (host.Installer, error) 
 	if err != nil {
 		return installer, err
 	}
+	for i := range runs {
+		runs[i].SecretPaths = secretsToCheck(c, s, runs[i].SecretPaths)
+	}
 	// A module is judged by the server's limits, unless the flags give others.
 	if len(runs) > 0 && runs[0].WasmTimeout > 0 && !c.IsSet(wasmTimeout.name) {
 		installer.WasmTimeout = runs[0].WasmTimeout
@@ -45,6 +48,23 @@ func (p *program) installer(c *cli.Context, s settings) (host.Installer, error) 
 	}
 	installer.Check = func(change host.Change) error { return p.checkChange(c.Context, runs, change) }
 	return installer, nil
+}
+
+// secretsToCheck returns the secrets that a server ran with, unless a flag names others. A variable or
+// the settings file only fills a gap.
+func secretsToCheck(c *cli.Context, s settings, ran host.SecretPaths) host.SecretPaths {
+	choose := func(flag *setting, recorded string) string {
+		if s.text(flag) == "" || recorded != "" && !c.IsSet(flag.name) {
+			return recorded
+		}
+		// The check runs in the server's working directory.
+		path, err := filepath.Abs(s.text(flag))
+		if err != nil {
+			return s.text(flag)
+		}
+		return path
+	}
+	return host.SecretPaths{Dir: choose(secretsDir, ran.Dir), EnvFile: choose(envFile, ran.EnvFile), Users: choose(usersFile, ran.Users)}
 }
 
 // runsToCheck returns the configuration that was named, or else those that the plugins directory knows.
@@ -97,7 +117,7 @@ func (p *program) checkChange(ctx context.Context, runs []host.Run, change host.
 func (p *program) checkRun(run host.Run, change host.Change) error {
 	defer enterDir(run.WorkDir)()
 	paths := inert(strings.Join(run.Config, ", "))
-	found := core.Compare(run.Config, run.Data, change.Before, change.After)
+	found := core.Compare(run.Config, run.Data, core.SecretPaths(run.SecretPaths), change.Before, change.After)
 	if len(found.Caused) > 0 {
 		p.noteFindings(found.Caused)
 		return usagef("nothing was changed, since %s would have %s; change the configuration first, or pass --force", paths, count(len(found.Caused), "new error"))

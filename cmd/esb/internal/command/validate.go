@@ -23,7 +23,7 @@ func (p *program) validateCommand() *cli.Command {
 		Flags: withJSON(append([]cli.Flag{
 			switchFlag("strict", "exit with 2 on a warning too"),
 			switchFlag("no-secrets", "do not report a missing secret or variable, as in CI"),
-		}, flags(configPaths, pluginsDir, wasmTimeout, wasmMemory)...)...),
+		}, flags(configPaths, secretsDir, envFile, usersFile, pluginsDir, wasmTimeout, wasmMemory)...)...),
 		Action: action(p.validate),
 	}
 }
@@ -31,7 +31,7 @@ func (p *program) validateCommand() *cli.Command {
 func (p *program) validate(c *cli.Context, s settings) error {
 	plugins := p.host(s, p.logger(slog.LevelWarn))
 	defer plugins.Close()
-	config, findings, migration := core.Survey(s.list(configPaths), plugins, c.Bool("no-secrets"))
+	config, findings, migration := core.Survey(s.list(configPaths), s.secretPaths(), plugins, c.Bool("no-secrets"))
 	refused := c.Bool("strict") && len(findings) > 0
 	err := p.result(c, append([]core.Finding{}, findings...), func(r *report) {
 		p.noteFindings(findings)
