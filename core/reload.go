@@ -74,7 +74,7 @@ func (r *Runner) replace(load func(next *generation) error) error {
 
 // loadFiles loads the configuration's files, with the deployments laid over them.
 func (r *Runner) loadFiles(ctx context.Context, next *generation) ([]Finding, error) {
-	loaded := loadDeployed(ctx, r.settings.Config, r.settings.Data, next.plugins, next.held)
+	loaded := loadDeployed(ctx, r.settings, next.plugins, next.held)
 	if ctx.Err() != nil {
 		return nil, errStopping
 	}

@@ -101,7 +101,7 @@ func Start(ctx context.Context, settings Settings) (*Runner, error) {
 		latency:    admin.NewLatency(),
 		limits:     newConnectionLimits(),
 		failed:     make(chan error, 1),
-		watcher:    newWatcher(settings.Config, settings.Plugins.Dir),
+		watcher:    newWatcher(settings.Config, settings.Plugins.Dir, settings.Secrets),
 		tasks:      map[string]*runningTask{},
 		processors: map[string]*processor{},
 	}

@@ -31,7 +31,8 @@ type Settings struct {
 	// AdminTLSCert and AdminTLSKey put the admin listener on TLS.
 	AdminTLSCert, AdminTLSKey string
 	// CAFile holds authorities that backends are trusted by, besides the system's.
-	CAFile string
+	CAFile  string
+	Secrets SecretPaths
 	// AdminToken replaces the token in the data directory.
 	AdminToken string
 	MaxBody    int64

@@ -10,6 +10,7 @@ import (
 
 	"github.com/urfave/cli/v2"
 
+	"github.com/esb/esb/core"
 	"github.com/esb/esb/internal/units"
 	"github.com/esb/esb/plugins/host"
 )
@@ -39,6 +40,9 @@ var (
 	tlsCert      = &setting{name: "tls-cert", usage: "a PEM `FILE` with the certificate chain for --https", path: true}
 	tlsKey       = &setting{name: "tls-key", usage: "a PEM `FILE` with the private key for --https", path: true}
 	caFile       = &setting{name: "ca-file", usage: "a PEM `FILE` with more authorities to trust for backends and the admin API", path: true}
+	secretsDir   = &setting{name: "secrets", usage: "a `DIR` with a file for each secret of vault-lookup", path: true}
+	envFile      = &setting{name: "env-file", usage: "a `FILE` of NAME=value lines, which win over the environment in a configuration", path: true}
+	usersFile    = &setting{name: "users", usage: "the htpasswd `FILE` of WSO2's RESTBasicAuthHandler", path: true}
 	maxBody      = &setting{name: "max-body", usage: "the largest `SIZE` of a message body", fallback: "32MiB"}
 	maxMemory    = &setting{name: "max-memory", usage: "the `SIZE` of the memory for all messages in progress; by default 1GiB, or half of a smaller machine"}
 	destinations = &setting{name: "allow-destination", usage: "a `HOST` that a caller's own address may lead to", list: true}
@@ -54,6 +58,7 @@ var (
 	serverSettings = []*setting{
 		configPaths, dataDir, pluginsDir, httpAddr, httpsAddr, adminAddr, adminCert, adminKey, tlsCert, tlsKey, caFile, maxBody, maxMemory,
 		destinations, logLevel, logFormat, watch, wasmTimeout, wasmMemory, trackFor, trackSize,
+		secretsDir, envFile, usersFile,
 	}
 	settingsFile = &setting{name: "settings", usage: "a TOML `FILE` of settings, which flags and variables override"}
 )
@@ -175,6 +180,10 @@ func (all settings) text(s *setting) string {
 // bad refuses a setting's value.
 func (all settings) bad(s *setting, advice string) error {
 	return usagef("%s is %q: %s", all[s].source, all.text(s), advice)
+}
+
+func (s settings) secretPaths() core.SecretPaths {
+	return core.SecretPaths{Dir: s.text(secretsDir), EnvFile: s.text(envFile), Users: s.text(usersFile)}
 }
 
 // pluginOptions reads the settings of plugins. [gather] has refused bad ones before a command runs.

@@ -174,6 +174,7 @@ func (p *program) coreSettings(s settings) (core.Settings, error) {
 		TLSCert:           s.text(tlsCert),
 		TLSKey:            s.text(tlsKey),
 		CAFile:            s.text(caFile),
+		Secrets:           s.secretPaths(),
 		AdminToken:        tokenFromEnvironment(),
 		MaxBody:           size,
 		MaxMemory:         memory,
