@@ -14,7 +14,7 @@ import (
 )
 
 func (b Builder) buildAddress(name string, e *config.Element) flow.Endpoint {
-	return b.address(buildLeaf(name, e), e.Need("uri"), e)
+	return b.address(b.buildLeaf(name, e), e.Need("uri"), e)
 }
 
 // Address builds the endpoint that an attribute gives by its URL alone.
@@ -23,8 +23,8 @@ func (b Builder) Address(uri config.Value, e *config.Element) flow.Endpoint {
 	return b.address(&leaf{label: "endpoint", timeout: defaultTimeout, suspension: defaultSuspension()}, uri, e)
 }
 
-func (Builder) buildDefault(name string, e *config.Element) flow.Endpoint {
-	l := buildLeaf(name, e)
+func (b Builder) buildDefault(name string, e *config.Element) flow.Endpoint {
+	l := b.buildLeaf(name, e)
 	l.locate, l.whole = locateTo, true
 	return l
 }
@@ -174,13 +174,15 @@ func locateTo(mc *flow.Context) (*url.URL, error) {
 		return nil, errors.New(`the message has none; give the mediator an endpoint, set <header name="To">, or answer with <respond/>`)
 	}
 	u, err := parseFilled(to)
-	if err != nil || !mc.CallerChoseTo() {
+	if err != nil || !mc.CallerChoseTo() || isAllowedDestination(mc.Env, u) {
 		return u, err
 	}
-	for _, allowed := range mc.Env.AllowedDestinations {
-		if strings.EqualFold(allowed, u.Host) || strings.EqualFold(allowed, u.Hostname()) {
-			return u, nil
-		}
-	}
 	return nil, fmt.Errorf("the caller chose the host %q, which --allow-destination does not name", u.Host)
+}
+
+// isAllowedDestination reports whether --allow-destination names a URL's host.
+func isAllowedDestination(env *flow.Env, u *url.URL) bool {
+	return slices.ContainsFunc(env.AllowedDestinations, func(allowed string) bool {
+		return strings.EqualFold(allowed, u.Host) || strings.EqualFold(allowed, u.Hostname())
+	})
 }

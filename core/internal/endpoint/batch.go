@@ -67,7 +67,7 @@ func takeForBatch(mc *flow.Context, body []byte) bool {
 
 // add reports whether a neighbour has joined the batch, which is charged to mc.
 func (b *batch) add(mc, neighbour *flow.Context, request *prepared) bool {
-	if !sameAddress(b.first.Request, request.Request) {
+	if !sameAddress(b.first.Request, request.Request) || !b.first.credentials.equal(request.credentials) {
 		return false
 	}
 	body, format, canJoin := batchMember(neighbour, request)

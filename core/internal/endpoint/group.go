@@ -142,5 +142,5 @@ func isAway(f *flow.Fault) bool {
 	if f.Reply != nil {
 		return f.IsDown()
 	}
-	return f.Code/100 == flow.CodeSendFailed/100 || f.Code == flow.CodeBlockingFailed
+	return f.Code/100 == flow.CodeSendFailed/100 || f.Code == flow.CodeBlockingFailed || f.Code == flow.CodeNoToken
 }

@@ -38,17 +38,18 @@ type leaf struct {
 	// discard is responseAction="discard": no fault sequence runs for a time-out.
 	discard    bool
 	suspension *suspension
+	// proofs is nil unless the endpoint has <authentication> or <sign>.
+	proofs *proofs
 	// These say after which errors a group tries another endpoint.
 	onlyRetried, neverRetried []int
 }
 
 var refusedOptions = map[string]string{
-	"enableSec":      "WS-Security needs a gateway in front of the backend; use HTTPS",
-	"enableRM":       "use a message store and a forwarding processor for reliable delivery",
-	"authentication": `set an Authorization header with <header scope="transport">, or put user:password@ in the URL`,
+	"enableSec": "WS-Security needs a gateway in front of the backend; use HTTPS",
+	"enableRM":  "use a message store and a forwarding processor for reliable delivery",
 }
 
-func buildLeaf(name string, e *config.Element) *leaf {
+func (b Builder) buildLeaf(name string, e *config.Element) *leaf {
 	l := &leaf{label: "endpoint", timeout: defaultTimeout, suspension: buildSuspension(e)}
 	if name != "" {
 		l.label = fmt.Sprintf("endpoint %q", name)
@@ -78,6 +79,7 @@ func buildLeaf(name string, e *config.Element) *leaf {
 	}
 	l.format = e.Attr("format").OneOf("", "soap11", "soap12", "pox", "get", "rest", "leave-as-is")
 	l.addressing = buildAddressing(e)
+	l.proofs = b.buildProofs(e)
 	if optimize := e.Attr("optimize"); !optimize.Empty() && !optimize.Is("leave-as-is") {
 		optimize.Unsupported("MTOM and SwA are not supported; remove optimize to send attachments as they came")
 	}
@@ -112,11 +114,11 @@ func (l *leaf) Send(ctx context.Context, mc *flow.Context, call flow.Call) (*flo
 	}
 	forceFault := checksReply(mc)
 	call.Discard = call.Discard && !forceFault
-	reply, fault := l.roundTrip(ctx, mc, request.Request, request.timeout, call)
+	reply, fault := l.sendWithProofs(ctx, mc, request, call)
 	// esb's own lack of files, ports or memory says nothing of the endpoint's health. Nor does a status
 	// that only esb calls a fault, that of a one-way message.
 	busy := fault != nil && errors.Is(fault, budget.ErrBusy)
-	if watched && ctx.Err() == nil && !busy {
+	if watched && ctx.Err() == nil && !busy && !isTenantsFault(fault) {
 		if fault == nil || fault.Reply != nil && !call.Blocking {
 			l.suspension.succeeded()
 		} else {
@@ -137,7 +139,7 @@ func (l *leaf) Send(ctx context.Context, mc *flow.Context, call flow.Call) (*flo
 	fault.Err = fmt.Errorf("%s (%s): %w", l.label, request.URL.Host, fault.Err)
 	fault.SkipsHandlers = l.discard && fault.Code == flow.CodeTimeout
 	fault.Final = busy || l.isFinal(fault.Code)
-	if call.Blocking && fault.Reply == nil {
+	if call.Blocking && fault.Reply == nil && fault.Code != flow.CodeNoToken {
 		fault.Code = flow.CodeBlockingFailed
 	}
 	return nil, fault

@@ -29,6 +29,8 @@ type prepared struct {
 	*http.Request
 	body    []byte
 	timeout time.Duration
+	// credentials is nil unless the endpoint has proofs. They are added as the request leaves.
+	credentials *credentials
 }
 
 func (p *prepared) setBody(body []byte) {
@@ -40,7 +42,7 @@ func (p *prepared) setBody(body []byte) {
 // prepare makes the request for a message, in the endpoint's format.
 func (l *leaf) prepare(mc *flow.Context, call flow.Call) (*prepared, error) {
 	if call.Plain {
-		l = &leaf{locate: l.locate, timeout: l.timeout}
+		l = &leaf{proofs: l.proofs, locate: l.locate, timeout: l.timeout}
 	}
 	target, err := l.locate(mc)
 	if err != nil {
@@ -89,6 +91,9 @@ func (l *leaf) prepare(mc *flow.Context, call flow.Call) (*prepared, error) {
 	}
 	if mc.Attempt() > 0 {
 		request.Header[message.Spell("Esb-Attempt")] = []string{strconv.Itoa(mc.Attempt())}
+	}
+	if l.proofs != nil && err == nil {
+		request.credentials, err = l.proofs.resolve(mc, target, request.Header)
 	}
 	return request, err
 }

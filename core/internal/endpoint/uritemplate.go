@@ -29,8 +29,8 @@ type variable struct {
 	names         []string
 }
 
-func (Builder) buildHTTP(name string, e *config.Element) flow.Endpoint {
-	l := buildLeaf(name, e)
+func (b Builder) buildHTTP(name string, e *config.Element) flow.Endpoint {
+	l := b.buildLeaf(name, e)
 	if method := e.Attr("method"); !method.Is("leave_as_is") {
 		l.method = method.OneOf("", Methods...)
 	}

@@ -30,7 +30,7 @@ type wsdlPort struct {
 var bindingFormats = map[string]string{"http://schemas.xmlsoap.org/wsdl/soap/": "soap11", "http://schemas.xmlsoap.org/wsdl/soap12/": "soap12"}
 
 func (b Builder) buildWSDL(name string, e *config.Element) flow.Endpoint {
-	w := &wsdlPort{options: buildLeaf(name, e), service: e.Need("service").Trimmed(), port: e.Need("port").Trimmed()}
+	w := &wsdlPort{options: b.buildLeaf(name, e), service: e.Need("service").Trimmed(), port: e.Need("port").Trimmed()}
 	uri, ok := e.Attr("uri").Injected()
 	var text []byte
 	switch {

@@ -27,6 +27,7 @@ const (
 	CodeNoneReady        = 303000
 	CodeMissingParameter = 500101
 	CodeSuspended        = 303001
+	CodeNoToken          = 303003
 	CodeSOAPFault        = 500000
 	CodeBadBody          = 601000
 	CodeBlockingFailed   = 401002
