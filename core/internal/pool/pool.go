@@ -142,3 +142,17 @@ func (h *Holder) Release() error {
 	h.held = nil
 	return errors.Join(errs...)
 }
+
+// All returns the values of a type that a holder has, each once.
+func All[T any](h *Holder) []T {
+	var values []T
+	seen := map[*entry]bool{}
+	for _, e := range h.held {
+		value, isT := e.value.(T)
+		if isT && !seen[e] {
+			seen[e] = true
+			values = append(values, value)
+		}
+	}
+	return values
+}
