@@ -57,6 +57,7 @@ func (r *Runner) adminOptions(token string) admin.Options {
 		Tracker:          r.tracker,
 		Console:          console.Handler(),
 		Latency:          r.latency,
+		Requests:         r.listCounts,
 		LastReloadWorked: func() bool { return !r.reloadFailed.Load() },
 		LostLogLines:     r.settings.LostLogLines,
 		Counters:         r.shared.Counters,

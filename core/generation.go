@@ -8,6 +8,7 @@ import (
 	"github.com/esb/esb/core/internal/flow"
 	"github.com/esb/esb/core/internal/listener"
 	"github.com/esb/esb/core/internal/pool"
+	"github.com/esb/esb/core/internal/traffic"
 	"github.com/esb/esb/plugins/host"
 )
 
@@ -19,11 +20,12 @@ type generation struct {
 	// close lets go of both. What another generation has too stays open. It may be called again.
 	close func() error
 
-	// Config is set by the load, tls and transport as it is prepared, and handler by the switch.
+	// Config is set by the load, tls and transport as it is prepared, and handler and counts by the switch.
 	*Config
 	tls       *tlsFiles
 	transport http.RoundTripper
 	handler   *listener.Handler
+	counts    []*traffic.Counts
 	users     sync.WaitGroup
 }
 
@@ -40,7 +42,7 @@ func (r *Runner) newHandler(g *generation) *listener.Handler {
 	env := r.shared
 	env.Artifacts = g.set.Artifacts
 	env.Transport = g.transport
-	return &listener.Handler{Services: &g.set.Services, Env: &env, Flows: r.flows}
+	return &listener.Handler{Services: &g.set.Services, Env: &env, Flows: r.flows, Recorder: r.requests}
 }
 
 // enter returns the current generation, which does not retire before users.Done is called.

@@ -97,6 +97,7 @@ func (r *Runner) serveInbounds(opened []inboundPort, wanted []*listener.Inbound)
 		return gone
 	})
 	for _, port := range opened {
+		port.Recorder = r.requests
 		port.Serve(http.HandlerFunc(func(w http.ResponseWriter, req *http.Request) {
 			g := r.enter()
 			defer g.users.Done()

@@ -9,6 +9,7 @@ import (
 
 	"github.com/esb/esb/core/internal/pool"
 	"github.com/esb/esb/core/internal/store"
+	"github.com/esb/esb/core/internal/traffic"
 )
 
 // A start, a reload and a deployment all take these steps:
@@ -204,6 +205,7 @@ func (r *Runner) changeStores(ctx context.Context, next *generation, stores stor
 
 func (r *Runner) makeCurrent(next *generation, c *change) {
 	next.handler = r.newHandler(next)
+	next.counts = pool.All[*traffic.Counts](next.held)
 	r.tls.Store(next.tls)
 	r.mu.Lock()
 	defer r.mu.Unlock()

@@ -25,6 +25,7 @@ import (
 	"github.com/esb/esb/core/internal/pool"
 	"github.com/esb/esb/core/internal/store"
 	"github.com/esb/esb/core/internal/track"
+	"github.com/esb/esb/core/internal/traffic"
 	"github.com/esb/esb/internal/budget"
 	"github.com/esb/esb/internal/logging"
 	"github.com/esb/esb/plugins/host"
@@ -47,6 +48,7 @@ type Runner struct {
 	limits   connectionLimits
 	memory   *budget.Account
 	latency  *prometheus.HistogramVec
+	requests *traffic.Recorder
 	// tracker is nil if tracking is off, and track then discards its events.
 	tracker *track.Tracker
 	track   track.Recorder
@@ -99,6 +101,7 @@ func Start(ctx context.Context, settings Settings) (*Runner, error) {
 		logger:     logging.LimitRepeats(cmp.Or(settings.Logger, slog.Default())),
 		memory:     budget.NewAccount(settings.MemoryLimit(), settings.MaxBody),
 		latency:    admin.NewLatency(),
+		requests:   newRequestRecorder(settings),
 		limits:     newConnectionLimits(),
 		failed:     make(chan error, 1),
 		watcher:    newWatcher(settings.Config, settings.Plugins.Dir, settings.Secrets),
@@ -185,6 +188,7 @@ func (r *Runner) beginServing() {
 	}
 	r.startTracking()
 	for _, port := range r.ports {
+		port.Recorder = r.requests
 		port.Serve(http.HandlerFunc(r.serveHTTP), r.fail)
 	}
 }

@@ -43,6 +43,8 @@ type Settings struct {
 	TrackFor  time.Duration
 	TrackSize int64
 	Logger    *slog.Logger
+	// AccessLog gives Logger a line for each request, whatever its level.
+	AccessLog bool
 	// LostLogLines, if set, counts the lines that Logger could not write.
 	LostLogLines func() int64
 	// Report, if set, is given the findings of each load of the files.

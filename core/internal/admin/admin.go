@@ -22,6 +22,7 @@ import (
 	"github.com/esb/esb/core/internal/flow"
 	"github.com/esb/esb/core/internal/original"
 	"github.com/esb/esb/core/internal/track"
+	"github.com/esb/esb/core/internal/traffic"
 	"github.com/esb/esb/internal/adminapi"
 	"github.com/esb/esb/internal/budget"
 )
@@ -61,6 +62,8 @@ type Options struct {
 	// Console serves the paths under /console/.
 	Console http.Handler
 	Latency *prometheus.HistogramVec
+	// Requests lists the counts of the services and endpoints. It may be nil.
+	Requests traffic.Collector
 	// LastReloadWorked and LostLogLines feed metrics. They may be nil.
 	LastReloadWorked func() bool
 	LostLogLines     func() int64

@@ -27,6 +27,9 @@ func (a *api) metrics() http.Handler {
 	if a.Latency != nil {
 		registry.MustRegister(a.Latency)
 	}
+	if a.Requests != nil {
+		registry.MustRegister(a.Requests)
+	}
 	if a.Tracker != nil {
 		registry.MustRegister(trackingMetrics(a.Tracker)...)
 	}

@@ -20,7 +20,8 @@ func (b Builder) buildAddress(name string, e *config.Element) flow.Endpoint {
 // Address builds the endpoint that an attribute gives by its URL alone.
 func (b Builder) Address(uri config.Value, e *config.Element) flow.Endpoint {
 	b.Names.SendsTo(label(uri))
-	return b.address(&leaf{label: "endpoint", timeout: defaultTimeout, suspension: defaultSuspension()}, uri, e)
+	l := &leaf{label: "endpoint", timeout: defaultTimeout, suspension: defaultSuspension()}
+	return b.counted(b.address(l, uri, e), "", e)
 }
 
 func (b Builder) buildDefault(name string, e *config.Element) flow.Endpoint {

@@ -25,6 +25,9 @@ type Builder struct {
 	Sink      func(uri config.Value, e *config.Element) *Sink
 	Pool      *pool.Holder
 	Templates *Templates
+
+	// instance is set inside an endpoint template.
+	instance *instance
 }
 
 var kinds map[string]func(b Builder, name string, e *config.Element) flow.Endpoint
@@ -84,7 +87,7 @@ func (b Builder) Build(e *config.Element) flow.Endpoint {
 			child.Invalid("an <endpoint> has one destination; remove this one")
 			child.Skip()
 		default:
-			d.Endpoint = b.keepingSuspension(build(b, name, child), child)
+			d.Endpoint = b.counted(b.keepingSuspension(build(b, name, child), child), name, e)
 			if _, isGroup := d.Endpoint.(*group); !isGroup {
 				b.Names.SendsTo(cmp.Or(name, withoutSecrets(child)))
 			}

@@ -72,7 +72,8 @@ func (b Builder) buildLoadBalance(name string, e *config.Element) flow.Endpoint 
 		}
 	}
 	for _, member := range e.Children("member") {
-		g.turns, g.members = append(g.turns, len(g.members)), append(g.members, b.keepingSuspension(b.buildMember(member), member))
+		g.turns = append(g.turns, len(g.members))
+		g.members = append(g.members, b.counted(b.keepingSuspension(b.buildMember(member), member), "", member))
 	}
 	if len(g.members) == 0 {
 		e.Invalid("<loadbalance> needs an <endpoint> or a <member>")

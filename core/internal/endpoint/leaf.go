@@ -13,6 +13,7 @@ import (
 	"github.com/esb/esb/core/internal/expr"
 	"github.com/esb/esb/core/internal/flow"
 	"github.com/esb/esb/core/internal/message"
+	"github.com/esb/esb/core/internal/traffic"
 	"github.com/esb/esb/internal/budget"
 )
 
@@ -40,6 +41,8 @@ type leaf struct {
 	suspension *suspension
 	// proofs is nil unless the endpoint has <authentication> or <sign>.
 	proofs *proofs
+	// counts is nil for an address that a WSDL endpoint fetches its WSDL from.
+	counts *traffic.Counts
 	// These say after which errors a group tries another endpoint.
 	onlyRetried, neverRetried []int
 }
@@ -93,6 +96,7 @@ func (l *leaf) Send(ctx context.Context, mc *flow.Context, call flow.Call) (*flo
 	watched := (l.suspension.configured || call.Groups > 0) && !call.Attempt
 	if watched {
 		if left := l.suspension.remaining(); left > 0 {
+			l.counts.Count(traffic.Suspended)
 			return nil, flow.Unreachablef(flow.CodeSuspended, "%s is suspended for another %s", l.label, left.Round(time.Millisecond))
 		}
 	}
@@ -114,7 +118,9 @@ func (l *leaf) Send(ctx context.Context, mc *flow.Context, call flow.Call) (*flo
 	}
 	forceFault := checksReply(mc)
 	call.Discard = call.Discard && !forceFault
+	began := time.Now()
 	reply, fault := l.sendWithProofs(ctx, mc, request, call)
+	l.observe(ctx, began, reply, fault)
 	// esb's own lack of files, ports or memory says nothing of the endpoint's health. Nor does a status
 	// that only esb calls a fault, that of a one-way message.
 	busy := fault != nil && errors.Is(fault, budget.ErrBusy)

@@ -8,6 +8,7 @@ import (
 	"regexp"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/esb/esb/core/internal/config"
 	"github.com/esb/esb/core/internal/flow"
@@ -56,11 +57,15 @@ func (l *leaf) enqueue(ctx context.Context, mc *flow.Context, call flow.Call, wa
 	}
 	bounded, cancel := context.WithTimeout(ctx, timeout)
 	defer cancel()
-	if err = l.sink.send(bounded, r); err == nil {
+	began := time.Now()
+	err = l.sink.send(bounded, r)
+	if err == nil {
 		if watched {
 			l.suspension.succeeded()
 		}
-		return &flow.Reply{Status: http.StatusAccepted, Header: http.Header{}}, nil
+		reply := &flow.Reply{Status: http.StatusAccepted, Header: http.Header{}}
+		l.observe(ctx, began, reply, nil)
+		return reply, nil
 	}
 	fault := flow.Faultf(flow.CodeSendFailed, "%s: %w", l.label, err)
 	if bounded.Err() != nil {
@@ -68,6 +73,7 @@ func (l *leaf) enqueue(ctx context.Context, mc *flow.Context, call flow.Call, wa
 	} else if errors.Is(err, sdk.ErrUnavailable) {
 		fault.Code = flow.CodeConnectFailed
 	}
+	l.observe(ctx, began, nil, fault)
 	fault.Unanswered = fault.Code == flow.CodeTimeout
 	fault.Unreachable = fault.Code != flow.CodeSendFailed
 	if fault.Final = l.isFinal(fault.Code); watched && ctx.Err() == nil {

@@ -62,7 +62,8 @@ func (b Builder) instantiate(name config.Value, e *config.Element) flow.Endpoint
 	}
 	all.depth++
 	defer func() { all.depth-- }()
-	return b.Build(t.endpoint.Fill(values))
+	filled := t.endpoint.Fill(values)
+	return b.within(values["name"], e, filled).Build(filled)
 }
 
 type missingTemplate string

@@ -14,6 +14,7 @@ import (
 	"github.com/esb/esb/core/internal/handler"
 	"github.com/esb/esb/core/internal/mediator"
 	"github.com/esb/esb/core/internal/message"
+	"github.com/esb/esb/core/internal/traffic"
 	"github.com/esb/esb/internal/payload"
 	"github.com/esb/esb/sdk"
 )
@@ -34,6 +35,7 @@ type api struct {
 	port      int
 	schemes   schemes
 	resources []*resource
+	counts    *traffic.Counts
 	handlers  *handler.Chain
 }
 
@@ -127,7 +129,7 @@ func (a *api) match(r *http.Request, path string) (string, bool) {
 // dispatch puts the API's handlers before whatever answers, so a stranger cannot tell which resources there are.
 func (a *api) dispatch(r *http.Request, m *message.Message, sub string, artifacts *flow.Artifacts) (service, *refusal) {
 	chosen, refused := a.choose(r, m, sub, artifacts)
-	chosen.front = front{kind: flow.KindAPI, name: a.name, handlers: a.handlers}
+	chosen.front = front{kind: flow.KindAPI, name: a.name, counts: a.counts, handlers: a.handlers}
 	return chosen, refused
 }
 

@@ -26,7 +26,7 @@ type checked struct {
 }
 
 // check runs the handlers of a service. If they let the request in, its message has the caller's name.
-func (h *Handler) check(of front, w http.ResponseWriter, r *http.Request, m *message.Message, memory *budget.Claim) checked {
+func (h *Handler) check(of front, w *recording, r *http.Request, m *message.Message, memory *budget.Claim) checked {
 	var c checked
 	request := &handler.Request{Request: r, Env: h.Env, Message: m, Memory: memory}
 	request.ReadBody = func() ([]byte, error) {
@@ -70,8 +70,11 @@ func keepOut(w http.ResponseWriter, why *handler.Refusal) {
 	refuse(w, answer)
 }
 
-func readBody(w http.ResponseWriter, r *http.Request, memory *budget.Claim) ([]byte, error) {
-	return memory.ReadRequest(r.Context(), &pacedBody{body: r.Body, control: http.NewResponseController(w)}, r.ContentLength)
+func readBody(w *recording, r *http.Request, memory *budget.Claim) ([]byte, error) {
+	paced := &pacedBody{body: r.Body, control: http.NewResponseController(w)}
+	body, err := memory.ReadRequest(r.Context(), paced, r.ContentLength)
+	w.BytesIn = paced.read
+	return body, err
 }
 
 func (h *Handler) refuseUnread(w http.ResponseWriter, r *http.Request, memory *budget.Claim, err error) {

@@ -11,6 +11,7 @@ import (
 	"net/http"
 	"os"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/esb/esb/internal/rawhead"
@@ -40,6 +41,8 @@ type connection struct {
 	handshakeErr error
 	// tls is nil for plain HTTP. It is set before the first byte is read.
 	tls *tls.ConnectionState
+	// handled is set once the current request has reached a handler, or has been recorded without one.
+	handled atomic.Bool
 
 	mu    sync.Mutex
 	state http.ConnState
@@ -77,6 +80,9 @@ func (c *connection) setState(state http.ConnState) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	c.state = state
+	if state == http.StateIdle && !c.isHTTP2 {
+		c.handled.Store(false)
+	}
 	if state != http.StateActive {
 		c.since = time.Now()
 	}
@@ -128,7 +134,9 @@ func (c *connection) shakeHands() {
 	}
 	plain, isPlain := errors.AsType[tls.RecordHeaderError](err)
 	if isPlain && plain.Conn != nil {
-		_, _ = io.WriteString(c.socket, plainAnswer(http.StatusBadRequest, "this port takes HTTPS, not HTTP"))
+		answer := []byte(plainAnswer(http.StatusBadRequest, "this port takes HTTPS, not HTTP"))
+		c.recordOwnAnswer(answer)
+		_, _ = c.socket.Write(answer)
 		c.linger()
 	}
 	// A health check that only connects is no news, nor is a connection that esb has closed.
@@ -155,9 +163,12 @@ func (c *connection) Write(b []byte) (int, error) {
 	c.mu.Unlock()
 	if overLimit && bytes.HasPrefix(b, tooLargeAnswer) {
 		// net/http's text does not name the limit, and cannot be chosen.
-		_, err := io.WriteString(c.lazyConn, plainAnswer(http.StatusRequestHeaderFieldsTooLarge, headerTooLarge))
+		answer := []byte(plainAnswer(http.StatusRequestHeaderFieldsTooLarge, headerTooLarge))
+		c.recordOwnAnswer(answer)
+		_, err := c.lazyConn.Write(answer)
 		return len(b), err
 	}
+	c.recordOwnAnswer(b)
 	return c.lazyConn.Write(b)
 }
 

@@ -15,6 +15,7 @@ import (
 	"github.com/esb/esb/core/internal/endpoint"
 	"github.com/esb/esb/core/internal/flow"
 	"github.com/esb/esb/core/internal/message"
+	"github.com/esb/esb/core/internal/traffic"
 	"github.com/esb/esb/internal/budget"
 	"github.com/esb/esb/internal/units"
 	"github.com/esb/esb/sdk"
@@ -26,6 +27,8 @@ type Handler struct {
 	Env      *flow.Env
 	// Flows ends the flows in progress. A caller who hangs up ends only one that has stored nothing.
 	Flows context.Context
+	// Recorder may be nil.
+	Recorder *traffic.Recorder
 }
 
 func (h *Handler) ServeHTTP(w http.ResponseWriter, r *http.Request) {
@@ -40,6 +43,9 @@ func (h *Handler) ServeInbound(port int, w http.ResponseWriter, r *http.Request)
 }
 
 func (h *Handler) serve(dispatch func(*http.Request, *message.Message) (service, *refusal), w http.ResponseWriter, r *http.Request) {
+	rec := startRecording(h.Recorder, w, r)
+	defer rec.end()
+	w = rec
 	if endpoint.HasDotSegment(r.URL.Path) {
 		skipBody(w, r)
 		refuse(w, &refusal{status: http.StatusBadRequest, reason: `the path has a "." or ".." segment`})
@@ -47,12 +53,14 @@ func (h *Handler) serve(dispatch func(*http.Request, *message.Message) (service,
 	}
 	m := h.Env.NewMessage()
 	s, refused := dispatch(r, m)
+	rec.Service = s.front.counts
 	memory := h.Env.Memory.NewClaim()
 	defer memory.Release()
 	// s.front names the service that the request has reached, and c.caller its caller.
 	var c checked
 	if s.front.handlers != nil {
-		c = h.check(s.front, w, r, m, memory)
+		c = h.check(s.front, rec, r, m, memory)
+		rec.Caller = c.caller
 	}
 	if c.refused {
 		return
@@ -67,7 +75,7 @@ func (h *Handler) serve(dispatch func(*http.Request, *message.Message) (service,
 	body := c.body
 	if !c.bodyRead {
 		var err error
-		body, err = readBody(w, r, memory)
+		body, err = readBody(rec, r, memory)
 		if err != nil {
 			h.refuseUnread(w, r, memory, err)
 			return
@@ -77,6 +85,7 @@ func (h *Handler) serve(dispatch func(*http.Request, *message.Message) (service,
 	m.Method, m.To, m.Header = r.Method, r.RequestURI, r.Header
 	m.Header["Host"] = []string{r.Host}
 	m.Arrive(body)
+	rec.ID = m.ID
 
 	start := h.Services.start(s, flow.FromCaller, m)
 	start.Caller = r.Context()
@@ -91,7 +100,8 @@ func (h *Handler) serve(dispatch func(*http.Request, *message.Message) (service,
 		// The connection would keep the caller's next request waiting for the branches.
 		closeAfter(w, r)
 		respond(w, answer)
-		sendNow(w)
+		rec.answered()
+		sendNow(rec.ResponseWriter)
 		answered = true
 		return true
 	}
@@ -109,6 +119,7 @@ func (h *Handler) serve(dispatch func(*http.Request, *message.Message) (service,
 	case refused != nil:
 		refuse(w, refused)
 	default:
+		rec.ID = outcome.ID
 		allowWrite(w, 0)
 		w.Header()[message.Spell(flow.IDHeader)] = []string{outcome.ID}
 		w.WriteHeader(outcome.Status)

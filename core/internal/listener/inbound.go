@@ -10,6 +10,7 @@ import (
 	"github.com/esb/esb/core/internal/expr"
 	"github.com/esb/esb/core/internal/flow"
 	"github.com/esb/esb/core/internal/message"
+	"github.com/esb/esb/core/internal/traffic"
 	"github.com/esb/esb/sdk"
 )
 
@@ -28,6 +29,7 @@ type Inbound struct {
 
 	service
 	suspended bool
+	counts    *traffic.Counts
 	// pattern, if set, picks the requests that go to proxies and APIs.
 	pattern *regexp.Regexp
 }
@@ -73,7 +75,11 @@ func (s *Services) AddInbound(names *flow.Names, e *config.Element, params map[s
 func (s *Services) dispatchInbound(port int, r *http.Request, m *message.Message) (service, *refusal) {
 	i := slices.IndexFunc(s.Inbounds, func(in *Inbound) bool { return in.Port == port })
 	if i < 0 || s.Inbounds[i].suspended {
-		return service{}, &refusal{status: http.StatusServiceUnavailable, reason: "the inbound endpoint is suspended"}
+		var away service
+		if i >= 0 {
+			away.front = front{kind: flow.KindInbound, name: s.Inbounds[i].Name, counts: s.Inbounds[i].counts}
+		}
+		return away, &refusal{status: http.StatusServiceUnavailable, reason: "the inbound endpoint is suspended"}
 	}
 	in, path := s.Inbounds[i], r.URL.EscapedPath()
 	if a, sub := s.findAPI(in.Name, r); a != nil {
@@ -90,6 +96,6 @@ func (s *Services) dispatchInbound(port int, r *http.Request, m *message.Message
 	setPostfix(m, path, r)
 	chosen := in.service
 	chosen.out = s.main().out
-	chosen.front = front{kind: in.kind, name: in.Name}
+	chosen.front = front{kind: in.kind, name: in.Name, counts: in.counts}
 	return chosen, nil
 }

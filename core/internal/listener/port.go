@@ -14,6 +14,8 @@ import (
 	"sync/atomic"
 	"syscall"
 	"time"
+
+	"github.com/esb/esb/core/internal/traffic"
 )
 
 const (
@@ -34,7 +36,10 @@ const (
 
 // Port is an open port and its HTTP server.
 type Port struct {
-	Name     string
+	Name string
+	// Recorder, if it is set before Serve, is told of the requests that are refused before the handler.
+	Recorder *traffic.Recorder
+
 	listener net.Listener
 	// secure is nil for plain HTTP.
 	secure  *tls.Config

@@ -12,6 +12,7 @@ import (
 	"github.com/esb/esb/core/internal/handler"
 	"github.com/esb/esb/core/internal/mediator"
 	"github.com/esb/esb/core/internal/message"
+	"github.com/esb/esb/core/internal/traffic"
 	"github.com/esb/esb/sdk"
 )
 
@@ -22,6 +23,7 @@ type proxy struct {
 	name    string
 	schemes schemes
 	started bool
+	counts  *traffic.Counts
 	wsdl    *wsdl
 	// handlers is nil if all callers are let in.
 	handlers *handler.Chain
@@ -136,7 +138,7 @@ func (p *proxy) dispatch(r *http.Request, m *message.Message) (service, *refusal
 		return service{}, &refusal{status: http.StatusNotFound, reason: "the proxy is not offered over this transport"}
 	}
 	chosen, refused := p.choose(r, m)
-	chosen.front = front{kind: flow.KindProxy, name: p.name, handlers: p.handlers}
+	chosen.front = front{kind: flow.KindProxy, name: p.name, counts: p.counts, handlers: p.handlers}
 	return chosen, refused
 }
 

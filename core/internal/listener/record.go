@@ -71,17 +71,18 @@ func (rec *recording) end() {
 	recordings.Put(rec)
 }
 
-// recordOwnAnswer records a request that reached no handler, given the start of its answer. net/http
-// answers by itself what it cannot parse, and does not say what the method and the path were.
+// recordOwnAnswer is given what is about to be written, and records the request if it reached no handler.
+// net/http answers by itself what it cannot parse, and does not say what the method and the path were.
 func (c *connection) recordOwnAnswer(answer []byte) {
 	const statusAt = len("HTTP/1.1 ")
-	if !bytes.HasPrefix(answer, []byte("HTTP/1.")) || len(answer) < statusAt+3 {
+	if c.handled.Load() || !bytes.HasPrefix(answer, []byte("HTTP/1.")) || len(answer) < statusAt+3 {
 		return
 	}
 	status, err := strconv.Atoi(string(answer[statusAt : statusAt+3]))
-	if err != nil {
+	if err != nil || status == http.StatusContinue {
 		return
 	}
+	c.handled.Store(true)
 	_, body, _ := bytes.Cut(answer, []byte("\r\n\r\n"))
 	c.port.Recorder.Record(&traffic.Request{Began: time.Now(), Address: c.RemoteAddr().String(), Status: status, BytesOut: len(body)})
 }

@@ -16,6 +16,7 @@ import (
 func (p *Port) guard(handler http.Handler) http.Handler {
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		c := connectionOf(r)
+		c.handled.Store(true)
 		r.TLS = c.tls
 		if isHTTP2(r) {
 			c.noteHTTP2()
@@ -28,9 +29,11 @@ func (p *Port) guard(handler http.Handler) http.Handler {
 			refused = &refusal{status: http.StatusRequestHeaderFieldsTooLarge, reason: headerTooLarge}
 		}
 		if refused != nil {
-			closeAfter(w, r)
-			skipBody(w, r)
-			refuse(w, refused)
+			rec := startRecording(p.Recorder, w, r)
+			defer rec.end()
+			closeAfter(rec, r)
+			skipBody(rec, r)
+			refuse(rec, refused)
 			return
 		}
 		handler.ServeHTTP(w, r)

@@ -13,6 +13,7 @@ import (
 	"github.com/esb/esb/core/internal/handler"
 	"github.com/esb/esb/core/internal/mediator"
 	"github.com/esb/esb/core/internal/message"
+	"github.com/esb/esb/core/internal/traffic"
 	"github.com/esb/esb/sdk"
 )
 
@@ -28,8 +29,9 @@ type service struct {
 
 // front is a service as its callers meet it.
 type front struct {
-	kind flow.Kind
-	name string
+	counts *traffic.Counts
+	kind   flow.Kind
+	name   string
 	// handlers is nil if all callers are let in.
 	handlers *handler.Chain
 }
@@ -145,6 +147,8 @@ type Services struct {
 	proxies map[string]*proxy
 	// apis has the longest context first.
 	apis []*api
+	// mainCounts is nil if there is no main sequence.
+	mainCounts *traffic.Counts
 }
 
 // SecureOnly names the services that only an HTTPS listener offers.
@@ -222,7 +226,7 @@ func (s *Services) toMain(r *http.Request, m *message.Message, rest string) (ser
 		return service{}, &refusal{status: http.StatusNotFound, reason: "no proxy or API has this path"}
 	}
 	setPostfix(m, rest, r)
-	main.front = front{kind: main.kind, name: main.name}
+	main.front = front{kind: main.kind, name: main.name, counts: s.mainCounts}
 	return main, nil
 }
 

@@ -1,6 +1,7 @@
 package command
 
 import (
+	"cmp"
 	"maps"
 	"os"
 	"path/filepath"
@@ -48,6 +49,7 @@ var (
 	destinations = &setting{name: "allow-destination", usage: "a `HOST` that a caller's own address may lead to", list: true}
 	logLevel     = &setting{name: "log-level", usage: "the least `LEVEL` to log: debug, info, warn or error", fallback: "info"}
 	logFormat    = &setting{name: "log-format", usage: "the `FORMAT` of the log: text or json", fallback: "text"}
+	accessLog    = &setting{name: "access-log", usage: "log a line for each request to a proxy, an API or an inbound endpoint", toggle: true}
 	watch        = &setting{name: "watch", usage: "reload when the configuration or a plugin changes", toggle: true}
 	wasmTimeout  = &setting{name: "wasm-timeout", usage: "the longest `TIME` of one call to a Wasm module", fallback: "5s"}
 	wasmMemory   = &setting{name: "wasm-memory", usage: "the largest `SIZE` of one Wasm instance's memory", fallback: "256MiB"}
@@ -57,7 +59,7 @@ var (
 	// serverSettings are all that the settings file may hold. Each command reads those that it has flags for.
 	serverSettings = []*setting{
 		configPaths, dataDir, pluginsDir, httpAddr, httpsAddr, adminAddr, adminCert, adminKey, tlsCert, tlsKey, caFile, maxBody, maxMemory,
-		destinations, logLevel, logFormat, watch, wasmTimeout, wasmMemory, trackFor, trackSize,
+		destinations, logLevel, logFormat, accessLog, watch, wasmTimeout, wasmMemory, trackFor, trackSize,
 		secretsDir, envFile, usersFile,
 	}
 	settingsFile = &setting{name: "settings", usage: "a TOML `FILE` of settings, which flags and variables override"}
@@ -175,6 +177,15 @@ func (all settings) text(s *setting) string {
 		return texts[0]
 	}
 	return ""
+}
+
+// isOn reads a toggle.
+func (all settings) isOn(s *setting) (bool, error) {
+	on, err := strconv.ParseBool(strings.ToLower(cmp.Or(all.text(s), "false")))
+	if err != nil {
+		return false, all.bad(s, "write true or false")
+	}
+	return on, nil
 }
 
 // bad refuses a setting's value.

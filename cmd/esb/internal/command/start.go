@@ -1,13 +1,11 @@
 package command
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"log/slog"
 	"os"
 	"os/signal"
-	"strconv"
 	"strings"
 	"syscall"
 	"time"
@@ -147,9 +145,13 @@ func (p *program) coreSettings(s settings) (core.Settings, error) {
 	if err != nil || size < 1 {
 		return core.Settings{}, s.bad(maxBody, "write a size above zero, in bytes or with a unit such as 32MiB")
 	}
-	watching, err := strconv.ParseBool(strings.ToLower(cmp.Or(s.text(watch), "false")))
+	watching, err := s.isOn(watch)
 	if err != nil {
-		return core.Settings{}, s.bad(watch, "write true or false")
+		return core.Settings{}, err
+	}
+	logsRequests, err := s.isOn(accessLog)
+	if err != nil {
+		return core.Settings{}, err
 	}
 	logger := p.logger(level)
 	memory, err := s.memoryLimit()
@@ -182,5 +184,6 @@ func (p *program) coreSettings(s settings) (core.Settings, error) {
 		TrackFor:          keepEvents,
 		TrackSize:         eventsSize,
 		Logger:            logger,
+		AccessLog:         logsRequests,
 	}, nil
 }
