@@ -1,6 +1,7 @@
 package core
 
 import (
+	"fmt"
 	"log/slog"
 
 	"github.com/esb/esb/internal/credential"
@@ -16,6 +17,27 @@ func MaskLogAttr(_ []string, a slog.Attr) slog.Attr {
 		if err, isError := a.Value.Any().(error); isError {
 			return slog.String(a.Key, credential.MaskValue(a.Key, err.Error()))
 		}
+		return maskStructure(a)
 	}
 	return a
+}
+
+// maskStructure turns a list, a map or a struct into text if a secret is in it, and else leaves it be.
+func maskStructure(a slog.Attr) slog.Attr {
+	if !credential.HasSecrets() {
+		return a
+	}
+	var text string
+	switch value := a.Value.Any().(type) {
+	case slog.Level:
+		return a
+	case []byte:
+		text = string(value)
+	default:
+		text = fmt.Sprintf("%+v", value)
+	}
+	if credential.MaskSecrets(text) == text {
+		return a
+	}
+	return slog.String(a.Key, credential.MaskValue(a.Key, text))
 }

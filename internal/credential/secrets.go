@@ -29,6 +29,9 @@ func Remember(secret string) { remembered.add(remembered.secrets, secret, time.T
 // token. Tokens are bounded apart, so that no number of them makes esb forget a secret.
 func RememberUntil(token string, until time.Time) { remembered.add(remembered.tokens, token, until) }
 
+// HasSecrets reports whether any value is remembered.
+func HasSecrets() bool { return len(remembered.index().forms) > 0 }
+
 // MaskSecrets hides only the remembered values, for a text that should otherwise stay as it is.
 func MaskSecrets(text string) string {
 	masked, _ := remembered.index().mask(text, true)

@@ -68,8 +68,9 @@ func maskForms(text string) string {
 const ellipsis = "…"
 
 // Shorten cuts a text to about so many bytes. It masks one that it cuts first, since half a credential
-// is no longer recognised.
+// is no longer recognised, and the secrets in any, since the result may be stored.
 func Shorten(text string, most int) string {
+	text = MaskSecrets(text)
 	if len(text) <= most {
 		return text
 	}

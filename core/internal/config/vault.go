@@ -91,10 +91,18 @@ var (
 	vaultForm    = regexp.MustCompile(`\$?\{\s*` + vaultCall + `\s*\}|^\s*` + vaultCall + `\s*$|\$secret\{([^{}]*)\}`)
 	vaultMention = regexp.MustCompile(vaultName + `\s*\(|\$secret\{`)
 	anyLiteral   = regexp.MustCompile(literal)
+
+	endsInAuthority = regexp.MustCompile(`://[^/?@]*$`)
+	// The address is an HTTP one, or a broker's such as jms:/orders.
+	endsInQuery = regexp.MustCompile(`^(?i:https?://|[a-z0-9]+:/[^/]).*\?.*=$`)
 )
 
 // NamesSecret reports whether a value has a vault form in it.
-func (v Value) NamesSecret() bool { return vaultMention.MatchString(v.Raw) }
+func (v Value) NamesSecret() bool {
+	// A plain search spares most values the pattern.
+	mayName := strings.Contains(v.Raw, "vault") || strings.Contains(v.Raw, "$secret{")
+	return mayName && vaultMention.MatchString(v.Raw)
+}
 
 // withSecrets replaces each vault form in a value. A secret is not searched in its turn.
 func (v Value) withSecrets() (Value, bool) {
@@ -130,17 +138,12 @@ func lookupIn(form string) Lookup {
 	return l
 }
 
-// escapeInURL escapes a secret that is a URL's user or password, or a value in an HTTP query, so
-// that a rotation to one with an @ or an & does not change what the URL means.
+// escapeInURL escapes a secret that is a URL's user or password, or a value in an address's query,
+// so that a rotation to one with an @ or an & does not change what the URL means.
 func escapeInURL(before, secret, after string) string {
-	scheme, rest, isURL := strings.Cut(before, "://")
 	// Message Broker's URLs take a password as it is.
-	if !isURL || strings.Contains(after, "brokerlist=") {
-		return secret
-	}
-	isUser := !strings.ContainsAny(rest, "/?@") && strings.Contains(after, "@")
-	isInQuery := strings.HasPrefix(strings.ToLower(scheme), "http") && strings.Contains(rest, "?") && strings.HasSuffix(rest, "=")
-	if !isUser && !isInQuery {
+	isUser := endsInAuthority.MatchString(before) && strings.Contains(after, "@") && !strings.Contains(after, "brokerlist=")
+	if !isUser && !endsInQuery.MatchString(before) {
 		return secret
 	}
 	return strings.ReplaceAll(url.QueryEscape(secret), "+", "%20")

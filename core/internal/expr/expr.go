@@ -41,6 +41,9 @@ func Compile(source config.Value, e *config.Element) *Expr {
 	switch {
 	case text == "":
 		source.Invalid("<%s> needs an expression in %s", e.Name, source.Name)
+	case laterVaultForm.MatchString(text):
+		source.Raw = laterVaultForm.ReplaceAllString(text, "${1}:"+vaultLookupName+"${2}")
+		return compileXPath(source, e)
 	case strings.HasPrefix(text, "${"):
 		source.Unsupported("${…} expressions are not supported; write XPath or json-eval(…)")
 	case strings.HasPrefix(text, jsonEvalStart):
@@ -59,6 +62,9 @@ func Compile(source config.Value, e *config.Element) *Expr {
 func Key(key config.Value, e *config.Element) *Expr {
 	if text := key.Trimmed(); strings.HasPrefix(text, "{") && strings.HasSuffix(text, "}") {
 		key.Raw = text[1 : len(text)-1]
+		return Compile(key, e)
+	}
+	if laterVaultForm.MatchString(key.Trimmed()) {
 		return Compile(key, e)
 	}
 	return Fixed(key.Trimmed())

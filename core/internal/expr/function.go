@@ -56,8 +56,7 @@ const hmacName = "hmac-generate"
 const useXPath1 = "it is XPath 2.0, and esb has 1.0"
 
 var refusedFunctions = map[string]string{
-	"vault-lookup": "read the secret with get-property('env', 'NAME')",
-	"encrypt":      "it needs a Java key store", "decrypt": "it needs a Java key store",
+	"encrypt": "it needs a Java key store", "decrypt": "it needs a Java key store",
 	"document": "an expression reads no file", "evaluate": "write the expression itself",
 	"tokenize": useXPath1, "replace": useXPath1, "matches": useXPath1, "exists": useXPath1, "empty": useXPath1,
 	"string-join": useXPath1, "distinct-values": useXPath1, "current-dateTime": useXPath1, "current-date": useXPath1,
@@ -79,7 +78,7 @@ func function(source config.Value, name string, args int) (xpath.Function, error
 	case parseFunctions[name] != nil:
 		return nil, fmt.Errorf("%s() takes one argument", name)
 	case !known:
-		return nil, fmt.Errorf("no function %s()%s", name, near.Hint(name, append(slices.Collect(maps.Keys(textFunctions)), "get-property", "parse-xml", "parse-json")))
+		return nil, fmt.Errorf("no function %s()%s", name, near.Hint(name, append(slices.Collect(maps.Keys(textFunctions)), "get-property", vaultLookupName, "parse-xml", "parse-json")))
 	case args < f.least || args > f.most:
 		return nil, fmt.Errorf("%s() takes from %d to %d arguments", name, f.least, f.most)
 	}

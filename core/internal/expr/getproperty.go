@@ -19,13 +19,14 @@ const systemDate = "SYSTEM_DATE"
 var propertyScopes = map[string]lookUp{
 	"default": specialOrProperty, "synapse": specialOrProperty, "axis2": Axis2Property, "transport": transportHeader,
 	"axis2-client": inScope(message.Axis2Client), "operation": inScope(message.Operation),
-	// There are no Java system properties, and a deployment sets the environment in their place.
-	"system": environment, "env": environment,
 	"registry": func(m Input, key string) (message.Value, bool) {
 		v, set := m.Entries[key]
 		return v, set
 	},
 }
+
+// isEnvironment includes Java's system properties, in whose place a deployment sets variables.
+func isEnvironment(scope string) bool { return scope == "env" || scope == "system" }
 
 var literalScope = regexp.MustCompile(`get-property\(\s*['"]([^'"]*)['"]\s*,\s*(?:'([^']*)'\s*\))?`)
 
@@ -40,13 +41,15 @@ func getProperty(source config.Value) xpath.Function {
 			}
 		case scope == "file":
 			file = source.FileProperties()
-		case scope == "func":
+		case scope == "func" || isEnvironment(scope):
 		case scope == "registry" && strings.Contains(call[2], "@"):
 			source.Unsupported("a property of a registry resource is not supported; make the value a resource of its own")
 		case propertyScopes[scope] == nil:
 			source.Invalid("get-property() has no scope %q; write default, axis2, transport, operation, func, registry, env or file", call[1])
 		}
 	}
+	variables := source.Source()
+	written := settingNames(source.Raw)
 	return func(in xpath.Env, args []xpath.Value) (xpath.Value, error) {
 		m, first := in.(*env).Input, xpath.String(args[0])
 		if len(args) == 1 {
@@ -58,8 +61,17 @@ func getProperty(source config.Value) xpath.Function {
 			return formatDate(time.Now(), name)
 		case scope == "func":
 			return m.argument(name)
+		case isEnvironment(scope):
+			text, set := variables.Variable(name)
+			if !written[name] {
+				config.RememberIfNamedSecret(name, text)
+			}
+			return m.read(message.Setting(text), set)
 		case scope == "file" && file != nil:
 			text, set := file[name]
+			if !written[name] {
+				config.RememberIfNamedSecret(name, text)
+			}
 			return toXPath(message.Setting(text), set), nil
 		case propertyScopes[scope] == nil:
 			return nil, fmt.Errorf("get-property() has no scope %.40q", first)

@@ -1,7 +1,6 @@
 package expr
 
 import (
-	"os"
 	"regexp"
 	"strings"
 
@@ -20,7 +19,8 @@ var (
 	blankLiteral    = regexp.MustCompile(`^(?:'\s*'|"\s*")$`)
 )
 
-// NeedSecrets reports each setting that is unset or empty in an expression that gives a credential.
+// NeedSecrets reports each setting that is unset or empty in an expression that gives a credential,
+// and has the others masked.
 func NeedSecrets(source config.Value) {
 	needSettings(source, source.Raw, func(string) bool { return true })
 }
@@ -44,15 +44,48 @@ func checkComparedSecrets(source config.Value) {
 func needSettings(source config.Value, text string, isSecret func(name string) bool) {
 	for _, read := range anySetting.FindAllStringSubmatch(text, -1) {
 		name := read[1] + read[3]
+		if !isSecret(name) {
+			continue
+		}
+		value, readable := settingValue(source, read[2], name)
 		switch {
-		case !isSecret(name):
+		case !readable:
+		case strings.TrimSpace(value) != "":
+			credential.Remember(value)
 		case strings.EqualFold(read[2], "file"):
-			all := source.FileProperties()
-			if all != nil && strings.TrimSpace(all[name]) == "" {
-				source.Unset(name, "the secret %q is missing or empty in conf/file.properties; give it a value", name)
-			}
-		case strings.TrimSpace(os.Getenv(name)) == "":
+			source.Unset(name, "the secret %q is missing or empty in conf/file.properties; give it a value", name)
+		default:
 			source.Unset(name, "the environment variable %s is a secret, and is unset or empty; set it before esb starts", name)
 		}
 	}
+}
+
+// noteSettings has the settings that an expression reads count in fingerprints, and masked if their
+// names are credentials'.
+func noteSettings(source config.Value) {
+	for _, read := range anySetting.FindAllStringSubmatch(source.Raw, -1) {
+		name := read[1] + read[3]
+		value, _ := settingValue(source, read[2], name)
+		source.DependsOn(name + "=" + value)
+		config.RememberIfNamedSecret(name, value)
+	}
+}
+
+// settingValue returns false after reporting that file.properties cannot be had.
+func settingValue(source config.Value, scope, name string) (value string, readable bool) {
+	if strings.EqualFold(scope, "file") {
+		all := source.FileProperties()
+		return all[name], all != nil
+	}
+	value, _ = source.Source().Variable(name)
+	return value, true
+}
+
+// settingNames returns those that an expression writes out.
+func settingNames(text string) map[string]bool {
+	names := map[string]bool{}
+	for _, read := range anySetting.FindAllStringSubmatch(text, -1) {
+		names[read[1]+read[3]] = true
+	}
+	return names
 }

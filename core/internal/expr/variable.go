@@ -2,9 +2,9 @@ package expr
 
 import (
 	"fmt"
-	"os"
 	"strings"
 
+	"github.com/esb/esb/core/internal/config"
 	"github.com/esb/esb/core/internal/message"
 	"github.com/esb/esb/internal/payload"
 	"github.com/esb/esb/internal/query"
@@ -46,23 +46,24 @@ func queryParameter(m Input, name string) (v message.Value, always bool) {
 	return v, true
 }
 
-func environment(_ Input, name string) (message.Value, bool) {
-	text, set := os.LookupEnv(name)
-	return message.Setting(text), set
-}
-
 var variableScopes = map[string]lookUp{
 	"ctx": inScope(message.Default), "axis2": Axis2Property, "trp": transportHeader,
 	"operation": inScope(message.Operation), "url": queryParameter,
-	"sys": func(_ Input, name string) (message.Value, bool) { return message.Setting(os.Getenv(name)), true },
 }
 
-func variable(prefix, name string) (xpath.Function, error) {
+func variable(source config.Value, prefix, name string) (xpath.Function, error) {
 	if part := query.EnvelopePart(name); prefix == "" && part != nil {
 		return part, nil
 	}
 	if prefix == "func" {
 		return func(e xpath.Env, _ []xpath.Value) (xpath.Value, error) { return e.(*env).argument(name) }, nil
+	}
+	if prefix == "sys" {
+		variables := source.Source()
+		return func(e xpath.Env, _ []xpath.Value) (xpath.Value, error) {
+			text, _ := variables.Variable(name)
+			return e.(*env).read(message.Setting(text), true)
+		}, nil
 	}
 	if prefix == "var" {
 		return nil, &unsupportedError{"$var: is not supported; keep the value in a property, and read it with $ctx:"}

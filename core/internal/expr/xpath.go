@@ -24,6 +24,7 @@ type xpathEval struct{ compiled *xpath.Expr }
 func compileXPath(source config.Value, e *config.Element) *Expr {
 	x, err := xpath.Compile(source.Trimmed(), newScope(source, e))
 	if err == nil {
+		noteSettings(source)
 		checkComparedSecrets(source)
 		return &Expr{xpathEval{x}}
 	}
@@ -42,6 +43,8 @@ func compileXPath(source config.Value, e *config.Element) *Expr {
 }
 
 func newScope(source config.Value, e *config.Element) xpath.Scope {
+	// lookup is the call that Function has just accepted, of which Called is told next.
+	var lookup *vaultLookup
 	return xpath.Scope{
 		Namespace: func(prefix string) (string, bool) {
 			if uri, declared := e.NamespaceOf(prefix); declared {
@@ -51,13 +54,22 @@ func newScope(source config.Value, e *config.Element) xpath.Scope {
 			uri := map[string]string{"s11": payload.SOAP11Namespace, "s12": payload.SOAP12Namespace}[prefix]
 			return uri, uri != ""
 		},
-		Variable: variable,
-		Function: func(_, name string, args int) (xpath.Function, error) { return function(source, name, args) },
-		Core:     coreFunctions,
-		Literal:  func(text string) xpath.Value { return hold(resultOf(message.Written(text))) },
+		Variable: func(prefix, name string) (xpath.Function, error) { return variable(source, prefix, name) },
+		Function: func(prefix, name string, args int) (xpath.Function, error) {
+			if name == vaultLookupName {
+				lookup = &vaultLookup{hashiCorp: prefix == "hashicorp"}
+				return lookup.call, nil
+			}
+			return function(source, name, args)
+		},
+		Core:    coreFunctions,
+		Literal: func(text string) xpath.Value { return hold(resultOf(message.Written(text))) },
 		Called: func(name string, args []string) {
-			if name == hmacName {
+			switch name {
+			case hmacName:
 				checkKey(source, args[1])
+			case vaultLookupName:
+				lookup.load(source, args)
 			}
 		},
 	}

@@ -10,6 +10,7 @@ import (
 	"github.com/esb/esb/core/internal/expr"
 	"github.com/esb/esb/core/internal/flow"
 	"github.com/esb/esb/core/internal/store"
+	"github.com/esb/esb/internal/credential"
 	"github.com/esb/esb/internal/near"
 	"github.com/esb/esb/sdk"
 )
@@ -28,6 +29,10 @@ type parameters struct {
 	expressions map[string]*expr.Expr
 	// injected has each value from the environment or a file, which may be secret, and then its source.
 	injected []string
+	// external names the parameters that have those values.
+	external []string
+	// lookups names the parameters that are written with a vault form.
+	lookups []config.Value
 	// blank has, for each parameter whose $SYSTEM: or $FILE: gave nothing, what was written.
 	blank map[string]string
 	// unset names the parameters that were written, but whose value could not be had.
@@ -57,15 +62,7 @@ func (l *loader) readParameters(owner *config.Element) *parameters {
 			value = expression
 		}
 		p.elements[name] = e
-		if strings.Contains(value.Raw, "vault-lookup(") {
-			value.Unsupported("the secure vault is not supported; write $SYSTEM:NAME or $FILE:name")
-			p.broken = true
-		}
-		written := value.Trimmed()
 		value, found := p.inject(e.Attr("name"), value)
-		if value.Trimmed() != written && found {
-			p.injected = append(p.injected, strconv.Quote(value.Trimmed()), written)
-		}
 		if found && name != "" {
 			p.add(name, value)
 		}
@@ -73,9 +70,51 @@ func (l *loader) readParameters(owner *config.Element) *parameters {
 	return p
 }
 
-// inject is [config.Value.Injected] for a parameter, which may turn out to be a secret.
+// inject is [config.Value.Injected] for a parameter. It leaves a vault form for [parameters.lookUpSecrets].
 func (p *parameters) inject(name, written config.Value) (config.Value, bool) {
+	if written.NamesSecret() {
+		p.lookups = append(p.lookups, name)
+		return written, true
+	}
+	return p.injectNow(name, written)
+}
+
+// lookUpSecrets replaces the vault forms, once the declaration says which parameters are expressions.
+// Those look their secrets up themselves.
+func (p *parameters) lookUpSecrets() {
+	for _, name := range p.lookups {
+		written := p.given[name.Trimmed()]
+		declared, _ := p.declaration.Param(name.Trimmed())
+		if !written.NamesSecret() || declared.Type == sdk.Expression && p.elements[name.Trimmed()] != nil {
+			continue
+		}
+		// WSO2 also takes the call in the attribute expression, of any parameter.
+		written.Name = "the parameter " + strconv.Quote(name.Trimmed())
+		value, found := p.injectNow(name, written)
+		p.given[name.Trimmed()] = value
+		if !found {
+			delete(p.given, name.Trimmed())
+		}
+	}
+}
+
+// rememberSecrets has the values from outside masked where they serve as secrets.
+func (p *parameters) rememberSecrets() {
+	for _, name := range p.external {
+		if declared, _ := p.declaration.Param(name); declared.Secret {
+			credential.Remember(p.given[name].Raw)
+		} else {
+			config.RememberIfNamedSecret(name, p.given[name].Raw)
+		}
+	}
+}
+
+func (p *parameters) injectNow(name, written config.Value) (config.Value, bool) {
 	value, found := written.Injected()
+	if found && value.Trimmed() != written.Trimmed() {
+		p.injected = append(p.injected, strconv.Quote(value.Trimmed()), written.Trimmed())
+		p.external = append(p.external, name.Trimmed())
+	}
 	if !found {
 		p.unset = append(p.unset, name)
 	}
@@ -104,6 +143,8 @@ var referenceKinds = map[sdk.Type]flow.Kind{
 func (p *parameters) resolve(plugin sdk.Plugin, core []sdk.Param, names *flow.Names) sdk.Params {
 	p.declaration = plugin.Description
 	p.declaration.Params = slices.Concat(plugin.Params, core)
+	p.lookUpSecrets()
+	p.rememberSecrets()
 	text := make(map[string]string, len(p.given))
 	for name, value := range p.given {
 		text[name] = value.Raw
@@ -172,15 +213,17 @@ func (p *parameters) checkUnsetNames() {
 }
 
 // fingerprint covers a plugin's code and all that its values stand for: their text, the files that
-// they name, and the prefixes that their expressions may use.
+// they name, and the prefixes, secrets and variables that their expressions use.
 func (p *parameters) fingerprint(plugin config.Class, values sdk.Params) config.Fingerprint {
 	namespaces := map[string]map[string]string{}
+	read := map[string][]string{}
 	for written, e := range p.elements {
 		if declared, _ := p.declaration.Param(written); declared.Type == sdk.Expression {
 			namespaces[declared.Name] = e.Namespaces()
+			read[declared.Name] = p.given[written].Dependencies()
 		}
 	}
-	return config.FingerprintOf(plugin.Name, plugin.Revision, values, store.DigestFiles(p.declaration, values), namespaces)
+	return config.FingerprintOf(plugin.Name, plugin.Revision, values, store.DigestFiles(p.declaration, values), namespaces, read)
 }
 
 // locate returns the absolute path of the file that a value names, or else the value.
