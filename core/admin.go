@@ -55,6 +55,7 @@ func (r *Runner) adminOptions(token string) admin.Options {
 		Deploy:           r.deploy,
 		Undeploy:         r.undeploy,
 		Tracker:          r.tracker,
+		Tracer:           r.tracer,
 		Console:          console.Handler(),
 		Latency:          r.latency,
 		Requests:         r.listCounts,

@@ -184,6 +184,7 @@ func (r *Runner) loopConfig(p *processor) delivery.Config {
 	}
 	c.FailStore = p.shown.FailStore
 	c.Track = r.track
+	c.Tracer = r.tracer
 	c.States = r.states
 	c.Memory = r.memory
 	c.Logger = r.logger

@@ -26,6 +26,7 @@ func (r *Runner) report(set *load.Set) {
 			r.logger.Warn("message processor delivers nothing until `esb processor activate`", append(attrs, "reason", status.Reason)...)
 		}
 	}
+	r.warnOfTracingChanges()
 	for _, path := range set.Services.Paths() {
 		r.logger.Info("serving", "path", path)
 	}

@@ -24,6 +24,7 @@ import (
 	"github.com/esb/esb/core/internal/listener"
 	"github.com/esb/esb/core/internal/pool"
 	"github.com/esb/esb/core/internal/store"
+	"github.com/esb/esb/core/internal/tracing"
 	"github.com/esb/esb/core/internal/track"
 	"github.com/esb/esb/core/internal/traffic"
 	"github.com/esb/esb/internal/budget"
@@ -52,6 +53,9 @@ type Runner struct {
 	// tracker is nil if tracking is off, and track then discards its events.
 	tracker *track.Tracker
 	track   track.Recorder
+	// tracer is nil if tracing is off. tracingVariables are those that were read for it.
+	tracer           *tracing.Tracer
+	tracingVariables map[string]string
 	// shared is the part of a flow's environment that no reload changes.
 	shared flow.Env
 	pool   pool.Pool
@@ -127,6 +131,9 @@ func (r *Runner) start(ctx context.Context) error {
 	first := r.newGeneration(host.Scan(r.settings.Plugins))
 	_, err := r.loadFiles(ctx, first)
 	if err == nil {
+		err = r.openTracing(ctx)
+	}
+	if err == nil {
 		err = r.open(first)
 	}
 	if err != nil {
@@ -171,10 +178,11 @@ func (r *Runner) open(first *generation) error {
 	if err != nil {
 		return err
 	}
+	r.stores.Tracer = r.tracer
 	r.openTracking()
 	r.operator = r.newOperator()
 	r.shared = flow.Env{
-		Stores: r.stores, Logger: r.logger, Counters: &flow.Counters{},
+		Stores: r.stores, Logger: r.logger, Counters: &flow.Counters{}, Tracer: r.tracer,
 		Memory: r.memory, AllowedDestinations: settings.AllowDestinations,
 	}
 	return nil
@@ -244,5 +252,7 @@ func (r *Runner) Stop(ctx context.Context) error {
 	if r.dir != nil {
 		errs = append(errs, r.dir.Close())
 	}
+	// This comes last, so that a slow collector keeps nothing from the next start.
+	r.tracer.Close()
 	return errors.Join(errs...)
 }

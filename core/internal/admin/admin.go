@@ -21,6 +21,7 @@ import (
 
 	"github.com/esb/esb/core/internal/flow"
 	"github.com/esb/esb/core/internal/original"
+	"github.com/esb/esb/core/internal/tracing"
 	"github.com/esb/esb/core/internal/track"
 	"github.com/esb/esb/core/internal/traffic"
 	"github.com/esb/esb/internal/adminapi"
@@ -58,6 +59,8 @@ type Options struct {
 
 	// Tracker is nil if tracking is off.
 	Tracker *track.Tracker
+	// Tracer is nil if tracing is off.
+	Tracer *tracing.Tracer
 
 	// Console serves the paths under /console/.
 	Console http.Handler

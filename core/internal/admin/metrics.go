@@ -33,6 +33,9 @@ func (a *api) metrics() http.Handler {
 	if a.Tracker != nil {
 		registry.MustRegister(trackingMetrics(a.Tracker)...)
 	}
+	if a.Tracer != nil {
+		registry.MustRegister(tracingMetrics(a.Tracer)...)
+	}
 	if a.Memory != nil {
 		registry.MustRegister(memoryCollector{a.Memory})
 	}

@@ -183,7 +183,7 @@ func (j *job) write(ctx context.Context, run []step) (refused []step, err error)
 		for i, s := range run {
 			records[i] = s.record
 		}
-		results = j.Stores.MoveAll(ctx, run[0].store, records)
+		results = j.Stores.MoveAllTraced(ctx, run[0].store, records)
 	}
 	var written []step
 	var receipts []sdk.Receipt

@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"github.com/esb/esb/core/internal/delivery/scheduler"
+	"github.com/esb/esb/core/internal/tracing"
 	"github.com/esb/esb/core/internal/track"
 	"github.com/esb/esb/internal/budget"
 	"github.com/esb/esb/sdk"
@@ -76,6 +77,8 @@ type Config struct {
 	FailStore string
 	// Track, if set, is told what happens to each message.
 	Track track.Recorder
+	// Tracer, if set, gives each attempt a span.
+	Tracer *tracing.Tracer
 	// Observe, if set, is told how long after being stored each message was delivered.
 	Observe func(time.Duration)
 	// Settings is the same for the same parameters. It is stored, so it must tell of no secret.

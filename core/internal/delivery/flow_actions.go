@@ -12,6 +12,7 @@ import (
 	"github.com/esb/esb/core/internal/flow"
 	"github.com/esb/esb/core/internal/message"
 	"github.com/esb/esb/core/internal/store"
+	"github.com/esb/esb/core/internal/tracing"
 	"github.com/esb/esb/sdk"
 )
 
@@ -67,11 +68,15 @@ func (a *FlowActions) reportFailure(ctx context.Context, env *flow.Env, outcome 
 	}
 	done := setAside(env, outcome, outcome.Fault.Reply)
 	defer done()
-	for _, attempt := range attempts {
+	for i, attempt := range attempts {
 		if ctx.Err() != nil {
 			return
 		}
-		a.runFaultSequence(ctx, env, attempt, outcome.Fault)
+		inTrace := ctx
+		if i > 0 {
+			inTrace = env.Tracer.Resume(ctx, attempt.Record)
+		}
+		a.runFaultSequence(inTrace, env, attempt, outcome.Fault)
 	}
 }
 
@@ -199,7 +204,7 @@ func runAside(ctx context.Context, env *flow.Env, start flow.Start, processor, f
 	outcome := env.RunPatiently(ctx, start)
 	defer outcome.Release()
 	if outcome.Fault != nil {
-		logFault(env, processor, failed, start.Message.ID, outcome.Fault)
+		logFault(ctx, env, processor, failed, start.Message.ID, outcome.Fault)
 	}
 }
 
@@ -221,11 +226,11 @@ func (a *FlowActions) Deactivated(ctx context.Context, r *sdk.Record, reason str
 	}
 	start := startOf(env, r, 0, flow.Named(sequence))
 	start.Message.SetText(message.Default, message.ErrorMessage, reason)
-	runAside(ctx, env, start, a.Processor, "deactivate sequence failed")
+	runAside(env.Tracer.Resume(ctx, r), env, start, a.Processor, "deactivate sequence failed")
 }
 
-func logFault(env *flow.Env, processor, what, id string, f *flow.Fault) {
-	env.Logger.Error(what, "processor", processor, "id", id, "at", f.At, "code", f.Code, "error", f.Err)
+func logFault(ctx context.Context, env *flow.Env, processor, what, id string, f *flow.Fault) {
+	env.Logger.Error(what, "processor", processor, "id", id, "at", f.At, "code", f.Code, "error", f.Err, tracing.LogAttr(ctx))
 }
 
 // outcomeOf stands for a write that has failed outside any flow.

@@ -15,13 +15,13 @@ import (
 // so that the message stays in its store and the server goes on.
 
 // act returns how many of the first attempts the result is about.
-func (c *connection) act(attempts []Attempt, asBatch bool) (count int, result Result) {
+func (c *connection) act(ctx context.Context, attempts []Attempt, asBatch bool) (count int, result Result) {
 	count = 1
 	err := flow.Guard(c.log, func() error {
 		if asBatch {
-			count, result = c.config.Actions.SendBatch(c.attempts, attempts)
+			count, result = c.config.Actions.SendBatch(ctx, attempts)
 		} else {
-			result = c.config.Actions.Perform(c.attempts, attempts[0])
+			result = c.config.Actions.Perform(ctx, attempts[0])
 		}
 		return nil
 	})

@@ -84,7 +84,7 @@ func (a *InboundActions) Park(ctx context.Context, r *sdk.Record) error {
 	defer leave()
 	start := startOf(env, r, 1, env.Inbounds[a.Policy.Name].OnFault)
 	flow.SetError(start.Message, flow.Faultf(codeUnreadable, "%s", r.Failure.Error))
-	runAside(ctx, env, start, a.Policy.Name, "onError sequence failed")
+	runAside(env.Tracer.Resume(ctx, r), env, start, a.Policy.Name, "onError sequence failed")
 	return nil
 }
 
@@ -98,7 +98,7 @@ func (a *InboundActions) Replay(ctx context.Context, r *sdk.Record) (Result, err
 	if _, runs := env.Inbounds[a.Policy.Name]; !runs {
 		return Result{}, fmt.Errorf("the inbound endpoint %q has been removed", a.Policy.Name)
 	}
-	outcome := env.RunPatiently(ctx, a.start(env, r, 1))
+	outcome := runReplay(ctx, env, a.Policy.Name, r, a.start(env, r, 1))
 	defer outcome.Release()
 	if outcome.RolledBack {
 		return Result{}, fmt.Errorf("its sequence failed again: %w", errRolledBack)

@@ -2,11 +2,13 @@ package delivery
 
 import (
 	"cmp"
+	"context"
 	"fmt"
 	"time"
 
 	"github.com/esb/esb/core/internal/delivery/scheduler"
 	"github.com/esb/esb/core/internal/message"
+	"github.com/esb/esb/core/internal/tracing"
 	"github.com/esb/esb/core/internal/track"
 	"github.com/esb/esb/internal/logging"
 	"github.com/esb/esb/sdk"
@@ -34,6 +36,7 @@ func (c *connection) resultOf(p *scheduler.Perform) scheduler.Result {
 		return c.park(m, p.Park)
 	case p.Decision.Action == sdk.ActionDrop:
 		c.drop(m, p.Decision.Reason)
+		c.traceDrop(c.nextAttempt(m, p.Decision))
 		return handedOff
 	case p.Decision.Action == sdk.ActionDeactivate:
 		c.giveUpOn(m.Lease.Record, m.Attempts, cmp.Or(p.Decision.Reason, "the processor chose to deactivate"))
@@ -50,11 +53,13 @@ func (c *connection) attempt(p *scheduler.Perform) scheduler.Result {
 		attempts[i] = c.nextAttempt(m, p.Decision)
 	}
 	began := time.Now()
-	count, result := c.act(attempts, p.Batch)
+	ctx, span := c.config.Tracer.StartAttempt(c.attempts, c.traced(attempts[0], began))
+	count, result := c.act(ctx, attempts, p.Batch)
+	c.endSpans(ctx, span, attempts[:count], result, began)
 	first := p.Messages[0]
 	pause, free := first.Shortages.After(result.shortage())
 	if !free {
-		return c.judge(p.Messages[:count], attempts[:count], result, began)
+		return c.judge(ctx, p.Messages[:count], attempts[:count], result, began)
 	}
 	c.busy(c.waits, first.Lease.Record, result.Failure.Error, pause)
 	return scheduler.Result{Again: true}
@@ -86,7 +91,7 @@ func withHistory(m *scheduler.Message) *sdk.Record {
 }
 
 // judge takes the result of one request, and the messages that were in it.
-func (c *connection) judge(messages []*scheduler.Message, attempts []Attempt, result Result, began time.Time) scheduler.Result {
+func (c *connection) judge(ctx context.Context, messages []*scheduler.Message, attempts []Attempt, result Result, began time.Time) scheduler.Result {
 	f := result.Failure
 	judged := scheduler.Result{Count: len(messages)}
 	if f == nil {
@@ -118,7 +123,8 @@ func (c *connection) judge(messages []*scheduler.Message, attempts []Attempt, re
 	c.trackFailures(attempts, outcome)
 	c.setLastError(outcome.Error)
 	c.log.Warn("attempt failed",
-		"id", first.Record.ID, "action", outcome.Action, "target", first.Decision.Target, "attempt", first.Number, "error", outcome.Error)
+		"id", first.Record.ID, "action", outcome.Action, "target", first.Decision.Target, "attempt", first.Number, "error", outcome.Error,
+		tracing.LogAttr(ctx))
 	if f.Stuck {
 		// It is not saved as a failure: once the configuration is mended, the message has all its attempts.
 		c.giveUpOn(messages[0].Lease.Record, messages[0].Attempts.With(time.Now(), outcome), "no retry can help")

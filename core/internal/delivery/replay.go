@@ -37,7 +37,11 @@ func ReplayReply(ctx context.Context, enter store.Enter, r *sdk.Record) (Result,
 		// The first release parked a reply with its request's credentials, which were for one backend.
 		maps.DeleteFunc(start.Message.Header, func(name string, _ []string) bool { return credential.IsHeader(name) })
 	}
-	outcome := env.RunPatiently(ctx, start)
+	var processor string
+	if r.Failure != nil {
+		processor = r.Failure.Processor
+	}
+	outcome := runReplay(ctx, env, processor, r, start)
 	defer outcome.Release()
 	return replayed(env, r, outcome)
 }

@@ -65,7 +65,7 @@ func (a *FlowActions) runReplySequence(ctx context.Context, env *flow.Env, start
 		At: record.Failure.At, Kind: track.Parked, Store: name, Processor: a.Processor, Status: reply.Status,
 		Error: "the sequence failed on this reply: " + record.Failure.Error, Origin: m.ID,
 	})
-	logFault(env, a.Processor, "reply sequence failed; the reply is parked in "+name, m.ID, fault)
+	logFault(ctx, env, a.Processor, "reply sequence failed; the reply is parked in "+name, m.ID, fault)
 }
 
 func (a *FlowActions) parkReply(ctx context.Context, name string, r *sdk.Record) error {

@@ -17,11 +17,13 @@ import (
 // drainLimit is how much of an unwanted body is read so that its connection can be used again.
 const drainLimit = 64 << 10
 
-func (l *leaf) roundTrip(ctx context.Context, mc *flow.Context, request *http.Request, timeout time.Duration, call flow.Call) (*flow.Reply, *flow.Fault) {
+func (l *leaf) roundTrip(ctx context.Context, mc *flow.Context, request *http.Request, timeout time.Duration, call flow.Call) (reply *flow.Reply, fault *flow.Fault) {
 	if err := mc.Memory().Refusal(); err != nil {
 		// The request may have been made without something that there was no memory to read.
 		return nil, flow.AsFault(err)
 	}
+	span := mc.Env.Tracer.StartSend(ctx, l.name, call.ID, request)
+	defer func() { endSend(span, reply, fault) }()
 	ctx, cancel := context.WithTimeout(ctx, timeout)
 	defer cancel()
 	response, err := l.transport(mc.Env).RoundTrip(request.WithContext(ctx))
@@ -31,7 +33,7 @@ func (l *leaf) roundTrip(ctx context.Context, mc *flow.Context, request *http.Re
 	defer response.Body.Close()
 	message.RemoveConnectionHeaders(response.Header)
 	mc.RemoveEchoedCredentials(request.Header, response.Header, mc.CallerWaits())
-	reply := &flow.Reply{Status: response.StatusCode, Header: response.Header, From: request.URL}
+	reply = &flow.Reply{Status: response.StatusCode, Header: response.Header, From: request.URL}
 	accepted := call.Accept == nil || call.Accept(reply.Status)
 	switch {
 	case response.Body == http.NoBody:
@@ -43,7 +45,7 @@ func (l *leaf) roundTrip(ctx context.Context, mc *flow.Context, request *http.Re
 		reply.Body, reply.Cut = mc.ReadReply(ctx, response.Body, response.ContentLength)
 	}
 	if !accepted {
-		fault := flow.Faultf(reply.Status, "answered %d %s", reply.Status, http.StatusText(reply.Status))
+		fault = flow.Faultf(reply.Status, "answered %d %s", reply.Status, http.StatusText(reply.Status))
 		fault.Reply = reply
 		return nil, fault
 	}

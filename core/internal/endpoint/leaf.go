@@ -22,6 +22,8 @@ const defaultTimeout = 2 * time.Minute
 
 // leaf is an endpoint that sends to one URL.
 type leaf struct {
+	// name is "" for an endpoint that has none.
+	name string
 	// label starts the text of a fault. It never holds the URL, whose query may be secret.
 	label  string
 	locate func(*flow.Context) (*url.URL, error)
@@ -55,6 +57,7 @@ var refusedOptions = map[string]string{
 func (b Builder) buildLeaf(name string, e *config.Element) *leaf {
 	l := &leaf{label: "endpoint", timeout: defaultTimeout, suspension: buildSuspension(e)}
 	if name != "" {
+		l.name = name
 		l.label = fmt.Sprintf("endpoint %q", name)
 	}
 	if timeout := e.Child("timeout"); timeout != nil {

@@ -58,7 +58,9 @@ func (l *leaf) enqueue(ctx context.Context, mc *flow.Context, call flow.Call, wa
 	bounded, cancel := context.WithTimeout(ctx, timeout)
 	defer cancel()
 	began := time.Now()
+	span := mc.Env.Tracer.StartPublish(ctx, l.sink.Address, r)
 	err = l.sink.send(bounded, r)
+	span.EndWrite(err)
 	if err == nil {
 		if watched {
 			l.suspension.succeeded()

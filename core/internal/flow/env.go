@@ -8,6 +8,7 @@ import (
 
 	"github.com/esb/esb/core/internal/expr"
 	"github.com/esb/esb/core/internal/message"
+	"github.com/esb/esb/core/internal/tracing"
 	"github.com/esb/esb/internal/budget"
 	"github.com/esb/esb/sdk"
 )
@@ -39,6 +40,8 @@ type Env struct {
 	AllowedDestinations []string
 	Logger              *slog.Logger
 	Counters            *Counters
+	// Tracer is nil if tracing is off.
+	Tracer *tracing.Tracer
 }
 
 // Counters count, over all flows, the failures that no caller and no processor is told of.

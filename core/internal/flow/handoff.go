@@ -127,6 +127,7 @@ func (mc *Context) RecordForBroker(call Call, contentType string) (*sdk.Record, 
 	record, err := mc.recordToWrite(mc.Message, call.ID, contentType)
 	if err == nil {
 		message.RemoveBusinessKey(record)
+		message.RemoveTrace(record)
 	}
 	return record, err
 }

@@ -15,6 +15,7 @@ import (
 	"github.com/esb/esb/core/internal/endpoint"
 	"github.com/esb/esb/core/internal/flow"
 	"github.com/esb/esb/core/internal/message"
+	"github.com/esb/esb/core/internal/tracing"
 	"github.com/esb/esb/core/internal/traffic"
 	"github.com/esb/esb/internal/budget"
 	"github.com/esb/esb/internal/units"
@@ -46,6 +47,9 @@ func (h *Handler) serve(dispatch func(*http.Request, *message.Message) (service,
 	rec := startRecording(h.Recorder, w, r)
 	defer rec.end()
 	w = rec
+	ctx, span := h.Env.Tracer.StartRequest(h.Flows, r)
+	defer endSpan(span, rec)
+	rec.TraceID = tracing.ID(ctx)
 	if endpoint.HasDotSegment(r.URL.Path) {
 		skipBody(w, r)
 		refuse(w, &refusal{status: http.StatusBadRequest, reason: `the path has a "." or ".." segment`})
@@ -54,6 +58,7 @@ func (h *Handler) serve(dispatch func(*http.Request, *message.Message) (service,
 	m := h.Env.NewMessage()
 	s, refused := dispatch(r, m)
 	rec.Service = s.front.counts
+	nameSpan(span, r, s, m)
 	memory := h.Env.Memory.NewClaim()
 	defer memory.Release()
 	// s.front names the service that the request has reached, and c.caller its caller.
@@ -105,10 +110,11 @@ func (h *Handler) serve(dispatch func(*http.Request, *message.Message) (service,
 		answered = true
 		return true
 	}
-	outcome := h.Env.Run(h.Flows, start)
+	outcome := h.Env.Run(ctx, start)
 
 	if f := outcome.Fault; f != nil {
-		h.Env.Logger.Error("request failed", "id", m.ID, "path", r.URL.Path, "at", f.At, "code", f.Code, "error", f.Err)
+		span.FailFlow(f.Code, f.At.String())
+		h.Env.Logger.Error("request failed", "id", m.ID, "path", r.URL.Path, "at", f.At, "code", f.Code, "error", f.Err, tracing.LogAttr(ctx))
 	}
 	switch {
 	case answered:

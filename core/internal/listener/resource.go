@@ -43,6 +43,7 @@ func buildResource(b *mediator.Builder, e *config.Element, api string) *resource
 		r.methods = append(r.methods, one.OneOf("", allMethods...))
 	}
 	mapping, template := e.Attr("url-mapping"), e.Attr("uri-template")
+	r.pattern, _, _ = strings.Cut(mapping.Trimmed()+template.Trimmed(), "?")
 	switch {
 	case !mapping.Empty() && !template.Empty():
 		template.Invalid("a resource takes url-mapping or uri-template; remove one")

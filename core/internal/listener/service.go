@@ -25,6 +25,8 @@ type service struct {
 	name string
 	// front is what a request has reached, even if other sequences or none then answer it.
 	front front
+	// pattern is a resource's url-mapping, or the path of its uri-template.
+	pattern string
 }
 
 // front is a service as its callers meet it.

@@ -11,6 +11,7 @@ import (
 	"github.com/esb/esb/core/internal/expr"
 	"github.com/esb/esb/core/internal/flow"
 	"github.com/esb/esb/core/internal/message"
+	"github.com/esb/esb/core/internal/tracing"
 	"github.com/esb/esb/internal/payload"
 	"github.com/esb/esb/internal/xmltree"
 )
@@ -44,6 +45,8 @@ func (t *Task) Repeat(ctx context.Context, fire func()) {
 // Inject runs one message, and logs a fault that nobody handles.
 func (t *Task) Inject(ctx context.Context, env *flow.Env, services *Services) {
 	m := env.NewMessage()
+	ctx, span := env.Tracer.StartTask(ctx, t.Name, m.ID)
+	defer span.End()
 	start, err := t.start(env.Input(m), services)
 	var fault *flow.Fault
 	if err != nil {
@@ -54,7 +57,8 @@ func (t *Task) Inject(ctx context.Context, env *flow.Env, services *Services) {
 		fault = outcome.Fault
 	}
 	if fault != nil {
-		env.Logger.Error("task failed", "task", t.Name, "id", m.ID, "at", fault.At, "code", fault.Code, "error", fault.Err)
+		span.FailFlow(fault.Code, fault.At.String())
+		env.Logger.Error("task failed", "task", t.Name, "id", m.ID, "at", fault.At, "code", fault.Code, "error", fault.Err, tracing.LogAttr(ctx))
 	}
 }
 

@@ -21,6 +21,7 @@ import (
 	"sync/atomic"
 
 	"github.com/esb/esb/core/internal/datadir"
+	"github.com/esb/esb/core/internal/tracing"
 	"github.com/esb/esb/core/internal/track"
 	"github.com/esb/esb/sdk"
 )
@@ -58,6 +59,8 @@ type Set struct {
 	// Track is told of what flows store. It may be set before the first write. Whoever moves or parks a
 	// message knows why, and so records that.
 	Track track.Recorder
+	// Tracer, if set before the first write, gives writes their spans.
+	Tracer *tracing.Tracer
 
 	dir      *datadir.Dir
 	logger   *slog.Logger

@@ -23,6 +23,9 @@ const (
 // repeat it returns the ID of the first request, if that is known.
 func (s *Set) Store(ctx context.Context, name string, w flow.Write) (first string, err error) {
 	d := s.definition(name)
+	ctx, span, traced := s.startWrite(ctx, name, w.Record)
+	defer func() { span.EndWrite(err) }()
+	w.Record = traced
 	w.Record = s.withBusinessKey(d, w)
 	began := time.Now()
 	var key string
@@ -41,6 +44,7 @@ func (s *Set) Store(ctx context.Context, name string, w flow.Write) (first strin
 	}
 	switch {
 	case repeat != nil:
+		span.MarkRepeat()
 		// The failover store does not know the key, so a repeat must not get there even if it cannot be parked.
 		err = s.settleRepeat(ctx, d, w, repeat)
 		if err != nil {
@@ -48,6 +52,7 @@ func (s *Set) Store(ctx context.Context, name string, w flow.Write) (first strin
 		}
 		return repeat.first, nil
 	case err != nil && d.Failover != "" && !errors.Is(err, budget.ErrBusy):
+		span.Fail("failover", err.Error())
 		err = s.failOver(ctx, d, w, err)
 	case err == nil:
 		s.trackStored(name, w, began)
@@ -72,7 +77,7 @@ func (s *Set) failOver(ctx context.Context, d Definition, w flow.Write, cause er
 
 // Move writes a message that has been accepted already, and returns nil once it is durable.
 func (s *Set) Move(ctx context.Context, name string, r *sdk.Record) error {
-	return s.MoveAll(ctx, name, []*sdk.Record{r})[0]
+	return s.MoveAllTraced(ctx, name, []*sdk.Record{r})[0]
 }
 
 // MoveAll is Move for several messages, in order, with a result for each.
