@@ -86,6 +86,8 @@ func digestOf(key string) (digest, error) {
 	return digest(sum), nil
 }
 
+func (h *apiKey) credentialHeader() string { return h.header }
+
 func (h *apiKey) Check(r *Request) *Refusal {
 	sent := r.Header[h.header]
 	if len(sent) == 0 {

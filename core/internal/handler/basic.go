@@ -3,6 +3,7 @@ package handler
 import (
 	"errors"
 	"fmt"
+	"io/fs"
 	"net/http"
 	"regexp"
 	"strings"
@@ -12,11 +13,12 @@ import (
 
 	"github.com/esb/esb/core/internal/config"
 	"github.com/esb/esb/core/internal/pool"
+	"github.com/esb/esb/internal/userfile"
 )
 
 const (
 	wso2Basic = "org.wso2.micro.integrator.security.handler.RESTBasicAuthHandler"
-	usersForm = "NAME:HASH, as `htpasswd -B` does,"
+	usersForm = "NAME:HASH"
 	// maxCost keeps the check of one password to about a second.
 	maxCost = 14
 )
@@ -49,6 +51,27 @@ func buildBasic(e *element) Handler {
 	users, given := e.need("users", "an htpasswd file with bcrypt hashes")
 	if given {
 		readEntries(users, usersForm, h.add)
+	}
+	return h
+}
+
+// buildWSO2Basic has --users in place of WSO2's user store.
+func buildWSO2Basic(e *element) Handler {
+	h := newBasic(e)
+	h.asWSO2 = true
+	path := e.UsersFile()
+	if path == "" {
+		e.Unset("--users", "this handler takes its users from an htpasswd file; name one with --users")
+		return h
+	}
+	content, err := config.ReadFile(path)
+	switch {
+	case errors.Is(err, fs.ErrNotExist):
+		e.Unset(path, "there is no file %s, which --users names", path)
+	case err != nil:
+		e.Invalid("%s, which --users names, cannot be read: %v", path, userfile.WithoutPath(err))
+	default:
+		addEntries(config.Value{Pos: e.Pos, Raw: path}, content, usersForm, h.add)
 	}
 	return h
 }

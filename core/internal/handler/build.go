@@ -23,12 +23,32 @@ func Build(b *mediator.Builder, service *config.Element) *Chain {
 			e.Skip()
 			continue
 		}
-		chain.steps = append(chain.steps, step{class: class.Trimmed(), Handler: buildClass(b, e, class)})
+		chain.add(e, step{Handler: buildClass(b, e, class), class: class.Trimmed(), at: e.String()})
 	}
 	if len(chain.steps) == 0 {
 		return nil
 	}
 	return chain
+}
+
+func (c *Chain) add(e *config.Element, next step) {
+	_, needsCertificate := next.Handler.(*clientCertificate)
+	if needsCertificate {
+		c.certificate = e.Pos
+	}
+	header := headerOf(next.Handler)
+	if header != "" && slices.ContainsFunc(c.steps, func(s step) bool { return headerOf(s.Handler) == header }) {
+		e.Invalid("every handler must pass, and an earlier one takes the header %s, so no caller can get in; give each kind of caller a service of its own", header)
+	}
+	c.steps = append(c.steps, next)
+}
+
+func headerOf(h Handler) string {
+	checker, checksHeader := h.(headerChecker)
+	if !checksHeader {
+		return ""
+	}
+	return checker.credentialHeader()
 }
 
 func buildClass(b *mediator.Builder, e *config.Element, class config.Value) Handler {
@@ -40,9 +60,19 @@ func buildClass(b *mediator.Builder, e *config.Element, class config.Value) Hand
 			return h
 		}
 	}
-	class.Invalid("there is no handler class %q%s", class.Trimmed(), near.Hint(class.Trimmed(), slices.Sorted(maps.Keys(builders))))
-	e.Skip()
-	return nil
+	return plugin{b.NewClass(e)}
+}
+
+// ReportUnknown reports a class that is neither built in nor among the mediator plugins.
+func ReportUnknown(class config.Value, plugins []string) {
+	builtIn := slices.Sorted(maps.Keys(builders))
+	hint := near.Hint(class.Trimmed(), slices.Concat(builtIn, plugins))
+	if hint != "" {
+		class.Invalid("no handler class %q%s", class.Trimmed(), hint)
+		return
+	}
+	builtIn = slices.DeleteFunc(builtIn, func(name string) bool { return name == wso2Basic })
+	class.Unsupported("no handler or mediator plugin answers to %q; write one of %s, or port it with `esb new mediator`", class.Trimmed(), strings.Join(builtIn, ", "))
 }
 
 // readProperties returns the properties by their names in lower case.

@@ -15,13 +15,17 @@ const maxName = 256
 
 var lineEnds = strings.NewReplacer("\r\n", "\n", "\r", "\n")
 
-// readEntries gives add each line of the file that a value names, but for empty lines and comments.
-// It reports the first line that add refuses by its number alone, since the line holds a secret.
+// readEntries is addEntries for the file that a value names.
 func readEntries(file config.Value, form string, add func(line string) error) {
 	content, found := file.NamedFile()
-	if !found {
-		return
+	if found {
+		addEntries(file, content, form, add)
 	}
+}
+
+// addEntries gives add each line of a file, but for empty lines and comments. It reports the first
+// line that add refuses by its number alone, since the line holds a secret.
+func addEntries(file config.Value, content []byte, form string, add func(line string) error) {
 	text, err := charset.Decode(content, "")
 	if err != nil {
 		file.Invalid("%s is not UTF-8; save it as UTF-8", file.Trimmed())

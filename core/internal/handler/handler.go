@@ -19,6 +19,11 @@ type Handler interface {
 	Check(*Request) *Refusal
 }
 
+// headerChecker is a handler that takes its credential out of a header, which no later one can then have.
+type headerChecker interface {
+	credentialHeader() string
+}
+
 // Request is a request that no mediator has seen yet.
 type Request struct {
 	// Request's Body is not to be read: call ReadBody.
@@ -43,8 +48,12 @@ type Refusal struct {
 	RetryAfter time.Duration
 	// NoBody leaves out the status's name, which is otherwise the answer's body.
 	NoBody bool
+	// Reconnect ends the caller's connection.
+	Reconnect bool
 	// Reason is for the log, and never for the caller. It holds no credential.
 	Reason string
+	// Class and At say which handler has refused. The chain sets them.
+	Class, At string
 }
 
 // element is a <handler> that is being built.

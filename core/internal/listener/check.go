@@ -36,15 +36,15 @@ func (h *Handler) check(of front, w *recording, r *http.Request, m *message.Mess
 		}
 		return c.body, c.bodyErr
 	}
-	refusal, class := of.handlers.Check(request)
+	refusal := of.handlers.Check(request)
 	c.caller = request.Caller
 	c.refused = refusal != nil || c.bodyErr != nil
 	switch {
 	case c.bodyErr != nil:
 		h.refuseUnread(w, r, memory, c.bodyErr)
 	case refusal != nil:
-		h.Env.Logger.Warn("a caller was refused", "service", of.name, "handler", class, "status", refusal.Status,
-			"reason", refusal.Reason, "address", r.RemoteAddr, "caller", c.caller)
+		memory.Release() // now, since the caller may be slow to take its answer
+		h.logRefusal(of, request, refusal)
 		if !c.bodyRead {
 			skipBody(w, r)
 		}
@@ -55,6 +55,19 @@ func (h *Handler) check(of front, w *recording, r *http.Request, m *message.Mess
 	return c
 }
 
+// logRefusal names the handler's place as "at", so the server's logger limits the lines of each handler.
+func (h *Handler) logRefusal(of front, r *handler.Request, why *handler.Refusal) {
+	attrs := []any{"service", of.name, "handler", why.Class, "status", why.Status, "reason", why.Reason, "address", r.RemoteAddr, "at", why.At}
+	if r.Caller != "" {
+		attrs = append(attrs, "caller", r.Caller)
+	}
+	if why.Status >= http.StatusInternalServerError {
+		h.Env.Logger.Error("a handler failed, and its caller was not let in", attrs...)
+		return
+	}
+	h.Env.Logger.Warn("a caller was refused", attrs...)
+}
+
 // keepOut answers with no more than the status, so a caller cannot tell which part was wrong.
 func keepOut(w http.ResponseWriter, why *handler.Refusal) {
 	if why.Challenge != "" {
@@ -62,6 +75,9 @@ func keepOut(w http.ResponseWriter, why *handler.Refusal) {
 	}
 	if why.RetryAfter > 0 {
 		w.Header().Set("Retry-After", strconv.FormatFloat(math.Ceil(why.RetryAfter.Seconds()), 'f', 0, 64))
+	}
+	if why.Reconnect {
+		w.Header().Set("Connection", "close") // which ends an HTTP/2 connection too, after its other requests
 	}
 	answer := &refusal{status: why.Status}
 	if !why.NoBody {

@@ -53,7 +53,7 @@ func (s *Services) AddInbound(names *flow.Names, e *config.Element, params map[s
 		case strings.EqualFold(name, paramPattern):
 			in.pattern = expr.Regexp(value)
 		case strings.EqualFold(name, "SSLVerifyClient") && !value.Is("none"):
-			value.Unsupported("client certificates are not supported; check them in a gateway in front of esb")
+			value.Unsupported("SSLVerifyClient is not supported; give the proxies and APIs behind this port the handler client-certificate")
 		case strings.EqualFold(name, "keystore"):
 			value.Report(sdk.Ignored, "keystore has no effect: the port uses the certificate of --tls-cert and --tls-key")
 		default:

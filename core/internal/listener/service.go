@@ -157,12 +157,12 @@ type Services struct {
 func (s *Services) SecureOnly() []string {
 	var names []string
 	for name, p := range s.proxies {
-		if !p.schemes.http && p.schemes.https {
+		if p.schemes.https && (!p.schemes.http || p.handlers.NeedsCertificate()) {
 			names = append(names, name)
 		}
 	}
 	for _, a := range s.apis {
-		if !a.schemes.http {
+		if !a.schemes.http || a.handlers.NeedsCertificate() {
 			names = append(names, a.name)
 		}
 	}

@@ -23,6 +23,7 @@ type Task struct {
 	// Fingerprint is the same for a task that a reload has not changed.
 	Fingerprint config.Fingerprint
 
+	at       config.Pos
 	interval time.Duration
 	schedule *cron.Schedule
 	// count is how often it runs, or negative for no limit.
@@ -48,7 +49,7 @@ func BuildTask(names *flow.Names, e *config.Element) *Task {
 	if pinned := e.Attr("pinnedServers"); !pinned.Empty() {
 		pinned.Unsupported("pinnedServers is not supported; give the task only to the nodes that should run it")
 	}
-	t := &Task{Name: e.Attr("name").Trimmed(), count: 1, properties: map[string]message.Value{}}
+	t := &Task{Name: e.Attr("name").Trimmed(), at: e.Pos, count: 1, properties: map[string]message.Value{}}
 	if trigger := e.Child("trigger"); trigger != nil {
 		t.readTrigger(trigger)
 	}
