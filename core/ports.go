@@ -39,6 +39,7 @@ func (r *Runner) listen(settings Settings, secure, adminSecure *tls.Config) erro
 				r.logger.Warn("the admin listener can be reached from other machines without TLS, so its token and messages can be overheard; set --admin-tls-cert and --admin-tls-key", "admin", port.Addr())
 			}
 		default:
+			port.AskForCertificates(func() bool { return r.look().set.Services.NeedsCertificates() })
 			r.ports = append(r.ports, port)
 		}
 	}
