@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/esb/esb/core/internal/admin"
+	"github.com/esb/esb/core/internal/certfile"
 	"github.com/esb/esb/core/internal/config"
 	"github.com/esb/esb/core/internal/endpoint"
 	"github.com/esb/esb/core/internal/pool"
@@ -30,7 +31,7 @@ type tlsFiles struct {
 	// roots is nil for the system's alone. rootsPEM is the content of --ca-file.
 	roots    *x509.CertPool
 	rootsPEM []byte
-	// all lists the certificates in the files.
+	// all lists the certificates in the files, and in those that the configuration names.
 	all []certificate
 }
 
@@ -142,9 +143,14 @@ func (r *Runner) prepareTLS(next *generation) error {
 	if err != nil {
 		return err
 	}
+	for _, named := range certfile.Held(next.held) {
+		for _, c := range named.Certificates {
+			files.all = append(files.all, certificate{c, named.Source})
+		}
+	}
 	next.tls = files
 	next.transport, err = pool.Get(next.held, config.FingerprintOf(string(files.rootsPEM)), func() (*endpoint.Transport, error) {
-		return endpoint.NewTransport(r.limits.backends, endpoint.Profile{Roots: files.roots}), nil
+		return endpoint.NewTransport(r.limits.backends, endpoint.Profile{Roots: files.roots, Proxy: r.proxy}), nil
 	})
 	return err
 }

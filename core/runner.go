@@ -20,6 +20,7 @@ import (
 	"github.com/esb/esb/core/internal/backup"
 	"github.com/esb/esb/core/internal/datadir"
 	"github.com/esb/esb/core/internal/delivery"
+	"github.com/esb/esb/core/internal/endpoint"
 	"github.com/esb/esb/core/internal/flow"
 	"github.com/esb/esb/core/internal/listener"
 	"github.com/esb/esb/core/internal/pool"
@@ -71,6 +72,8 @@ type Runner struct {
 	adminAPI atomic.Pointer[http.Handler]
 	// tls is what the listeners offer now.
 	tls atomic.Pointer[tlsFiles]
+	// proxy is nil without --proxy.
+	proxy *endpoint.Proxy
 	// stalled is set while a reload keeps writes waiting for long.
 	stalled      atomic.Bool
 	reloadFailed atomic.Bool
@@ -152,7 +155,7 @@ func (r *Runner) start(ctx context.Context) error {
 func (r *Runner) open(first *generation) error {
 	settings := r.settings
 	files, tlsErr := settings.readTLS()
-	err := errors.Join(settings.check(), tlsErr)
+	err := errors.Join(settings.check(), r.readProxy(), tlsErr)
 	if err != nil {
 		return err
 	}

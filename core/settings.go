@@ -30,6 +30,8 @@ type Settings struct {
 	TLSCert, TLSKey    string
 	// AdminTLSCert and AdminTLSKey put the admin listener on TLS.
 	AdminTLSCert, AdminTLSKey string
+	// Proxy is the URL of the proxy for backends, or "env". Empty stands for none.
+	Proxy string
 	// CAFile holds authorities that backends are trusted by, besides the system's.
 	CAFile  string
 	Secrets SecretPaths

@@ -9,7 +9,7 @@ import (
 
 // Certificate is one that the server offers or trusts.
 type Certificate struct {
-	// Flag names the file that it is in.
+	// Flag names the file that it is in: a flag, or an attribute such as "tls cert=client.pem".
 	Flag     string
 	Subject  string
 	NotAfter time.Time

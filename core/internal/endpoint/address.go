@@ -14,7 +14,9 @@ import (
 )
 
 func (b Builder) buildAddress(name string, e *config.Element) flow.Endpoint {
-	return b.address(b.buildLeaf(name, e), e.Need("uri"), e)
+	l := b.buildLeaf(name, e)
+	l.identity = b.buildIdentity(e)
+	return b.address(l, e.Need("uri"), e)
 }
 
 // Address builds the endpoint that an attribute gives by its URL alone.
@@ -40,12 +42,12 @@ func (b Builder) address(l *leaf, written config.Value, e *config.Element) flow.
 		return b.buildQueue(l, uri, e)
 	}
 	if !placeholder.MatchString(text) {
-		fixed := checkURL(uri, text)
+		fixed := l.checkURL(uri, text)
 		l.locate = func(*flow.Context) (*url.URL, error) { return fixed, nil }
 		return l
 	}
 	if !strings.HasPrefix(text, "${") {
-		checkURL(uri, placeholder.ReplaceAllString(text, "1"))
+		l.checkURL(uri, placeholder.ReplaceAllString(text, "1"))
 	}
 	l.locate = func(mc *flow.Context) (*url.URL, error) { return fillAddress(text, mc) }
 	return l

@@ -39,33 +39,41 @@ func NewDialer(limit int) *Dialer {
 	return &Dialer{open: make(chan struct{}, limit), errFull: errFull}
 }
 
-func (d *Dialer) dialPlain(ctx context.Context, address string) (net.Conn, error) {
-	s, err := d.dial(ctx, address)
+func (t *Transport) dialPlain(ctx context.Context, address string) (net.Conn, error) {
+	stream, s, err := t.open(ctx, address)
 	if err != nil {
 		return nil, err
 	}
-	return newConnection(s, s), nil
+	return newConnection(stream, s), nil
 }
 
-func (d *Dialer) dialTLS(ctx context.Context, address string, config *tls.Config) (net.Conn, error) {
-	s, err := d.dial(ctx, address)
+func (t *Transport) dialTLS(ctx context.Context, address string, protocols []string) (net.Conn, error) {
+	stream, s, err := t.open(ctx, address)
 	if err != nil {
 		return nil, err
 	}
-	config = config.Clone()
-	config.ServerName, _, _ = net.SplitHostPort(address) // The dial has found it well formed.
-	secure := tls.Client(s, config)
-	ctx, cancel := context.WithTimeout(ctx, handshakeTimeout)
-	defer cancel()
-	err = secure.HandshakeContext(ctx)
+	secure, err := handshake(ctx, stream, address, t.profile.tlsConfig(exchangeOf(ctx), protocols))
 	if err != nil {
 		_ = s.Close()
-		return nil, &handshakeError{err}
+		return nil, err
 	}
 	if secure.ConnectionState().NegotiatedProtocol == http2.NextProtoTLS {
 		return secure, nil
 	}
 	return newConnection(secure, s), nil
+}
+
+// handshake starts TLS with the host of an address. It changes config.
+func handshake(ctx context.Context, stream net.Conn, address string, config *tls.Config) (*tls.Conn, error) {
+	config.ServerName, _, _ = net.SplitHostPort(address) // An address that is dialled has a port.
+	secure := tls.Client(stream, config)
+	ctx, cancel := context.WithTimeout(ctx, handshakeTimeout)
+	defer cancel()
+	err := secure.HandshakeContext(ctx)
+	if err != nil {
+		return nil, &handshakeError{err}
+	}
+	return secure, nil
 }
 
 func (d *Dialer) dial(ctx context.Context, address string) (*socket, error) {
@@ -94,7 +102,7 @@ func (d *Dialer) reserve(ctx context.Context) error {
 	default:
 	}
 	// net/http lets a dial outlive its request, which may have got another connection meanwhile.
-	x := ctx.Value(exchangeKey{}).(*exchange)
+	x := exchangeOf(ctx)
 	x.awaitsFile.Store(true)
 	d.closeIdle()
 	select {

@@ -19,12 +19,16 @@ var errNotResent = fmt.Errorf("the backend may have the message, so it was not s
 type exchange struct {
 	transport *Transport
 	request   *http.Request
-	trace     httptrace.ClientTrace
-	ctx       context.Context
+	// proxy is nil for a backend that is reached directly.
+	proxy *proxyServer
+	trace httptrace.ClientTrace
+	ctx   context.Context
 	// cancel is nil unless net/http might send the request again when it should not.
 	cancel context.CancelCauseFunc
 	// awaitsFile is set while the request's dial waits for the dialer's limit.
 	awaitsFile atomic.Bool
+	// askedForCertificate is set if a backend did so in the request's own dial.
+	askedForCertificate atomic.Bool
 	// current is nil until the request has a connection, and is replaced if net/http tries another.
 	current atomic.Pointer[transfer]
 }
@@ -69,8 +73,10 @@ func (t *transfer) writeHasEnded() bool {
 // exchangeKey finds a dial's exchange in its context.
 type exchangeKey struct{}
 
-func newExchange(t *Transport, r *http.Request) *exchange {
-	x := &exchange{transport: t, request: r}
+func exchangeOf(dial context.Context) *exchange { return dial.Value(exchangeKey{}).(*exchange) }
+
+func newExchange(t *Transport, r *http.Request, proxy *proxyServer) *exchange {
+	x := &exchange{transport: t, request: r, proxy: proxy}
 	x.trace = httptrace.ClientTrace{GetConn: x.wantsConn, GotConn: x.gotConn, GotFirstResponseByte: x.gotReply}
 	if r.URL.Scheme == "https" {
 		x.trace.WroteRequest = x.wroteRequest
@@ -157,7 +163,7 @@ func (x *exchange) gotConn(info httptrace.GotConnInfo) {
 	t := &transfer{conn: conn, reused: info.Reused, length: x.request.ContentLength, written: make(chan struct{})}
 	secure, isHTTP2 := info.Conn.(*tls.Conn)
 	if isHTTP2 {
-		t.shared = secure.NetConn().(*socket)
+		t.shared = socketBelow(secure)
 	}
 	cancelled := x.ctx.Err() != nil
 	if !cancelled {
@@ -202,6 +208,8 @@ func (x *exchange) checkReply(response *http.Response) error {
 		return errUnasked
 	case t.failure.Load() != nil:
 		return *t.failure.Load()
+	case response.StatusCode == http.StatusProxyAuthRequired && x.proxy.relays(x.request):
+		return &proxyError{x.proxy, x.proxy.refusal(response.StatusCode, "the request")}
 	case t.conn != nil:
 		t.conn.finishReply(response)
 		return nil

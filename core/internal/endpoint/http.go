@@ -60,7 +60,8 @@ func (l *leaf) roundTrip(ctx context.Context, mc *flow.Context, request *http.Re
 
 func transportFault(ctx context.Context, timeout time.Duration, err error) *flow.Fault {
 	op, _ := errors.AsType[*net.OpError](err)
-	hint := tlsHint(err)
+	_, atProxy := errors.AsType[*proxyError](err)
+	_, inTLS := errors.AsType[*refusedTLS](err)
 	// A socket's deadline may pass a moment before the context's.
 	deadline, _ := ctx.Deadline()
 	switch {
@@ -70,10 +71,10 @@ func transportFault(ctx context.Context, timeout time.Duration, err error) *flow
 		return unanswered(flow.Unreachablef(flow.CodeTimeout, "no answer within %s", timeout))
 	case op != nil && op.Op == "dial" && op.Timeout():
 		return flow.Unreachablef(flow.CodeConnectTimeout, "%w", err)
-	case op != nil && op.Op == "dial":
+	case op != nil && op.Op == "dial", atProxy:
 		return flow.Unreachablef(flow.CodeConnectFailed, "%w", err)
-	case hint != "":
-		return flow.Unreachablef(flow.CodeSendFailed, "%w; %s", err, hint)
+	case inTLS:
+		return flow.Unreachablef(flow.CodeSendFailed, "%w", err)
 	case isHangUp(err):
 		return unanswered(flow.Unreachablef(flow.CodeConnectionClosed, "the connection closed before an answer: %w", err))
 	}

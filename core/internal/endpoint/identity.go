@@ -1,12 +1,122 @@
 package endpoint
 
 import (
+	"crypto/tls"
+	"crypto/x509"
+	"errors"
 	"net/http"
+	"net/url"
+	"sync"
 
+	"github.com/esb/esb/core/internal/certfile"
+	"github.com/esb/esb/core/internal/config"
 	"github.com/esb/esb/core/internal/flow"
+	"github.com/esb/esb/core/internal/pool"
 )
+
+var errNotHTTPS = errors.New("<tls> needs an https:// address, and this one is http://; change the address, or remove <tls>")
+
+// identity is an endpoint's <tls>. It lives in the pool, so the endpoints with the same certificates
+// share its connections, across reloads too, and no other endpoint does.
+type identity struct {
+	// roots is nil for the server's authorities, and certificate is nil for none.
+	roots       *x509.CertPool
+	certificate *tls.Certificate
+
+	mu sync.Mutex
+	// transports has one for each of the server's. There are two while a reload changes --ca-file.
+	transports map[*Transport]*Transport
+}
+
+// buildIdentity builds the <tls> inside an <http>, an <address> or a <wsdl>. It returns nil if there is none.
+func (b Builder) buildIdentity(parent *config.Element) *identity {
+	e := parent.Child("tls")
+	if e == nil {
+		return nil
+	}
+	ca, cert, key := e.Attr("ca"), e.Attr("cert"), e.Attr("key")
+	id := &identity{transports: map[*Transport]*Transport{}}
+	var trusted, offered config.Fingerprint
+	if ca.Set {
+		if authorities := certfile.Authorities(ca); authorities != nil {
+			authorities.Note(b.Pool, e.Name, ca)
+			id.roots = authorities.Roots()
+			trusted = authorities.Fingerprint()
+		}
+	}
+	switch {
+	case cert.Set != key.Set:
+		e.Invalid("cert and key go together in <tls>; give both, with the same file if it holds both")
+	case cert.Set:
+		var chain *certfile.File
+		id.certificate, chain = certfile.KeyPair(cert, key)
+		if chain != nil {
+			chain.Note(b.Pool, e.Name, cert)
+			offered = chain.Fingerprint() // Only one key matches it.
+		}
+	case !ca.Set:
+		e.Invalid(`<tls> needs ca="FILE", or cert="FILE" and key="FILE", or all three`)
+	}
+	id, _ = pool.Get(b.Pool, config.FingerprintOf(trusted, offered), func() (*identity, error) { return id, nil })
+	return id
+}
+
+// over returns the identity's transport, which has the proxy and the limit on open files of the server's.
+func (id *identity) over(server *Transport) *Transport {
+	id.mu.Lock()
+	defer id.mu.Unlock()
+	own := id.transports[server]
+	if own != nil {
+		return own
+	}
+	for old, itsOwn := range id.transports {
+		if old.isClosed() {
+			_ = itsOwn.Close()
+			delete(id.transports, old)
+		}
+	}
+	profile := server.profile
+	profile.identity = id
+	own = NewTransport(server.dialer, profile)
+	id.transports[server] = own
+	return own
+}
+
+// Close closes the idle connections, once no configuration has the identity.
+func (id *identity) Close() error {
+	id.mu.Lock()
+	defer id.mu.Unlock()
+	for _, own := range id.transports {
+		_ = own.Close()
+	}
+	return nil
+}
 
 // transport returns the way out for the endpoint's requests in a flow.
 func (l *leaf) transport(env *flow.Env) http.RoundTripper {
-	return env.Transport
+	if l.identity == nil {
+		return env.Transport
+	}
+	return l.identity.over(env.Transport.(*Transport))
+}
+
+// checkScheme refuses an address that would leave the endpoint's <tls> unused.
+func (l *leaf) checkScheme(target *url.URL) error {
+	if l.identity != nil && target.Scheme != "https" {
+		return errNotHTTPS
+	}
+	return nil
+}
+
+// checkURL checks an address as far as it is known at load. It returns nil for one that is no URL.
+func (l *leaf) checkURL(at config.Value, text string) *url.URL {
+	target := checkURL(at, text)
+	if target == nil {
+		return nil
+	}
+	err := l.checkScheme(target)
+	if err != nil {
+		at.Invalid("%v", err)
+	}
+	return target
 }

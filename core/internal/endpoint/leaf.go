@@ -28,8 +28,10 @@ type leaf struct {
 	label  string
 	locate func(*flow.Context) (*url.URL, error)
 	// sink is set, in place of locate, for an address that a plugin sends to.
-	sink   *Sink
-	method string
+	sink *Sink
+	// identity is nil without <tls>.
+	identity *identity
+	method   string
 	// whole means that the URL has the path and query already, so that no postfix is added.
 	whole   bool
 	timeout time.Duration
@@ -107,6 +109,9 @@ func (l *leaf) Send(ctx context.Context, mc *flow.Context, call flow.Call) (*flo
 		return l.enqueue(ctx, mc, call, watched)
 	}
 	request, err := l.prepare(mc, call)
+	if err == nil {
+		err = l.checkScheme(request.URL)
+	}
 	if err != nil {
 		f := flow.AsFault(err)
 		f.Err = fmt.Errorf("%s: %w", l.label, f.Err)

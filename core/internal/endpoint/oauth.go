@@ -122,9 +122,6 @@ func (c *oauthClient) noToken(request *prepared, err error) *flow.Fault {
 	if !fromIssuer && errors.Is(err, context.DeadlineExceeded) {
 		err = fmt.Errorf("no answer within %s", request.timeout)
 	}
-	if hint := tlsHint(err); hint != "" {
-		err = fmt.Errorf("%w; %s", err, hint)
-	}
 	fault := flow.Faultf(flow.CodeNoToken, "no access token from %s: %w", request.credentials.grant.Issuer(), err)
 	// One tenant's wrong password must not suspend the endpoint, or open the breaker, for all.
 	isOneTenants := c.source == nil && fromIssuer && failure.Refused

@@ -25,6 +25,8 @@ func (b Builder) buildQueue(l *leaf, uri config.Value, e *config.Element) flow.E
 		checkURL(uri, uri.Trimmed())
 	case placeholder.MatchString(uri.Raw):
 		uri.Unsupported("a %s address cannot hold ${…}; write an endpoint for each destination, and choose one with key-expression", scheme)
+	case l.identity != nil:
+		uri.Invalid("<tls> is for https:// addresses; remove it, and set up TLS for a %s address in the broker's own parameters", scheme)
 	case l.format == "get":
 		e.Attr("format").Invalid(`format="get" makes an HTTP query, which a %s address cannot carry; remove it`, scheme)
 	case l.addressing != "":

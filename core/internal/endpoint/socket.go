@@ -3,6 +3,7 @@ package endpoint
 import (
 	"cmp"
 	"context"
+	"crypto/tls"
 	"errors"
 	"net"
 	"sync"
@@ -11,7 +12,7 @@ import (
 	"time"
 )
 
-// socket is a TCP connection to a backend, with what only the kernel knows about it.
+// socket is a TCP connection to a backend or its proxy, with what only the kernel knows about it.
 type socket struct {
 	net.Conn
 	raw syscall.RawConn
@@ -33,6 +34,15 @@ func newSocket(conn *net.TCPConn, release func()) (*socket, error) {
 		return nil, err
 	}
 	return &socket{Conn: conn, raw: raw, closed: make(chan struct{}), release: release}, nil
+}
+
+// socketBelow returns the socket of a TLS connection, which may run inside another to a proxy.
+func socketBelow(secure *tls.Conn) *socket {
+	outer, isNested := secure.NetConn().(*tls.Conn)
+	if isNested {
+		return socketBelow(outer)
+	}
+	return secure.NetConn().(*socket)
 }
 
 func (s *socket) Read(b []byte) (int, error) {

@@ -2,7 +2,6 @@ package endpoint
 
 import (
 	"context"
-	"crypto/tls"
 	"crypto/x509"
 	"errors"
 	"net"
@@ -31,18 +30,23 @@ const (
 type Profile struct {
 	// Roots are the authorities that backends are trusted by. Nil stands for the system's.
 	Roots *x509.CertPool
+	Proxy *Proxy
+	// identity is an endpoint's <tls>, or nil.
+	identity *identity
 }
 
 // Transport is the [http.RoundTripper] of one [Profile]. It speaks HTTP/2 where a backend offers
 // that over TLS, and otherwise HTTP/1.1. A request's body must have a length and a GetBody.
 //
-// It follows no redirect, uses no proxy and unpacks nothing. To net/http's Transport it adds:
+// It follows no redirect and unpacks nothing. To net/http's Transport it adds:
 //   - A request that a backend may have acted on is never sent again, except a GET, HEAD or OPTIONS
 //     without a body.
 //   - A 2xx is returned only once the whole request has left.
 //   - A lack of files or ports in esb itself is an error that wraps budget.ErrBusy.
+//   - A proxy's refusal is an error, and no reply.
 type Transport struct {
-	dialer *Dialer
+	dialer  *Dialer
+	profile Profile
 	// negotiating offers HTTP/2, and http1 does not.
 	negotiating *http.Transport
 	http1       *http.Transport
@@ -52,24 +56,24 @@ type Transport struct {
 
 // NewTransport returns a transport whose connections count against the dialer's limit. Close it after use.
 func NewTransport(dialer *Dialer, profile Profile) *Transport {
-	t := &Transport{dialer: dialer}
-	t.negotiating = t.newHTTPTransport(profile, true)
-	t.http1 = t.newHTTPTransport(profile, false)
+	t := &Transport{dialer: dialer, profile: profile}
+	t.negotiating = t.newHTTPTransport(true)
+	t.http1 = t.newHTTPTransport(false)
 	dialer.transports.Store(t, nil)
 	return t
 }
 
-func (t *Transport) newHTTPTransport(profile Profile, offerHTTP2 bool) *http.Transport {
-	config := &tls.Config{RootCAs: profile.Roots, MinVersion: tls.VersionTLS12}
+func (t *Transport) newHTTPTransport(offerHTTP2 bool) *http.Transport {
+	var protocols []string
 	if offerHTTP2 {
-		config.NextProtos = []string{http2.NextProtoTLS, "http/1.1"}
+		protocols = []string{http2.NextProtoTLS, "http/1.1"}
 	}
 	transport := &http.Transport{
 		DialContext: func(ctx context.Context, _, address string) (net.Conn, error) {
-			return t.dialer.dialPlain(ctx, address)
+			return t.dialPlain(ctx, address)
 		},
 		DialTLSContext: func(ctx context.Context, _, address string) (net.Conn, error) {
-			return t.dialer.dialTLS(ctx, address, config)
+			return t.dialTLS(ctx, address, protocols)
 		},
 		HTTP2:                  &http.HTTP2Config{SendPingTimeout: pingAfter, MaxReceiveBufferPerStream: streamBuffer},
 		DisableCompression:     true,
@@ -92,6 +96,11 @@ func (t *Transport) Close() error {
 	return nil
 }
 
+func (t *Transport) isClosed() bool {
+	_, isOpen := t.dialer.transports.Load(t)
+	return !isOpen
+}
+
 func (t *Transport) closeIdle() {
 	t.negotiating.CloseIdleConnections()
 	t.http1.CloseIdleConnections()
@@ -102,9 +111,17 @@ func (t *Transport) RoundTrip(r *http.Request) (*http.Response, error) {
 	if hasBody(r) && (r.ContentLength <= 0 || r.GetBody == nil) {
 		return nil, errors.New("the request's body is not held in memory")
 	}
+	proxy := t.profile.Proxy.serverFor(r.URL)
+	if proxy.relays(r) {
+		var err error
+		r, err = proxy.relayed(r)
+		if err != nil {
+			return nil, err
+		}
+	}
 	for {
 		via := t.choose(r)
-		x := newExchange(t, r)
+		x := newExchange(t, r, proxy)
 		response, err := x.run(via)
 		switch {
 		case err == nil:
@@ -114,7 +131,7 @@ func (t *Transport) RoundTrip(r *http.Request) (*http.Response, error) {
 		case via == t.negotiating && requiresHTTP1(err):
 			t.needHTTP1.Store(r.URL.Host, nil)
 		case !x.metClosedConnection():
-			return nil, err
+			return nil, x.withHint(err)
 		}
 		r, err = rewound(r)
 		if err != nil {

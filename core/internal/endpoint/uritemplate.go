@@ -31,6 +31,7 @@ type variable struct {
 
 func (b Builder) buildHTTP(name string, e *config.Element) flow.Endpoint {
 	l := b.buildLeaf(name, e)
+	l.identity = b.buildIdentity(e)
 	if method := e.Attr("method"); !method.Is("leave_as_is") {
 		l.method = method.OneOf("", Methods...)
 	}
@@ -45,7 +46,7 @@ func (b Builder) buildHTTP(name string, e *config.Element) flow.Endpoint {
 	}
 	variables, tail := splitTemplate(template, text)
 	if !strings.HasPrefix(text, "{") {
-		fixed := checkURL(template, templatePart.ReplaceAllString(text, "1"))
+		fixed := l.checkURL(template, templatePart.ReplaceAllString(text, "1"))
 		if len(variables) == 0 {
 			l.locate = func(*flow.Context) (*url.URL, error) { return fixed, nil }
 			return l

@@ -31,12 +31,14 @@ var bindingFormats = map[string]string{"http://schemas.xmlsoap.org/wsdl/soap/": 
 
 func (b Builder) buildWSDL(name string, e *config.Element) flow.Endpoint {
 	w := &wsdlPort{options: b.buildLeaf(name, e), service: e.Need("service").Trimmed(), port: e.Need("port").Trimmed()}
+	w.options.identity = b.buildIdentity(e)
 	uri, ok := e.Attr("uri").Injected()
 	var text []byte
 	switch {
 	case !ok:
 	case uri.IsHTTP():
-		w.source = b.address(&leaf{label: w.options.label, timeout: w.options.timeout, suspension: defaultSuspension()}, uri, e)
+		source := &leaf{label: w.options.label, timeout: w.options.timeout, suspension: defaultSuspension(), identity: w.options.identity}
+		w.source = b.address(source, uri, e)
 	case !uri.Empty():
 		if path, isFile := uri.LocalPath(); isFile {
 			text, _ = uri.ReadXML(path, "so a message that gets here faults")
@@ -69,6 +71,9 @@ func (w *wsdlPort) resolve(text []byte) error {
 			continue
 		}
 		target, err := parseURL(strings.TrimSpace(address.SelectAttrValue("location", "")))
+		if err == nil {
+			err = w.options.checkScheme(target)
+		}
 		if err != nil {
 			return fmt.Errorf("the WSDL's port %q: %w", w.port, err)
 		}

@@ -44,6 +44,7 @@ var (
 	secretsDir   = &setting{name: "secrets", usage: "a `DIR` with a file for each secret of vault-lookup", path: true}
 	envFile      = &setting{name: "env-file", usage: "a `FILE` of NAME=value lines, which win over the environment in a configuration", path: true}
 	usersFile    = &setting{name: "users", usage: "the htpasswd `FILE` of WSO2's RESTBasicAuthHandler", path: true}
+	proxyURL     = &setting{name: "proxy", usage: "the `URL` of an http, https or socks5 proxy for backends, or env; give one with a password in the variable, as a command line is public"}
 	maxBody      = &setting{name: "max-body", usage: "the largest `SIZE` of a message body", fallback: "32MiB"}
 	maxMemory    = &setting{name: "max-memory", usage: "the `SIZE` of the memory for all messages in progress; by default 1GiB, or half of a smaller machine"}
 	destinations = &setting{name: "allow-destination", usage: "a `HOST` that a caller's own address may lead to", list: true}
@@ -58,7 +59,7 @@ var (
 
 	// serverSettings are all that the settings file may hold. Each command reads those that it has flags for.
 	serverSettings = []*setting{
-		configPaths, dataDir, pluginsDir, httpAddr, httpsAddr, adminAddr, adminCert, adminKey, tlsCert, tlsKey, caFile, maxBody, maxMemory,
+		configPaths, dataDir, pluginsDir, httpAddr, httpsAddr, adminAddr, adminCert, adminKey, tlsCert, tlsKey, caFile, proxyURL, maxBody, maxMemory,
 		destinations, logLevel, logFormat, accessLog, watch, wasmTimeout, wasmMemory, trackFor, trackSize,
 		secretsDir, envFile, usersFile,
 	}

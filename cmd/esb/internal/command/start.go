@@ -48,6 +48,9 @@ func (p *program) start(c *cli.Context) error {
 	}
 	server.LostLogLines = p.log.Lost
 	logging.SetDefault(server.Logger)
+	if strings.Contains(c.String(proxyURL.name), "@") {
+		server.Logger.Warn("any user of this machine can read the password in --proxy; give the URL in " + proxyURL.variable() + " instead")
+	}
 	stopTuning := tuneCollector(server.MemoryLimit())
 	defer stopTuning()
 
@@ -98,6 +101,7 @@ func serve(ctx context.Context, settings core.Settings) error {
 	defer signal.Stop(hangups)
 	// An expression can read the environment, and whoever deploys one may hold only a session.
 	_ = os.Unsetenv(tokenVariable)
+	_ = os.Unsetenv(proxyURL.variable())
 
 	runner, err := core.Start(ctx, settings)
 	_, isInvalid := errors.AsType[core.InvalidError](err)
@@ -176,6 +180,7 @@ func (p *program) coreSettings(s settings) (core.Settings, error) {
 		TLSCert:           s.text(tlsCert),
 		TLSKey:            s.text(tlsKey),
 		CAFile:            s.text(caFile),
+		Proxy:             s.text(proxyURL),
 		Secrets:           s.secretPaths(),
 		AdminToken:        tokenFromEnvironment(),
 		MaxBody:           size,
