@@ -4,6 +4,8 @@ package handler
 // element, and what it then returns is never run.
 var builders = map[string]func(*element) Handler{
 	"api-key":            buildAPIKey,
+	"jwt":                buildJWT,
+	"signature":          buildSignature,
 	"basic":              buildBasic,
 	"client-certificate": buildClientCertificate,
 	"rate-limit":         buildRateLimit,
