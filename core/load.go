@@ -75,6 +75,10 @@ func loadToCheck(paths []string, from origin, report *config.Report) loaded {
 // from, the server of a data directory.
 func loadDeployed(ctx context.Context, s Settings, plugins *host.Plugins, held *pool.Holder) loaded {
 	report := new(config.Report)
+	if s.Secrets.Dir != "" && config.IsInside(s.Secrets.Dir, s.Data) {
+		report.Add(s.Secrets.Dir, config.Error, sdk.Invalid, "--secrets holds the data directory, whose admin token is not for a configuration; give the secrets a folder of their own")
+		return loaded{findings: report.Finish()}
+	}
 	deployments, err := load.ReadDeployments(s.Data)
 	if err != nil {
 		// Without its deployments, the configuration would have errors that are not its own.

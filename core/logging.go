@@ -7,9 +7,16 @@ import (
 	"github.com/esb/esb/internal/credential"
 )
 
+// minMaskedKey keeps a short secret such as "store" from renaming one of esb's own keys.
+const minMaskedKey = 16
+
 // MaskLogAttr is a ReplaceAttr for [slog.HandlerOptions] that masks credentials, so that no line
 // shows one whether esb or a plugin wrote it.
 func MaskLogAttr(_ []string, a slog.Attr) slog.Attr {
+	// A plugin chooses its own keys.
+	if len(a.Key) >= minMaskedKey {
+		a.Key = credential.MaskSecrets(a.Key)
+	}
 	switch a.Value.Kind() {
 	case slog.KindString:
 		return slog.String(a.Key, credential.MaskValue(a.Key, a.Value.String()))

@@ -32,14 +32,15 @@ func Mask(text string) string {
 	// Secrets go first, since a pattern could take half of one. But a secret such as "password" may
 	// also be the name by which a pattern finds another, so those that are words go last.
 	text, wordsLeft := secrets.mask(text, false)
-	text = maskForms(text)
+	text = MaskByForm(text)
 	if wordsLeft || strings.HasSuffix(text, ellipsis) {
 		text, _ = secrets.mask(text, true)
 	}
 	return text
 }
 
-func maskForms(text string) string {
+// MaskByForm is [Mask] without the remembered values. It is for comparing texts, and not for showing them.
+func MaskByForm(text string) string {
 	// Every log line comes here, so a pattern runs only where a plain search says that it may match.
 	lower := strings.ToLower(text)
 	if strings.Contains(text, "://") && strings.Contains(text, "@") {

@@ -11,8 +11,10 @@ import (
 	"unicode/utf8"
 
 	"github.com/esb/esb/core/internal/message"
+	"github.com/esb/esb/core/internal/search"
 	"github.com/esb/esb/internal/budget"
 	"github.com/esb/esb/internal/charset"
+	"github.com/esb/esb/internal/credential"
 	"github.com/esb/esb/internal/payload"
 	"github.com/esb/esb/sdk"
 )
@@ -41,6 +43,10 @@ func (j *job) checkCorrection(was *sdk.Record) error {
 	if j.Correction.Force || neverHadBody {
 		return nil
 	}
+	if j.Correction.keepsMaskOf(was) {
+		return refuse(http.StatusUnprocessableEntity,
+			"the body has the mask that esb shows in place of a secret; nothing was changed, so give the real value or force the replay")
+	}
 	env, leave := j.Enter()
 	defer leave()
 	memory := env.Memory.NewClaim()
@@ -55,6 +61,15 @@ func (j *job) checkCorrection(was *sdk.Record) error {
 		return fmt.Errorf("%w: the correction cannot be checked now: %w", sdk.ErrUnavailable, err)
 	}
 	return refuse(http.StatusUnprocessableEntity, "%v; nothing was changed, so mend it or force the replay", err)
+}
+
+// keepsMaskOf reports whether a corrected body was made from the masked one that was shown.
+func (c *Correction) keepsMaskOf(was *sdk.Record) bool {
+	if !bytes.Contains(c.Body, []byte(credential.Masked)) {
+		return false
+	}
+	_, masked := search.ShownBody(was)
+	return masked
 }
 
 // parseBody reads a body as a mediator would. It passes those whose type says nothing that esb can check.

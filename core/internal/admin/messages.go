@@ -105,7 +105,8 @@ func (a *api) showBody(r *http.Request) (any, error) {
 	if err != nil {
 		return nil, err
 	}
-	return rawBody(record.Body), nil
+	shown, _ := search.ShownBody(record)
+	return rawBody(shown), nil
 }
 
 func (a *api) hasStore(name string) bool {

@@ -8,6 +8,7 @@ import (
 
 	"github.com/esb/esb/core/internal/message"
 	"github.com/esb/esb/core/internal/original"
+	"github.com/esb/esb/core/internal/search"
 	"github.com/esb/esb/sdk"
 )
 
@@ -42,7 +43,12 @@ func (a *api) showOriginal(r *http.Request) (any, error) {
 
 func (a *api) showOriginalBody(r *http.Request) (any, error) {
 	o, err := a.original(r)
-	return rawBody(o.Body), err
+	record := &sdk.Record{Body: o.Body}
+	for _, h := range o.Message.Headers {
+		record.Headers = append(record.Headers, sdk.Header{Name: h.Name, Value: h.Value})
+	}
+	shown, _ := search.ShownBody(record)
+	return rawBody(shown), err
 }
 
 func (a *api) original(r *http.Request) (original.Original, error) {

@@ -17,7 +17,7 @@ func (f *File) Confine(folders []string, forbidden string) {
 }
 
 func (f *File) mayRead(path string) bool {
-	return !f.confined || !isInside(f.forbidden, path) && slices.ContainsFunc(f.dirs, func(dir string) bool { return isInside(dir, path) })
+	return !f.confined || !IsInside(f.forbidden, path) && slices.ContainsFunc(f.dirs, func(dir string) bool { return IsInside(dir, path) })
 }
 
 // Locate finds a path that is named at a place: from the file's folder, from the configuration's,
@@ -51,8 +51,8 @@ func (p Pos) Locate(path string) (string, bool) {
 	return path, false
 }
 
-// isInside follows links. It answers the same whether a file outside exists or not.
-func isInside(dir, path string) bool {
+// IsInside reports whether a path lies in a folder. It follows links, and answers the same whether a file outside exists or not.
+func IsInside(dir, path string) bool {
 	relative, err := filepath.Rel(resolve(dir), resolve(path))
 	return err == nil && filepath.IsLocal(relative)
 }

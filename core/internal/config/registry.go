@@ -122,7 +122,7 @@ func (w *walker) resources(from, prefix, top string) {
 			return fs.SkipDir
 		case entry.IsDir() || strings.HasPrefix(entry.Name(), "."):
 			return nil
-		case !isInside(from, name):
+		case !IsInside(from, name):
 			w.report.Add(name, Warning, sdk.Ignored, "the link leads out of the registry's folder, and is passed over")
 			return nil
 		}
@@ -208,7 +208,7 @@ func (w *walker) project(dir, top string) {
 			}
 			at := slices.IndexFunc([]string{i.source, inTree}, func(place string) bool {
 				_, err := os.Stat(filepath.Join(dir, place))
-				return err == nil && isInside(dir, filepath.Join(dir, place))
+				return err == nil && IsInside(dir, filepath.Join(dir, place))
 			})
 			if at < 0 {
 				i.config.Warn(sdk.Unresolved, "there is no %s in this folder, so the registry lacks %s", i.source, i.key)

@@ -86,10 +86,10 @@ func AsFault(err error) *Fault {
 }
 
 // Error masks credentials, since the text is logged, parked with a message, and may be sent to a
-// caller as ERROR_MESSAGE. A throwError's text is its author's own.
+// caller as ERROR_MESSAGE. A throwError's text is its author's own, but for secrets.
 func (f *Fault) Error() string {
 	if f.Raised != "" {
-		return f.Err.Error()
+		return credential.MaskSecrets(f.Err.Error())
 	}
 	return credential.Mask(f.Err.Error())
 }

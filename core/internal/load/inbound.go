@@ -66,6 +66,7 @@ func (l *loader) addInbound(e *config.Element) {
 	isNew := l.Names.Define(flow.KindInbound, name)
 	if protocol := e.Attr("protocol"); isNew && e.Attr("class").Empty() && (protocol.Is("http") || protocol.Is("https")) {
 		if p := l.readParameters(cmp.Or(e.Child("parameters"), e)); !p.broken {
+			p.lookUpSecrets()
 			l.Services.AddInbound(&l.Names, e, p.given)
 		} else {
 			e.Skip()

@@ -21,7 +21,9 @@ func (l *loader) newMediator(e *config.Element) sdk.Mediator {
 	p := &parameters{owner: e, given: map[string]config.Value{}}
 	for _, property := range e.Children("property") {
 		name, value := property.Need("name").Trimmed(), property.Attr("value")
-		if expression := property.Attr("expression"); !expression.Empty() {
+		if expression := property.Attr("expression"); expression.NamesSecret() {
+			value = expression
+		} else if !expression.Empty() {
 			expression.Unsupported("a class takes fixed values; put the expression in a <property> mediator before it, which the plugin can read")
 			p.broken = true
 		}

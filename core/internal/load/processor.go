@@ -14,6 +14,7 @@ import (
 	"github.com/esb/esb/core/internal/message"
 	"github.com/esb/esb/core/internal/pool"
 	"github.com/esb/esb/core/internal/store"
+	"github.com/esb/esb/internal/credential"
 	"github.com/esb/esb/sdk"
 )
 
@@ -48,7 +49,7 @@ func (p Processor) Settings() string {
 	fmt.Fprintf(hash, "%q %q;", p.Plugin.Name, p.Plugin.Version)
 	for _, param := range p.Plugin.Params {
 		if value := p.Params[param.Name]; value != "" && !param.Secret {
-			fmt.Fprintf(hash, "%q=%q;", param.Name, value)
+			fmt.Fprintf(hash, "%q=%q;", param.Name, credential.MaskSecrets(value))
 		}
 	}
 	return hex.EncodeToString(hash.Sum(nil))

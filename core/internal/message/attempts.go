@@ -131,6 +131,7 @@ func (a Attempts) With(at time.Time, o sdk.Outcome) Attempts {
 // Decided returns the attempts with a decision, and with at most keep bytes of the reply that led to it.
 // A million deferred messages must not hold a backend's error page each.
 func (a Attempts) Decided(d sdk.Decision, settings string, keep int) Attempts {
+	d.Reason = credential.MaskSecrets(d.Reason)
 	a.Decision = &d
 	a.Settings = settings
 	if reply := a.Last().Reply; len(reply) > keep {

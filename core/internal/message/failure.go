@@ -4,6 +4,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/esb/esb/internal/credential"
 	"github.com/esb/esb/sdk"
 )
 
@@ -58,6 +59,10 @@ func codeOfText(text string) sdk.FailureCode {
 func WithFailure(r *sdk.Record, code sdk.FailureCode, f *sdk.Failure) *sdk.Record {
 	parked := WithoutFailure(r).WithAttempts(AttemptsOf(r).EncodeHistory())
 	parked.Failure = f
+	if f != nil {
+		parked.Failure = new(*f)
+		parked.Failure.Error = credential.MaskSecrets(f.Error)
+	}
 	parked.Properties = append(parked.Properties, sdk.Property{Scope: OwnScope, Name: failureCodeProperty, Value: string(code)})
 	return parked
 }

@@ -106,7 +106,7 @@ func (b *body) mask(text string, known *credential.Known) string {
 	if !b.cut {
 		return known.Mask(text)
 	}
-	text = known.Mask(text + closers)
+	text = known.Mask(credential.MaskCutSecrets(text) + closers)
 	// A mask may have taken the first of the closers with it.
 	for i := range len(closers) {
 		if start, found := strings.CutSuffix(text, closers[i:]); found {

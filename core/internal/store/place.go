@@ -9,6 +9,7 @@ import (
 	"strings"
 
 	"github.com/esb/esb/core/internal/config"
+	"github.com/esb/esb/internal/credential"
 	"github.com/esb/esb/sdk"
 )
 
@@ -44,8 +45,10 @@ func (s *Set) warnIfMoved(o *Open) {
 		return
 	}
 	var before entry
+	var hidden []string
 	if old := s.open[o.Name]; old != nil && old.identity() == o.identity() {
 		before = entryOf(old.Definition)
+		hidden = changedBehindMasks(old.Definition, o.Definition)
 	} else if l := s.leftovers[o.identity()]; l != nil {
 		before = l.entry
 	}
@@ -54,6 +57,7 @@ func (s *Set) warnIfMoved(o *Open) {
 		return
 	}
 	changed := changedParams(before.Params, now.Params)
+	changed = slices.Compact(slices.Sorted(slices.Values(append(changed, hidden...))))
 	if len(changed) == 0 && before.Files != now.Files {
 		changed = []string{"a file that they name"}
 	}
@@ -71,6 +75,15 @@ func changedParams(before, now sdk.Params) []string {
 	maps.Copy(both, now)
 	isSame := func(name string) bool { return before[name] == now[name] }
 	return slices.DeleteFunc(slices.Sorted(maps.Keys(both)), isSame)
+}
+
+// changedBehindMasks finds a change that the catalogue cannot show, as of a broker's URL that is
+// itself a secret. A new password is none: the store is the same.
+func changedBehindMasks(before, now Definition) []string {
+	return slices.DeleteFunc(changedParams(before.Params, now.Params), func(name string) bool {
+		declared, _ := now.Plugin.Param(name)
+		return declared.Secret || credential.IsName(name) || credential.MaskByForm(before.Params[name]) == credential.MaskByForm(now.Params[name])
+	})
 }
 
 func describeParams(params sdk.Params) string {
