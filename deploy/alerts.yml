@@ -77,6 +77,26 @@ groups:
         annotations:
           summary: 'Store {{ $labels.store }} has been filling faster than it drains for 15 minutes.'
 
+      # The floor of 5 keeps one failure of a quiet service from being a large share.
+      - alert: ESBServiceFailing
+        expr: >
+          (sum without (status) (increase(esb_service_requests_total{status=~"5.."}[5m])) >= 5)
+          / sum without (status) (increase(esb_service_requests_total[5m])) > 0.05
+        for: 5m
+        labels: {severity: critical}
+        annotations:
+          summary: 'Service {{ $labels.service }} answers {{ $value | humanizePercentage }} of its requests with 5xx.'
+
+      # This is how a key that was rotated on one side only shows.
+      - alert: ESBCallersRefused
+        expr: >
+          (sum without (status) (increase(esb_service_requests_total{status=~"401|403|429"}[5m])) >= 5)
+          / sum without (status) (increase(esb_service_requests_total[5m])) > 0.5
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: 'Service {{ $labels.service }} answers {{ $value | humanizePercentage }} of its requests with 401, 403 or 429.'
+
       - alert: ESBShortOfMemory
         expr: increase(esb_memory_refused_total{reason="busy"}[5m]) > 0
         for: 15m

@@ -225,3 +225,39 @@ tests:
           - exp_labels: {severity: critical, store: orders, reason: full}
             exp_annotations: {summary: 'Store orders has refused messages, for being full.'}
       - {alertname: ESBStoreRefusing, eval_time: 10m}
+
+  - name: a service that keeps answering 5xx alerts, and a few failures do not
+    interval: 1m
+    input_series:
+      - {series: 'esb_service_requests_total{kind="proxy", service="Orders", status="202"}', values: 0+80x15}
+      - {series: 'esb_service_requests_total{kind="proxy", service="Orders", status="500"}', values: 0+10x15}
+      - {series: 'esb_service_requests_total{kind="proxy", service="Orders", status="503"}', values: 0+10x15}
+      - {series: 'esb_service_requests_total{kind="api", service="Busy", status="200"}', values: 0+1000x15}
+      - {series: 'esb_service_requests_total{kind="api", service="Busy", status="499"}', values: 0+500x15}
+      - {series: 'esb_service_requests_total{kind="api", service="Busy", status="502"}', values: 0+10x15}
+      - {series: 'esb_service_requests_total{kind="api", service="Quiet", status="500"}', values: 0+0.5x15}
+    alert_rule_test:
+      - {alertname: ESBServiceFailing, eval_time: 4m}
+      - alertname: ESBServiceFailing
+        eval_time: 12m
+        exp_alerts:
+          - exp_labels: {severity: critical, kind: proxy, service: Orders}
+            exp_annotations: {summary: 'Service Orders answers 20% of its requests with 5xx.'}
+
+  - name: a service that refuses most callers alerts, and one that refuses some does not
+    interval: 1m
+    input_series:
+      - {series: 'esb_service_requests_total{kind="proxy", service="Orders", status="202"}', values: 0+10x20}
+      - {series: 'esb_service_requests_total{kind="proxy", service="Orders", status="401"}', values: 0+20x20}
+      - {series: 'esb_service_requests_total{kind="proxy", service="Orders", status="429"}', values: 0+10x20}
+      - {series: 'esb_service_requests_total{kind="api", service="Open", status="200"}', values: 0+100x20}
+      - {series: 'esb_service_requests_total{kind="api", service="Open", status="403"}', values: 0+50x20}
+      - {series: 'esb_service_requests_total{kind="api", service="Quiet", status="401"}', values: 0+0.5x20}
+      - {series: 'esb_service_requests_total{kind="none", service="none", status="404"}', values: 0+100x20}
+    alert_rule_test:
+      - {alertname: ESBCallersRefused, eval_time: 9m}
+      - alertname: ESBCallersRefused
+        eval_time: 18m
+        exp_alerts:
+          - exp_labels: {severity: warning, kind: proxy, service: Orders}
+            exp_annotations: {summary: 'Service Orders answers 75% of its requests with 401, 403 or 429.'}

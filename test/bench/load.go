@@ -24,6 +24,8 @@ type load struct {
 	until func() bool
 	// key, if set, gives each message's keyHeader.
 	key func(n int) string
+	// headers, if set, are whole lines, which the messages take in turn.
+	headers []string
 }
 
 // send posts the messages, and returns how long the answers took, in ascending order. Each
@@ -50,6 +52,9 @@ func (l load) send(ctx context.Context, addr string) ([]time.Duration, error) {
 				request = request[:len(head)]
 				if l.key != nil {
 					request = fmt.Appendf(request, "%s: %s\r\n", keyHeader, l.key(l.first+i))
+				}
+				if l.headers != nil {
+					request = append(request, l.headers[(l.first+i)%len(l.headers)]...)
 				}
 				request = l.messages.append(append(request, "\r\n"...), l.first+i)
 				sent := time.Now()

@@ -97,7 +97,29 @@ func (b *bench) measure(ctx context.Context, sc scenario, sub subject) (result, 
 			return result{}, err
 		}
 	}
-	return r.relay(count)
+	if sub.credentials != nil {
+		r.next.headers, err = sub.credentials(r.next.messages, count)
+		if err != nil {
+			return result{}, err
+		}
+	}
+	run, err := r.relay(count)
+	if err != nil || sub.check == nil {
+		return run, err
+	}
+	return run, b.stopAndCheck(r, sc, sub, count)
+}
+
+func (b *bench) stopAndCheck(r *rig, sc scenario, sub subject, messages int) error {
+	err := r.stop()
+	if err != nil {
+		return err
+	}
+	note, err := sub.check(r, messages)
+	if note != "" {
+		fmt.Fprintf(&b.notes, "\n%s, %s: %s\n", sc.name, sub.name, note)
+	}
+	return r.withLogs(err)
 }
 
 // awaitPort looks often, since the time of a start is among the figures.

@@ -28,6 +28,7 @@ type rig struct {
 	backend  *sink
 	next     load
 	peak     atomic.Int64
+	spans atomic.Int64
 	undo     []func()
 	// subject and launch are what the last node was started with.
 	subject      subject
@@ -65,6 +66,9 @@ func (b *bench) newRig(ctx context.Context, sc scenario, sub subject) (r *rig, e
 			return r, err
 		}
 		l.broker = r.broker
+	}
+	if sub.traced {
+		l.env = r.startCollector()
 	}
 	r.launched = time.Now()
 	for range max(sub.nodes, 1) {

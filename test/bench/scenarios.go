@@ -45,6 +45,11 @@ var scenarios = []scenario{
 	{name: "tracking", shape: jsonOrder, subjects: []subject{
 		esb(durable(16), "--track-for", "0").called("off"), esb(durable(16)).called("on"), esb(durableWithKey).called("with track.key"),
 	}},
+	{name: "callers", subjects: []subject{
+		esb(durable(16)).called("plain"), withAPIKey(), withSignature(),
+		withTokens(1).called("jwt, one token"), withTokens(manyCallers).called("jwt, many tokens"),
+	}},
+	{name: "telemetry", subjects: []subject{esb(durable(16)).called("plain"), withAccessLog(), withTracing()}},
 	{name: "pass-through", subjects: []subject{relay(0), esb(passThrough)}},
 	{name: "route-json", shape: jsonOrder, subjects: routing("json-eval($.kind)")},
 	{name: "route-xml", shape: xmlOrder, subjects: routing("//s:kind")},
@@ -105,7 +110,13 @@ type subject struct {
 	// volatile says that it keeps messages only in memory.
 	volatile bool
 	// slow gives it a fifth of the messages.
-	slow  bool
+	slow bool
+	// credentials, if set, go with its requests.
+	credentials credentials
+	// traced gives it a collector to send spans to.
+	traced bool
+	// check, if set, looks at what it has left once it has stopped, and may return a note.
+	check func(r *rig, messages int) (note string, err error)
 	start func(launch) (*harness.Process, error)
 }
 
@@ -118,6 +129,8 @@ type launch struct {
 	messages int
 	// broker is Kafka's address, or ActiveMQ's. topic does not exist yet, and also names the consumer group or the queue.
 	broker, topic string
+	// env is added to an esb's environment.
+	env []string
 }
 
 const (
@@ -150,7 +163,7 @@ func esbWithEndpoint(settings, artifacts string, flags ...string) subject {
 			return nil, err
 		}
 		args := append([]string{"--http", l.listen, "--plugins", cmp.Or(l.plugins, "none")}, flags...)
-		return harness.Install{Program: l.program, Dir: l.dir}.Launch(args...)
+		return harness.Install{Program: l.program, Dir: l.dir, Env: l.env}.Launch(args...)
 	}}
 }
 

@@ -77,6 +77,8 @@ func resultOf(ctx context.Context, reply *flow.Reply, fault *flow.Fault) traffic
 		return traffic.Timeout
 	case flow.CodeConnectionClosed:
 		return traffic.Closed
+	case flow.CodeNoToken:
+		return traffic.NoToken
 	}
 	return traffic.Failed
 }
