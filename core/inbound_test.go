@@ -24,6 +24,10 @@ func brokerPlugin() sdk.Plugin {
 	p.OpenSource = func(ctx context.Context, c sdk.TransportConfig) (sdk.Source, error) {
 		return open(ctx, sdk.StoreConfig{Name: c.Name, Dir: c.Dir, Logger: c.Logger})
 	}
+	p.Outbound = &sdk.Outbound{Scheme: "broker", Destination: "queue", Params: []sdk.Param{{Name: "queue"}}}
+	p.OpenSink = func(ctx context.Context, c sdk.TransportConfig) (sdk.Sink, error) {
+		return open(ctx, sdk.StoreConfig{Name: c.Params["queue"], Dir: c.Dir, Logger: c.Logger})
+	}
 	return p
 }
 

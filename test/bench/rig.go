@@ -28,7 +28,7 @@ type rig struct {
 	backend  *sink
 	next     load
 	peak     atomic.Int64
-	spans atomic.Int64
+	spans    atomic.Int64
 	undo     []func()
 	// subject and launch are what the last node was started with.
 	subject      subject

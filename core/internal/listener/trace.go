@@ -30,5 +30,5 @@ func nameSpan(span *tracing.Span, r *http.Request, s service, m *message.Message
 
 // endSpan is deferred, so it also meets a request that has panicked, which has no status.
 func endSpan(span *tracing.Span, rec *recording) {
-	span.EndRequest(cmp.Or(rec.Status, http.StatusInternalServerError), rec.ID)
+	span.EndRequest(cmp.Or(rec.ShownStatus(), http.StatusInternalServerError), rec.ID)
 }

@@ -15,7 +15,7 @@ const (
 	maxCaller = 128
 )
 
-// Request is what is known of one caller's request. The metrics and the access log read it.
+// Request is what is known of one caller's request. The metrics, the access log and the trace read it.
 type Request struct {
 	Began time.Time
 	// Address is the connection's, and Caller the name that a handler has found.
@@ -31,6 +31,14 @@ type Request struct {
 	BytesIn, BytesOut int
 	// ID is the message's, if a flow ran. TraceID is set if tracing is on.
 	ID, TraceID string
+}
+
+// ShownStatus is the status in the metrics, the access log and the trace.
+func (r *Request) ShownStatus() int {
+	if r.HungUp {
+		return StatusHungUp
+	}
+	return r.Status
 }
 
 // Recorder is told of each request once, when it has its answer. A nil one records nothing.
@@ -59,10 +67,7 @@ func (r *Recorder) Record(request *Request) {
 	if service == nil {
 		service = r.untaken
 	}
-	status := request.Status
-	if request.HungUp {
-		status = StatusHungUp
-	}
+	status := request.ShownStatus()
 	service.Observe(Status(status), took)
 	if r.accessLog == nil {
 		return
