@@ -99,6 +99,7 @@ func (r *Runner) serveInbounds(opened []inboundPort, wanted []*listener.Inbound)
 	})
 	for _, port := range opened {
 		port.Recorder = r.requests
+		port.AskForCertificates(func() bool { return r.look().set.Services.InboundNeedsCertificates(port.number) })
 		port.Serve(http.HandlerFunc(func(w http.ResponseWriter, req *http.Request) {
 			g := r.enter()
 			defer g.users.Done()

@@ -118,6 +118,7 @@ func Build(all []*config.Element, classes Classes, held *pool.Holder) *Set {
 	set.Services.Reading = set.Names.Reading()
 	l.mediators.CheckAggregates()
 	set.Services.CheckEarlyAnswers()
+	set.Services.CheckHandlers(set.Tasks)
 	set.Services.KeepCounts(held)
 	return set
 }

@@ -21,12 +21,15 @@ type nodeSource struct {
 	queue identity
 	// deliveryCount names the property in which the broker counts a message's deliveries, or is empty.
 	deliveryCount string
+	// isInbound says that the messages come from other programs, and were not stored by a flow.
+	isInbound bool
 }
 
 // Inbound returns an inbound endpoint's source, with consumers that can save attempts. They cannot defer.
 func (s *Set) Inbound(name string, plugin sdk.Description, source sdk.Source) sdk.Source {
 	return nodeSource{
 		Source: source, set: s, queue: identity{name + InboundSuffix, plugin.Name}, deliveryCount: plugin.Inbound.DeliveryCount,
+		isInbound: true,
 	}
 }
 
@@ -95,6 +98,9 @@ func (c *nodeConsumer) Receive(ctx context.Context, limit int) ([]sdk.Lease, err
 		return leases, nil
 	}
 	for i, lease := range leases {
+		if c.source.isInbound && lease.Record != nil {
+			lease.Record = message.WithoutCaller(lease.Record)
+		}
 		held := &heldLease{Lease: lease}
 		// Others can write to a broker, so only the node's own files say what is to be done with a message.
 		if lease.Record != nil && lease.Record.Attempts() != "" {
