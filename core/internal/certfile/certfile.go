@@ -40,9 +40,9 @@ func (f *File) Fingerprint() config.Fingerprint {
 	return config.FingerprintOf(all...)
 }
 
-// Note has [Held] list the file for a configuration. The owner is the element or class that names it.
-func (f *File) Note(held *pool.Holder, owner string, name config.Value) {
-	f.Source = fmt.Sprintf("%s %s=%s", owner, name.Name, name.Trimmed())
+// Note has [Held] list the file for a configuration. Where is what names it, such as "tls ca".
+func (f *File) Note(held *pool.Holder, where string, name config.Value) {
+	f.Source = where + "=" + name.Trimmed()
 	_, _ = pool.Get(held, config.FingerprintOf(f.Source, f.Fingerprint()), func() (*File, error) { return f, nil })
 }
 
@@ -57,11 +57,16 @@ func Authorities(name config.Value) *File {
 	}
 	f := &File{}
 	for _, block := range blocks {
-		// A bundle may hold other things, and authorities too old for Go to parse.
-		parsed, err := x509.ParseCertificate(block.Bytes)
-		if block.Type == "CERTIFICATE" && err == nil {
-			f.Certificates = append(f.Certificates, parsed)
+		if block.Type != "CERTIFICATE" {
+			continue
 		}
+		parsed, err := x509.ParseCertificate(block.Bytes)
+		if err != nil {
+			// A bundle may hold authorities too old for Go to parse.
+			name.Report(sdk.Ignored, "a certificate in %s cannot be read, and is not trusted: %v", name.Trimmed(), err)
+			continue
+		}
+		f.Certificates = append(f.Certificates, parsed)
 	}
 	if len(f.Certificates) == 0 {
 		name.Invalid("%s holds no certificate that can be read; give a PEM file with BEGIN CERTIFICATE", name.Trimmed())

@@ -11,6 +11,9 @@ import (
 	"github.com/esb/esb/internal/charset"
 )
 
+// maxName is longer than a path, and shorter than most keys.
+const maxName = 1024
+
 // indentation is what a paste from YAML or an e-mail leaves, and encoding/pem does not accept.
 var indentation = regexp.MustCompile(`(?m)^[ \t]+`)
 
@@ -38,13 +41,16 @@ func readBlocks(name config.Value) []*pem.Block {
 	for block, rest := pem.Decode(text); block != nil; block, rest = pem.Decode(rest) {
 		blocks = append(blocks, block)
 	}
+	// encoding/pem passes over a damaged block.
+	if len(blocks) < bytes.Count(text, []byte("-----BEGIN")) {
+		name.Invalid("%s is damaged PEM: a part is cut short, or has lost its line breaks", name.Trimmed())
+		return nil
+	}
 	if blocks == nil {
 		name.Invalid("%s %s", name.Trimmed(), describe(content))
 	}
 	return blocks
 }
-
-const maxName = 1024
 
 var (
 	jksMagic   = []byte{0xfe, 0xed, 0xfe, 0xed}
@@ -67,8 +73,6 @@ func describe(content []byte) string {
 	case isASN1:
 		return "is in DER, and esb reads PEM; convert a certificate with: openssl x509 -inform der -in FILE -out cert.pem, " +
 			"or a key with: openssl pkey -inform der -in FILE -out key.pem"
-	case bytes.Contains(content, []byte("-----BEGIN")):
-		return "is damaged PEM: it is cut short, or has lost its line breaks"
 	}
 	return "is not PEM, which has a line that starts with -----BEGIN"
 }

@@ -39,7 +39,7 @@ func (b Builder) buildIdentity(parent *config.Element) *identity {
 	var trusted, offered config.Fingerprint
 	if ca.Set {
 		if authorities := certfile.Authorities(ca); authorities != nil {
-			authorities.Note(b.Pool, e.Name, ca)
+			authorities.Note(b.Pool, "tls ca", ca)
 			id.roots = authorities.Roots()
 			trusted = authorities.Fingerprint()
 		}
@@ -51,7 +51,7 @@ func (b Builder) buildIdentity(parent *config.Element) *identity {
 		var chain *certfile.File
 		id.certificate, chain = certfile.KeyPair(cert, key)
 		if chain != nil {
-			chain.Note(b.Pool, e.Name, cert)
+			chain.Note(b.Pool, "tls cert", cert)
 			offered = chain.Fingerprint() // Only one key matches it.
 		}
 	case !ca.Set:
