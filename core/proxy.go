@@ -11,7 +11,7 @@ func (r *Runner) readProxy() error {
 	}
 	if r.proxy != nil {
 		plain, secure := r.proxy.Describe()
-		r.logger.Info("proxies for backends", "http", plain, "https", secure)
+		r.logger.Info("proxies for backends", "http_proxy", plain, "https_proxy", secure)
 	}
 	return nil
 }

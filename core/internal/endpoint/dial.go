@@ -52,12 +52,17 @@ func (t *Transport) dialTLS(ctx context.Context, address string, protocols []str
 	if err != nil {
 		return nil, err
 	}
-	secure, err := handshake(ctx, stream, address, t.profile.tlsConfig(exchangeOf(ctx), protocols))
+	x := exchangeOf(ctx)
+	secure, err := handshake(ctx, stream, address, t.profile.tlsConfig(x, protocols))
 	if err != nil {
 		_ = s.Close()
 		return nil, err
 	}
-	if secure.ConnectionState().NegotiatedProtocol == http2.NextProtoTLS {
+	state := secure.ConnectionState()
+	if state.Version < tls.VersionTLS13 {
+		x.askedForCertificate.Store(false) // A refusal would have failed the handshake.
+	}
+	if state.NegotiatedProtocol == http2.NextProtoTLS {
 		return secure, nil
 	}
 	return newConnection(secure, s), nil

@@ -27,7 +27,7 @@ type exchange struct {
 	cancel context.CancelCauseFunc
 	// awaitsFile is set while the request's dial waits for the dialer's limit.
 	awaitsFile atomic.Bool
-	// askedForCertificate is set if a backend did so in the request's own dial.
+	// askedForCertificate is set if a backend did so in the request's own dial, until it is known to be content.
 	askedForCertificate atomic.Bool
 	// current is nil until the request has a connection, and is replaced if net/http tries another.
 	current atomic.Pointer[transfer]
@@ -195,6 +195,7 @@ func (x *exchange) wroteRequest(info httptrace.WroteRequestInfo) {
 }
 
 func (x *exchange) gotReply() {
+	x.askedForCertificate.Store(false)
 	t := x.current.Load()
 	if t != nil && t.conn != nil {
 		t.conn.checkReplyIsNew()
