@@ -31,7 +31,7 @@ func TestQueuedMessagesGetARotatedSecretAndAReloadKeepsTheToken(t *testing.T) {
 			<clientId>esb</clientId><clientSecret>$FILE:erp</clientSecret><tokenUrl>` + issuer.URL + `</tokenUrl>
 			</clientCredentials></oauth></authentication></address></endpoint>`,
 			`<messageProcessor name="p" class="forwarding" messageStore="orders" targetEndpoint="erp">
-			<parameter name="interval">0</parameter><parameter name="workers">16</parameter><parameter name="client.retry.interval">20</parameter>
+			<parameter name="interval">0</parameter><parameter name="member.count">16</parameter><parameter name="client.retry.interval">20</parameter>
 			<parameter name="max.delivery.attempts">-1</parameter><parameter name="non.retry.status.codes">400,401</parameter></messageProcessor>`}
 	}
 	r.writeFile("conf/file.properties", "erp=the-old-secret")

@@ -3,15 +3,18 @@ package endpoint_test
 import (
 	"bytes"
 	"compress/gzip"
+	"crypto/tls"
 	"fmt"
 	"io"
 	"net/http"
 	"net/http/httptest"
+	"path/filepath"
 	"slices"
 	"strings"
 	"sync"
 	"sync/atomic"
 	"testing"
+	"time"
 
 	"github.com/esb/esb/core/internal/bustest"
 	"github.com/esb/esb/core/internal/config"
@@ -19,6 +22,7 @@ import (
 	"github.com/esb/esb/core/internal/flow"
 	"github.com/esb/esb/internal/credential"
 	"github.com/esb/esb/sdk"
+	"github.com/esb/esb/test/certtest"
 )
 
 const (
@@ -147,6 +151,34 @@ func TestEachGrantAsksAsWSO2Does(t *testing.T) {
 		if got := strings.Join(i.requests(), "; "); got != c.want || !strings.HasSuffix(authorizations(bus), "-token-1") {
 			t.Errorf("the issuer got %q, want %q; the backend got %q\n%s", got, c.want, authorizations(bus), bus.Log())
 		}
+	}
+}
+
+func TestATokenIsFetchedWithTheEndpointsCertificateAndNotSharedWithAnother(t *testing.T) {
+	server := httptest.NewUnstartedServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		_, _ = io.Copy(io.Discard, r.Body)
+		if r.URL.Path == "/token" {
+			fmt.Fprintf(w, `{"access_token": %q}`, r.TLS.PeerCertificates[0].Subject.CommonName)
+			return
+		}
+		fmt.Fprint(w, r.Header.Get("Authorization"))
+	}))
+	dir := t.TempDir()
+	issued := map[string]certtest.Certificate{}
+	for _, name := range []string{"server", "a", "b"} {
+		issued[name] = certtest.New(t, name, time.Hour)
+		issued[name].Write(t, filepath.Join(dir, name+".pem"), filepath.Join(dir, name+".key"))
+	}
+	server.TLS = &tls.Config{Certificates: []tls.Certificate{issued["server"].Certificate}, ClientAuth: tls.RequireAnyClientCert}
+	server.StartTLS()
+	defer server.Close()
+	as := func(name string) string {
+		return fmt.Sprintf(`<endpoint><address uri="%s"><tls ca="%s/server.pem" cert="%[2]s/%[3]s.pem" key="%[2]s/%[3]s.key"/>%s</address></endpoint>`,
+			server.URL, dir, name, grant("clientCredentials", "id", "s", server.URL+"/token", ""))
+	}
+	bus := startWith(t, `<loadbalance>`+as("a")+as("b")+`</loadbalance>`)
+	if got := bus.Post("text/plain", "1").Body + ", " + bus.Post("text/plain", "2").Body; got != "Bearer a, Bearer b" {
+		t.Errorf("the backend got %s\n%s", got, bus.Log())
 	}
 }
 
