@@ -11,6 +11,8 @@ import (
 
 	"github.com/golang-jwt/jwt/v5"
 	lru "github.com/hashicorp/golang-lru/v2"
+
+	"github.com/esb/esb/core/internal/config"
 )
 
 const (
@@ -65,8 +67,8 @@ type grant struct {
 func buildJWT(e *element) Handler {
 	h := &bearer{keys: buildKeySource(e)}
 	h.parser = jwt.NewParser(
-		jwt.WithIssuer(needClaim(e, "issuer", "what its tokens have as iss")),
-		jwt.WithAudience(needClaim(e, "audience", "what the tokens for this service have as aud")),
+		jwt.WithIssuer(e.needText("issuer", "what its tokens have as iss").Trimmed()),
+		jwt.WithAudience(e.needText("audience", "what the tokens for this service have as aud").Trimmed()),
 		jwt.WithExpirationRequired(),
 		jwt.WithLeeway(tokenLeeway),
 		jwt.WithStrictDecoding(),
@@ -80,14 +82,15 @@ func buildJWT(e *element) Handler {
 	return h
 }
 
-// needClaim returns the value that a claim must have. The library would take "" to mean any.
-func needClaim(e *element, name, meaning string) string {
+// needText returns a property's injected value, and reports one that is missing or empty. An empty
+// variable must not pass: an issuer or audience of "" would match every token.
+func (e *element) needText(name, meaning string) config.Value {
 	written, given := e.need(name, meaning)
 	value, found := written.Injected()
 	if given && found && value.Empty() {
 		value.Invalid("%s is empty; write %s", name, meaning)
 	}
-	return value.Trimmed()
+	return value
 }
 
 func (h *bearer) Check(r *Request) *Refusal {

@@ -61,8 +61,7 @@ func buildSignature(e *element) Handler {
 }
 
 func buildScheme(e *element) scheme {
-	written, _ := e.need("scheme", "standard-webhooks, github, stripe or hmac")
-	written, _ = written.Injected()
+	written := e.needText("scheme", "standard-webhooks, github, stripe or hmac")
 	name := written.OneOf("", "standard-webhooks", "github", "stripe", "hmac")
 	if name == "hmac" {
 		return buildHMAC(e)
@@ -142,18 +141,22 @@ func soleHeader(header http.Header, name string) (string, error) {
 	return values[0], nil
 }
 
-// freshTimestamp reads a time in seconds since 1970, which must be near to now.
-func freshTimestamp(text string) (int64, error) {
+// parseTimestamp reads a time in seconds since 1970.
+func parseTimestamp(text string) (int64, error) {
 	seconds, err := strconv.ParseInt(text, 10, 64)
 	if err != nil {
-		return 0, errors.New("the timestamp is missing, or is no whole number")
-	}
-	now := time.Now()
-	if seconds < now.Add(-timestampTolerance).Unix() {
-		return 0, errors.New("the timestamp is too old; the request is a replay, or a clock is wrong")
-	}
-	if seconds > now.Add(timestampTolerance).Unix() {
-		return 0, errors.New("the timestamp is in the future; it is not in seconds, or a clock is wrong")
+		return 0, errors.New("the timestamp is no whole number")
 	}
 	return seconds, nil
+}
+
+func checkFresh(timestamp int64) error {
+	now := time.Now()
+	if timestamp < now.Add(-timestampTolerance).Unix() {
+		return errors.New("the timestamp is missing or too old; the request may be a replay, or a clock is wrong")
+	}
+	if timestamp > now.Add(timestampTolerance).Unix() {
+		return errors.New("the timestamp is in the future; it is not in seconds, or a clock is wrong")
+	}
+	return nil
 }

@@ -84,10 +84,9 @@ func newGitHubScheme() *hmacScheme {
 
 func buildHMAC(e *element) *hmacScheme {
 	h := &hmacScheme{decode: hex.DecodeString}
-	header, given := e.need("header", "the header that has the signature")
-	header, found := header.Injected()
+	header := e.needText("header", "the name of the header that has the signature")
 	h.header = http.CanonicalHeaderKey(header.Trimmed())
-	if given && found && !httpguts.ValidHeaderFieldName(h.header) {
+	if !header.Empty() && !httpguts.ValidHeaderFieldName(h.header) {
 		header.Invalid("header is %q; write the name of an HTTP header, such as X-Signature", header.Trimmed())
 	}
 	algorithm, _ := e.property("algorithm").Injected()

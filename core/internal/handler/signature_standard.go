@@ -59,8 +59,11 @@ func (h *standardScheme) read(header http.Header) (signed, error) {
 	if err != nil {
 		return signed{}, err
 	}
-	s.timestamp, err = freshTimestamp(timestamp)
-	return s, err
+	s.timestamp, err = parseTimestamp(timestamp)
+	if err != nil {
+		return signed{}, err
+	}
+	return s, checkFresh(s.timestamp)
 }
 
 // standardSignatures returns the entries of version v1 as they were written, and passes over the others.

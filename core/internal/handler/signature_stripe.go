@@ -26,7 +26,6 @@ func (h *stripeScheme) read(header http.Header) (signed, error) {
 		return signed{}, errTooManySignatures
 	}
 	var s signed
-	var timestamp string
 	for entry := range strings.SplitSeq(value, ",") {
 		if strings.Count(entry, "=") != 1 {
 			return signed{}, errors.New("the header " + stripeHeader + " is malformed")
@@ -35,7 +34,10 @@ func (h *stripeScheme) read(header http.Header) (signed, error) {
 		name, text, _ := strings.Cut(entry, "=")
 		switch name {
 		case "t":
-			timestamp = text
+			s.timestamp, err = parseTimestamp(text)
+			if err != nil {
+				return signed{}, err
+			}
 		case "v1":
 			decoded, err := hex.DecodeString(text)
 			if err == nil && len(decoded) == sha256.Size {
@@ -46,8 +48,7 @@ func (h *stripeScheme) read(header http.Header) (signed, error) {
 	if len(s.signatures) == 0 {
 		return signed{}, errors.New("the header " + stripeHeader + " has no signature of version v1")
 	}
-	s.timestamp, err = freshTimestamp(timestamp)
-	return s, err
+	return s, checkFresh(s.timestamp)
 }
 
 func (h *stripeScheme) matches(s signed, body []byte) bool {
