@@ -72,7 +72,7 @@ func (r *chainRig) check(body string, headers ...string) chainVerdict {
 		v.bodyRead = true
 		return []byte(body), nil
 	}
-	refusal, _ := r.chain.Check(request)
+	refusal := r.chain.Check(request)
 	if refusal != nil {
 		v.Refusal = *refusal
 	}
@@ -111,7 +111,7 @@ func benchmarkChain(b *testing.B, handlers string, body []byte, headers ...strin
 		for name, values := range sent {
 			request.Header[name] = values
 		}
-		refusal, _ := rig.chain.Check(request)
+		refusal := rig.chain.Check(request)
 		if refusal != nil {
 			b.Fatal(refusal)
 		}

@@ -201,7 +201,7 @@ func TestAVerifiedTokenIsNotParsedAgain(t *testing.T) {
 	request := rig.request(nil)
 	allocations := testing.AllocsPerRun(10, func() {
 		request.Header["Authorization"] = sent
-		refusal, _ := rig.chain.Check(request)
+		refusal := rig.chain.Check(request)
 		if refusal != nil {
 			t.Fatal(refusal)
 		}

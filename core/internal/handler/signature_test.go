@@ -214,7 +214,7 @@ func TestTheCopiesOfASignedBodyAreCharged(t *testing.T) {
 		body := strings.Repeat("x", size)
 		request := rig.request([]byte(body), sender.headers(time.Now(), body, signingSecret)...)
 		request.Memory = account.NewClaim()
-		refusal, _ := rig.chain.Check(request)
+		refusal := rig.chain.Check(request)
 		if (refusal == nil) != fits || !fits && refusal.Status != http.StatusRequestEntityTooLarge || request.Memory.Held() != 0 {
 			t.Errorf("%d bytes: %+v, with %d still held", size, refusal, request.Memory.Held())
 		}
