@@ -13,14 +13,18 @@ import (
 	"github.com/esb/esb/stores/badger"
 )
 
-// brokerPlugin serves inbound endpoints. Its queues are in its folder, where a test can fill them.
+// brokerPlugin serves inbound endpoints, and addresses such as broker:/out. Its queues are in its folder, where a test can fill them.
 func brokerPlugin() sdk.Plugin {
 	p := badger.Plugin()
 	p.Name = "broker"
 	p.Capabilities = []sdk.Capability{sdk.Durable, sdk.CanCount, sdk.CanBrowse, sdk.AcksAnyOrder}
 	p.Data = nil
 	p.Inbound = &sdk.Inbound{Protocol: "broker"}
+	p.Outbound = &sdk.Outbound{Scheme: "broker", Destination: "queue", Params: []sdk.Param{{Name: "queue"}}}
 	open := p.OpenStore
+	p.OpenSink = func(ctx context.Context, c sdk.TransportConfig) (sdk.Sink, error) {
+		return open(ctx, sdk.StoreConfig{Name: c.Params["queue"], Dir: c.Dir, Logger: c.Logger})
+	}
 	p.OpenSource = func(ctx context.Context, c sdk.TransportConfig) (sdk.Source, error) {
 		return open(ctx, sdk.StoreConfig{Name: c.Name, Dir: c.Dir, Logger: c.Logger})
 	}

@@ -52,7 +52,7 @@ func (s *Set) Store(ctx context.Context, name string, w flow.Write) (first strin
 		}
 		return repeat.first, nil
 	case err != nil && d.Failover != "" && !errors.Is(err, budget.ErrBusy):
-		span.Fail("failover", err.Error())
+		span.FailWrite(err)
 		err = s.failOver(ctx, d, w, err)
 	case err == nil:
 		s.trackStored(name, w, began)

@@ -39,6 +39,8 @@ var ownSystem = semconv.MessagingSystemKey.String("esb")
 type Span struct {
 	span   trace.Span
 	failed bool
+	// unknownStore marks a write to a name that may have come from the message.
+	unknownStore bool
 }
 
 func (t *Tracer) start(ctx context.Context, name string, kind trace.SpanKind, options ...trace.SpanStartOption) (context.Context, *Span) {
@@ -98,6 +100,9 @@ func (t *Tracer) StartWrite(ctx context.Context, store string, r *sdk.Record) (c
 		ctx = t.Resume(ctx, r)
 	}
 	ctx, s := t.startProducer(ctx, "esb", store, r)
+	if s != nil {
+		s.unknownStore = store == ""
+	}
 	if s != nil && r.Failure != nil {
 		s.span.SetAttributes(parkedKey.String(shown(string(message.FailureCode(r)))))
 	}
@@ -135,17 +140,25 @@ func (s *Span) MarkRepeat() {
 	}
 }
 
-// EndWrite ends the span of a write to a store or a broker.
-func (s *Span) EndWrite(err error) {
+// FailWrite marks a write as failed, unless err is nil. It keeps only the texts that are about the
+// store, since any other may quote the message.
+func (s *Span) FailWrite(err error) {
 	switch {
 	case s == nil || err == nil:
+	case s.unknownStore:
+		s.Fail("unknown_store", "no store has that name")
 	case errors.Is(err, sdk.ErrFull):
 		s.Fail("full", err.Error())
 	case errors.Is(err, sdk.ErrUnavailable):
 		s.Fail("unavailable", err.Error())
 	default:
-		s.Fail("_OTHER", err.Error())
+		s.Fail("_OTHER", "the write failed; esb's log has the cause")
 	}
+}
+
+// EndWrite ends the span of a write to a store or a broker.
+func (s *Span) EndWrite(err error) {
+	s.FailWrite(err)
 	s.End()
 }
 
