@@ -8,6 +8,9 @@ import (
 	"testing"
 
 	"github.com/esb/esb/core/internal/bustest"
+	"github.com/esb/esb/core/internal/config"
+	"github.com/esb/esb/core/internal/handler"
+	"github.com/esb/esb/core/internal/mediator"
 )
 
 func TestAKeyNamesItsCallerAndIsNotStored(t *testing.T) {
@@ -50,5 +53,22 @@ func TestEveryWrongKeyGetsTheSameAnswer(t *testing.T) {
 	log := bus.Log()
 	if !strings.Contains(log, `service=P handler=api-key status=401 reason="the key is not known"`) || strings.Contains(strings.ToLower(log), "key-of") {
 		t.Errorf("the log is %s", log)
+	}
+}
+
+func TestAKeyIsCheckedWithoutAllocating(t *testing.T) {
+	var report config.Report
+	service := report.Parse("esb.xml", []byte(`<api><handlers>`+handlerXML("api-key", "keys", writeFile(t, "shop=key-of-shop"))+`</handlers></api>`))
+	chain := handler.Build(&mediator.Builder{}, service)
+	r := &handler.Request{Request: &http.Request{Header: http.Header{}}}
+	sent := []string{"key-of-shop"}
+	allocations := testing.AllocsPerRun(100, func() {
+		r.Header["X-Api-Key"] = sent
+		if chain.Check(r) != nil {
+			t.Fatal("refused")
+		}
+	})
+	if allocations > 0 {
+		t.Errorf("%v allocations", allocations)
 	}
 }
