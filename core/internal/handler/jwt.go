@@ -93,6 +93,8 @@ func (e *element) needText(name, meaning string) config.Value {
 	return value
 }
 
+func (h *bearer) credentialHeader() string { return "Authorization" }
+
 func (h *bearer) Check(r *Request) *Refusal {
 	token, err := bearerToken(r.Header)
 	if err != nil {
