@@ -77,10 +77,11 @@ groups:
         annotations:
           summary: 'Store {{ $labels.store }} has been filling faster than it drains for 15 minutes.'
 
-      # The floor of 5 keeps one failure of a quiet service from being a large share.
+      # The floor of 5 keeps one failure of a quiet service from being a large share. The kind "none"
+      # is left out, since any caller can earn a 501 or a 505 there.
       - alert: ESBServiceFailing
         expr: >
-          (sum without (status) (increase(esb_service_requests_total{status=~"5.."}[5m])) >= 5)
+          (sum without (status) (increase(esb_service_requests_total{status=~"5..", kind!="none"}[5m])) >= 5)
           / sum without (status) (increase(esb_service_requests_total[5m])) > 0.05
         for: 5m
         labels: {severity: critical}

@@ -236,6 +236,7 @@ tests:
       - {series: 'esb_service_requests_total{kind="api", service="Busy", status="499"}', values: 0+500x15}
       - {series: 'esb_service_requests_total{kind="api", service="Busy", status="502"}', values: 0+10x15}
       - {series: 'esb_service_requests_total{kind="api", service="Quiet", status="500"}', values: 0+0.5x15}
+      - {series: 'esb_service_requests_total{kind="none", service="none", status="505"}', values: 0+100x15}
     alert_rule_test:
       - {alertname: ESBServiceFailing, eval_time: 4m}
       - alertname: ESBServiceFailing
