@@ -54,7 +54,7 @@ func (o *output) log(level slog.Level, message, attributes []byte) {
 func (o *output) Write(p []byte) (int, error) {
 	for part := range bytes.Lines(p) {
 		text, ended := bytes.CutSuffix(part, []byte("\n"))
-		o.line = append(o.line, text[:min(len(text), maxText-len(o.line))]...)
+		o.line = append(o.line, text[:min(len(text), maxText+1-len(o.line))]...)
 		if ended {
 			o.endLine()
 		}
@@ -63,6 +63,10 @@ func (o *output) Write(p []byte) (int, error) {
 }
 
 func (o *output) endLine() {
+	// The mark of a cut is how the log knows to mask the start of a secret before it.
+	if len(o.line) > maxText {
+		o.line = []byte(clip(string(o.line)))
+	}
 	if o.crash == "" && (bytes.HasPrefix(o.line, []byte("panic: ")) || bytes.HasPrefix(o.line, []byte("fatal error: "))) {
 		o.crash = string(o.line)
 	}

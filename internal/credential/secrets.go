@@ -65,10 +65,13 @@ func (m *memory) add(to *recent, value string, until time.Time) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	isNew := to.add(value, until)
-	if isNew {
-		m.tokens.dropExpired(time.Now(), value)
-		m.current.Store(nil)
+	if !isNew {
+		return
 	}
+	if to == m.tokens {
+		to.dropExpired(time.Now(), value)
+	}
+	m.current.Store(nil)
 }
 
 // index takes the lock only for the first text after a change.
