@@ -209,7 +209,7 @@ func (x *exchange) checkReply(response *http.Response) error {
 		return errUnasked
 	case t.failure.Load() != nil:
 		return *t.failure.Load()
-	case response.StatusCode == http.StatusProxyAuthRequired && x.proxy.relays(x.request):
+	case x.proxy.relays(x.request) && isProxysRefusal(response):
 		return &proxyError{x.proxy, x.proxy.refusal(response.StatusCode, "the request")}
 	case t.conn != nil:
 		t.conn.finishReply(response)

@@ -11,6 +11,7 @@ import (
 	"net"
 	"net/http"
 	"net/url"
+	"strings"
 	"time"
 
 	"golang.org/x/net/http/httpguts"
@@ -64,6 +65,19 @@ func (s *proxyServer) authorize(header http.Header) {
 	if s.authorization != "" {
 		header.Set("Proxy-Authorization", s.authorization)
 	}
+}
+
+// isProxysRefusal reports whether the answer to a relayed request says that the proxy denied it access.
+// Only 407 says so by itself. Squid denies with 403 and Tinyproxy with 401 too, and both sign their answers.
+func isProxysRefusal(response *http.Response) bool {
+	switch response.StatusCode {
+	case http.StatusProxyAuthRequired:
+		return true
+	case http.StatusUnauthorized, http.StatusForbidden:
+		header := response.Header
+		return header.Get("X-Squid-Error") != "" || strings.HasPrefix(header.Get("Server"), "tinyproxy")
+	}
+	return false
 }
 
 // refusal describes a proxy's status in esb's own words, since the proxy's may quote the request.

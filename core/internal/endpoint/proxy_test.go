@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"io"
 	"log"
+	"net"
 	"net/http"
 	"net/http/httptest"
 	"net/url"
@@ -154,6 +155,24 @@ func TestAProxyThatRefusesOrIsDownIsAnOutage(t *testing.T) {
 		text := err.Error()
 		if !isOutage || !strings.HasPrefix(text, "the proxy "+c.proxy+"://127.0.0.1:") || !strings.Contains(text, c.want) || strings.Contains(text, "pr0xy") {
 			t.Errorf("want an outage that says %q, got %+v: %v", c.want, *fault, err)
+		}
+	}
+}
+
+func TestAProxysOwnDenialIsToldFromTheBackendsWhereItIsSigned(t *testing.T) {
+	for head, isProxys := range map[string]bool{
+		"403 Forbidden\r\nX-Squid-Error: ERR_ACCESS_DENIED 0": true,
+		"401 Unauthorized\r\nServer: tinyproxy/1.11.1":        true,
+		"403 Forbidden\r\nVia: 1.1 a (squid/5.7)":             false,
+		"413 Too Large\r\nX-Squid-Error: ERR_TOO_BIG 0":       false,
+	} {
+		answering := newBackend(t, func(_ int64, _ *http.Request, conn net.Conn) bool {
+			return say(conn, "HTTP/1.1 "+head+"\r\nContent-Length: 0\r\n\r\n")
+		})
+		p := &testProxy{url: answering.url, certificate: certtest.New(t, "unused", time.Hour)}
+		got, err := send(t.Context(), p.transport(t, nil), "http://127.0.0.1:1", nil)
+		if (err != nil) != isProxys || isProxys && !faultOf(t, err).IsDown() {
+			t.Errorf("%q: got %q, %v", head, got, err)
 		}
 	}
 }
