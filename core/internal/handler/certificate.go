@@ -13,7 +13,9 @@ import (
 
 	lru "github.com/hashicorp/golang-lru/v2"
 
+	"github.com/esb/esb/core/internal/certfile"
 	"github.com/esb/esb/core/internal/config"
+	"github.com/esb/esb/core/internal/pool"
 	"github.com/esb/esb/internal/charset"
 	"github.com/esb/esb/sdk"
 )
@@ -48,7 +50,7 @@ func buildClientCertificate(e *element) Handler {
 	h := &clientCertificate{roots: x509.NewCertPool(), verdicts: verdicts}
 	ca, given := e.need("ca", "a PEM file with the authorities that sign the callers' certificates")
 	if given {
-		h.readAuthorities(ca)
+		h.readAuthorities(ca, e.pool)
 	}
 	names, found := e.property("names").Injected()
 	if found && names.Set {
@@ -57,7 +59,7 @@ func buildClientCertificate(e *element) Handler {
 	return h
 }
 
-func (h *clientCertificate) readAuthorities(file config.Value) {
+func (h *clientCertificate) readAuthorities(file config.Value, held *pool.Holder) {
 	content, found := file.NamedFile()
 	if !found {
 		return
@@ -79,6 +81,8 @@ func (h *clientCertificate) readAuthorities(file config.Value) {
 		all = append(all, authority)
 		h.roots.AddCert(authority)
 	}
+	authorities := &certfile.File{Certificates: all}
+	authorities.Note(held, "client-certificate ca", file)
 	switch {
 	case len(all) < bytes.Count(content, []byte("-----BEGIN CERTIFICATE-----")):
 		file.Invalid("%s has a certificate that is damaged or cut short; save it again", file.Trimmed())
