@@ -97,9 +97,13 @@ func (h *Handler) serve(dispatch func(*http.Request, *message.Message) (service,
 	start.WholeReplies = m.Header["Range"] != nil && h.Services.reads(s)
 	start.Memory = memory
 	answered := false
+	// A closure that used s itself would move it to the heap.
+	kind := s.kind
+	name := s.name
+	hasFaultSequence := s.fault != nil
 	start.Early = func(answer *flow.Answer) bool {
 		// An answer vouches for a store in any branch, and a 202 for all of them.
-		if answer.Status == http.StatusAccepted || h.Services.stores(s) {
+		if answer.Status == http.StatusAccepted || h.Services.stores(kind, name, hasFaultSequence) {
 			return false
 		}
 		// The connection would keep the caller's next request waiting for the branches.

@@ -76,7 +76,7 @@ func (s *Services) CheckEarlyAnswers() {
 	}
 	reported := map[config.Pos]bool{}
 	for _, of := range all {
-		if s.stores(of) {
+		if s.stores(of.kind, of.name, of.fault != nil) {
 			continue // its answer waits for all the branches
 		}
 		for _, at := range s.Artifacts.Overtaken(of.in) {
@@ -90,8 +90,8 @@ func (s *Services) CheckEarlyAnswers() {
 }
 
 // stores reports whether a service's flow may store a message.
-func (s *Services) stores(of service) bool {
-	return s.Storing(of.kind, of.name) || of.fault == nil && s.Storing(flow.KindSequence, flow.FaultSequence)
+func (s *Services) stores(kind flow.Kind, name string, hasFaultSequence bool) bool {
+	return s.Storing(kind, name) || !hasFaultSequence && s.Storing(flow.KindSequence, flow.FaultSequence)
 }
 
 // reads reports whether a service's flow may read or change a body. An inbound endpoint's replies go to main.
