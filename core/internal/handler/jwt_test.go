@@ -265,15 +265,19 @@ func TestAJWTHandlerThatCannotWorkStopsTheLoad(t *testing.T) {
 
 func TestKeySetsAndSigningSecretsMayBeAbsentAwayFromTheServer(t *testing.T) {
 	const unset = "$SYSTEM:ESB_TEST_UNSET"
-	handlers := jwtXML("absent.json") + handlerXML("jwt", "jwks", unset, "issuer", unset, "audience", unset, "scope", unset) +
-		handlerXML("signature", "scheme", "standard-webhooks", "secret", unset, "previous.secret", unset)
-	var report config.Report
-	report.ExcuseUnset()
-	root := report.Parse("esb.xml", []byte("<proxy><handlers>"+handlers+"</handlers></proxy>"))
-	handler.Build(&mediator.Builder{Pool: new(pool.Pool).NewHolder()}, root)
-	findings := report.Finish()
-	if len(findings) > 0 {
-		t.Error(findings)
+	for _, handlers := range []string{
+		jwtXML("absent.json"),
+		handlerXML("jwt", "jwks", unset, "issuer", unset, "audience", unset, "scope", unset),
+		handlerXML("signature", "scheme", "standard-webhooks", "secret", unset, "previous.secret", unset),
+	} {
+		var report config.Report
+		report.ExcuseUnset()
+		root := report.Parse("esb.xml", []byte("<proxy><handlers>"+handlers+"</handlers></proxy>"))
+		handler.Build(&mediator.Builder{Pool: new(pool.Pool).NewHolder()}, root)
+		findings := report.Finish()
+		if len(findings) > 0 {
+			t.Error(findings)
+		}
 	}
 }
 
