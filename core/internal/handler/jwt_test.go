@@ -60,6 +60,15 @@ func TestATokenNamesItsCallerAndIsNotStored(t *testing.T) {
 	}
 }
 
+func TestACallerIsToldWhenTheIssuerWillBeAskedAgain(t *testing.T) {
+	bus := bustest.Start(t, guarded(jwtXML("$BACKEND/keys")))
+	bus.Reply(http.StatusBadGateway, "text/plain", "away")
+	got := bus.Post("text/plain", "hello", "Authorization", "Bearer "+newTokenKey("a").token(t))
+	if got.Status != http.StatusServiceUnavailable || got.Header.Get("Retry-After") != "10" || len(bus.Stored("S")) > 0 {
+		t.Errorf("%+v", got)
+	}
+}
+
 func TestEveryKindOfPublicKeyVerifiesTokens(t *testing.T) {
 	pss := rsaTokenKey()
 	pss.id = "pss"
