@@ -175,7 +175,7 @@ func refuse(w http.ResponseWriter, r *refusal) {
 	if r.allow != "" {
 		w.Header().Set("Allow", r.allow)
 	}
-	if r.status == http.StatusServiceUnavailable {
+	if r.status == http.StatusServiceUnavailable && w.Header().Get("Retry-After") == "" {
 		w.Header().Set("Retry-After", retryAfter)
 	}
 	if r.reason == "" {
