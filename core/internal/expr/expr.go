@@ -10,6 +10,7 @@ import (
 	"github.com/esb/esb/core/internal/message"
 	"github.com/esb/esb/internal/jsonpath"
 	"github.com/esb/esb/internal/jsontree"
+	"github.com/esb/esb/sdk"
 )
 
 // Expr is a compiled expression, or a fixed text. Its callers go by what a [Result] holds, and never
@@ -80,6 +81,8 @@ func Of(e *config.Element) *Expr {
 		return Compile(expression, e)
 	case !value.Set:
 		e.Invalid(`<%s> needs value="…" or expression="…"`, e.Name)
+	case value.NamesSecret():
+		value.Report(sdk.Ignored, `value is plain text, here as in WSO2, so no secret is looked up; write expression="wso2:vault-lookup('alias')"`)
 	}
 	return Fixed(value.Raw)
 }

@@ -121,6 +121,26 @@ func TestABadLookupStopsTheLoadAndOnlyAMissingSecretIsExcused(t *testing.T) {
 	}
 }
 
+func TestAClassTakesASecretAndAPlainValueIsWarnedOf(t *testing.T) {
+	t.Setenv("SIGNING", "For-a-mediator-1")
+	var got sdk.Params
+	signer := sdk.Plugin{
+		Description: sdk.Description{Name: "signer", Kind: sdk.KindMediator, Params: []sdk.Param{{Name: "a"}, {Name: "b"}}},
+		NewMediator: func(p sdk.Params) (sdk.Mediator, error) {
+			got = p
+			return nil, nil
+		},
+	}
+	_, findings := bustest.Load(`<sequence name="q"><property name="p" value="{wso2:vault-lookup('SIGNING')}"/><class name="signer">
+		<property name="a" value="{wso2:vault-lookup('SIGNING')}"/><property name="b" expression="wso2:vault-lookup('SIGNING')"/></class></sequence>`, signer)
+	if got["a"] != "For-a-mediator-1" || got["b"] != got["a"] {
+		t.Errorf("the mediator got %v", got)
+	}
+	if len(findings) != 1 || !strings.Contains(findings[0].Message, "value is plain text") {
+		t.Errorf("got %v", findings)
+	}
+}
+
 func TestAFindingQuotesNoSecret(t *testing.T) {
 	xml := remoteStore(`<parameter name="url">$secret{f}</parameter><parameter name="pin">$SYSTEM:P</parameter>`)
 	_, findings := loadWithSecrets(t, xml, map[string]string{"f": "wrong-Url-1", ".env": "P=Pin-0f-store"}, false)

@@ -13,7 +13,7 @@ import (
 )
 
 // adminToken is the one name that no configuration can read: whoever deploys one may hold only a session.
-const adminToken = "ESB_ADMIN_TOKEN" //nolint:gosec // a name
+const adminToken = "ESB_ADMIN_TOKEN"
 
 // Paths are the flags --secrets, --env-file and --users. Any may be empty.
 type Paths struct {
