@@ -2,6 +2,7 @@ package credential
 
 import (
 	"math"
+	"slices"
 	"strings"
 	"sync"
 	"sync/atomic"
@@ -29,6 +30,10 @@ func Remember(secret string) { remembered.add(remembered.secrets, secret, time.T
 // token. Tokens are bounded apart, so that no number of them makes esb forget a secret.
 func RememberUntil(token string, until time.Time) { remembered.add(remembered.tokens, token, until) }
 
+// RememberKey is [Remember] for a caller's key, of which one file may have any number. Keys too are
+// bounded apart, within the same bounds as secrets.
+func RememberKey(key string) { remembered.add(remembered.keys, key, time.Time{}) }
+
 // HasSecrets reports whether any value is remembered.
 func HasSecrets() bool { return len(remembered.index().forms) > 0 }
 
@@ -48,12 +53,16 @@ type memory struct {
 	// current is nil after a change, so that a load with many secrets builds one index.
 	current atomic.Pointer[index]
 
-	mu              sync.Mutex
-	secrets, tokens *recent
+	mu                    sync.Mutex
+	secrets, keys, tokens *recent
 }
 
 func newMemory() *memory {
-	return &memory{secrets: newRecent(maxSecrets, maxSecretBytes), tokens: newRecent(maxTokens, maxTokenBytes)}
+	return &memory{
+		secrets: newRecent(maxSecrets, maxSecretBytes),
+		keys:    newRecent(maxSecrets, maxSecretBytes),
+		tokens:  newRecent(maxTokens, maxTokenBytes),
+	}
 }
 
 func (m *memory) add(to *recent, value string, until time.Time) {
@@ -85,7 +94,7 @@ func (m *memory) index() *index {
 		return x
 	}
 	var forms []string
-	for _, e := range append(m.secrets.values.Values(), m.tokens.values.Values()...) {
+	for _, e := range slices.Concat(m.secrets.values.Values(), m.keys.values.Values(), m.tokens.values.Values()) {
 		forms = append(forms, e.forms...)
 	}
 	x := newIndex(forms)

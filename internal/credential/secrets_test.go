@@ -108,12 +108,15 @@ func TestASecretThatIsACredentialsNameHidesNoOtherFromItsPattern(t *testing.T) {
 	wantMasks(t, map[string]string{`{"password":"other"}`: `{"#":"#"}`})
 }
 
-func TestTheOldestSecretsAreForgottenButNotForTokens(t *testing.T) {
+func TestTheOldestSecretsAreForgottenButNotForTokensOrKeys(t *testing.T) {
 	only(t, "rotated-out", "still-in-use")
 	for i := range maxTokens + 1 {
 		RememberUntil(fmt.Sprintf("issued-%05d", i), time.Now().Add(time.Hour))
 	}
-	wantMasks(t, map[string]string{"rotated-out issued-00000 issued-00001": "# issued-00000 #"})
+	for i := range maxSecrets {
+		RememberKey(fmt.Sprintf("k%05d", i))
+	}
+	wantMasks(t, map[string]string{"rotated-out issued-00000 issued-00001 k00000": "# issued-00000 # #"})
 	for i := range maxSecrets - 1 {
 		Remember(fmt.Sprintf("value-%05d", i))
 		Remember("still-in-use")

@@ -73,7 +73,7 @@ func digestOf(key string) (digest, error) {
 		if len(key) > 1 && strings.ContainsAny(key[:1], `"'`) && key[0] == key[len(key)-1] {
 			return digest{}, errors.New("the key is in quotes; remove them")
 		}
-		credential.Remember(key)
+		credential.RememberKey(key)
 		return sha256.Sum256([]byte(key)), nil
 	}
 	sum, err := hex.DecodeString(strings.TrimSpace(key[len(digestPrefix):]))
