@@ -33,8 +33,7 @@ func main() {
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
 	defer stop()
 	if err := receive(ctx, *httpAddress, *grpcAddress); err != nil {
-		log.Print(err)
-		defer os.Exit(1)
+		log.Fatal(err)
 	}
 }
 
