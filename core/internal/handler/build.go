@@ -85,7 +85,9 @@ func readProperties(e *config.Element) map[string]config.Value {
 			value = property.Text()
 		}
 		expression := property.Attr("expression")
-		if !expression.Empty() {
+		if expression.NamesSecret() {
+			value = expression
+		} else if !expression.Empty() {
 			expression.Unsupported(`a handler takes fixed values; write value="…"`)
 		}
 		value.Name = strings.ToLower(name.Trimmed())

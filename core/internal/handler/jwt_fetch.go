@@ -18,8 +18,8 @@ import (
 	"github.com/esb/esb/core/internal/pool"
 )
 
-// This file keeps the key set at a URL up to date. Requests start the fetches, so an issuer has no part
-// in starting esb or in delivering, and a service that nobody calls costs it nothing.
+// This file keeps the key set at a URL up to date. After the fetch that a start or a reload causes,
+// requests start them, so a service that nobody calls costs its issuer nothing.
 
 const (
 	fetchTimeout  = 5 * time.Second
@@ -34,6 +34,9 @@ const (
 	// discardAfter is how long a set is used while the issuer is down.
 	discardAfter = time.Hour
 )
+
+// wrongAnswerError is an answer that is no key set, and that does not look like an outage.
+type wrongAnswerError struct{ error }
 
 // issuerKeys is the key set at one URL. It outlives a reload, and all handlers with that URL share it.
 type issuerKeys struct {
@@ -171,7 +174,7 @@ func (k *issuerKeys) update(env *flow.Env) {
 	before := k.state.Load()
 	next := *before
 	next.load = k.loads.Load()
-	set, err := k.fetch(env.Transport)
+	set, err := k.fetch(k.ctx, env.Transport)
 	next.err = err
 	next.triedAt = time.Now()
 	if err == nil {
@@ -187,8 +190,8 @@ func (k *issuerKeys) update(env *flow.Env) {
 	k.fetched = nil
 }
 
-func (k *issuerKeys) fetch(transport http.RoundTripper) (*keySet, error) {
-	ctx, cancel := context.WithTimeout(k.ctx, fetchTimeout)
+func (k *issuerKeys) fetch(ctx context.Context, transport http.RoundTripper) (*keySet, error) {
+	ctx, cancel := context.WithTimeout(ctx, fetchTimeout)
 	defer cancel()
 	content, err := k.download(ctx, transport)
 	if err != nil && errors.Is(ctx.Err(), context.DeadlineExceeded) {
@@ -197,7 +200,11 @@ func (k *issuerKeys) fetch(transport http.RoundTripper) (*keySet, error) {
 	if err != nil {
 		return nil, err
 	}
-	return parseKeySet(content)
+	set, err := parseKeySet(content)
+	if err != nil {
+		return nil, wrongAnswerError{err}
+	}
+	return set, nil
 }
 
 // download uses no http.Client, so that no redirect is followed.
@@ -213,28 +220,45 @@ func (k *issuerKeys) download(ctx context.Context, transport http.RoundTripper) 
 		return nil, err
 	}
 	defer response.Body.Close()
-	if response.StatusCode/100 == 3 {
-		return nil, fmt.Errorf("the issuer answered %d, and a redirect is not followed", response.StatusCode)
-	}
 	if response.StatusCode != http.StatusOK {
-		return nil, fmt.Errorf("the issuer answered %d", response.StatusCode)
+		return nil, statusError(response.StatusCode)
 	}
 	content, err := io.ReadAll(io.LimitReader(response.Body, maxKeySetSize+1))
 	if len(content) > maxKeySetSize {
-		return nil, fmt.Errorf("it is larger than %d bytes", maxKeySetSize)
+		return nil, wrongAnswerError{fmt.Errorf("it is larger than %d bytes", maxKeySetSize)}
 	}
 	return content, err
 }
 
+func statusError(status int) error {
+	err := fmt.Errorf("the issuer answered %d", status)
+	switch {
+	case status >= http.StatusInternalServerError, status == http.StatusRequestTimeout, status == http.StatusTooManyRequests:
+		return err
+	case status/100 == 3:
+		return wrongAnswerError{fmt.Errorf("%w, and a redirect is not followed", err)}
+	default:
+		return wrongAnswerError{err}
+	}
+}
+
+// shownURL leaves out the query, which may hold a credential.
+func (k *issuerKeys) shownURL() string {
+	return k.url.Scheme + "://" + k.url.Host + k.url.EscapedPath()
+}
+
 // logFetch tells of every failure, and of a success that changes something.
 func (k *issuerKeys) logFetch(env *flow.Env, before, after *keyState) {
-	// The query may hold a credential.
-	logger := env.Logger.With("jwks", k.url.Scheme+"://"+k.url.Host+k.url.EscapedPath())
+	logger := env.Logger.With("jwks", k.shownURL())
 	switch {
 	case k.ctx.Err() != nil:
 		// No handler wants the set any more.
+	case after.err != nil && time.Since(after.fetchedAt) >= discardAfter:
+		logger.Error("a key set cannot be fetched, so callers with a token get 503", "error", after.err)
 	case after.err != nil:
-		logger.Warn("a key set cannot be fetched", "error", after.err)
+		logger.Warn("a key set cannot be fetched, so the last one stays in use", "error", after.err)
+	case len(after.set.keys) == 0:
+		logger.Error("a key set lets no caller in", "error", after.set.checkUsable())
 	case before.err != nil || before.set == nil || before.set.version != after.set.version:
 		logger.Info("a key set was fetched", "count", len(after.set.keys))
 		if len(after.set.unusable) > 0 {

@@ -91,18 +91,24 @@ func readKeyFile(file config.Value) *keySet {
 		return nil
 	}
 	set, err := parseKeySet(content)
+	if err == nil {
+		err = set.checkUsable()
+	}
 	if err != nil {
 		file.Invalid("%s: %v", file.Trimmed(), err)
-		return nil
-	}
-	if len(set.keys) == 0 {
-		file.Invalid("%s has no key that can verify a token%s", file.Trimmed(), strings.Join(slices.Insert(set.unusable, 0, ""), "; "))
 		return nil
 	}
 	for _, why := range set.unusable {
 		file.Warn(sdk.Ignored, "%s: %s", file.Trimmed(), why)
 	}
 	return set
+}
+
+func (s *keySet) checkUsable() error {
+	if len(s.keys) > 0 {
+		return nil
+	}
+	return errors.New(strings.Join(slices.Concat([]string{"it has no key that can verify a token"}, s.unusable), "; "))
 }
 
 // parseKeySet reads a JWKS document. One key that is of no use does not spoil the others, and a set may
