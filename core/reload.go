@@ -123,6 +123,9 @@ func (r *Runner) prepare(ctx context.Context, next *generation, c *change) error
 	if err := r.prepareTLS(next); err != nil {
 		return err
 	}
+	if err := r.checkKeySets(ctx, next); err != nil {
+		return err
+	}
 	c.stores = next.stores()
 	if err := r.stores.Refuses(ctx, c.stores); err != nil {
 		return err
@@ -186,6 +189,7 @@ func (r *Runner) switchTo(ctx context.Context, next *generation, c *change) erro
 	r.runTasks(next.set.Tasks)
 	r.report(next.set)
 	r.warnOfExpiries()
+	next.fetchKeySets()
 	return err
 }
 
