@@ -26,13 +26,10 @@ func (r *Runner) openTracing(ctx context.Context) error {
 		return badSetting("--env-file: %w", err)
 	}
 	r.tracingVariables = map[string]string{}
-	settings, err := tracing.ReadSettings(func(name string) string {
+	settings := tracing.ReadSettings(func(name string) string {
 		r.tracingVariables[name] = lookUp(name)
 		return r.tracingVariables[name]
-	})
-	if err != nil {
-		return badSetting("%w", err)
-	}
+	}, r.logger)
 	if settings == nil {
 		return nil
 	}

@@ -16,7 +16,6 @@ import (
 	tracepb "go.opentelemetry.io/proto/otlp/trace/v1"
 	"google.golang.org/protobuf/proto"
 
-	"github.com/esb/esb/core"
 	"github.com/esb/esb/sdk"
 )
 
@@ -262,10 +261,14 @@ consumer: process in action=move attempt=1 outcome=parked
       client: POST`)
 }
 
-func TestABadTracingVariableStopsTheStart(t *testing.T) {
+func TestATracingVariableThatIsMeantForAnotherProgramDoesNotStopTheStart(t *testing.T) {
 	r := newRig(t)
-	r.settings.Secrets.EnvFile = r.writeFile("esb.env", "OTEL_EXPORTER_OTLP_ENDPOINT=http://127.0.0.1:1\nOTEL_PROPAGATORS=b3\n")
-	r.write(intake, volatile)
-	_, err := core.Start(t.Context(), r.settings)
-	wantError(t, err, `OTEL_PROPAGATORS has "b3"`)
+	r.settings.Secrets.EnvFile = r.writeFile("esb.env", "OTEL_EXPORTER_OTLP_ENDPOINT=127.0.0.1:1\n")
+	r.start(intake, volatile)
+	if status := r.postInTrace(1, `{}`); status != http.StatusAccepted {
+		t.Errorf("the status is %d", status)
+	}
+	if strings.Contains(r.ask("GET /metrics", ""), "esb_trace_spans") {
+		t.Error("tracing is on")
+	}
 }

@@ -1,6 +1,7 @@
 package tracing
 
 import (
+	"cmp"
 	"context"
 	"crypto/tls"
 	"crypto/x509"
@@ -56,7 +57,11 @@ func readCollector(v *variables) collector {
 // readURL returns nil after a finding, which does not quote the URL: it may hold a password.
 func readURL(v *variables, isGRPC bool) *url.URL {
 	name := v.ofExporter("ENDPOINT")
-	text := v.text(name)
+	standard := "http://localhost:4318"
+	if isGRPC {
+		standard = "http://localhost:4317"
+	}
+	text := cmp.Or(v.text(name), standard)
 	if isGRPC && !strings.Contains(text, "://") {
 		scheme := "https://"
 		if v.flag(v.ofExporter("INSECURE")) {

@@ -140,20 +140,37 @@ func TestTheExportersVariablesReachTheCollector(t *testing.T) {
 func TestTracingIsOffUnlessACollectorIsNamedAndWanted(t *testing.T) {
 	const collector = "EXPORTER_OTLP_ENDPOINT=http://127.0.0.1:1"
 	for _, pairs := range [][]string{nil, {"PROPAGATORS=b3"}, {collector, "SDK_DISABLED= True "}, {collector, "TRACES_EXPORTER=none"}} {
-		if s, err := tracing.ReadSettings(variables(pairs...)); s != nil || err != nil {
-			t.Errorf("%v gave %v, %v", pairs, s, err)
+		if s, log := readSettings(pairs...); s != nil || log != "" {
+			t.Errorf("%v gave %v, %s", pairs, s, log)
 		}
 	}
 }
 
-func TestAVariableThatCannotBeHonouredIsNamed(t *testing.T) {
+// It only reads the settings, so nothing is sent to these addresses.
+func TestVariablesThatAreSharedWithOtherProgramsTurnTracingOn(t *testing.T) {
+	const overHTTP = "http://localhost:4318/v1/traces"
+	for _, c := range []struct{ pair, collector, leftOut string }{
+		{"METRICS_EXPORTER=prometheus", overHTTP, ""},
+		{"EXPORTER_OTLP_PROTOCOL=grpc", "http://localhost:4317", ""},
+		{"TRACES_EXPORTER=console, OTLP", overHTTP, "console"},
+		{"PROPAGATORS=tracecontext,baggage,b3", overHTTP, "b3"},
+	} {
+		s, log := readSettings("TRACES_EXPORTER=otlp", c.pair)
+		_, leftOut, _ := strings.Cut(log, " entry=")
+		leftOut, _, _ = strings.Cut(leftOut, " ")
+		if s == nil || s.Collector() != c.collector || leftOut != c.leftOut {
+			t.Errorf("%s gave %v, %s", c.pair, s, log)
+		}
+	}
+}
+
+func TestAVariableThatCannotBeHonouredIsNamedAndLeavesTracingOff(t *testing.T) {
 	const secure = "EXPORTER_OTLP_ENDPOINT=https://127.0.0.1:1"
 	// The last variable of each is the bad one.
 	for _, pairs := range [][]string{
 		{"EXPORTER_OTLP_ENDPOINT=localhost:4318"},
 		{"EXPORTER_OTLP_TRACES_ENDPOINT=http://me:MARKER@localhost"},
 		{"EXPORTER_OTLP_PROTOCOL=grpc", "EXPORTER_OTLP_ENDPOINT=http://localhost/v1/traces"},
-		{"EXPORTER_OTLP_ENDPOINT=", "TRACES_EXPORTER=otlp"},
 		{"TRACES_EXPORTER=zipkin"},
 		{"SDK_DISABLED=yes"},
 		{"CONFIG_FILE=otel.yaml"},
@@ -171,12 +188,11 @@ func TestAVariableThatCannotBeHonouredIsNamed(t *testing.T) {
 		{"BSP_MAX_QUEUE_SIZE=99999999999"},
 		{"BSP_MAX_QUEUE_SIZE=10", "BSP_MAX_EXPORT_BATCH_SIZE=11"},
 		{"BSP_SCHEDULE_DELAY=0"},
-		{"PROPAGATORS=tracecontext,b3"},
 	} {
-		_, err := tracing.ReadSettings(variables(append([]string{"EXPORTER_OTLP_ENDPOINT=http://127.0.0.1:1"}, pairs...)...))
+		s, log := readSettings(append([]string{"EXPORTER_OTLP_ENDPOINT=http://127.0.0.1:1"}, pairs...)...)
 		name, _, _ := strings.Cut(pairs[len(pairs)-1], "=")
-		if err == nil || !strings.Contains(err.Error(), "OTEL_"+name) || strings.Contains(err.Error(), "MARKER") {
-			t.Errorf("%v gave %v", pairs, err)
+		if s != nil || !strings.Contains(log, "OTEL_"+name) || strings.Contains(log, "MARKER") {
+			t.Errorf("%v gave %v, %s", pairs, s, log)
 		}
 	}
 }

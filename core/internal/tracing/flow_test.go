@@ -41,11 +41,18 @@ func variables(pairs ...string) func(string) string {
 	return func(name string) string { return all[name] }
 }
 
+// readSettings also returns what has been logged.
+func readSettings(pairs ...string) (*tracing.Settings, string) {
+	var log strings.Builder
+	s := tracing.ReadSettings(variables(pairs...), slog.New(slog.NewTextHandler(&log, nil)))
+	return s, log.String()
+}
+
 func settings(t testing.TB, pairs ...string) *tracing.Settings {
 	t.Helper()
-	s, err := tracing.ReadSettings(variables(append([]string{"EXPORTER_OTLP_ENDPOINT=http://127.0.0.1:1"}, pairs...)...))
-	if err != nil {
-		t.Fatal(err)
+	s, log := readSettings(append([]string{"EXPORTER_OTLP_ENDPOINT=http://127.0.0.1:1"}, pairs...)...)
+	if s == nil {
+		t.Fatalf("tracing is off: %s", log)
 	}
 	return s
 }
@@ -201,6 +208,19 @@ func TestATraceThatIsNotSampledStaysSoAfterTheStore(t *testing.T) {
 	sent := request.Header.Get("traceparent")
 	if !strings.HasPrefix(sent, "00-"+callersTrace) || !strings.HasSuffix(sent, "-00") || len(ended()) > 0 {
 		t.Errorf("the backend gets %s, and the spans are %v", sent, ended())
+	}
+}
+
+func TestOnlyWithoutPropagationACallerCannotChooseToBeSampled(t *testing.T) {
+	for propagators, want := range map[string]int{"tracecontext": 1, "none": 0} {
+		tracer, ended := inMemory(t, "TRACES_SAMPLER=traceidratio", "TRACES_SAMPLER_ARG=1e-15", "PROPAGATORS="+propagators)
+		request := httptest.NewRequest(http.MethodPost, "/", nil)
+		request.Header.Set("traceparent", "00-"+strings.Repeat("0", 31)+"1-"+callersSpan+"-01")
+		_, span := tracer.StartRequest(t.Context(), request)
+		span.End()
+		if got := len(ended()); got != want {
+			t.Errorf("with %s, %d spans were kept", propagators, got)
+		}
 	}
 }
 

@@ -2,8 +2,9 @@ package tracing
 
 import (
 	"cmp"
-	"errors"
+	"log/slog"
 	"math"
+	"slices"
 	"strconv"
 	"strings"
 
@@ -30,11 +31,12 @@ type Settings struct {
 	propagates bool
 }
 
-// ReadSettings returns nil if tracing is off. Its error names each variable that cannot be honoured.
-func ReadSettings(lookUp func(name string) string) (*Settings, error) {
-	v := &variables{lookUp: lookUp}
+// ReadSettings returns nil if tracing is off. The variables may be meant for other programs, so none
+// stops esb: a value that cannot be honoured is logged, and leaves tracing off.
+func ReadSettings(lookUp func(name string) string, logger *slog.Logger) *Settings {
+	v := &variables{lookUp: lookUp, logger: logger}
 	if !isOn(v) {
-		return nil, errors.Join(v.problems...)
+		return nil
 	}
 	s := &Settings{
 		collector:  readCollector(v),
@@ -44,30 +46,32 @@ func ReadSettings(lookUp func(name string) string) (*Settings, error) {
 		limits:     readLimits(v),
 		propagates: readPropagators(v),
 	}
-	if len(v.problems) > 0 {
-		return nil, errors.Join(v.problems...)
+	if v.refused {
+		return nil
 	}
-	return s, nil
+	return s
 }
 
 // Collector is where spans go, as a log may show it.
 func (s *Settings) Collector() string { return shownURL(s.collector.url) }
 
+// isOn reports whether the variables ask for traces over OTLP.
 func isOn(v *variables) bool {
-	const exporter = "OTEL_TRACES_EXPORTER"
-	if v.flag("OTEL_SDK_DISABLED") || v.choice(exporter, "otlp", "none") == "none" {
+	if v.flag("OTEL_SDK_DISABLED") {
 		return false
 	}
 	for _, name := range []string{"OTEL_CONFIG_FILE", "OTEL_EXPERIMENTAL_CONFIG_FILE"} {
 		if v.text(name) != "" {
-			v.refuse(name, "is not supported; set OTEL_EXPORTER_OTLP_ENDPOINT and the other variables instead")
+			// The standard has the file replace all the other variables.
+			v.refuse(name, "is not supported; unset it, and set OTEL_EXPORTER_OTLP_ENDPOINT and the other variables instead")
+			return false
 		}
 	}
-	hasEndpoint := v.text(v.ofExporter("ENDPOINT")) != ""
-	if !hasEndpoint && strings.EqualFold(v.text(exporter), "otlp") {
-		v.refuse(exporter, "asks for traces, but no collector is named; set OTEL_EXPORTER_OTLP_ENDPOINT, such as to http://localhost:4318")
+	const exporter = "OTEL_TRACES_EXPORTER"
+	if v.text(exporter) == "" {
+		return v.text(v.ofExporter("ENDPOINT")) != ""
 	}
-	return hasEndpoint
+	return slices.Contains(v.list(exporter, "otlp", "none"), "otlp")
 }
 
 func readResource(v *variables) []attribute.KeyValue {
@@ -134,15 +138,5 @@ func readLimits(v *variables) sdktrace.SpanLimits {
 // travels with a message like any header.
 func readPropagators(v *variables) bool {
 	const name = "OTEL_PROPAGATORS"
-	propagates := false
-	for propagator := range strings.SplitSeq(cmp.Or(v.text(name), "tracecontext"), ",") {
-		switch strings.ToLower(strings.TrimSpace(propagator)) {
-		case "tracecontext":
-			propagates = true
-		case "baggage", "none", "":
-		default:
-			v.refuse(name, "has %.60q; esb knows tracecontext, baggage and none", strings.TrimSpace(propagator))
-		}
-	}
-	return propagates
+	return v.text(name) == "" || slices.Contains(v.list(name, "tracecontext", "baggage", "none"), "tracecontext")
 }

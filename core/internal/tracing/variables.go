@@ -2,6 +2,7 @@ package tracing
 
 import (
 	"fmt"
+	"log/slog"
 	"math"
 	"net/url"
 	"slices"
@@ -10,18 +11,20 @@ import (
 	"time"
 )
 
-// variables reads OpenTelemetry's environment variables, and collects what is wrong with them. The
+// variables reads OpenTelemetry's environment variables, and logs what is wrong with them. The
 // SDK can read them too, but it passes over a bad value and knows nothing of --env-file.
 type variables struct {
-	lookUp   func(name string) string
-	problems []error
+	lookUp  func(name string) string
+	logger  *slog.Logger
+	refused bool
 }
 
 // text returns "" for a variable that is not set.
 func (v *variables) text(name string) string { return strings.TrimSpace(v.lookUp(name)) }
 
 func (v *variables) refuse(name, format string, args ...any) {
-	v.problems = append(v.problems, fmt.Errorf("%s %s", name, fmt.Sprintf(format, args...)))
+	v.refused = true
+	v.logger.Error("tracing is off, since a variable cannot be honoured", "error", name+" "+fmt.Sprintf(format, args...))
 }
 
 // either returns the name of the specific variable if that is set, and else that of the general one.
@@ -47,6 +50,21 @@ func (v *variables) choice(name string, choices ...string) string {
 		v.refuse(name, "is %.60q; write one of %s", v.text(name), strings.Join(choices, ", "))
 	}
 	return choices[0]
+}
+
+// list returns the entries of a list such as "a,b". Each stands alone, so one that esb does not know gets only a warning.
+func (v *variables) list(name string, known ...string) []string {
+	var entries []string
+	for entry := range strings.SplitSeq(strings.ToLower(v.text(name)), ",") {
+		entry = strings.TrimSpace(entry)
+		if slices.Contains(known, entry) {
+			entries = append(entries, entry)
+		} else if entry != "" {
+			v.logger.Warn("tracing leaves out an entry that esb does not support",
+				"variable", name, "entry", entry, "supported", strings.Join(known, ","))
+		}
+	}
+	return entries
 }
 
 func (v *variables) flag(name string) bool { return v.choice(name, "false", "true") == "true" }

@@ -28,7 +28,7 @@ func (Collector) Describe(out chan<- *prometheus.Desc) {
 	out <- endpointTimes
 }
 
-// Collect gives each service and endpoint its histogram, and a counter for each result that it has had.
+// Collect gives each service and endpoint a counter for each result that it has had, and a histogram once it has a time.
 func (list Collector) Collect(out chan<- prometheus.Metric) {
 	for _, c := range list() {
 		if c.kind == Endpoint {
@@ -54,5 +54,9 @@ func (c *Counts) collect(out chan<- prometheus.Metric, requests, times *promethe
 		buckets[bound.Seconds()] = total
 	}
 	total += c.byTime[len(bounds)].Load()
+	// A histogram is 18 series, and a large configuration has thousands of endpoints that are seldom used.
+	if total == 0 {
+		return
+	}
 	out <- prometheus.MustNewConstHistogram(times, total, math.Float64frombits(c.seconds.Load()), buckets, labels...)
 }

@@ -59,6 +59,15 @@ func TestAHistogramHasEachTimeOnce(t *testing.T) {
 	}
 }
 
+func TestWhatHasHadNoRequestHasNoSeries(t *testing.T) {
+	registry := prometheus.NewPedanticRegistry()
+	registry.MustRegister(Collector(func() []*Counts { return []*Counts{{kind: Endpoint, name: "e"}, {kind: Proxy, name: "p"}} }))
+	families, err := registry.Gather()
+	if err != nil || len(families) > 0 {
+		t.Errorf("got %v, %v", families, err)
+	}
+}
+
 func TestALineIsBoundedAndIsOneLineAtAnyLevel(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		var log bytes.Buffer
