@@ -300,7 +300,7 @@ func TestAProxyListensOnTheQueueOfItsName(t *testing.T) {
 		if q.plugin == "jms" {
 			params = append(params, "transport.jms.ContentType=<rules><jmsProperty>kind</jmsProperty><default>text/xml</default></rules>")
 		}
-		b := startWith(t, q.plugin,
+		b := startTraced(t, q.plugin,
 			proxy("Orders", `<property name="kind" value="application/json" scope="transport"/>`+q.send()),
 			proxy("TwoWay", replace(t, q.send(), `name="OUT_ONLY"`, `name="other"`)),
 			fmt.Sprintf(`<proxy name=%q transports=%q><target><inSequence><property name="OUT_ONLY" value="true"/></inSequence>
@@ -311,6 +311,7 @@ func TestAProxyListensOnTheQueueOfItsName(t *testing.T) {
 		got := shop.awaitBodies(`{"a":1}`)[0]
 		want := map[string]string{"jms": "application/json", "rabbitmq": "text/plain"}[q.plugin]
 		same(t, "the headers", []string{got.Header.Get("Content-Type"), got.Header.Get("X-Trace")}, []string{want, "t1"})
+		b.awaitCallerInTraceOf(got)
 	})
 }
 

@@ -7,6 +7,8 @@ import (
 	"syscall"
 	"testing"
 
+	"github.com/IBM/sarama"
+
 	"github.com/esb/esb/test/broker/brokertest"
 	"github.com/esb/esb/test/internal/harness"
 )
@@ -81,11 +83,16 @@ func TestAKafkaRecordWhoseFaultIsNotHandledIsParked(t *testing.T) {
 	t.Parallel()
 	topic, shop := newTopic(t, brokertest.SharedKafka(t)), upBackend(t, refusing(`"B"`))
 	topic.create()
+	const trace, producersSpan = "4bf92f3577b34da6a3ce929d0e0e4736", "00f067aa0ba902b7"
 	for _, body := range []string{`"A"`, `"B"`, `"C"`} {
-		topic.produce(body)
+		topic.produce(body, sarama.RecordHeader{Key: []byte("traceparent"), Value: []byte("00-" + trace + "-" + producersSpan + "-01")})
 	}
-	b := startWith(t, "kafka", topic.inbound(shop, sendToShop, "<log/>"))
-	shop.awaitBodies(`"A"`, `"B"`, `"C"`)
+	b := startTraced(t, "kafka", topic.inbound(shop, sendToShop, "<log/>"))
+	for _, parent := range header(shop.awaitBodies(`"A"`, `"B"`, `"C"`), "traceparent") {
+		if !strings.Contains(parent, trace) || strings.Contains(parent, producersSpan) {
+			t.Errorf("the backend got the parent %q, which is no span of esb's in the producer's trace", parent)
+		}
+	}
 	if m := b.awaitStored(topic.name+".failed", `"B"`)[0]; m.Failure == nil || !strings.Contains(m.Failure.Error, "500") {
 		t.Errorf("parked with the failure %+v", m.Failure)
 	}

@@ -5,7 +5,9 @@ import (
 	"fmt"
 	"net"
 	"net/http"
+	"net/http/httptest"
 	"os/exec"
+	"regexp"
 	"strings"
 	"sync"
 	"testing"
@@ -81,6 +83,30 @@ func pathTo(id string, spans []receivedSpan) string {
 		}
 	}
 	return id
+}
+
+// startTraced is startWith with tracing and the access log on. Its collector throws the spans away.
+func startTraced(t *testing.T, plugin string, artifacts ...string) *bus {
+	t.Helper()
+	collector := httptest.NewServer(http.HandlerFunc(func(http.ResponseWriter, *http.Request) {}))
+	t.Cleanup(collector.Close)
+	b := newBus(t, artifacts...)
+	b.Env = []string{"OTEL_EXPORTER_OTLP_ENDPOINT=" + collector.URL, "ESB_ACCESS_LOG=true"}
+	b.installStore(plugin)
+	b.start()
+	return b
+}
+
+// awaitCallerInTraceOf waits for a line of the access log in the trace that a backend was told of. If the
+// caller named no trace, only the broker's message can have carried it.
+func (b *bus) awaitCallerInTraceOf(r harness.Request) {
+	b.t.Helper()
+	parts := strings.Split(r.Header.Get("traceparent"), "-")
+	if len(parts) != 4 {
+		b.t.Fatalf("the backend got the headers %v", r.Header)
+	}
+	line := regexp.MustCompile(`msg=request .* trace_id=` + parts[1])
+	await(b.t, "a caller in the trace "+parts[1], func() bool { return line.MatchString(b.Log()) })
 }
 
 func TestARealReceiverGetsOneConnectedTraceAcrossARestart(t *testing.T) {

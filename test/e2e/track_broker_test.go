@@ -26,9 +26,10 @@ func TestABusinessKeySurvivesKafka(t *testing.T) {
 }
 
 // businessKeySurvives parks an order in a store with no track.key, so its key has come through the broker.
+// So has its trace.
 func businessKeySurvives(t *testing.T, plugin, orders string) {
 	shop := upBackend(t, refusing(trackedOrder))
-	b := startWith(t, plugin, orders, store("failed", "memory"), intake,
+	b := startTraced(t, plugin, orders, store("failed", "memory"), intake,
 		forwarder(shop, "max.delivery.attempts=1", "message.processor.failMessagesStore=failed"))
 	b.postOrder("Orders", trackedOrder)
 	found := b.awaitStories(trackedKey, "parked: stored orders, failed orders 500, parked failed 500")
@@ -36,6 +37,10 @@ func businessKeySurvives(t *testing.T, plugin, orders string) {
 	listed, err := b.API(http.MethodGet, "/stores/failed/messages?key="+trackedKey)
 	check(t, err)
 	contains(t, string(listed), found.Messages[0].ID)
+	b.awaitCallerInTraceOf(shop.Requests()[0])
+	if strings.Contains(strings.ToLower(string(listed)), "traceparent") {
+		t.Errorf("an operator is shown the trace in %s", listed)
+	}
 	if headers := fmt.Sprint(shop.Requests()[0].Header); strings.Contains(headers, trackedKey) || strings.Contains(strings.ToLower(headers), "record") {
 		t.Errorf("the backend got the headers %s", headers)
 	}
@@ -44,7 +49,7 @@ func businessKeySurvives(t *testing.T, plugin, orders string) {
 func TestAMessageThatIsSentToAQueueLeavesItsBusinessKeyBehind(t *testing.T) {
 	t.Parallel()
 	q := newQueue("jms", brokertest.SharedActiveMQ(t))
-	b := startWith(t, "jms", store("orders", "memory", byOrder), intake,
+	b := startTraced(t, "jms", store("orders", "memory", byOrder), intake,
 		processor("deliver", "sampling", "orders", "interval=0", "sequence=out"), `<sequence name="out">`+q.send()+`</sequence>`)
 	b.postOrder("Orders", trackedOrder)
 	b.awaitStories(trackedKey, "delivered: stored orders, delivered orders")
@@ -52,5 +57,8 @@ func TestAMessageThatIsSentToAQueueLeavesItsBusinessKeyBehind(t *testing.T) {
 	// A record in esbRecord would hold the key in Base64.
 	if got.Text != trackedOrder || got.Properties["esbRecord"] != nil || strings.Contains(fmt.Sprint(got.Properties), trackedKey) {
 		t.Errorf("Java got %+v", got)
+	}
+	if got.Properties["traceparent"] == nil {
+		t.Errorf("Java got no traceparent in %+v", got)
 	}
 }
