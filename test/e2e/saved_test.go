@@ -83,7 +83,7 @@ func withoutPlaces(report string) string {
 func busForExample(t *testing.T, name string) *bus {
 	t.Helper()
 	b := newWasmBus(t)
-	b.Env = []string{"SIGNING_SECRET=Jefe"}
+	b.Env = []string{"SIGNING_SECRET=Jefe", "webhook-secret=whsec_DemoOnlyDemoOnlyDemoOnlyDemoOnly", "erp-secret=demo-only-1"}
 	check(t, os.CopyFS(filepath.Join(b.Dir, "example"), os.DirFS(checkout(t, "examples/"+name))))
 	switch name {
 	case "activemq", "durable-subscriber":
