@@ -42,6 +42,13 @@ func dispatching(t *testing.T, protocol string) (xml, url string) {
 	l, err := net.Listen("tcp", "127.0.0.1:0")
 	check(t, err)
 	defer l.Close()
+	// While a connection waits on the port, the system gives it to no other test, yet esb can listen on it.
+	caller, err := net.Dial("tcp", l.Addr().String())
+	check(t, err)
+	t.Cleanup(func() { caller.Close() })
+	held, err := l.Accept()
+	check(t, err)
+	t.Cleanup(func() { held.Close() })
 	return fmt.Sprintf(`<inboundEndpoint name="%[1]s" protocol="%[1]s"><parameters><parameter name="inbound.http.port">%[2]d</parameter>
 		<parameter name="dispatch.filter.pattern">.*</parameter></parameters></inboundEndpoint>`, protocol, l.Addr().(*net.TCPAddr).Port), protocol + "://" + l.Addr().String()
 }

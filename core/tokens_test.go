@@ -7,8 +7,11 @@ import (
 	"encoding/base64"
 	"fmt"
 	"io"
+	"log/slog"
 	"net/http"
 	"net/http/httptest"
+	"net/http/httputil"
+	"path/filepath"
 	"strings"
 	"sync/atomic"
 	"testing"
@@ -101,4 +104,102 @@ func TestAReloadReadsKeySetsAgainAndNeedsNoIssuer(t *testing.T) {
 	check(t, r.reload(artifacts...))
 	wantAnswer(old, "401")
 	wantAnswer(renewed, "200 shop")
+}
+
+func TestAReloadIsRefusedOnlyForANewKeySetURLThatIsWrong(t *testing.T) {
+	r := newRig(t)
+	shop, keys := newSigningPartner(t, "")
+	var moved atomic.Bool
+	issuer := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		body, found := map[string]string{"/keys": keys, "/page": "<html>", "/empty": `{"keys": []}`}[r.URL.Path]
+		switch {
+		case r.URL.Path == "/down":
+			w.WriteHeader(http.StatusBadGateway)
+		case r.URL.Path == "/busy":
+			w.WriteHeader(http.StatusTooManyRequests)
+		case !found || moved.Load():
+			w.WriteHeader(http.StatusNotFound)
+		}
+		_, _ = io.WriteString(w, body)
+	}))
+	defer issuer.Close()
+	reload := func(path string) error { return r.reload(behind("P", jwtHandler(issuer.URL+path), "")) }
+	r.start(intake, volatile)
+	url := fmt.Sprint("http://", r.address.Load(), "/P")
+	check(t, reload("/keys"))
+	shop.wants(t, "POST", url, "200 shop")
+
+	wantError(t, reload("/typo?code=hush"), "/typo: the issuer answered 404")
+	wantError(t, reload("/page"), "it is not a key set")
+	wantError(t, reload("/empty"), "it has no key")
+	moved.Store(true)
+	check(t, reload("/keys"))
+	shop.wants(t, "POST", url, "200 shop")
+
+	for _, path := range []string{"/down", "/busy"} {
+		check(t, reload(path))
+		shop.wants(t, "POST", url, "503")
+	}
+}
+
+func TestAStartTellsOfAKeySetThatCannotBeHadAndDeliversAllTheSame(t *testing.T) {
+	r := newRig(t)
+	shop, _ := newSigningPartner(t, "")
+	erp := openBackend(t)
+	answer := make(chan struct{})
+	issuer := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		select {
+		case <-answer:
+		case <-r.Context().Done():
+		}
+		w.WriteHeader(http.StatusNotFound)
+	}))
+	defer issuer.Close()
+	r.start(durable, intake)
+	r.wantAnswer("Orders", "A", "202")
+	r.stop()
+
+	var told atomic.Bool
+	r.settings.Logger = slog.New(slog.NewMultiHandler(r.settings.Logger.Handler(), slog.NewTextHandler(io.Discard, &slog.HandlerOptions{
+		Level: slog.LevelError,
+		ReplaceAttr: func(_ []string, a slog.Attr) slog.Attr {
+			if a.Key == slog.MessageKey && strings.HasPrefix(a.Value.String(), "a key set cannot be fetched") {
+				told.Store(true)
+			}
+			return a
+		},
+	})))
+	r.start(durable, forwarder(erp), behind("P", jwtHandler(issuer.URL), ""))
+	erp.gets(t, "A")
+	close(answer)
+	eventually(t, "an error in the log before any caller has come", told.Load)
+	shop.wants(t, "POST", fmt.Sprint("http://", r.address.Load(), "/P"), "503")
+}
+
+func TestAKeySetIsFetchedThroughTheProxy(t *testing.T) {
+	r := newRig(t)
+	shop, keys := newSigningPartner(t, "")
+	issuer := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		if r.Header.Get("Via") == "" {
+			w.WriteHeader(http.StatusForbidden)
+		}
+		_, _ = io.WriteString(w, keys)
+	}))
+	defer issuer.Close()
+	proxy := httptest.NewServer(&httputil.ReverseProxy{Rewrite: func(r *httputil.ProxyRequest) { r.Out.Header.Set("Via", "1.1 proxy") }})
+	defer proxy.Close()
+	r.settings.Proxy = proxy.URL
+	r.start(behind("P", jwtHandler(issuer.URL), ""))
+	url := fmt.Sprint("http://", r.address.Load(), "/P")
+	shop.wants(t, "POST", url, "200 shop")
+	check(t, r.reload(behind("P", jwtHandler(issuer.URL+"/other"), "")))
+	shop.wants(t, "POST", url, "200 shop")
+}
+
+func TestAHandlerTakesASecretAsAnExpression(t *testing.T) {
+	r := newRig(t)
+	shop, _ := newSigningPartner(t, "secret-of-shop")
+	r.settings.Secrets.Dir = filepath.Dir(r.writeFile("secrets/hook", "secret-of-shop\n"))
+	r.start(behind("P", strings.Replace(signatureHandler("X"), `value="X"`, `expression="wso2:vault-lookup('hook')"`, 1), ""))
+	shop.wants(t, "POST", fmt.Sprint("http://", r.address.Load(), "/P"), "200")
 }

@@ -21,12 +21,12 @@ func withIssuer(t *testing.T, test func(*testing.T, *chainRig, *memoryIssuer, to
 	})
 }
 
-func TestCallersShareOneFetchAndTheLoadMakesNone(t *testing.T) {
+func TestCallersShareOneFetchAndBuildingAHandlerMakesNone(t *testing.T) {
 	withIssuer(t, func(t *testing.T, rig *chainRig, issuer *memoryIssuer, key tokenKey) {
 		rig.reload(fetchingJWT)
 		synctest.Wait()
 		if issuer.fetchCount() != 0 {
-			t.Error("the load has fetched")
+			t.Error("building the handler has fetched, so `esb validate` would")
 		}
 		issuer.answer(http.StatusOK, keySetJSON(key.jwk(t)), time.Second)
 		token := key.token(t)

@@ -33,6 +33,9 @@ func mediate(_ context.Context, m sdk.Message) error {
 		m.SetBody(body, "")
 		return err
 	}
+	if do == "check" {
+		return checkCaller(m)
+	}
 	if do != "" {
 		m.SetBody([]byte("half done"), "")
 	}
@@ -54,6 +57,18 @@ func mediate(_ context.Context, m sdk.Message) error {
 		return errors.New("no tea")
 	}
 	return nil
+}
+
+// checkCaller is a handler that wants a word in a header, and takes the caller's name from the body.
+func checkCaller(m sdk.Message) error {
+	if m.Header("X-Word") != "open-sesame" {
+		m.Respond(401)
+		return nil
+	}
+	m.RemoveHeader("X-Word")
+	name, err := m.JSONPath("$.from")
+	m.SetProperty("ESB_CALLER", name)
+	return err
 }
 
 func recurse() int { return recurse() + 1 }
