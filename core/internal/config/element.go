@@ -28,6 +28,8 @@ type Element struct {
 
 	askedAttrs, askedChildren  []string
 	claimed, skipped, textRead bool
+	// strictAdvice is set by Strict.
+	strictAdvice string
 }
 
 // IsSynapse reports whether the element is in Synapse's namespace, or in none.
@@ -133,6 +135,9 @@ func (e *Element) claim(wanted func(*Element) bool) []*Element {
 // Skip passes over all that the element holds, once a finding has covered it.
 func (e *Element) Skip() { e.skipped = true }
 
+// Strict makes an error, with some advice, of the attributes and the text that are otherwise warned of as having no effect.
+func (e *Element) Strict(advice string) { e.strictAdvice = advice }
+
 // Refuse reports the element as something that esb lacks, with what to do instead.
 func (e *Element) Refuse(instead string) {
 	e.Unsupported("<%s> is not supported; %s", e.Name, instead)
@@ -177,7 +182,10 @@ func (e *Element) reportUnread() {
 			e.reportUnreadAttr(a)
 		}
 	}
-	if !e.textRead && strings.TrimSpace(string(e.text)) != "" {
+	hasUnreadText := !e.textRead && strings.TrimSpace(string(e.text)) != ""
+	if hasUnreadText && e.strictAdvice != "" {
+		e.Invalid("the text directly inside <%s> has no meaning; %s", e.Name, e.strictAdvice)
+	} else if hasUnreadText {
 		e.Report(sdk.Ignored, "the text directly inside <%s> has no effect; remove it, or make it a comment", e.Name)
 	}
 	for _, c := range e.children {
@@ -208,6 +216,8 @@ func (e *Element) reportUnreadAttr(a Value) {
 	// A slip of the pen leaves out something that was meant to act. Synapse passes over all others.
 	if hint := near.Hint(a.Name, absent); hint != "" && len(a.Name) > 3 {
 		a.Invalid("<%s> has no attribute %s%s", e.Name, a.Name, hint)
+	} else if e.strictAdvice != "" {
+		a.Invalid("<%s> has no attribute %s; %s", e.Name, a.Name, e.strictAdvice)
 	} else {
 		a.Report(sdk.Ignored, "<%s> has no attribute %s, so it has no effect; remove it", e.Name, a.Name)
 	}

@@ -17,7 +17,10 @@ func Build(b *mediator.Builder, service *config.Element) *Chain {
 		return nil
 	}
 	chain := &Chain{Pos: list.Pos}
+	// Whatever has no effect here may have been meant to keep callers out.
+	list.Strict(`write each handler as <handler class="…"/>`)
 	for _, e := range list.Children("handler") {
+		e.Strict(`write each setting as <property name="…" value="…"/>`)
 		class := e.Need("class")
 		if class.Empty() {
 			e.Skip()
