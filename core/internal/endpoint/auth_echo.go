@@ -21,8 +21,12 @@ func hideEchoes(reply *flow.Reply, secrets ...string) {
 		if len(secret) < minEcho {
 			continue
 		}
-		// These are the forms that it has as it is, in a URL, and in some writers' JSON.
-		forms := []string{secret, url.QueryEscape(secret), strings.ReplaceAll(secret, "/", `\/`)}
+		// These are the forms that it has as it is, in a URL, and in the JSON of PHP, Gson and .NET.
+		forms := []string{
+			secret, strings.ReplaceAll(secret, "/", `\/`), strings.ReplaceAll(secret, "=", `\u003d`), strings.ReplaceAll(secret, "+", `\u002B`),
+			url.QueryEscape(secret),
+		}
+		slices.Sort(forms)
 		for _, form := range slices.Compact(forms) {
 			hideInHeader(reply, form)
 			hideInBody(reply, []byte(form))

@@ -347,6 +347,20 @@ func TestAnEchoedCredentialReachesNoCallerBackendOrStore(t *testing.T) {
 	}
 }
 
+func TestAnEchoIsFoundInTheEscapesOfCommonJSONWriters(t *testing.T) {
+	// The Basic form is ZXJwOj8/Pz8+Pj4+Pg==.
+	bus := startWith(t, address(strings.Replace(basic, "basic-password", "????>>>>>", 1)))
+	for plain, escaped := range map[string]string{"/": `\/`, "=": `\u003d`, "+": `\u002B`} {
+		bus.Handle(func(w http.ResponseWriter, r *http.Request) {
+			fmt.Fprint(w, strings.ReplaceAll(r.Header.Get("Authorization"), plain, escaped))
+		})
+		got := bus.Post("text/plain", "a").Body
+		if strings.TrimRight(got, "*") != "Basic " || !strings.Contains(authorizations(bus), plain) {
+			t.Errorf("with %s the caller got %s", escaped, got)
+		}
+	}
+}
+
 func TestCredentialsThatCannotWorkStopTheLoad(t *testing.T) {
 	client := func(more string) string { return address(grant("clientCredentials", "id", "s", "http://issuer", more)) }
 	for endpoint, want := range map[string]string{
