@@ -37,6 +37,8 @@ type origin struct {
 	deployments load.Deployments
 	plugins     *host.Plugins
 	secrets     SecretPaths
+	// noDestinations is set for a server without --allow-destination. A mere check cannot know that.
+	noDestinations bool
 	// survey, if set, is shown the result whether it has errors or not.
 	survey func([]*config.Element, *flow.Names, []Finding)
 }
@@ -85,7 +87,8 @@ func loadDeployed(ctx context.Context, s Settings, plugins *host.Plugins, held *
 		report.Add(s.Data, config.Error, sdk.Invalid, "%v", err)
 		return loaded{findings: report.Finish()}
 	}
-	return loadPaths(ctx, s.Config, origin{plugins: plugins, deployments: deployments, secrets: s.Secrets}, report, held)
+	from := origin{plugins: plugins, deployments: deployments, secrets: s.Secrets, noDestinations: len(s.AllowDestinations) == 0}
+	return loadPaths(ctx, s.Config, from, report, held)
 }
 
 func loadPaths(ctx context.Context, paths []string, from origin, report *config.Report, held *pool.Holder) loaded {
@@ -123,6 +126,9 @@ func (from origin) build(ctx context.Context, report *config.Report, roots []*co
 	c := &Config{origin: from, set: load.Build(applied.Artifacts, known, held), added: applied.Added}
 	if whole {
 		c.set.Names.Check()
+	}
+	if from.noDestinations {
+		c.set.Names.WarnOfNoDestinations()
 	}
 	findings := report.Finish()
 	for i, f := range findings {

@@ -61,6 +61,9 @@ func (b Builder) buildProofs(e *config.Element) *proofs {
 		p.sign = buildSigner(sign)
 	}
 	p.readAddress(e)
+	if p.authenticates() && p.home == nil && !p.anyHost {
+		b.Names.NeedDestination(authentication.Pos, "a message fills in the host that these credentials go to")
+	}
 	return p
 }
 
@@ -102,9 +105,13 @@ func (p *proofs) readAddress(e *config.Element) {
 	case e.Name != "wsdl" && p.authenticates() && hasUser(text):
 		uri.Invalid("%v", errTwoLogins)
 	default:
-		written, _, _ := strings.Cut(text, "{")
-		origin := originPart.FindString(strings.TrimSuffix(written, "$"))
-		p.home, _ = parseURL(origin) // nil if the host is not written out
+		written, _, hasVariable := strings.Cut(text, "{")
+		written = strings.TrimSuffix(written, "$")
+		origin := originPart.FindString(written)
+		endsInHost := hasVariable && origin != "" && origin == written && !endsHost(origin)
+		if !endsInHost {
+			p.home, _ = parseURL(origin) // nil if the host is not written out
+		}
 	}
 }
 

@@ -52,6 +52,8 @@ type Names struct {
 	uses map[artifact][]artifact
 	// readers are the artifacts with a mediator that may read or change a body.
 	readers []artifact
+	// destinations are the places that work only with --allow-destination.
+	destinations []destinationNeed
 }
 
 type artifact struct {
