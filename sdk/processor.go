@@ -71,7 +71,7 @@ type Outcome struct {
 	// Status is the backend's HTTP status, or 0 if none answered.
 	Status int
 	Error  string
-	// RetryAfter is the wait that the backend asked for, or 0.
+	// RetryAfter is the wait that the backend, or the issuer of its token, asked for, or 0.
 	RetryAfter time.Duration
 	// Reply is the start of the refusal's body, unpacked, up to [MaxReply] bytes. Header is its
 	// headers, but for credentials and cookies. Do not change either.

@@ -247,7 +247,7 @@ func stuckResult(action sdk.Action, missing error) Result {
 func failedResult(action sdk.Action, outcome flow.Outcome) Result {
 	fault := outcome.Fault
 	failure := &Failure{
-		Outcome: sdk.Outcome{Action: action, Error: fault.Error()},
+		Outcome: sdk.Outcome{Action: action, Error: fault.Error(), RetryAfter: fault.RetryAfter},
 		Down:    fault.IsDown(), Unanswered: fault.Unanswered, Shortage: outcome.Shortage,
 	}
 	if reply := fault.Reply; reply != nil {

@@ -6,10 +6,12 @@ import (
 	"errors"
 	"net/http"
 	"net/url"
+	"strings"
 	"sync"
 
 	"github.com/esb/esb/core/internal/certfile"
 	"github.com/esb/esb/core/internal/config"
+	"github.com/esb/esb/core/internal/endpoint/oauth"
 	"github.com/esb/esb/core/internal/flow"
 	"github.com/esb/esb/core/internal/pool"
 )
@@ -22,10 +24,19 @@ type identity struct {
 	// roots is nil for the server's authorities, and certificate is nil for none.
 	roots       *x509.CertPool
 	certificate *tls.Certificate
+	// authorities are the certificates in roots.
+	authorities []*x509.Certificate
 
-	mu sync.Mutex
-	// transports has one for each of the server's. There are two while a reload changes --ca-file.
-	transports map[*Transport]*Transport
+	mu         sync.Mutex
+	transports map[way]*Transport
+}
+
+// way tells an identity's transports apart.
+type way struct {
+	// server is the server's transport. There are two while a reload changes --ca-file.
+	server *Transport
+	// toIssuer has the server's authorities trusted beside the identity's.
+	toIssuer bool
 }
 
 // buildIdentity builds the <tls> inside an <http>, an <address> or a <wsdl>. It returns nil if there is none.
@@ -35,12 +46,13 @@ func (b Builder) buildIdentity(parent *config.Element) *identity {
 		return nil
 	}
 	ca, cert, key := e.Attr("ca"), e.Attr("cert"), e.Attr("key")
-	id := &identity{transports: map[*Transport]*Transport{}}
+	id := &identity{transports: map[way]*Transport{}}
 	var trusted, offered config.Fingerprint
 	if ca.Set {
 		if authorities := certfile.Authorities(ca); authorities != nil {
 			authorities.Note(b.Pool, "tls ca", ca)
 			id.roots = authorities.Roots()
+			id.authorities = authorities.Certificates
 			trusted = authorities.Fingerprint()
 		}
 	}
@@ -62,24 +74,43 @@ func (b Builder) buildIdentity(parent *config.Element) *identity {
 }
 
 // over returns the identity's transport, which has the proxy and the limit on open files of the server's.
-func (id *identity) over(server *Transport) *Transport {
+func (id *identity) over(w way) *Transport {
 	id.mu.Lock()
 	defer id.mu.Unlock()
-	own := id.transports[server]
+	own := id.transports[w]
 	if own != nil {
 		return own
 	}
 	for old, itsOwn := range id.transports {
-		if old.isClosed() {
+		if old.server.isClosed() {
 			_ = itsOwn.Close()
 			delete(id.transports, old)
 		}
 	}
-	profile := server.profile
+	profile := w.server.profile
 	profile.identity = id
-	own = NewTransport(server.dialer, profile)
-	id.transports[server] = own
+	if w.toIssuer {
+		profile.issuerRoots = id.rootsBeside(profile.Roots)
+	}
+	own = NewTransport(w.server.dialer, profile)
+	id.transports[w] = own
 	return own
+}
+
+// rootsBeside returns the identity's authorities together with the server's, which are nil for the system's.
+func (id *identity) rootsBeside(servers *x509.CertPool) *x509.CertPool {
+	if servers == nil {
+		var err error
+		servers, err = x509.SystemCertPool()
+		if err != nil {
+			return id.roots
+		}
+	}
+	both := servers.Clone()
+	for _, c := range id.authorities {
+		both.AddCert(c)
+	}
+	return both
 }
 
 // Close closes the idle connections, once no configuration has the identity.
@@ -97,7 +128,21 @@ func (l *leaf) transport(env *flow.Env) http.RoundTripper {
 	if l.identity == nil {
 		return env.Transport
 	}
-	return l.identity.over(env.Transport.(*Transport))
+	return l.identity.over(way{server: env.Transport.(*Transport)})
+}
+
+// issuerTransport returns the way out for the endpoint's token requests. A private backend often has
+// a public issuer, so <tls ca> shuts out other authorities only on the backend's own host and port.
+func (l *leaf) issuerTransport(env *flow.Env, grant *oauth.Grant, backend *url.URL) http.RoundTripper {
+	if l.identity == nil || l.identity.roots == nil || isSameServer(grant.Issuer(), backend.Host) {
+		return l.transport(env)
+	}
+	return l.identity.over(way{server: env.Transport.(*Transport), toIssuer: true})
+}
+
+// isSameServer compares the hosts and ports of two https:// addresses.
+func isSameServer(a, b string) bool {
+	return strings.EqualFold(strings.TrimSuffix(a, ":443"), strings.TrimSuffix(b, ":443"))
 }
 
 // checkScheme refuses an address that would leave the endpoint's <tls> unused.

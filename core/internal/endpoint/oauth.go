@@ -98,7 +98,10 @@ func (l *leaf) sendWithToken(ctx context.Context, mc *flow.Context, request *pre
 	if source == nil {
 		source = client.cache.Source(grant.key, grant.Grant)
 	}
-	ask := oauth.Request{Grant: grant.Grant, Transport: l.transport(mc.Env), Timeout: client.timeout, Logger: mc.Env.Logger}
+	ask := oauth.Request{
+		Grant: grant.Grant, Transport: l.issuerTransport(mc.Env, grant.Grant, request.URL), Timeout: client.timeout, Logger: mc.Env.Logger,
+		Paced: mc.Attempt() > 0,
+	}
 
 	token, err := source.Token(ctx, ask)
 	if err != nil {
@@ -126,6 +129,9 @@ func (c *oauthClient) noToken(request *prepared, err error) *flow.Fault {
 	// One tenant's wrong password must not suspend the endpoint, or open the breaker, for all.
 	isOneTenants := c.source == nil && fromIssuer && failure.Refused
 	fault.Unreachable = !isOneTenants
+	if fromIssuer {
+		fault.RetryAfter = failure.RetryAfter()
+	}
 	return fault
 }
 

@@ -41,6 +41,9 @@ func (b Builder) buildOAuth(e, endpoint *config.Element) *oauthClient {
 		return nil
 	}
 	c := readGrant(grants[0])
+	if !c.tokenURL.isFixed() {
+		b.Names.NeedDestination(grants[0].Pos, "a message fills in <tokenUrl>")
+	}
 	if tls := endpoint.Child("tls"); tls != nil {
 		c.certificate = tls.Attr("cert").Trimmed()
 	}
@@ -161,9 +164,7 @@ func (c *oauthClient) findTokens(holder *pool.Holder) (err error) {
 	credential.Remember(basicForm(grant.ClientID, grant.ClientSecret))
 	var refresh *oauth.Refresh
 	if grant.Form.Has(oauth.RefreshParameter) {
-		// The issuer's replacement for it must outlive a change to the client's secret or scope.
-		key := config.FingerprintOf(grant.TokenURL, grant.ClientID, grant.Form.Get(oauth.RefreshParameter))
-		refresh, err = pool.Get(holder, key, func() (*oauth.Refresh, error) { return oauth.NewRefresh(), nil })
+		refresh, err = pool.Get(holder, grant.RefreshKey(), func() (*oauth.Refresh, error) { return oauth.NewRefresh(), nil })
 		if err != nil {
 			return err
 		}

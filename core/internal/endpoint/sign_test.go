@@ -63,6 +63,20 @@ func TestARepeatAfterA401IsSignedUnderTheSameID(t *testing.T) {
 	}
 }
 
+func TestABatchGoesWholeAndSignedOnceMoreAfterA401(t *testing.T) {
+	bus := startWith(t, address(signed+newIssuer(t).client("id", "s")))
+	bus.Handle(func(w http.ResponseWriter, r *http.Request) {
+		if r.Header.Get("Authorization") == "Bearer id-token-1" {
+			w.WriteHeader(http.StatusUnauthorized)
+		}
+	})
+	sent, result := actions(bus).SendBatch(t.Context(), []delivery.Attempt{store(bus, "1"), store(bus, "2")})
+	ids := verified(t, bus, signingSecret)
+	if sent != 2 || result.Failure != nil || len(ids) != 2 || ids[0] != ids[1] || bus.Received()[1].Body != "[1,2]" {
+		t.Errorf("%d were sent, with %+v; the backend got %+v", sent, result.Failure, bus.Received())
+	}
+}
+
 func TestABatchHasTheSameWebhookIDOnlyForTheSameMessages(t *testing.T) {
 	bus := startWith(t, address(signed))
 	a := store(bus, "1", "Webhook-Signature", "v1,a")

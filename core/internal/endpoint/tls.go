@@ -37,7 +37,7 @@ var certificateAlerts = []tls.AlertError{
 
 // tlsConfig returns the settings for the connection that an exchange dials.
 func (p Profile) tlsConfig(x *exchange, protocols []string) *tls.Config {
-	config := &tls.Config{RootCAs: p.Roots, MinVersion: tls.VersionTLS12, NextProtos: protocols}
+	config := &tls.Config{RootCAs: cmp.Or(p.issuerRoots, p.Roots), MinVersion: tls.VersionTLS12, NextProtos: protocols}
 	if p.hasOwnRoots() {
 		config.RootCAs = p.identity.roots
 	}
@@ -49,7 +49,10 @@ func (p Profile) tlsConfig(x *exchange, protocols []string) *tls.Config {
 	return config
 }
 
-func (p Profile) hasOwnRoots() bool { return p.identity != nil && p.identity.roots != nil }
+// hasOwnRoots reports whether only the authorities of an endpoint's <tls ca> are trusted.
+func (p Profile) hasOwnRoots() bool {
+	return p.identity != nil && p.identity.roots != nil && p.issuerRoots == nil
+}
 
 func (p Profile) clientCertificate() *tls.Certificate {
 	if p.identity == nil {

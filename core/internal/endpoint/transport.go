@@ -33,6 +33,8 @@ type Profile struct {
 	Proxy *Proxy
 	// identity is an endpoint's <tls>, or nil.
 	identity *identity
+	// issuerRoots, if set, are trusted in place of the identity's authorities, and include those.
+	issuerRoots *x509.CertPool
 }
 
 // Transport is the [http.RoundTripper] of one [Profile]. It speaks HTTP/2 where a backend offers

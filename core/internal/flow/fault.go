@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"net/http"
 	"strconv"
+	"time"
 
 	"github.com/esb/esb/core/internal/config"
 	"github.com/esb/esb/core/internal/message"
@@ -53,6 +54,8 @@ type Fault struct {
 	Unreachable bool
 	// Unanswered says that the request may have left and got no whole answer, so the backend may have it.
 	Unanswered bool
+	// RetryAfter is the wait that a token's issuer has asked for. That of a backend is in its Reply.
+	RetryAfter time.Duration
 	// Neighbours is how many of the [Call]'s were in the request that failed.
 	Neighbours int
 

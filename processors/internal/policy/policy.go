@@ -95,9 +95,9 @@ func (r Retry) backoff(failures int) time.Duration {
 	return max(time.Duration(wait), r.Interval)
 }
 
-// asked is the wait that a busy backend has asked for.
+// asked is the wait that a busy backend has asked for, or with no status, the issuer of its token.
 func (r Retry) asked(last sdk.Outcome) time.Duration {
-	if last.Status != 429 && last.Status != 503 {
+	if last.Status != 0 && last.Status != 429 && last.Status != 503 {
 		return 0
 	}
 	return min(last.RetryAfter, r.MaxWait)

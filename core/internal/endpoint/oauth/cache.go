@@ -21,32 +21,42 @@ var errTooManyFetches = &Error{text: fmt.Sprintf("%d other token requests are un
 
 // Cache has the sources of grants that are made from messages. It forgets the least recently used.
 type Cache struct {
-	fetches *fetches
-	sources *lru.Cache[[sha256.Size]byte, *Source]
+	fetches   *fetches
+	sources   *lru.Cache[[sha256.Size]byte, *Source]
+	refreshes *lru.Cache[[sha256.Size]byte, *Refresh]
 }
 
 // NewCache returns an empty cache. Close it after use, and not its sources.
 func NewCache() (*Cache, error) {
 	sources, err := lru.New[[sha256.Size]byte, *Source](maxSources)
-	return &Cache{fetches: newFetches(), sources: sources}, err
+	if err != nil {
+		return nil, err
+	}
+	refreshes, err := lru.New[[sha256.Size]byte, *Refresh](maxSources)
+	return &Cache{fetches: newFetches(), sources: sources, refreshes: refreshes}, err
 }
 
 // Source returns the source of a grant. The key must cover all of the grant.
 func (c *Cache) Source(key [sha256.Size]byte, grant *Grant) *Source {
-	source, found := c.sources.Get(key)
-	if found {
-		return source
-	}
 	var refresh *Refresh
 	if grant.Form.Has(RefreshParameter) {
-		refresh = NewRefresh()
+		// It is looked up each time, so that it is not forgotten before its sources.
+		refresh = getOrAdd(c.refreshes, grant.RefreshKey(), NewRefresh)
 	}
-	source = newSource(c.fetches, refresh)
-	earlier, found, _ := c.sources.PeekOrAdd(key, source)
+	return getOrAdd(c.sources, key, func() *Source { return newSource(c.fetches, refresh) })
+}
+
+func getOrAdd[V any](cache *lru.Cache[[sha256.Size]byte, V], key [sha256.Size]byte, create func() V) V {
+	value, found := cache.Get(key)
+	if found {
+		return value
+	}
+	value = create()
+	earlier, found, _ := cache.PeekOrAdd(key, value)
 	if found {
 		return earlier
 	}
-	return source
+	return value
 }
 
 // Close ends the requests that are under way.

@@ -58,6 +58,9 @@ type Request struct {
 	Timeout   time.Duration
 	// Logger is told of a failure that no sender hears of.
 	Logger *slog.Logger
+	// Paced says that the sender has its own waits between tries, and perhaps few tries. It is not
+	// told of an earlier failure, unless the issuer has asked to be left alone.
+	Paced bool
 }
 
 // Error is why there is no token.
@@ -65,10 +68,14 @@ type Error struct {
 	// Refused says that the issuer is working, and has turned down the grant.
 	Refused bool
 
-	text       string
-	cause      error
-	retryAfter time.Duration
+	text  string
+	cause error
+	// retryAt is the end of the issuer's Retry-After.
+	retryAt time.Time
 }
+
+// RetryAfter is what is left of the wait that the issuer asked for, or 0.
+func (e *Error) RetryAfter() time.Duration { return max(time.Until(e.retryAt), 0) }
 
 func (e *Error) Error() string { return e.text }
 
@@ -130,9 +137,9 @@ func explainAnswer(answer *oauth2.RetrieveError) *Error {
 	status := answer.Response.StatusCode
 	isDown := status >= http.StatusInternalServerError || status == http.StatusTooManyRequests || status == http.StatusRequestTimeout
 	e := &Error{
-		Refused:    !isDown,
-		text:       fmt.Sprintf("it answered %d %s", status, http.StatusText(status)),
-		retryAfter: refusal.RetryAfter(sdk.Headers(answer.Response.Header)),
+		Refused: !isDown,
+		text:    fmt.Sprintf("it answered %d %s", status, http.StatusText(status)),
+		retryAt: time.Now().Add(min(refusal.RetryAfter(sdk.Headers(answer.Response.Header)), maxRetryAfter)),
 	}
 	switch {
 	case slices.Contains(errorCodes, answer.ErrorCode):

@@ -2,6 +2,8 @@ package oauth
 
 import (
 	"context"
+	"crypto/sha256"
+	"fmt"
 	"sync"
 	"time"
 
@@ -51,7 +53,7 @@ type Source struct {
 	token *Token
 	// pending is the request under way, if any.
 	pending *fetch
-	// failure is that of the last request, and is the answer to all until pausedUntil.
+	// failure is that of the last request, and is the answer while [Source.isPaused].
 	failure     *Error
 	pause       time.Duration
 	pausedUntil time.Time
@@ -72,7 +74,7 @@ func newSource(fetches *fetches, refresh *Refresh) *Source {
 	return &Source{fetches: fetches, refresh: refresh, replacements: rate.NewLimiter(rate.Every(replaceEvery), replaceBurst)}
 }
 
-// Close ends the request that is under way, if any.
+// Close ends the request that is under way, unless that is redeeming a refresh token.
 func (s *Source) Close() error { return s.fetches.Close() }
 
 // Token returns the current token, and waits for the issuer only if there is none. Its error is an
@@ -100,7 +102,7 @@ func (s *Source) current(r Request) (*Token, *fetch, error) {
 	defer s.mu.Unlock()
 	now := time.Now()
 	isDue := s.token == nil || !now.Before(s.token.renewAt)
-	if isDue && s.pending == nil && !now.Before(s.pausedUntil) {
+	if isDue && s.pending == nil && !s.isPaused(r, now) {
 		s.start(r)
 	}
 	switch {
@@ -110,6 +112,19 @@ func (s *Source) current(r Request) (*Token, *fetch, error) {
 		return nil, s.pending, nil
 	}
 	return nil, nil, s.failure
+}
+
+// isPaused reports whether the last failure is too recent for a sender to ask the issuer again.
+func (s *Source) isPaused(r Request, now time.Time) bool {
+	switch {
+	case s.failure == nil:
+		return false
+	case s.failure.RetryAfter() > 0:
+		return true
+	case r.Paced && !s.isUsable(now):
+		return false
+	}
+	return now.Before(s.pausedUntil)
 }
 
 func (s *Source) isUsable(now time.Time) bool {
@@ -168,7 +183,7 @@ func (s *Source) finish(f *fetch, r Request, answer *oauth2.Token, failure *Erro
 	}
 	f.failure = failure
 	s.pause = min(max(2*s.pause, firstPause), maxPause)
-	s.pausedUntil = now.Add(max(s.pause, min(failure.retryAfter, maxRetryAfter)))
+	s.pausedUntil = now.Add(s.pause)
 	if s.isUsable(now) {
 		r.Logger.Warn("an access token was not renewed; the old one is used while it lasts",
 			"issuer", r.Issuer(), "left", s.token.usableUntil.Sub(now).Round(time.Second), "error", failure.Error())
@@ -197,6 +212,12 @@ type Refresh struct {
 	latest chan string
 }
 
+// RefreshKey is the same for grants that must share a [Refresh]. The client's secret and the scope do
+// not count, since the issuer's replacement must outlive a change to them.
+func (g *Grant) RefreshKey() [sha256.Size]byte {
+	return sha256.Sum256(fmt.Appendf(nil, "%q %q %q", g.TokenURL, g.ClientID, g.Form.Get(RefreshParameter)))
+}
+
 // NewRefresh returns a refresh token that has not been replaced yet.
 func NewRefresh() *Refresh {
 	r := &Refresh{latest: make(chan string, 1)}
@@ -211,6 +232,9 @@ func (refresh *Refresh) redeem(ctx context.Context, r Request) (*oauth2.Token, *
 	case <-ctx.Done():
 		return nil, r.timedOut()
 	}
+	// A reload may close the source now, and the answer may hold the only refresh token that still works.
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), r.Timeout)
+	defer cancel()
 	answer, failure := r.ask(ctx, latest)
 	if failure == nil {
 		// The library fills in the one that was sent, if the answer has none.

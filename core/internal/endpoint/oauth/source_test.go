@@ -181,6 +181,35 @@ func TestAFailureIsSharedForAsLongAsTheIssuerAsks(t *testing.T) {
 	})
 }
 
+func TestAPacedSenderIsNotToldOfAnEarlierFailure(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		i := newIssuer("")
+		source := newSource(t, nil)
+		paced := i.request()
+		paced.Paced = true
+		fail := func(r oauth.Request) *oauth.Error {
+			_, err := source.Token(t.Context(), r)
+			failure, _ := errors.AsType[*oauth.Error](err)
+			return failure
+		}
+		i.answer(http.StatusBadGateway, "")
+		if fail(paced) == nil || fail(i.request()) == nil || i.asked() != 1 {
+			t.Errorf("in the pause, another sender brought the requests to %d", i.asked())
+		}
+		i.answer(http.StatusServiceUnavailable, "", "Retry-After", "20")
+		fail(paced)
+		time.Sleep(5 * time.Second)
+		if left := fail(paced).RetryAfter(); left != 15*time.Second || i.asked() != 2 {
+			t.Errorf("%s are left after %d requests", left, i.asked())
+		}
+		time.Sleep(15 * time.Second)
+		i.answer(http.StatusBadGateway, "")
+		fail(paced)
+		i.answer(http.StatusOK, `{"access_token": "access-token-$N"}`)
+		want(t, source, paced, 4, time.Second)
+	})
+}
+
 func TestRejectionsOfOneTokenCauseOneRequestAndEndlessOnesFew(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		i := newIssuer("")
@@ -224,6 +253,45 @@ func TestAReplacedRefreshTokenIsUsedByAllWhoBeganWithTheSameOne(t *testing.T) {
 		}
 		if got := strings.Join(sent, " "); got != "refresh-0 refresh-1 refresh-2 refresh-2 refresh-2" {
 			t.Errorf("the issuer got %s", got)
+		}
+	})
+}
+
+func TestAReplacedRefreshTokenOutlivesTheSourceThatWasWaitingForIt(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		i := newIssuer(`, "refresh_token": "refresh-$N"`)
+		r := i.request()
+		r.Form.Set(oauth.RefreshParameter, "refresh-0")
+		refresh := oauth.NewRefresh()
+		retiring := newSource(t, refresh)
+		hasty, cancel := context.WithTimeout(t.Context(), time.Second/2)
+		defer cancel()
+		_, _ = retiring.Token(hasty, r)
+		_ = retiring.Close()
+		want(t, newSource(t, refresh), r, 2, 3*time.Second/2)
+		if sent := i.forms[1].Get(oauth.RefreshParameter); sent != "refresh-1" {
+			t.Errorf("the issuer got %s", sent)
+		}
+	})
+}
+
+func TestGrantsFromMessagesShareAReplacedRefreshToken(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		i := newIssuer(`, "refresh_token": "refresh-$N"`)
+		cache, err := oauth.NewCache()
+		if err != nil {
+			t.Fatal(err)
+		}
+		defer cache.Close()
+		for n, c := range []struct{ id, secret, want string }{{"a", "old", "refresh-0"}, {"a", "new", "refresh-1"}, {"b", "new", "refresh-0"}} {
+			r := i.request()
+			r.ClientID = c.id
+			r.ClientSecret = c.secret
+			r.Form.Set(oauth.RefreshParameter, "refresh-0")
+			want(t, cache.Source(sha256.Sum256([]byte(c.id+c.secret)), r.Grant), r, n+1, time.Second)
+			if sent := i.forms[n].Get(oauth.RefreshParameter); sent != c.want {
+				t.Errorf("%+v: the issuer got %s", c, sent)
+			}
 		}
 	})
 }
