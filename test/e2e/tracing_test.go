@@ -117,11 +117,15 @@ func TestARealReceiverGetsOneConnectedTraceAcrossARestart(t *testing.T) {
 			receiver := startReceiver(t)
 			shop := upBackend(t, statuses(http.StatusServiceUnavailable, http.StatusOK))
 			b := newBus(t, badgerStore, intake, forwarder(shop, unlimited, "client.retry.interval=600000"))
-			b.Env = receiver.env(protocol)
+			// esb takes the last comma, of which the SDK would complain.
+			b.Env = append(receiver.env(protocol), "OTEL_EXPORTER_OTLP_HEADERS=x-team=the-name-of-a-team,")
 			b.start()
 			accepted := b.request(http.StatusAccepted, http.MethodPost, ordersPath, "order", "traceparent", "00-"+trace+"-"+callersSpan+"-01")
 			b.awaitLog("trace_id=" + trace)
 			b.stop()
+			if strings.Contains(b.Log(), "parse headers") {
+				t.Errorf("the SDK has written to the log: %s", b.Log())
+			}
 
 			b.configure(badgerStore, intake, forwarder(shop, unlimited))
 			b.start()

@@ -5,7 +5,7 @@
 // A nil *Tracer is tracing that is off. Its methods return their arguments and a nil *Span, whose own
 // methods do nothing, so callers need no checks and nothing is allocated.
 //
-// The package sets none of OpenTelemetry's global state. Start at [Open], then read spans.go.
+// The package sets no global provider or propagator. Start at [Open], then read spans.go.
 package tracing
 
 import (
@@ -13,6 +13,8 @@ import (
 	"log/slog"
 	"time"
 
+	"github.com/go-logr/logr"
+	"go.opentelemetry.io/otel"
 	"go.opentelemetry.io/otel/sdk/resource"
 	sdktrace "go.opentelemetry.io/otel/sdk/trace"
 	semconv "go.opentelemetry.io/otel/semconv/v1.44.0"
@@ -33,6 +35,9 @@ type Tracer struct {
 
 // Open returns a tracer that sends to the collector of the settings. It waits for no connection.
 func Open(ctx context.Context, s *Settings, logger *slog.Logger) (*Tracer, error) {
+	// The SDK reads the environment again, and would complain outside esb's log of values that are not used.
+	otel.SetLogger(logr.Discard())
+	otel.SetErrorHandler(otel.ErrorHandlerFunc(func(error) {}))
 	exporter, err := s.collector.exporter(ctx)
 	if err != nil {
 		return nil, err
