@@ -179,10 +179,20 @@ func TestABodyIsShownWithoutItsSecretAndTheMaskIsNotReplayedInItsPlace(t *testin
 	if strings.Contains(r.ask(messages+"?text=In-a-b", ""), id) || !strings.Contains(r.ask(messages+"?text=here", ""), id) {
 		t.Error("a search matches the secret, or not the rest")
 	}
-	got := r.ask("POST /api/v1/stores/orders/replay", `{"ids": ["`+id+`"], "body": "use ******** there"}`)
-	if !strings.Contains(got, "in place of a secret") {
-		t.Errorf("the correction answered %s", got)
+	wantCorrection := func(fields, want string) {
+		t.Helper()
+		got := r.ask("POST /api/v1/stores/orders/replay", `{"ids": ["`+id+`"], `+fields+`}`)
+		if !strings.HasPrefix(got, want) || want != "200" && !strings.Contains(got, "in place of a secret") {
+			t.Errorf("the correction %s answered %s, want %s", fields, got, want)
+		}
 	}
+	wantCorrection(`"body": "use ******** there"`, "400")
+	wantCorrection(`"body": "use ******** there", "force": true`, "400")
+	wantCorrection(`"body": "use nothing"`, "200")
+	// The original is shown masked, and the message no longer is.
+	wantCorrection(`"body": "use ******** here"`, "422")
+	wantCorrection(`"body": "card 4111********1111", "force": true`, "200")
+	wantCorrection(`"body": "the card 4111********1111"`, "200")
 }
 
 func TestALogMasksASecretInAnyKindOfValue(t *testing.T) {

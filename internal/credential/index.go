@@ -88,6 +88,29 @@ func (x *index) mask(text string, withWords bool) (masked string, wordsLeft bool
 	return text, wordsLeft
 }
 
+// overwrite puts a star on each byte of the secrets that cannot be in a text by chance.
+func (x *index) overwrite(text string) string {
+	var out []byte
+	for at := 0; at+minKnown <= len(text); at++ {
+		word, bit := filterBit(text[at:])
+		if x.filter[word]&bit == 0 {
+			continue
+		}
+		secret := text[at : at+x.wholeLengthAt(text, at, x.sharedStart(text[at:]))]
+		if len(secret) < minKnown || isAll(secret, unicode.IsLetter) || isAll(secret, unicode.IsDigit) {
+			continue
+		}
+		if out == nil {
+			out = []byte(text)
+		}
+		copy(out[at:], strings.Repeat("*", len(secret)))
+	}
+	if out == nil {
+		return text
+	}
+	return string(out)
+}
+
 // lengthAt returns how many bytes of a secret, or of the start of one that was cut, are at a place.
 func (x *index) lengthAt(text string, at int) int {
 	rest := text[at:]
@@ -99,7 +122,13 @@ func (x *index) lengthAt(text string, at int) int {
 	if shared >= minQuotedStart && (after == "" || after[0] == '"') {
 		return shared
 	}
-	for n := shared; n >= keySize; {
+	return x.wholeLengthAt(text, at, shared)
+}
+
+// wholeLengthAt returns the length of the longest whole form at a place, which has at most so many bytes.
+func (x *index) wholeLengthAt(text string, at, most int) int {
+	rest := text[at:]
+	for n := most; n >= keySize; {
 		i, found := slices.BinarySearch(x.forms, rest[:n])
 		switch {
 		case found && (n >= minKnown || standsApart(text[:at], rest[:n], rest[n:])):

@@ -49,6 +49,10 @@ func MaskCutSecrets(text string) string {
 	return maskLast(text, remembered.index().startAtEnd(text))
 }
 
+// OverwriteSecrets is [MaskSecrets] for data that will be used again. It keeps the length, and leaves a
+// secret that is short, a word or a number, which may be the data's own.
+func OverwriteSecrets(data string) string { return remembered.index().overwrite(data) }
+
 type memory struct {
 	// current is nil after a change, so that a load with many secrets builds one index.
 	current atomic.Pointer[index]

@@ -33,6 +33,15 @@ func wantMasks(t *testing.T, cases map[string]string) {
 	}
 }
 
+func TestDataLosesOnlyWhatCannotBeInItByChance(t *testing.T) {
+	only(t, "k3y/of-erp", "admin", "s3cr3t", "production", "12345678")
+	const own = `"admin" "s3cr3t" "production" 12345678 k3y/of-e... `
+	got := OverwriteSecrets(own + "k3y/of-erp k3y%2Fof-erp")
+	if want := own + "********** ************"; got != want {
+		t.Errorf("got %q, want %q", got, want)
+	}
+}
+
 func TestASecretIsMaskedHoweverItIsQuoted(t *testing.T) {
 	const secret = `Zq7 "a"&<b>/c\d'é+@Zq7`
 	only(t, secret)

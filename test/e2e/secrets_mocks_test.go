@@ -51,7 +51,7 @@ func startIndiscreet(t *testing.T, m *markers, cert certificateFiles, receiver *
 
 // hear notes a request, and returns it as JSON, with its passwords decoded too.
 func (s *indiscreet) hear(uri string, header http.Header, body string) string {
-	unescaped, _ := url.QueryUnescape(uri + " " + body)
+	unescaped, _ := url.PathUnescape(uri + " " + body)
 	said := []string{uri, body, unescaped, header.Get("X-Api-Key"), header.Get("X-Region"), header.Get("X-Team")}
 	for _, name := range []string{"Authorization", "Proxy-Authorization"} {
 		basic := http.Request{Header: http.Header{"Authorization": header[name]}}

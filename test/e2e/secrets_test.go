@@ -68,12 +68,12 @@ func TestNoSecretIsShownTracedOrWritten(t *testing.T) {
 	b.deliver(2)
 	b.operate()
 	b.seen.askEverything(b.bus)
-	b.seen.add("commands", b.ask("data", "backup", "esb.backup"))
+	b.seen.add("commands", b.run(0, "data", "backup", "esb.backup").String())
 	b.awaitLog("trace")
 	b.finish()
 
 	// This run knows only the rotated secrets.
-	b.start("--log-format", "json")
+	b.start()
 	b.deliver(3)
 	b.seen.askEverything(b.bus)
 	b.finish()
@@ -297,7 +297,7 @@ func (b *marked) readRecordsBack() {
 	for _, text := range stored {
 		b.seen.add("the records", text)
 	}
-	contains(b.t, b.seen["the records"], "vault"+b.plain(harmless)+".replies", "cannot use")
+	contains(b.t, b.seen["the records"], "vault"+b.plain(harmless)+".replies", "cannot use", "parked with stars")
 }
 
 // wantAllSent fails unless the servers got the secrets that are for them, and none that callers gave.

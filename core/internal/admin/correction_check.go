@@ -24,7 +24,7 @@ import (
 // previewCorrection checks a correction without taking its message, for a dry run and so that a bad one
 // disturbs no processor. A message that the store does not show is checked when it is taken.
 func (j *job) previewCorrection(ctx context.Context) error {
-	if j.Correction == nil || j.Correction.Force || j.source.Browser == nil {
+	if j.Correction == nil || j.source.Browser == nil {
 		return nil
 	}
 	ctx, cancel := context.WithTimeout(ctx, patience)
@@ -39,13 +39,20 @@ func (j *job) previewCorrection(ctx context.Context) error {
 // checkCorrection returns nil if a record may be sent once it is corrected.
 func (j *job) checkCorrection(was *sdk.Record) error {
 	r := j.Correction.apply(was)
+	addsMask := j.Correction.replacesBody() && search.CountMasks(r) > search.CountMasks(was)
+	if addsMask && search.IsShownMasked(was) {
+		// Force is for a body that does not parse, and whoever gives it may not have seen the mask.
+		return refuse(http.StatusBadRequest,
+			"the body has the mask that esb shows in place of a secret; nothing was changed, so give the real value")
+	}
 	neverHadBody := len(r.Body) == 0 && len(was.Body) == 0
 	if j.Correction.Force || neverHadBody {
 		return nil
 	}
-	if j.Correction.keepsMaskOf(was) {
+	if addsMask {
+		// It may have been made from an original, or before a restart at which esb forgot the secret.
 		return refuse(http.StatusUnprocessableEntity,
-			"the body has the mask that esb shows in place of a secret; nothing was changed, so give the real value or force the replay")
+			"the body has %s, which esb shows in place of a secret; nothing was changed, so give the real value or force the replay", credential.Masked)
 	}
 	env, leave := j.Enter()
 	defer leave()
@@ -61,15 +68,6 @@ func (j *job) checkCorrection(was *sdk.Record) error {
 		return fmt.Errorf("%w: the correction cannot be checked now: %w", sdk.ErrUnavailable, err)
 	}
 	return refuse(http.StatusUnprocessableEntity, "%v; nothing was changed, so mend it or force the replay", err)
-}
-
-// keepsMaskOf reports whether a corrected body was made from the masked one that was shown.
-func (c *Correction) keepsMaskOf(was *sdk.Record) bool {
-	if !bytes.Contains(c.Body, []byte(credential.Masked)) {
-		return false
-	}
-	_, masked := search.ShownBody(was)
-	return masked
 }
 
 // parseBody reads a body as a mediator would. It passes those whose type says nothing that esb can check.

@@ -105,8 +105,7 @@ func (a *api) showBody(r *http.Request) (any, error) {
 	if err != nil {
 		return nil, err
 	}
-	shown, _ := search.ShownBody(record)
-	return rawBody(shown), nil
+	return rawBody(search.ShownBody(record)), nil
 }
 
 func (a *api) hasStore(name string) bool {

@@ -47,8 +47,7 @@ func (a *api) showOriginalBody(r *http.Request) (any, error) {
 	for _, h := range o.Message.Headers {
 		record.Headers = append(record.Headers, sdk.Header{Name: h.Name, Value: h.Value})
 	}
-	shown, _ := search.ShownBody(record)
-	return rawBody(shown), err
+	return rawBody(search.ShownBody(record)), err
 }
 
 func (a *api) original(r *http.Request) (original.Original, error) {

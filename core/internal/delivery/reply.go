@@ -22,7 +22,7 @@ const (
 func replyID(m *message.Message) string { return flow.DeriveID(m.ID, "reply") }
 
 // runReplySequence never fails the attempt, since the backend has the message. A reply that the
-// sequence cannot finish is parked as it came. start is that of the flow which sent the message.
+// sequence cannot finish is parked as it came, less any secret. start is that of the flow which sent the message.
 func (a *FlowActions) runReplySequence(ctx context.Context, env *flow.Env, start flow.Start, sequence string, reply *flow.Reply) {
 	m := start.Message
 	// As in Synapse, the sequence sees the request's headers unless it asks for the reply's.
@@ -51,8 +51,12 @@ func (a *FlowActions) runReplySequence(ctx context.Context, env *flow.Env, start
 	if fault == nil {
 		return
 	}
+	reason := fault.Error()
+	if hideSecrets(record) {
+		reason += "; the reply quoted a secret, and is parked with stars in its place"
+	}
 	record = message.WithFailure(record, code, &sdk.Failure{
-		Store: a.Store, Processor: a.Processor, At: time.Now().UTC(), Attempts: start.Attempt, Status: reply.Status, Error: fault.Error(),
+		Store: a.Store, Processor: a.Processor, At: time.Now().UTC(), Attempts: start.Attempt, Status: reply.Status, Error: reason,
 	})
 	record.Properties = append(record.Properties, sdk.Property{Scope: message.OwnScope, Name: replySequence, Value: sequence})
 	name := a.Processor + RepliesSuffix

@@ -28,6 +28,9 @@ const (
 type body struct {
 	text        []byte
 	contentType string
+	// decodedFrom is the charset that text was converted from, if any, and mark the byte order mark that it had.
+	decodedFrom string
+	mark        []byte
 	// cut says that text is only the start.
 	cut bool
 }
@@ -60,9 +63,18 @@ func (b *body) decode() {
 		return
 	}
 	decoded, err := charset.Decode(b.text, label)
-	if err == nil {
-		b.text = decoded
+	if err != nil {
+		return
 	}
+	b.decodedFrom = label
+	if hasMark {
+		b.mark = b.text[:2:2]
+		b.decodedFrom = "utf-16le"
+		if b.mark[0] == 0xFE {
+			b.decodedFrom = "utf-16be"
+		}
+	}
+	b.text = decoded
 }
 
 func (b *body) charset() string {
