@@ -230,15 +230,15 @@ func (b *bus) awaitLog(text string) {
 
 var storePlugins sync.Map
 
-// installStore installs a broker's store, which is built once for all tests.
-func (b *bus) installStore(name string) {
+// installStore installs a broker's store, which is built once for all tests, and returns the diagnostics.
+func (b *bus) installStore(name string, flags ...string) string {
 	b.t.Helper()
 	once, _ := storePlugins.LoadOrStore(name, sync.OnceValues(func() (string, error) {
 		return build.Program(filepath.Join(binDir, name), "cmd/esb-store-"+name)
 	}))
 	program, err := once.(func() (string, error))()
 	check(b.t, err)
-	b.run(0, "plugin", "install", program)
+	return b.run(0, append([]string{"plugin", "install", program}, flags...)...).Stderr
 }
 
 // startWith starts a bus that has a broker's store.

@@ -69,7 +69,7 @@ func TestNoSecretIsShownTracedOrWritten(t *testing.T) {
 	b.operate()
 	b.seen.askEverything(b.bus)
 	b.seen.add("commands", b.run(0, "data", "backup", "esb.backup").String())
-	b.awaitLog("trace")
+	b.awaitLog("the collector did not take all spans")
 	b.finish()
 
 	// This run knows only the rotated secrets.
@@ -126,7 +126,8 @@ func (b *marked) artifacts() []string {
 		// A name is the one text that metrics and spans are sure to have.
 		all = append(all, store(name, "badger", "track.key=$trp:X-Order"), proxy(name, fmt.Sprintf(`<store messageStore=%q/>`, name)),
 			processor(name+b.plain(harmless), "forwarding", name, "target.endpoint="+name, "interval=0", "client.retry.interval=1", "max.delivery.attempts=2",
-				"message.processor.failMessagesStore=failed", "message.processor.reply.sequence=choke"))
+				"message.processor.failMessagesStore=failed", "message.processor.reply.sequence=choke",
+				"ordering.key=wso2:vault-lookup('in-processor')"))
 	}
 	return all
 }
@@ -142,6 +143,7 @@ func (b *marked) plant(edition string) {
 	}
 	b.write("secrets/hook", b.now("signature secret"), 0o600)
 	b.write("secrets/in-store", b.now("file in a store's parameter"), 0o600)
+	b.write("secrets/in-processor", b.now("file in a processor's parameter"), 0o600)
 	variables := "HOOK_BEFORE=" + b.now("previous signature secret") + "\nSIGN_WITH=" + b.signSecret() + "\n"
 	for name, kind := range sentFromVariables {
 		variables += name + "=" + b.now(kind) + "\n"
