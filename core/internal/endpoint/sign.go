@@ -68,7 +68,7 @@ func removeWebhookHeaders(header http.Header) {
 // of its messages, so that a receiver never takes other messages for its repeat.
 func webhookID(header http.Header, call flow.Call) string {
 	id := header[message.Spell(flow.IDHeader)]
-	ids := header[idsHeader]
+	ids := header[idsHeader] //nolint:staticcheck // A batch sets it in this spelling.
 	switch {
 	case len(id) > 0 && id[0] != "":
 		return id[0]

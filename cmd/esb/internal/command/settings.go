@@ -47,7 +47,7 @@ var (
 	proxyURL     = &setting{name: "proxy", usage: "the `URL` of an http, https or socks5 proxy for backends, or env; give one with a password in the variable, as a command line is public"}
 	maxBody      = &setting{name: "max-body", usage: "the largest `SIZE` of a message body", fallback: "32MiB"}
 	maxMemory    = &setting{name: "max-memory", usage: "the `SIZE` of the memory for all messages in progress; by default 1GiB, or half of a smaller machine"}
-	destinations = &setting{name: "allow-destination", usage: "a `HOST` that a caller's own address may lead to", list: true}
+	destinations = &setting{name: "allow-destination", usage: "a `HOST` that a caller's own address may lead to, or that a message may choose for credentials", list: true}
 	logLevel     = &setting{name: "log-level", usage: "the least `LEVEL` to log: debug, info, warn or error", fallback: "info"}
 	logFormat    = &setting{name: "log-format", usage: "the `FORMAT` of the log: text or json", fallback: "text"}
 	accessLog    = &setting{name: "access-log", usage: "log a line for each request to a proxy, an API or an inbound endpoint", toggle: true}

@@ -187,19 +187,24 @@ func TestAPacedSenderIsNotToldOfAnEarlierFailure(t *testing.T) {
 		source := newSource(t, nil)
 		paced := i.request()
 		paced.Paced = true
-		fail := func(r oauth.Request) *oauth.Error {
+		fail := func(r oauth.Request) (retryAfter time.Duration) {
 			_, err := source.Token(t.Context(), r)
-			failure, _ := errors.AsType[*oauth.Error](err)
-			return failure
+			failure, failed := errors.AsType[*oauth.Error](err)
+			if !failed {
+				t.Fatalf("got %v, want the issuer's failure", err)
+			}
+			return failure.RetryAfter()
 		}
 		i.answer(http.StatusBadGateway, "")
-		if fail(paced) == nil || fail(i.request()) == nil || i.asked() != 1 {
+		fail(paced)
+		fail(i.request())
+		if i.asked() != 1 {
 			t.Errorf("in the pause, another sender brought the requests to %d", i.asked())
 		}
 		i.answer(http.StatusServiceUnavailable, "", "Retry-After", "20")
 		fail(paced)
 		time.Sleep(5 * time.Second)
-		if left := fail(paced).RetryAfter(); left != 15*time.Second || i.asked() != 2 {
+		if left := fail(paced); left != 15*time.Second || i.asked() != 2 {
 			t.Errorf("%s are left after %d requests", left, i.asked())
 		}
 		time.Sleep(15 * time.Second)
