@@ -39,6 +39,7 @@ type Runner struct {
 	// These are set by the start.
 	settings Settings
 	logger   *slog.Logger
+	flushLog func()
 	dir      *datadir.Dir
 	ports    []*listener.Port
 	admin    *listener.Port
@@ -105,7 +106,6 @@ type Runner struct {
 func Start(ctx context.Context, settings Settings) (*Runner, error) {
 	r := &Runner{
 		settings:   settings,
-		logger:     logging.LimitRepeats(cmp.Or(settings.Logger, slog.Default())),
 		memory:     budget.NewAccount(settings.MemoryLimit(), settings.MaxBody),
 		latency:    admin.NewLatency(),
 		requests:   newRequestRecorder(settings),
@@ -115,6 +115,7 @@ func Start(ctx context.Context, settings Settings) (*Runner, error) {
 		tasks:      map[string]*runningTask{},
 		processors: map[string]*processor{},
 	}
+	r.logger, r.flushLog = logging.LimitRepeats(cmp.Or(settings.Logger, slog.Default()))
 	r.settings.Plugins.Account = r.memory
 	r.running, r.endRunning = context.WithCancel(context.WithoutCancel(ctx))
 	r.flows, r.endFlows = context.WithCancel(context.WithoutCancel(ctx))
@@ -216,6 +217,7 @@ func (r *Runner) Failed() <-chan error { return r.failed }
 
 // Stop lets the work in progress finish until ctx ends, and then closes everything. Call it once.
 func (r *Runner) Stop(ctx context.Context) error {
+	defer r.flushLog()
 	r.endRunning()
 	if r.backups != nil {
 		r.backups.Close()

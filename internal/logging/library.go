@@ -12,7 +12,8 @@ const strayReply = "Unsolicited response received on idle HTTP channel"
 // SetDefault has what libraries log by themselves go to a logger, so that it has the same format.
 func SetDefault(logger *slog.Logger) {
 	slog.SetDefault(logger)
-	log.SetOutput(libraryLines{LimitRepeats(logger)})
+	limited, _ := LimitRepeats(logger)
+	log.SetOutput(libraryLines{limited})
 }
 
 // libraryLines takes the lines of the standard library's package log.

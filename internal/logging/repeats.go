@@ -29,9 +29,10 @@ var subjects = map[string]bool{"store": true, "processor": true, "task": true, "
 // a processor or a place in a flow. A flood at one subject so hides no line about another. At the end of
 // the period, the last line that was withheld is logged with their number as "unlogged".
 //
-// A line with no subject passes, as a log mediator's does.
-func LimitRepeats(logger *slog.Logger) *slog.Logger {
-	return slog.New(&limiter{next: logger.Handler(), kinds: &kinds{byKey: map[string]*kind{}}})
+// A line with no subject passes, as a log mediator's does. Flush ends all periods now, as a stop must.
+func LimitRepeats(logger *slog.Logger) (limited *slog.Logger, flush func()) {
+	all := &kinds{byKey: map[string]*kind{}}
+	return slog.New(&limiter{next: logger.Handler(), kinds: all}), all.flush
 }
 
 type limiter struct {
@@ -51,6 +52,8 @@ type kinds struct {
 type kind struct {
 	lines int
 	last  slog.Record
+	// next takes the last line when the period ends.
+	next slog.Handler
 }
 
 func (l *limiter) Enabled(ctx context.Context, level slog.Level) bool {
@@ -97,9 +100,9 @@ func (l *limiter) admit(key string, r slog.Record) bool {
 	defer l.kinds.mu.Unlock()
 	k := l.kinds.byKey[key]
 	if k == nil {
-		k = new(kind)
+		k = &kind{next: l.next}
 		l.kinds.byKey[key] = k
-		time.AfterFunc(Period, func() { l.endPeriod(key) })
+		time.AfterFunc(Period, func() { l.kinds.endPeriod(key, k) })
 	}
 	k.lines++
 	if k.lines > Burst {
@@ -108,13 +111,27 @@ func (l *limiter) admit(key string, r slog.Record) bool {
 	return k.lines <= Burst
 }
 
-func (l *limiter) endPeriod(key string) {
-	l.kinds.mu.Lock()
-	k := l.kinds.byKey[key]
-	delete(l.kinds.byKey, key)
-	l.kinds.mu.Unlock()
+func (all *kinds) endPeriod(key string, k *kind) {
+	all.mu.Lock()
+	defer all.mu.Unlock()
+	if all.byKey[key] == k { // or else it has been flushed
+		delete(all.byKey, key)
+		k.logWithheld()
+	}
+}
+
+func (all *kinds) flush() {
+	all.mu.Lock()
+	defer all.mu.Unlock()
+	for _, k := range all.byKey {
+		k.logWithheld()
+	}
+	clear(all.byKey)
+}
+
+func (k *kind) logWithheld() {
 	if k.lines > Burst {
 		k.last.AddAttrs(slog.Int("unlogged", k.lines-Burst))
-		_ = l.next.Handle(context.Background(), k.last) // there is nobody to tell
+		_ = k.next.Handle(context.Background(), k.last) // there is nobody to tell
 	}
 }

@@ -30,7 +30,7 @@ func (t *text) String() string {
 func TestAFloodIsLimitedAndCountedAndHidesNoOtherLine(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		var out text
-		log := LimitRepeats(slog.New(slog.NewTextHandler(&out, nil)))
+		log, _ := LimitRepeats(slog.New(slog.NewTextHandler(&out, nil)))
 		for id := range 5000 {
 			log.With("processor", "a").Error("flood", "id", id)
 		}
@@ -51,6 +51,25 @@ func TestAFloodIsLimitedAndCountedAndHidesNoOtherLine(t *testing.T) {
 			if got := strings.Count(out.String(), line); got != want {
 				t.Errorf("%q was logged %d times, want %d", line, got, want)
 			}
+		}
+	})
+}
+
+func TestAFlushLogsWhatWasWithheldAndLeavesNothingForLater(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		var out text
+		log, flush := LimitRepeats(slog.New(slog.NewTextHandler(&out, nil)))
+		for id := range Burst + 3 {
+			log.With("processor", "a").Error("flood", "id", id)
+		}
+		flush()
+		flushed := out.String()
+		if !strings.HasSuffix(flushed, "processor=a id=12 unlogged=3\n") {
+			t.Errorf("the log is:\n%s", flushed)
+		}
+		time.Sleep(2 * Period)
+		if later := strings.TrimPrefix(out.String(), flushed); later != "" {
+			t.Errorf("logged later: %s", later)
 		}
 	})
 }

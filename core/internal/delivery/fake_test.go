@@ -299,6 +299,7 @@ func delay(call string, d time.Duration) func(context.Context, string) error {
 }
 
 func (r *rig) start() {
+	logger, _ := logging.LimitRepeats(slog.New(slog.NewTextHandler(r, nil)))
 	r.t.Helper()
 	var err error
 	if r.states == nil {
@@ -311,7 +312,7 @@ func (r *rig) start() {
 		Deferred: deferred, Settings: r.settings,
 		Name: "deliver", Store: "orders", Source: r.source, Counter: counter, Processor: r, Params: r.params,
 		Key: r.keyFunc(), Memory: r.memory, TTL: r.ttl, Expire: r.Park,
-		Actions: r, States: r.states, Shared: r.shared, Logger: logging.LimitRepeats(slog.New(slog.NewTextHandler(r, nil))),
+		Actions: r, States: r.states, Shared: r.shared, Logger: logger,
 	})
 	r.must(err)
 	synctest.Wait()

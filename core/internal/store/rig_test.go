@@ -92,7 +92,8 @@ func newRig(t *testing.T, params ...string) *rig {
 	dir, err := datadir.Open(t.TempDir())
 	check(t, err)
 	t.Cleanup(func() { check(t, dir.Close()) })
-	r.Set, err = openSet(t, dir, store.Config{Stores: set.Stores}, r.enter, logging.LimitRepeats(slog.New(slog.NewTextHandler(r, nil))))
+	logger, _ := logging.LimitRepeats(slog.New(slog.NewTextHandler(r, nil)))
+	r.Set, err = openSet(t, dir, store.Config{Stores: set.Stores}, r.enter, logger)
 	check(t, err)
 	t.Cleanup(func() { check(t, r.Close()) })
 	return r
