@@ -71,9 +71,10 @@ func TestAFullStoresRefusalsMakeAFewLines(t *testing.T) {
 		b.request(http.StatusServiceUnavailable, http.MethodPost, ordersPath, "refused")
 	}
 	b.stop()
-	if lines := strings.Count(b.Log(), "request failed"); lines != 10 {
-		t.Errorf("200 refusals made %d lines", lines)
+	if lines := strings.Count(b.Log(), "request failed"); lines != 11 {
+		t.Errorf("200 refusals made %d lines, want ten and the one that counts the rest", lines)
 	}
+	contains(t, b.Log(), "unlogged=190")
 }
 
 func TestTheReloadCommandPrintsTheFindingsAndExits2IfRefused(t *testing.T) {
