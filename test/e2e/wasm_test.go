@@ -127,9 +127,12 @@ func TestAMediatorIsReplacedUnderLoadWithNoFailureAndNoGrowth(t *testing.T) {
 		}
 	}
 	t.Logf("least anonymous memory in each five replacements: %v", memory)
-	if memory[3] > memory[1]+memory[1]/3 {
-		t.Errorf("memory grew: %v", memory)
-	}
+	// Go gives a replaced module's memory back over some seconds, and a leak's never.
+	await(t, "the memory of ten replacements before, and a third more at most", func() bool {
+		now, err := b.AnonymousMemory()
+		check(t, err)
+		return now <= memory[1]+memory[1]/3
+	})
 }
 
 func TestABadGuestFailsOneCallAndLosesNothing(t *testing.T) {
