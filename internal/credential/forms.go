@@ -18,6 +18,9 @@ var (
 	xmlText      = strings.NewReplacer("&", "&amp;", "<", "&lt;", ">", "&gt;")
 	xmlQuotes    = strings.NewReplacer(`"`, "&quot;", "'", "&apos;")
 	jsonWithHTML = strings.NewReplacer(`\u0026`, "&", `\u003c`, "<", `\u003e`, ">")
+	// Gson and .NET escape more than Go does, such as the = and the + of a key in base64.
+	jsonOfGson   = strings.NewReplacer("=", `\u003d`, "'", `\u0027`)
+	jsonOfDotNet = strings.NewReplacer(`\\`, `\\`, `\"`, `\u0022`, "+", `\u002B`, "'", `\u0027`, `\u003c`, `\u003C`, `\u003e`, `\u003E`)
 )
 
 // formsOf returns the ways in which a secret is written in the texts that quote it.
@@ -33,6 +36,8 @@ func formsOf(secret string) []string {
 		unquoted(strconv.Quote(secret)),
 		inJSON,
 		inPlainJSON,
+		jsonOfGson.Replace(inJSON),
+		jsonOfDotNet.Replace(inJSON),
 		strings.ReplaceAll(inPlainJSON, "/", `\/`),
 		// An error quotes a reply, which is JSON.
 		unquoted(strconv.Quote(inJSON)),

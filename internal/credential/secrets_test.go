@@ -67,6 +67,14 @@ func TestASecretIsMaskedHoweverItIsQuoted(t *testing.T) {
 	}
 }
 
+func TestASecretIsMaskedInTheJSONOfGsonAndDotNet(t *testing.T) {
+	only(t, `Zq7+"k"<a>'Zq7==`)
+	wantMasks(t, map[string]string{
+		`Zq7+\"k\"\u003ca\u003e\u0027Zq7\u003d\u003d`:    "#",
+		`Zq7\u002B\u0022k\u0022\u003Ca\u003E\u0027Zq7==`: "#",
+	})
+}
+
 func TestSecretsThatShareBytesAreMaskedWhole(t *testing.T) {
 	only(t, "abcd-1234", "abcd-1234-long", "1234-tail-end", "abcd-1234-lone-x", "-----BEGIN KEY-----\nMIIEvQIBADANBgkqhkiG9w0B\n-----END KEY-----")
 	wantMasks(t, map[string]string{
