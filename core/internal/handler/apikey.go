@@ -89,14 +89,11 @@ func digestOf(key string) (digest, error) {
 func (h *apiKey) credentialHeader() string { return h.header }
 
 func (h *apiKey) Check(r *Request) *Refusal {
-	sent := r.Header[h.header]
-	if len(sent) == 0 {
-		return h.refuse("there is no key in " + h.header)
+	key, err := soleHeader(r.Header, h.header)
+	if err != nil {
+		return h.refuse(err.Error())
 	}
-	if len(sent) > 1 {
-		return h.refuse("the header " + h.header + " is repeated")
-	}
-	name, known := h.callers[sha256.Sum256([]byte(sent[0]))]
+	name, known := h.callers[sha256.Sum256([]byte(key))]
 	if !known {
 		return h.refuse("the key is not known")
 	}
